@@ -1,0 +1,29 @@
+#![doc = include_str!("../README.md")]
+
+mod address;
+mod body;
+mod circuits;
+mod clock;
+mod concurrency;
+mod connection;
+mod gate;
+mod meter;
+mod overload;
+mod refusal;
+mod serve;
+mod socket;
+mod table;
+mod window;
+
+pub use address::{Client, Partition, ProxyTrust};
+pub use body::{BodyError, BufferBudget, Reservation};
+pub use circuits::{CeilingReached, CircuitCounts, CircuitLimits, Circuits, Slot};
+pub use clock::Clock;
+pub use concurrency::{Concurrency, Permit, Share, Shares};
+pub use gate::{Gate, GateLimits, Pass, protect};
+pub use meter::{Meter, Throttled, Usage};
+pub use overload::{Overload, Work, cpu_quota};
+pub use refusal::Refusal;
+pub use serve::{ConnectionLimits, Peer, serve};
+pub use socket::{Ending, Heartbeat, Socket, Upgrade};
+pub use window::{Algorithm, Allowance, Rate, Window};

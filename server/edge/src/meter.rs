@@ -1,0 +1,118 @@
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::{Clock, Refusal};
+
+const MINUTES_KEPT: usize = 60;
+const PARTITIONS_KEPT: usize = 20;
+
+/// Counts one limiter's decisions. Every refusal is made here, so that each is logged exactly once.
+#[derive(Debug)]
+pub struct Meter {
+    policy: &'static str,
+    clock: Clock,
+    admitted: AtomicU64,
+    refusals: Mutex<Refusals>,
+}
+
+#[derive(Debug, Default)]
+struct Refusals {
+    total: u64,
+    /// Pairs of minute and count, oldest first.
+    by_minute: VecDeque<(u64, u64)>,
+    /// Most recently refused first.
+    partitions: VecDeque<Throttled>,
+}
+
+/// A partition that was refused lately.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Throttled {
+    /// Its key.
+    pub partition: String,
+    /// Refusals since it entered the list.
+    pub refused: u64,
+    /// The latest one, in milliseconds since 1970.
+    pub last_unix_ms: i64,
+}
+
+/// What a limiter has decided since the process started.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Usage {
+    /// Requests let through.
+    pub admitted: u64,
+    /// Requests turned away.
+    pub refused: u64,
+    /// Refusals in each of the last 60 minutes, oldest first.
+    pub refused_by_minute: Vec<u64>,
+    /// The last 20 partitions to be refused.
+    pub throttled: Vec<Throttled>,
+}
+
+impl Meter {
+    /// A meter for the limiter named `policy`.
+    pub fn new(policy: &'static str, clock: Clock) -> Self {
+        Self { policy, clock, admitted: AtomicU64::new(0), refusals: Mutex::default() }
+    }
+
+    /// The limiter's name.
+    pub fn policy(&self) -> &'static str {
+        self.policy
+    }
+
+    /// Counts a request that passed.
+    pub fn admit(&self) {
+        self.admitted.fetch_add(1, Relaxed);
+    }
+
+    /// Counts and logs a request that did not.
+    pub fn refuse(&self, partition: &(impl Display + ?Sized), retry_after: Option<Duration>) -> Refusal {
+        let partition = partition.to_string();
+        tracing::warn!(policy = self.policy, partition, "request refused");
+        self.refusals.lock().record(partition, self.minute(), self.clock.unix_ms());
+        Refusal { policy: self.policy, retry_after }
+    }
+
+    /// The counts so far.
+    pub fn usage(&self) -> Usage {
+        let now = self.minute();
+        let refusals = self.refusals.lock();
+        let mut refused_by_minute = vec![0; MINUTES_KEPT];
+        for (minute, count) in &refusals.by_minute {
+            if let Some(slot) = refused_by_minute.iter_mut().rev().nth(now.saturating_sub(*minute) as usize) {
+                *slot += count;
+            }
+        }
+        Usage {
+            admitted: self.admitted.load(Relaxed),
+            refused: refusals.total,
+            refused_by_minute,
+            throttled: refusals.partitions.iter().cloned().collect(),
+        }
+    }
+
+    fn minute(&self) -> u64 {
+        self.clock.elapsed().as_secs() / 60
+    }
+}
+
+impl Refusals {
+    fn record(&mut self, partition: String, minute: u64, last_unix_ms: i64) {
+        self.total += 1;
+        match self.by_minute.back_mut() {
+            Some((latest, count)) if *latest >= minute => *count += 1,
+            _ => self.by_minute.push_back((minute, 1)),
+        }
+        if self.by_minute.len() > MINUTES_KEPT {
+            self.by_minute.pop_front();
+        }
+
+        let position = self.partitions.iter().position(|known| known.partition == partition);
+        let before = position.and_then(|at| self.partitions.remove(at)).map_or(0, |known| known.refused);
+        self.partitions.push_front(Throttled { partition, refused: before + 1, last_unix_ms });
+        self.partitions.truncate(PARTITIONS_KEPT);
+    }
+}

@@ -1,0 +1,216 @@
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::{Request, StatusCode};
+use axum::response::Response;
+use futures_util::TryFutureExt;
+use http_body::{Frame, SizeHint};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tower::{Service, ServiceExt};
+
+use crate::connection::{Activity, IdleList, Io, MAX_HEAD};
+use crate::{BufferBudget, Clock, Meter};
+
+/// Descriptors left for databases, files and outgoing calls.
+const SPARE_DESCRIPTORS: u64 = 64;
+
+/// The socket's other end, which [`serve`] puts in each request's extensions.
+#[derive(Clone, Copy, Debug)]
+pub struct Peer(pub SocketAddr);
+
+/// The settings of [`serve`].
+#[derive(Clone, Debug)]
+pub struct ConnectionLimits {
+    /// Open connections, upgraded ones included. The descriptor limit may lower it.
+    pub max_connections: usize,
+    /// How long a request head may take, and so how long a connection may idle.
+    pub head_deadline: Duration,
+    /// How long a client may leave an answer unread.
+    pub write_stall: Duration,
+    /// How long open connections get to finish at shutdown.
+    pub shutdown_grace: Duration,
+    /// What large heads are charged to.
+    pub budget: BufferBudget,
+}
+
+impl Default for ConnectionLimits {
+    fn default() -> Self {
+        Self {
+            max_connections: 10_000,
+            head_deadline: Duration::from_secs(10),
+            write_stall: Duration::from_secs(30),
+            shutdown_grace: Duration::from_secs(6),
+            budget: BufferBudget::default(),
+        }
+    }
+}
+
+/// Serves HTTP/1.1 within `limits` until `shutdown`. It stands in for `axum::serve`, which waits
+/// for ever on a half-sent request.
+pub async fn serve<S>(listener: TcpListener, app: S, limits: ConnectionLimits, shutdown: CancellationToken)
+where
+    S: Service<Request<Body>, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static,
+{
+    let capacity = within_descriptor_limit(limits.max_connections);
+    let permits = Arc::new(Semaphore::new(capacity));
+    let idle = Arc::new(IdleList::default());
+    let meter = Meter::new("max-connections", Clock::system());
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(limits.head_deadline).max_buf_size(MAX_HEAD);
+
+    while let Some(accepted) = shutdown.run_until_cancelled(listener.accept()).await {
+        let Ok((stream, peer)) = accepted.inspect_err(|error| tracing::warn!(%error, "could not accept")) else {
+            sleep(Duration::from_millis(20)).await;
+            continue;
+        };
+        let Some(permit) = make_room(&permits, &idle).await else {
+            meter.refuse(&peer.ip(), None);
+            continue;
+        };
+        stream.set_nodelay(true).ok();
+        let activity = Activity::new(idle.clone());
+        let shed = activity.shed.clone();
+        let io = Io::new(stream, permit, activity.clone(), limits.budget.clone(), limits.write_stall);
+        let app = app.clone();
+        let service = hyper::service::service_fn(move |request| answer(app.clone(), request, peer, activity.clone()));
+        let connection = http.serve_connection(TokioIo::new(io), service).with_upgrades();
+        // A child token, so that connections do not contend for one lock on every poll.
+        let shutdown = shutdown.child_token();
+        tokio::spawn(async move {
+            let mut connection = pin!(connection);
+            tokio::select! {
+                biased;
+                _ = connection.as_mut() => return,
+                () = shed.notified() => return,
+                () = shutdown.cancelled() => connection.as_mut().graceful_shutdown(),
+            }
+            tokio::select! {
+                _ = connection => {}
+                () = shed.notified() => {}
+            }
+        });
+    }
+
+    drop(listener);
+    let all_closed = || permits.acquire_many(capacity as u32);
+    // Answers get a moment to be flushed. After it, a client that is still sending is not waited for.
+    if timeout(limits.shutdown_grace / 6, all_closed()).await.is_err() {
+        while idle.shed_one() {}
+        timeout(limits.shutdown_grace * 5 / 6, all_closed()).await.ok();
+    }
+}
+
+async fn make_room(permits: &Arc<Semaphore>, idle: &IdleList) -> Option<OwnedSemaphorePermit> {
+    if let Ok(permit) = permits.clone().try_acquire_owned() {
+        return Some(permit);
+    }
+    if !idle.shed_one() {
+        return None;
+    }
+    timeout(Duration::from_secs(1), permits.clone().acquire_owned()).await.ok()?.ok()
+}
+
+fn within_descriptor_limit(wanted: usize) -> usize {
+    let limit = getrlimit(Resource::Nofile);
+    let needed = wanted as u64 + SPARE_DESCRIPTORS;
+    if limit.current.is_some_and(|current| current < needed) {
+        let current = Some(limit.maximum.map_or(needed, |maximum| maximum.min(needed)));
+        setrlimit(Resource::Nofile, Rlimit { current, ..limit }).ok();
+    }
+    let allowed = getrlimit(Resource::Nofile).current.unwrap_or(needed).saturating_sub(SPARE_DESCRIPTORS).max(1);
+    if allowed < wanted as u64 {
+        tracing::warn!(wanted, allowed, "the descriptor limit lowers the connection limit");
+    }
+    wanted.min(allowed as usize)
+}
+
+fn answer<S>(
+    app: S,
+    request: Request<Incoming>,
+    peer: SocketAddr,
+    activity: Arc<Activity>,
+) -> impl Future<Output = Result<Response<Outgoing>, Infallible>>
+where
+    S: Service<Request<Body>, Response = Response, Error = Infallible>,
+{
+    let mut request = request.map(|body| {
+        if body.is_end_stream() {
+            activity.work();
+            Body::empty()
+        } else {
+            activity.await_body();
+            Body::new(Arriving { body, activity: activity.clone() })
+        }
+    });
+    request.extensions_mut().insert(Peer(peer));
+    app.oneshot(request).map_ok(|response| {
+        let stays_busy = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+        response.map(|body| Outgoing { body, activity: (!stays_busy).then_some(activity) })
+    })
+}
+
+/// A request's body, whose end makes the connection busy.
+struct Arriving {
+    body: Incoming,
+    activity: Arc<Activity>,
+}
+
+impl HttpBody for Arriving {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        if frame.is_none() || self.body.is_end_stream() {
+            self.activity.work();
+        }
+        Poll::Ready(frame)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+/// An answer's body, whose end makes the connection idle.
+struct Outgoing {
+    body: Body,
+    activity: Option<Arc<Activity>>,
+}
+
+impl HttpBody for Outgoing {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        Pin::new(&mut self.body).poll_frame(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for Outgoing {
+    fn drop(&mut self) {
+        if let Some(activity) = &self.activity {
+            activity.await_head();
+        }
+    }
+}

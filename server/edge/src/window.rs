@@ -1,0 +1,172 @@
+use std::fmt::Display;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use axum::http::{HeaderMap, HeaderValue};
+use governor::{Quota, RateLimiter};
+use parking_lot::Mutex;
+
+use crate::refusal::whole_seconds;
+use crate::table::{Entry, Gcra, Table};
+use crate::{Clock, Meter, Refusal};
+
+const DEFAULT_CAPACITY: usize = 100_000;
+
+/// How a window refills.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Algorithm {
+    /// All at once, one period after a partition's first request.
+    #[default]
+    FixedWindow,
+    /// One permit at a time (GCRA), so that never more than the limit pass at once.
+    Smooth,
+}
+
+/// So many requests in so much time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rate {
+    /// Requests in each period.
+    pub limit: u32,
+    /// The period.
+    pub period: Duration,
+    /// How spent permits come back.
+    pub algorithm: Algorithm,
+}
+
+/// What is left of a budget after a request passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allowance {
+    /// The whole budget.
+    pub limit: u32,
+    /// Requests that would still pass now.
+    pub remaining: u32,
+    /// The time until it is whole again.
+    pub reset: Duration,
+}
+
+/// A rate limit for each partition, in a bounded table.
+pub struct Window {
+    state: Mutex<(Rate, Table)>,
+    /// Keys are stored as secretly keyed hashes, so a long key costs no more than a short one.
+    hasher: RandomState,
+    clock: Clock,
+    meter: Meter,
+}
+
+impl Rate {
+    /// A fixed window of `limit` requests in `seconds`.
+    pub fn fixed(limit: u32, seconds: u64) -> Self {
+        Self { limit, period: Duration::from_secs(seconds), algorithm: Algorithm::FixedWindow }
+    }
+}
+
+impl Allowance {
+    /// Adds the `RateLimit-*` headers.
+    pub fn describe(&self, headers: &mut HeaderMap) {
+        headers.insert("ratelimit-limit", HeaderValue::from(self.limit));
+        headers.insert("ratelimit-remaining", HeaderValue::from(self.remaining));
+        headers.insert("ratelimit-reset", HeaderValue::from(whole_seconds(self.reset)));
+    }
+}
+
+impl Window {
+    /// A window that tracks up to 100,000 partitions.
+    pub fn new(policy: &'static str, rate: Rate, clock: Clock) -> Self {
+        Self::with_capacity(policy, rate, clock, DEFAULT_CAPACITY)
+    }
+
+    /// A window that tracks up to `capacity` partitions.
+    pub fn with_capacity(policy: &'static str, rate: Rate, clock: Clock, capacity: usize) -> Self {
+        let meter = Meter::new(policy, clock.clone());
+        Self { state: Mutex::new((rate, Table::new(capacity))), hasher: RandomState::new(), clock, meter }
+    }
+
+    /// Spends one of the partition's permits.
+    pub fn spend<K: Hash + Display + ?Sized>(&self, partition: &K) -> Result<Allowance, Refusal> {
+        let outcome = self.with_entry(partition, |rate, entry, now| match rate.algorithm {
+            Algorithm::FixedWindow => spend_fixed(rate, entry, now),
+            Algorithm::Smooth => spend_smooth(rate, entry, now, &self.clock),
+        });
+        outcome.inspect(|_| self.meter.admit()).map_err(|wait| self.meter.refuse(partition, Some(wait)))
+    }
+
+    /// How long a fixed window's partition must wait, if it has no permit left. Spends nothing.
+    pub fn exhausted_for<K: Hash + ?Sized>(&self, partition: &K) -> Option<Duration> {
+        let (rate, table) = &*self.state.lock();
+        let entry = table.get(self.hasher.hash_one(partition)).filter(|entry| entry.used >= rate.limit)?;
+        entry.expires.checked_sub(self.clock.elapsed()).filter(|wait| !wait.is_zero())
+    }
+
+    /// Takes over a fixed window's count that was made elsewhere, as in a store that replicas share.
+    pub fn adopt<K: Hash + ?Sized>(&self, partition: &K, used: u32, reset: Duration) {
+        self.with_entry(partition, |_, entry, now| {
+            // Answers may arrive out of order, and an older one must not lower the count.
+            entry.used = if entry.expires > now { entry.used.max(used) } else { used };
+            entry.expires = now + reset;
+        });
+    }
+
+    /// Changes the limit. A new limit starts a new window for everyone.
+    pub fn set_limit(&self, limit: u32) {
+        let (rate, table) = &mut *self.state.lock();
+        if rate.limit != limit {
+            rate.limit = limit;
+            table.clear();
+        }
+    }
+
+    /// Returns the memory of partitions whose window has ended. Call it now and then.
+    pub fn sweep(&self) {
+        self.state.lock().1.sweep(self.clock.elapsed());
+    }
+
+    /// The rate in force.
+    pub fn rate(&self) -> Rate {
+        self.state.lock().0
+    }
+
+    /// How many partitions the table holds.
+    pub fn partitions(&self) -> usize {
+        self.state.lock().1.len()
+    }
+
+    /// The window's counts.
+    pub fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    fn with_entry<K: Hash + ?Sized, T>(&self, partition: &K, act: impl FnOnce(Rate, &mut Entry, Duration) -> T) -> T {
+        let key = self.hasher.hash_one(partition);
+        let (rate, table) = &mut *self.state.lock();
+        let now = self.clock.elapsed();
+        act(*rate, table.entry(key, rate.limit, now), now)
+    }
+}
+
+fn spend_fixed(rate: Rate, entry: &mut Entry, now: Duration) -> Result<Allowance, Duration> {
+    if now >= entry.expires {
+        entry.expires = now + rate.period;
+        entry.used = 0;
+    }
+    let reset = entry.expires - now;
+    if entry.used >= rate.limit {
+        return Err(reset);
+    }
+    entry.used += 1;
+    Ok(Allowance { limit: rate.limit, remaining: rate.limit - entry.used, reset })
+}
+
+fn spend_smooth(rate: Rate, entry: &mut Entry, now: Duration, clock: &Clock) -> Result<Allowance, Duration> {
+    let burst = NonZeroU32::new(rate.limit).ok_or(rate.period)?;
+    let step = rate.period / burst.get();
+    let quota = Quota::with_period(step).ok_or(rate.period)?.allow_burst(burst);
+    let gcra: &Gcra = entry
+        .gcra
+        .get_or_insert_with(|| Box::new(RateLimiter::direct_with_clock(quota, clock.clone()).with_middleware()));
+    let remaining = gcra.check().map_err(|denied| denied.wait_time_from(now))?.remaining_burst_capacity();
+    entry.used = rate.limit.saturating_sub(remaining);
+    let reset = step * entry.used;
+    entry.expires = now + reset;
+    Ok(Allowance { limit: rate.limit, remaining, reset })
+}

@@ -1,0 +1,94 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::FromRow;
+
+use crate::text_enum::text_enum;
+use crate::{Role, Timestamp};
+
+text_enum! {
+    /// What an operator may try to do. It decides the role needed, and is the audit's type.
+    Action {
+        View = "view",
+        Resubmit = "resubmit",
+        ResubmitWithChanges = "resubmitWithChanges",
+        Skip = "skip",
+        Report = "report",
+        Classify = "classify",
+        StartJob = "startJob",
+        CancelJob = "cancelJob",
+        Pause = "pause",
+        Resume = "resume",
+        SignIn = "signIn",
+        Lockout = "lockout",
+        ManageOwnAccount = "manageOwnAccount",
+        ViewAdministration = "viewAdministration",
+        ManageUsers = "manageUsers",
+        ManageCredentials = "manageCredentials",
+        ManageEndpoints = "manageEndpoints",
+        ManageSettings = "manageSettings",
+        Purge = "purge",
+    }
+}
+
+impl Action {
+    pub fn role(self) -> Role {
+        use Action::*;
+        match self {
+            View | SignIn | Lockout | ManageOwnAccount => Role::Reader,
+            Resubmit | ResubmitWithChanges | Skip | Report | Classify | StartJob | CancelJob | Pause | Resume => {
+                Role::Contributor
+            }
+            ViewAdministration | ManageUsers | ManageCredentials | ManageEndpoints | ManageSettings | Purge => {
+                Role::Owner
+            }
+        }
+    }
+
+    pub fn is_read_only(self) -> bool {
+        matches!(self, Self::View | Self::ViewAdministration)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Audit {
+    #[serde(skip)]
+    pub seq: i64,
+    #[sqlx(rename = "action")]
+    pub audit_type: Action,
+    #[sqlx(rename = "actor")]
+    pub auditor_name: String,
+    #[sqlx(rename = "at")]
+    pub audit_timestamp: Timestamp,
+    /// The client application, when a token was used.
+    pub client: Option<String>,
+    pub via_mcp: bool,
+    pub address: Option<String>,
+    pub event_id: Option<String>,
+    pub message_id: Option<String>,
+    pub endpoint_id: Option<String>,
+    #[sqlx(rename = "denied")]
+    pub access_denied: bool,
+    pub comment: Option<String>,
+}
+
+/// Every field narrows the search.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AuditFilter {
+    pub event_id: Option<String>,
+    pub endpoint_id: Option<String>,
+    pub auditor_name: Option<String>,
+    pub audit_type: Option<Action>,
+    pub created_at_from: Option<Timestamp>,
+    pub created_at_to: Option<Timestamp>,
+    /// When true, only what came through MCP.
+    pub via_mcp: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AuditPage {
+    pub audits: Vec<Audit>,
+    pub continuation_token: Option<String>,
+}

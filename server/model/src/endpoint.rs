@@ -1,0 +1,146 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::FromRow;
+
+use crate::text_enum::text_enum;
+use crate::{Status, Timestamp};
+
+#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Endpoint {
+    pub id: String,
+    pub paused: bool,
+    #[sqlx(flatten)]
+    pub retry_policy: RetryPolicy,
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RetryPolicy {
+    /// Deliveries before a message fails for good. 1 means no retry.
+    #[schemars(range(min = 1, max = 100))]
+    pub max_attempts: i64,
+    /// The first delay, which then doubles.
+    #[schemars(range(min = 1, max = 86_400))]
+    pub backoff_seconds: i64,
+    #[schemars(range(min = 1, max = 86_400))]
+    pub max_backoff_seconds: i64,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct EventType {
+    #[sqlx(rename = "id")]
+    pub event_type_id: String,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub json_schema: String,
+    pub session_key_path: Option<String>,
+}
+
+/// An event type without its schema, and with its traffic.
+#[derive(Clone, Debug)]
+pub struct EventTypeSummary {
+    pub id: String,
+    pub description: Option<String>,
+    pub subscribers: Vec<String>,
+    pub counts: Counts,
+}
+
+/// Stored messages by status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Counts {
+    pub unrouted: i64,
+    pub deferred: i64,
+    pub pending: i64,
+    pub processing: i64,
+    pub failed: i64,
+    pub dead_lettered: i64,
+    pub completed: i64,
+    pub skipped: i64,
+}
+
+impl Counts {
+    pub fn add(&mut self, status: Status, count: i64) {
+        *match status {
+            Status::Unrouted => &mut self.unrouted,
+            Status::Deferred => &mut self.deferred,
+            Status::Pending => &mut self.pending,
+            Status::Processing => &mut self.processing,
+            Status::Failed => &mut self.failed,
+            Status::DeadLettered => &mut self.dead_lettered,
+            Status::Completed => &mut self.completed,
+            Status::Skipped => &mut self.skipped,
+        } += count;
+    }
+
+    pub fn failures(&self) -> i64 {
+        self.failed + self.dead_lettered
+    }
+
+    /// What agents have still to do, failures aside.
+    pub fn backlog(&self) -> i64 {
+        self.deferred + self.pending + self.processing
+    }
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EndpointHealth {
+    #[serde(flatten)]
+    pub endpoint: Endpoint,
+    pub counts: Counts,
+    /// When the oldest pending or deferred message was enqueued.
+    pub oldest_waiting_since: Option<Timestamp>,
+    pub last_poll_at: Option<Timestamp>,
+    pub subscriptions: Vec<Subscription>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Subscription {
+    pub event_type_id: String,
+    /// When an agent last polled for this type alone.
+    pub last_poll_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview {
+    pub counts: Counts,
+    pub endpoints: Vec<EndpointHealth>,
+}
+
+text_enum! {
+    /// The span of a chart.
+    #[derive(Default)]
+    Range {
+        #[default]
+        Hour = "hour",
+        Day = "day",
+        Week = "week",
+    }
+}
+
+impl Range {
+    /// The seconds in each point, and the number of points.
+    pub fn steps(self) -> (i64, i64) {
+        match self {
+            Self::Hour => (Timestamp::MINUTE, 60),
+            Self::Day => (Timestamp::HOUR, 24),
+            Self::Week => (3 * Timestamp::HOUR, 56),
+        }
+    }
+}
+
+/// What happened in one step of a chart.
+#[derive(Clone, Copy, Debug, Default, FromRow)]
+pub struct Activity {
+    pub at: Timestamp,
+    pub completed: i64,
+    pub failed: i64,
+    /// From enqueued to completed, summed over `completed`.
+    pub latency_ms: i64,
+}

@@ -1,0 +1,78 @@
+use schemars::JsonSchema;
+use serde::Serialize;
+use sqlx::FromRow;
+
+use crate::Timestamp;
+use crate::text_enum::text_enum;
+
+/// The open failures of one endpoint that share a cause.
+#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct FailureGroup {
+    pub id: String,
+    pub endpoint_id: String,
+    /// The error, with placeholders for what varies.
+    pub pattern: String,
+    pub count: i64,
+    /// Each open failure blocks its own session.
+    pub blocked_sessions: i64,
+    /// Deferred messages in those sessions.
+    pub waiting: i64,
+    pub first_seen: Timestamp,
+    pub last_seen: Timestamp,
+    /// The start of the latest error.
+    pub sample_error: String,
+    /// Resubmits whose next attempt completed.
+    pub resubmits_completed: i64,
+    /// Resubmits whose next attempt failed.
+    pub resubmits_failed: i64,
+    /// From the latest classification of one of its messages.
+    pub category: Option<Category>,
+    pub guidance: Option<Guidance>,
+    /// Failures in each of the last 24 hours, oldest first.
+    #[sqlx(skip)]
+    pub trend: Vec<i64>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FailureGroupPage {
+    pub groups: Vec<FailureGroup>,
+    pub continuation_token: Option<String>,
+}
+
+text_enum! {
+    Category {
+        TransientDependency = "transient_dependency",
+        AuthenticationConfiguration = "authentication_configuration",
+        ContractSchema = "contract_schema",
+        BusinessRule = "business_rule",
+        MissingReferenceData = "missing_reference_data",
+        ApplicationDefect = "application_defect",
+        MessagingPlatform = "messaging_platform",
+        Unknown = "unknown",
+    }
+}
+
+text_enum! {
+    Guidance {
+        Uncertain = "Uncertain",
+        RetryMayHelp = "RetryMayHelp",
+        ChangeLikelyRequired = "ChangeLikelyRequired",
+        Investigate = "Investigate",
+    }
+}
+
+/// Advice on a failure. It never changes the message.
+#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Classification {
+    pub category: Category,
+    pub category_confidence: f64,
+    pub guidance: Guidance,
+    pub provider: String,
+    pub revision: i64,
+    /// Why, one reason a line.
+    pub evidence: String,
+    pub created_at: Timestamp,
+}

@@ -1,0 +1,92 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::FromRow;
+
+use crate::Timestamp;
+use crate::text_enum::text_enum;
+
+text_enum! {
+    /// Each role may do all that the one before it may.
+    Role {
+        Reader = "reader",
+        Contributor = "contributor",
+        Owner = "owner",
+    }
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct User {
+    pub id: String,
+    pub email: String,
+    pub role: Role,
+    pub disabled: bool,
+    pub has_password: bool,
+    pub has_second_factor: bool,
+    /// The single sign-on provider that vouches for this user, if one does.
+    pub issuer: Option<String>,
+    pub locked_until: Option<Timestamp>,
+    pub created_at: Timestamp,
+    pub last_sign_in_at: Option<Timestamp>,
+}
+
+/// An agent's key, which has an `endpointId`, or a personal token, which has a `userId`.
+#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Credential {
+    pub id: String,
+    #[serde(skip)]
+    pub secret_hash: String,
+    pub endpoint_id: Option<String>,
+    /// The event types that a key is limited to. Empty means all.
+    #[sqlx(try_from = "String")]
+    pub event_types: Names,
+    pub user_id: Option<String>,
+    /// The application that holds a token.
+    pub client: Option<String>,
+    pub write: bool,
+    pub mcp: bool,
+    pub created_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    pub last_used_at: Option<Timestamp>,
+}
+
+/// A list of ids, which the database holds as one text with spaces between them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Names(pub Vec<String>);
+
+impl From<String> for Names {
+    fn from(text: String) -> Self {
+        Self(text.split([' ', ',', '\n', '\r']).filter(|name| !name.is_empty()).map(str::to_owned).collect())
+    }
+}
+
+/// A new key or token. Its secret is shown this once.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Issued {
+    pub id: String,
+    pub secret: String,
+}
+
+/// One browser's sign-in.
+#[derive(Clone, Debug, FromRow)]
+pub struct SignIn {
+    pub id: String,
+    pub user_id: String,
+    /// False while the second factor is still owed.
+    pub complete: bool,
+    pub address: String,
+    pub user_agent: String,
+    pub created_at: Timestamp,
+    pub last_seen_at: Timestamp,
+}
+
+/// What an Owner lets assistants do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct McpAccess {
+    pub enabled: bool,
+    pub allow_payloads: bool,
+    pub permit_limit: u32,
+    pub mutation_permit_limit: u32,
+}

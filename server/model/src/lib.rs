@@ -1,0 +1,21 @@
+//! The records that Weir stores, serves and shows. Every other crate speaks in these.
+
+mod text_enum;
+
+mod audit;
+mod endpoint;
+mod failure;
+mod identity;
+mod job;
+mod message;
+mod security;
+mod timestamp;
+
+pub use audit::*;
+pub use endpoint::*;
+pub use failure::*;
+pub use identity::*;
+pub use job::*;
+pub use message::*;
+pub use security::*;
+pub use timestamp::Timestamp;

@@ -1,0 +1,148 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sqlx::FromRow;
+
+use crate::text_enum::text_enum;
+use crate::{Classification, Timestamp};
+
+text_enum! {
+    Status {
+        Unrouted = "unrouted",
+        Deferred = "deferred",
+        Pending = "pending",
+        Processing = "processing",
+        Failed = "failed",
+        DeadLettered = "deadLettered",
+        Completed = "completed",
+        Skipped = "skipped",
+    }
+}
+
+impl Status {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::DeadLettered)
+    }
+
+    pub fn can_be_skipped(self) -> bool {
+        self.is_failure() || matches!(self, Self::Deferred | Self::Pending)
+    }
+
+    pub fn is_resolved(self) -> bool {
+        matches!(self, Self::Completed | Self::Skipped)
+    }
+}
+
+/// One event at one endpoint.
+#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    #[serde(skip)]
+    pub seq: i64,
+    pub event_id: String,
+    /// Names the current attempt, and changes on each return to `pending`.
+    pub message_id: String,
+    /// Empty while the event is unrouted.
+    pub endpoint_id: String,
+    pub event_type_id: String,
+    pub session_id: String,
+    pub status: Status,
+    #[sqlx(rename = "enqueued_at")]
+    pub enqueued_time_utc: Timestamp,
+    pub updated_at: Timestamp,
+    /// How many times it has been delivered.
+    pub attempt: i64,
+    /// When its lease runs out, or its retry delay ends.
+    pub due_at: Option<Timestamp>,
+    /// How many messages wait behind it. Null unless it leads its session.
+    pub behind: Option<i64>,
+    #[sqlx(rename = "group_id")]
+    pub failure_group_id: Option<String>,
+    #[sqlx(flatten)]
+    #[serde(serialize_with = "null_without_error")]
+    #[schemars(with = "Option<ErrorContent>")]
+    pub error_content: ErrorContent,
+    pub reported: bool,
+    pub ticket_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct ErrorContent {
+    pub error_text: Option<String>,
+    pub error_type: Option<String>,
+}
+
+fn null_without_error<S: serde::Serializer>(error: &ErrorContent, serializer: S) -> Result<S::Ok, S::Error> {
+    error.error_text.as_ref().map(|_| error).serialize(serializer)
+}
+
+text_enum! {
+    HistoryKind {
+        Failed = "failed",
+        LeaseExpired = "leaseExpired",
+        Completed = "completed",
+        Resubmitted = "resubmitted",
+        Edited = "edited",
+        Skipped = "skipped",
+        Reported = "reported",
+        Classified = "classified",
+    }
+}
+
+/// Something that happened to a message.
+#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[serde(rename_all = "camelCase")]
+pub struct HistoryEntry {
+    pub kind: HistoryKind,
+    pub at: Timestamp,
+    /// The message's id at the time.
+    pub message_id: String,
+    pub attempt: i64,
+    /// The operator or agent.
+    pub actor: String,
+    /// An operator's reason, or an agent's result.
+    pub comment: Option<String>,
+    pub error_text: Option<String>,
+    pub error_type: Option<String>,
+    /// The payload that an edit replaced.
+    pub previous_content: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MessageDetail {
+    #[serde(flatten)]
+    pub message: Message,
+    /// The payload as this endpoint receives it, byte for byte.
+    pub event_content: String,
+    pub publisher: String,
+    /// Oldest first.
+    pub history: Vec<HistoryEntry>,
+    /// The message at the head of the session, when this one is deferred.
+    pub blocked_by: Option<Message>,
+    pub classification: Option<Classification>,
+}
+
+/// Every field narrows the search.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct MessageFilter {
+    /// Ids, or words and numbers in payloads and errors. All of them must occur.
+    pub text: Option<String>,
+    pub status: Option<Vec<Status>>,
+    pub endpoint_id: Option<String>,
+    pub event_id: Option<String>,
+    pub message_id: Option<String>,
+    pub session_id: Option<String>,
+    pub event_type_id: Option<Vec<String>>,
+    pub failure_group_id: Option<String>,
+    pub enqueued_at_from: Option<Timestamp>,
+    pub enqueued_at_to: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MessagePage {
+    pub messages: Vec<Message>,
+    pub continuation_token: Option<String>,
+}

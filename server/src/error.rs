@@ -1,0 +1,87 @@
+//! The one error type. What the caller is told stays apart from the cause, which only the log sees.
+
+use std::fmt::Display;
+
+use weir_edge::Refusal;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Invalid,
+    Unauthenticated,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    TimedOut,
+    Conflict,
+    TooLarge,
+    UnsupportedMedia,
+    Refused(Refusal),
+    /// Another service failed us.
+    Upstream,
+    Unavailable,
+    Internal,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct Error {
+    pub kind: Kind,
+    /// Stable, for programs.
+    pub code: &'static str,
+    /// Names the fix, for people.
+    pub detail: String,
+    pub cause: Option<String>,
+}
+
+impl Error {
+    pub fn new(kind: Kind, code: &'static str, detail: impl Into<String>) -> Self {
+        Self { kind, code, detail: detail.into(), cause: None }
+    }
+
+    pub fn invalid(code: &'static str, detail: impl Into<String>) -> Self {
+        Self::new(Kind::Invalid, code, detail)
+    }
+
+    pub fn forbidden(code: &'static str, detail: impl Into<String>) -> Self {
+        Self::new(Kind::Forbidden, code, detail)
+    }
+
+    pub fn not_found(code: &'static str, detail: impl Into<String>) -> Self {
+        Self::new(Kind::NotFound, code, detail)
+    }
+
+    pub fn conflict(code: &'static str, detail: impl Into<String>) -> Self {
+        Self::new(Kind::Conflict, code, detail)
+    }
+
+    pub fn unavailable(code: &'static str, detail: impl Into<String>) -> Self {
+        Self::new(Kind::Unavailable, code, detail)
+    }
+
+    pub fn internal(cause: impl Display) -> Self {
+        Self::new(Kind::Internal, "internal_error", "Weir hit an unexpected error. Its log has the cause.")
+            .because(cause)
+    }
+
+    pub fn because(self, cause: impl Display) -> Self {
+        Self { cause: Some(cause.to_string()), ..self }
+    }
+
+    /// Whether the caller can put it right by changing what they sent, as on a form.
+    pub fn is_correctable(&self) -> bool {
+        matches!(self.kind, Kind::Invalid | Kind::Conflict | Kind::TooLarge)
+    }
+
+    /// For the log and the command line.
+    pub fn with_cause(&self) -> String {
+        self.cause.as_ref().map_or_else(|| self.detail.clone(), |cause| format!("{} ({cause})", self.detail))
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::new(Kind::Refused(refusal), "rate_limited", refusal.to_string())
+    }
+}

@@ -1,0 +1,56 @@
+use weir_model::{Action, Audit, AuditFilter};
+
+use super::db::Binder;
+use super::{Cursor, Db, Tx};
+use crate::error::Result;
+
+#[derive(Clone, Debug)]
+pub struct NewAudit {
+    pub action: Action,
+    pub actor: String,
+    pub client: Option<String>,
+    pub via_mcp: bool,
+    pub address: Option<String>,
+    pub event_id: Option<String>,
+    pub message_id: Option<String>,
+    pub endpoint_id: Option<String>,
+    pub denied: bool,
+    pub comment: Option<String>,
+}
+
+impl Db {
+    pub async fn audits(&self, filter: &AuditFilter, after: Cursor, limit: i64) -> Result<Vec<Audit>> {
+        let mut binder = Binder(vec![&after.at, &after.seq]);
+        let tests = [
+            binder.and("event_id =", &filter.event_id),
+            binder.and("endpoint_id =", &filter.endpoint_id),
+            binder.and("actor =", &filter.auditor_name),
+            binder.and("action =", &filter.audit_type),
+            binder.and("at >=", &filter.created_at_from),
+            binder.and("at <=", &filter.created_at_to),
+            filter.via_mcp.map_or("", |via_mcp| if via_mcp { " AND via_mcp" } else { " AND NOT via_mcp" }).to_owned(),
+        ];
+        let sql = format!(
+            "SELECT * FROM audits WHERE (at, seq) < ($1, $2){} ORDER BY at DESC, seq DESC LIMIT {limit}",
+            tests.concat()
+        );
+        self.all(&sql, &binder.0).await
+    }
+}
+
+impl Tx {
+    pub async fn audit(&self, audit: NewAudit) -> Result<()> {
+        let sql = "INSERT INTO audits (at, action, actor, client, via_mcp, address, event_id, message_id, endpoint_id, denied,
+            comment) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+        let NewAudit { action, actor, client, via_mcp, address, event_id, message_id, endpoint_id, denied, comment } =
+            &audit;
+        let at = self.now();
+        self.execute(
+            sql,
+            &[&at, action, actor, client, via_mcp, address, event_id, message_id, endpoint_id, denied, comment],
+        )
+        .await?;
+        self.effects().changes.visible = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+use weir_model::Credential;
+
+use super::{Db, Tx};
+use crate::error::Result;
+
+impl Db {
+    pub async fn credentials(&self) -> Result<Vec<Credential>> {
+        self.all("SELECT * FROM credentials ORDER BY created_at, id", &[]).await
+    }
+
+    pub async fn credential(&self, id: &str) -> Result<Option<Credential>> {
+        self.first("SELECT * FROM credentials WHERE id = $1", &[&id]).await
+    }
+
+    /// How many the same endpoint or user holds.
+    pub async fn sibling_count(&self, credential: &Credential) -> Result<i64> {
+        let sql = "SELECT count(*) FROM credentials WHERE endpoint_id = $1 OR user_id = $2";
+        self.count(sql, &[&credential.endpoint_id, &credential.user_id]).await
+    }
+}
+
+impl Tx {
+    pub async fn insert_credential(&self, new: &Credential) -> Result<()> {
+        let sql = "INSERT INTO credentials (id, secret_hash, endpoint_id, event_types, user_id, client, write, mcp,
+            created_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+        let Credential { id, secret_hash, endpoint_id, user_id, client, write, mcp, created_at, expires_at, .. } = new;
+        let types = new.event_types.0.join(" ");
+        self.change_directory(
+            sql,
+            &[id, secret_hash, endpoint_id, &types, user_id, client, write, mcp, created_at, expires_at],
+        )
+        .await
+        .map(drop)
+    }
+
+    pub async fn save_credential_limits(&self, credential: &Credential) -> Result<()> {
+        let sql = "UPDATE credentials SET event_types = $2, expires_at = $3 WHERE id = $1";
+        self.change_directory(sql, &[&credential.id, &credential.event_types.0.join(" "), &credential.expires_at])
+            .await
+            .map(drop)
+    }
+
+    pub async fn delete_credential(&self, id: &str) -> Result<()> {
+        self.change_directory("DELETE FROM credentials WHERE id = $1", &[&id]).await.map(drop)
+    }
+
+    pub async fn note_credential_use(&self, id: &str) -> Result<()> {
+        self.execute("UPDATE credentials SET last_used_at = $2 WHERE id = $1", &[&id, &self.now()]).await?;
+        self.effects().changes.visible = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,162 @@
+//! The only SQL. Reads are methods of [`Db`], and writes are methods of [`Tx`].
+
+mod audits;
+mod classifications;
+mod credentials;
+mod db;
+mod dialect;
+mod directory;
+mod effects;
+mod endpoints;
+mod events;
+mod failure;
+mod groups;
+mod history;
+mod jobs;
+mod messages;
+mod postgres;
+mod retention;
+mod search;
+mod sign_ins;
+mod sqlite;
+mod totals;
+mod transitions;
+mod tx;
+mod users;
+mod windows;
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use parking_lot::RwLock;
+use weir_edge::Clock;
+
+pub use audits::NewAudit;
+pub use db::Db;
+pub use directory::Directory;
+pub use events::{NewEvent, Published};
+pub use history::NewHistory;
+pub use jobs::Selection;
+pub use messages::Record;
+pub use search::Cursor;
+pub use transitions::Claimed;
+pub use tx::Tx;
+pub use users::{Account, NewUser};
+
+use crate::error::{Error, Result};
+use crate::signals::{Changes, Signals};
+
+/// A database, which reads as a [`Db`].
+pub struct Store {
+    shared: Arc<Shared>,
+    writer: Writer,
+}
+
+enum Writer {
+    Sqlite(sqlite::Writer),
+    Postgres(postgres::Writer),
+}
+
+/// What the store shares with the tasks that commit and listen.
+struct Shared {
+    readers: Db,
+    clock: Clock,
+    signals: Signals,
+    directory: RwLock<Arc<Directory>>,
+    /// Reloads take turns, so that an older one never replaces a newer.
+    reloading: tokio::sync::Mutex<()>,
+    directory_is_stale: AtomicBool,
+}
+
+impl Store {
+    /// Connects, creating and migrating the database as needed.
+    pub async fn open(url: &str, max_connections: u32, clock: Clock) -> Result<Self> {
+        let (shared, writer) = if url.starts_with("sqlite:") {
+            sqlite::open(url, clock).await.map(|(shared, writer)| (shared, Writer::Sqlite(writer)))?
+        } else {
+            postgres::open(url, max_connections, clock)
+                .await
+                .map(|(shared, writer)| (shared, Writer::Postgres(writer)))?
+        };
+        shared.reload_directory().await?;
+        Ok(Self { shared, writer })
+    }
+
+    /// Runs `write` in a transaction, and returns once that is on disk. An error undoes all of it.
+    /// It may run more than once, so it must have no effect outside the transaction.
+    pub async fn write<T, F>(&self, write: impl FnOnce(Tx) -> F + Clone + Send + 'static) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        match &self.writer {
+            Writer::Sqlite(writer) => writer.write(write).await,
+            Writer::Postgres(writer) => writer.write(write).await,
+        }
+    }
+
+    /// Catches up with what other processes have committed. Call it a few times a second.
+    pub async fn catch_up(&self) -> Result<()> {
+        let changed_outside = match &self.writer {
+            Writer::Sqlite(writer) => writer.changed_outside().await?,
+            Writer::Postgres(_) => false,
+        };
+        if changed_outside || self.shared.directory_is_stale.swap(false, SeqCst) {
+            self.shared.committed(&Changes::anything()).await;
+        }
+        Ok(())
+    }
+
+    pub fn directory(&self) -> Arc<Directory> {
+        self.shared.directory.read().clone()
+    }
+
+    pub fn signals(&self) -> &Signals {
+        &self.shared.signals
+    }
+
+    /// Finishes the writes that are waiting, and disconnects.
+    pub async fn close(&self) {
+        match &self.writer {
+            Writer::Sqlite(writer) => writer.close().await,
+            Writer::Postgres(writer) => writer.close().await,
+        }
+    }
+}
+
+impl Deref for Store {
+    type Target = Db;
+
+    fn deref(&self) -> &Db {
+        &self.shared.readers
+    }
+}
+
+impl Shared {
+    fn new(readers: Db, clock: Clock) -> Arc<Self> {
+        Arc::new(Self {
+            readers,
+            clock,
+            signals: Signals::default(),
+            directory: RwLock::default(),
+            reloading: tokio::sync::Mutex::default(),
+            directory_is_stale: AtomicBool::new(false),
+        })
+    }
+
+    /// Runs before a write is answered, so that a revoked key is dead by the time its Owner hears so.
+    async fn committed(&self, changes: &Changes) {
+        if changes.directory && self.reload_directory().await.is_err() {
+            self.directory_is_stale.store(true, SeqCst);
+        }
+        self.signals.announce(changes);
+    }
+
+    async fn reload_directory(&self) -> Result<(), Error> {
+        let _turn = self.reloading.lock().await;
+        let directory = Arc::new(self.readers.load_directory().await?);
+        *self.directory.write() = directory;
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+use weir_model::{FailingAddress, SignIn, Timestamp};
+
+use super::{Db, Tx};
+use crate::error::Result;
+
+const MAX_PER_USER: i64 = 100;
+
+impl Db {
+    pub async fn sign_in(&self, id: &str) -> Result<Option<SignIn>> {
+        self.first("SELECT * FROM sign_ins WHERE id = $1", &[&id]).await
+    }
+
+    pub async fn sign_ins(&self, user_id: &str) -> Result<Vec<SignIn>> {
+        self.all("SELECT * FROM sign_ins WHERE user_id = $1 ORDER BY last_seen_at DESC", &[&user_id]).await
+    }
+
+    pub async fn failing_addresses(&self, since: Timestamp) -> Result<Vec<FailingAddress>> {
+        let sql = "SELECT address, count(*) AS accounts, CAST(sum(attempts) AS BIGINT) AS attempts, max(at) AS last_at
+            FROM failed_sign_ins WHERE at >= $1 GROUP BY address ORDER BY 2 DESC, 3 DESC LIMIT 20";
+        self.all(sql, &[&since]).await
+    }
+}
+
+impl Tx {
+    /// Ends the user's least recently used sign-in if they now have too many.
+    pub async fn insert_sign_in(&self, new: &SignIn) -> Result<()> {
+        let sql = "INSERT INTO sign_ins (id, user_id, complete, address, user_agent, created_at, last_seen_at)
+            VALUES ($1, $2, $3, $4, $5, $6, $6)";
+        self.execute(sql, &[&new.id, &new.user_id, &new.complete, &new.address, &new.user_agent, &new.created_at])
+            .await?;
+        let trim = format!(
+            "DELETE FROM sign_ins WHERE user_id = $1 AND id NOT IN (SELECT id FROM sign_ins WHERE user_id = $1
+                ORDER BY id = $2 DESC, complete DESC, last_seen_at DESC LIMIT {MAX_PER_USER})"
+        );
+        self.change_directory(&trim, &[&new.user_id, &new.id]).await.map(drop)
+    }
+
+    pub async fn touch_sign_in(&self, id: &str) -> Result<()> {
+        self.execute("UPDATE sign_ins SET last_seen_at = $2 WHERE id = $1", &[&id, &self.now()]).await.map(drop)
+    }
+
+    // Endings are announced as directory changes, which is what makes circuits check their sign-in.
+
+    pub async fn delete_sign_in(&self, id: &str) -> Result<()> {
+        self.change_directory("DELETE FROM sign_ins WHERE id = $1", &[&id]).await.map(drop)
+    }
+
+    pub async fn delete_sign_ins(&self, user_id: &str, except: Option<&str>) -> Result<()> {
+        let sql = "DELETE FROM sign_ins WHERE user_id = $1 AND id <> $2";
+        self.change_directory(sql, &[&user_id, &except.unwrap_or_default()]).await.map(drop)
+    }
+
+    pub async fn delete_sign_ins_before(&self, created: Timestamp, seen: Timestamp) -> Result<()> {
+        let sql = "DELETE FROM sign_ins WHERE created_at < $1 OR last_seen_at < $2";
+        self.execute(sql, &[&created, &seen]).await.map(drop)
+    }
+
+    pub async fn note_failed_sign_in(&self, address: &str, account_hash: &str) -> Result<()> {
+        let sql = "INSERT INTO failed_sign_ins (address, account_hash, attempts, at) VALUES ($1, $2, 1, $3)
+            ON CONFLICT (address, account_hash) DO UPDATE SET attempts = failed_sign_ins.attempts + 1, at = $3";
+        self.execute(sql, &[&address, &account_hash, &self.now()]).await.map(drop)
+    }
+}

@@ -1,0 +1,191 @@
+//! SQLite: a few readers, and one writer that commits waiting writes together.
+
+use std::panic::AssertUnwindSafe;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection, SqliteConnection};
+use tokio::sync::{Mutex, mpsc, oneshot};
+use weir_edge::Clock;
+
+use super::db::{Db, Source};
+use super::{Shared, Tx, failure};
+use crate::error::{Error, Result};
+use crate::signals::Changes;
+
+const READERS: u32 = 4;
+const MAX_GROUP: usize = 128;
+
+pub(super) struct Writer {
+    queue: mpsc::Sender<Box<dyn Write>>,
+    shared: Arc<Shared>,
+    connection: Arc<Mutex<SqliteConnection>>,
+    data_version: AtomicI64,
+}
+
+pub(super) async fn open(url: &str, clock: Clock) -> Result<(Arc<Shared>, Writer)> {
+    let options = SqliteConnectOptions::from_str(url)?.busy_timeout(Duration::from_secs(5)).disable_statement_logging();
+    create_privately(options.get_filename())?;
+    let mut connection = options
+        .clone()
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        .pragma("cache_size", "-16000")
+        .pragma("wal_autocheckpoint", "4000")
+        .pragma("journal_size_limit", "33554432")
+        // The container's root is read-only, so there is nowhere for temporary files.
+        .pragma("temp_store", "MEMORY")
+        .connect()
+        .await?;
+    // One transaction, so that a server and a command that start together migrate in turn.
+    let mut migrating = connection.begin_with("BEGIN IMMEDIATE").await?;
+    sqlx::migrate!("migrations/sqlite").run_direct(None, &mut *migrating, false).await?;
+    migrating.commit().await?;
+    let data_version = AtomicI64::new(data_version(&mut connection).await?);
+
+    let readers = SqlitePoolOptions::new().max_connections(READERS).test_before_acquire(false);
+    let readers = readers.connect_lazy_with(options.pragma("temp_store", "MEMORY"));
+    let shared = Shared::new(Db::new(Source::SqlitePool(readers)), clock);
+    let connection = Arc::new(Mutex::new(connection));
+    let (queue, waiting) = mpsc::channel(MAX_GROUP);
+    tokio::spawn(commit_in_groups(waiting, connection.clone(), shared.clone()));
+    Ok((shared.clone(), Writer { queue, shared, connection, data_version }))
+}
+
+/// The file holds payloads and the signing key, so only its owner may read it.
+pub(super) fn create_privately(file: &std::path::Path) -> Result<()> {
+    use std::os::unix::fs::OpenOptionsExt;
+    // Closing any descriptor of a file drops this process's locks on it, so an existing one is left alone.
+    if file.exists() {
+        return Ok(());
+    }
+    let folder = file.parent().map_or(Ok(()), std::fs::create_dir_all);
+    folder
+        .and_then(|()| std::fs::File::options().append(true).create(true).mode(0o600).open(file))
+        .map(drop)
+        .map_err(|error| Error::invalid("database_unwritable", format!("Cannot create {}: {error}.", file.display())))
+}
+
+/// Changes only when another connection commits.
+async fn data_version(connection: &mut SqliteConnection) -> Result<i64> {
+    Ok(sqlx::query_scalar("PRAGMA data_version").fetch_one(connection).await?)
+}
+
+impl Writer {
+    pub async fn write<T, F>(&self, write: impl FnOnce(Tx) -> F + Clone + Send + 'static) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let (reply, answer) = oneshot::channel();
+        let waiting = Waiting { write, outcome: Err(failure::unreachable()), reply };
+        self.queue.send(Box::new(waiting)).await.map_err(|_| failure::unreachable())?;
+        answer.await.map_err(|_| failure::unreachable())?
+    }
+
+    pub async fn changed_outside(&self) -> Result<bool> {
+        let version = data_version(&mut *self.connection.lock().await).await?;
+        Ok(self.data_version.swap(version, Relaxed) != version)
+    }
+
+    pub async fn close(&self) {
+        // The queue is in order, so an answer to this means that all before it are done.
+        self.write(|_| async { Ok(()) }).await.ok();
+        if let Source::SqlitePool(readers) = &self.shared.readers.source {
+            readers.close().await;
+        }
+        // Leaves the whole database in its one file, unless another process is using it.
+        let mut connection = self.connection.lock().await;
+        sqlx::query("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *connection).await.ok();
+    }
+}
+
+trait Write: Send {
+    /// True if it succeeded.
+    fn run(&mut self, tx: Tx) -> BoxFuture<'_, bool>;
+    fn answer(self: Box<Self>, commit: Result<()>);
+}
+
+struct Waiting<W, T> {
+    write: W,
+    outcome: Result<T>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl<W, F, T> Write for Waiting<W, T>
+where
+    W: FnOnce(Tx) -> F + Clone + Send,
+    F: Future<Output = Result<T>> + Send + 'static,
+    T: Send,
+{
+    fn run(&mut self, tx: Tx) -> BoxFuture<'_, bool> {
+        // A bug in one write must not take the only writer with it.
+        let running = AssertUnwindSafe(self.write.clone()(tx)).catch_unwind();
+        Box::pin(async move {
+            self.outcome = running.await.unwrap_or_else(|_| Err(Error::internal("a write panicked")));
+            self.outcome.is_ok()
+        })
+    }
+
+    fn answer(self: Box<Self>, commit: Result<()>) {
+        self.reply.send(commit.and(self.outcome)).ok();
+    }
+}
+
+async fn commit_in_groups(
+    mut waiting: mpsc::Receiver<Box<dyn Write>>,
+    connection: Arc<Mutex<SqliteConnection>>,
+    shared: Arc<Shared>,
+) {
+    let mut group = Vec::new();
+    while !group.is_empty() || waiting.recv_many(&mut group, MAX_GROUP).await > 0 {
+        let tx = Tx::new(Source::SqliteTransaction(connection.clone()), shared.clock.clone());
+        let attempt = attempt(&tx, &mut group, &mut waiting).await;
+        if !matches!(attempt, Ok(Attempt::Committed(_))) {
+            // It fails if SQLite has rolled back already.
+            tx.execute("ROLLBACK", &[]).await.ok();
+        }
+        match attempt {
+            Ok(Attempt::Committed(changes)) => {
+                shared.committed(&changes).await;
+                group.drain(..).for_each(|write| write.answer(Ok(())));
+            }
+            Ok(Attempt::SpoiledBy(index)) => group.remove(index).answer(Ok(())),
+            Err(error) => group.drain(..).for_each(|write| write.answer(Err(error.clone()))),
+        }
+    }
+}
+
+enum Attempt {
+    Committed(Changes),
+    /// This write failed after it had changed something, so the others must run again without it.
+    /// That is rare, and so far cheaper than a savepoint for each.
+    SpoiledBy(usize),
+}
+
+async fn attempt(
+    tx: &Tx,
+    group: &mut Vec<Box<dyn Write>>,
+    waiting: &mut mpsc::Receiver<Box<dyn Write>>,
+) -> Result<Attempt> {
+    tx.execute("BEGIN IMMEDIATE", &[]).await?;
+    let mut index = 0;
+    while let Some(write) = group.get_mut(index) {
+        tx.touched.store(false, Relaxed);
+        if !write.run(tx.clone()).await && tx.touched.load(Relaxed) {
+            return Ok(Attempt::SpoiledBy(index));
+        }
+        index += 1;
+        if index == group.len() && index < MAX_GROUP {
+            group.extend(waiting.try_recv().ok());
+        }
+    }
+    let changes = tx.flush().await?;
+    tx.execute("COMMIT", &[]).await?;
+    Ok(Attempt::Committed(changes))
+}

@@ -1,0 +1,24 @@
+//! The fixed windows that replicas share. PostgreSQL only.
+
+use std::time::Duration;
+
+use weir_model::Timestamp;
+
+use super::Db;
+use crate::error::{Error, Result};
+
+impl Db {
+    /// Counts one request. Returns the window's count so far, and when it ends.
+    pub async fn count_in_window(&self, key: &str, period: Duration, now: Timestamp) -> Result<(i64, Timestamp)> {
+        let sql = "INSERT INTO rate_windows AS w (key, used, ends_at) VALUES ($1, 1, $3) ON CONFLICT (key) DO UPDATE
+            SET used = CASE WHEN w.ends_at <= $2 THEN 1 ELSE w.used + 1 END,
+                ends_at = CASE WHEN w.ends_at <= $2 THEN $3 ELSE least(w.ends_at, $3) END
+            RETURNING used, ends_at";
+        let counted = self.first(sql, &[&key, &now, &now.plus_seconds(period.as_secs() as i64)]).await?;
+        counted.ok_or_else(|| Error::internal("an upsert returned no row"))
+    }
+
+    pub async fn delete_ended_windows(&self, now: Timestamp) -> Result<()> {
+        self.execute("DELETE FROM rate_windows WHERE ends_at < $1", &[&now]).await.map(drop)
+    }
+}
