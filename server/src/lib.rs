@@ -1,3 +1,14 @@
+pub mod app;
+pub mod background;
+pub mod classify;
 pub mod error;
+pub mod identity;
+pub mod limits;
+pub mod logging;
+pub mod messages;
+mod outbound;
+mod pacer;
+pub mod settings;
 pub mod signals;
 pub mod store;
+mod text;

@@ -45,6 +45,11 @@ impl Concurrency {
         Ok(Permit { _turn: turn, _place: place })
     }
 
+    /// How many may run, and how many more may wait.
+    pub fn limits(&self) -> (usize, usize) {
+        (self.permit_limit, self.queue_limit)
+    }
+
     /// How many hold a permit.
     pub fn running(&self) -> usize {
         self.permit_limit - self.turns.available_permits()

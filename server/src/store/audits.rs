@@ -54,3 +54,40 @@ impl Tx {
         Ok(())
     }
 }
+
+impl NewAudit {
+    pub fn new(action: Action, actor: &str) -> Self {
+        let (client, address, event_id, message_id, endpoint_id, comment) = Default::default();
+        let actor = actor.to_owned();
+        Self {
+            action,
+            actor,
+            client,
+            via_mcp: false,
+            address,
+            event_id,
+            message_id,
+            endpoint_id,
+            denied: false,
+            comment,
+        }
+    }
+
+    pub fn saying(self, comment: impl Into<String>) -> Self {
+        Self { comment: Some(comment.into()), ..self }
+    }
+
+    pub fn at_endpoint(self, endpoint: &str) -> Self {
+        Self { endpoint_id: Some(endpoint.to_owned()), ..self }
+    }
+
+    pub fn about(self, message: &weir_model::Message) -> Self {
+        let (event_id, message_id) = (Some(message.event_id.clone()), Some(message.message_id.clone()));
+        Self { event_id, message_id, ..self }.at_endpoint(&message.endpoint_id)
+    }
+
+    /// The actor as a message's history names them.
+    pub fn signature(&self) -> String {
+        self.client.as_ref().map_or_else(|| self.actor.clone(), |client| format!("{} via {client}", self.actor))
+    }
+}

@@ -1,0 +1,24 @@
+//! Strips credentials from text that is about to leave Weir.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// In each, the first group stays and the rest goes.
+const SECRETS: [&str; 6] = [
+    r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
+    r"(://)[^/\s]+@",
+    r"(?i)(\b(?:bearer|basic)\s+)[A-Za-z0-9._~+/=-]{6,}",
+    r"(?i)((?:cookie|authorization)\s*:\s*)[^\r\n]+",
+    r#"(?i)((?:pass(?:word|wd|phrase)?|pwd|secret|token|key|signature|sig|credentials?|authorization)\\?["']?\s*(?:=>|[=:])\s*)(?:\\?"[^"]*"|'[^']*'|[^\s;,&]+)"#,
+    r"()\b(?:eyJ[A-Za-z0-9_.-]{10,}|(?:weir|sk|pk|rk|gh[pousr]|github_pat|xox[a-z]|whsec|glpat)[_-][A-Za-z0-9_-]{8,}|(?:AKIA|ASIA)[A-Z0-9]{16}|[A-Za-z0-9+/_]{32,}=*)",
+];
+
+static COMPILED: LazyLock<Option<Vec<Regex>>> =
+    LazyLock::new(|| SECRETS.iter().map(|secret| Regex::new(secret).ok()).collect());
+
+pub(super) fn redact(text: &str) -> String {
+    let strip = |text: String, secret: &Regex| secret.replace_all(&text, "${1}[redacted]").into_owned();
+    // If the expressions were ever broken, nothing would leave rather than everything.
+    COMPILED.as_ref().map(|secrets| secrets.iter().fold(text.to_owned(), strip)).unwrap_or_default()
+}

@@ -1,0 +1,71 @@
+//! Argon2id, off the async threads and within a fixed amount of memory.
+
+use argon2::password_hash::phc::PasswordHash;
+use argon2::{Algorithm, Argon2, Block, Params, Version};
+use base64::prelude::{BASE64_STANDARD_NO_PAD as BASE64, Engine};
+use subtle::ConstantTimeEq;
+use unicode_normalization::UnicodeNormalization;
+use weir_edge::{Clock, Concurrency, Permit};
+
+use super::secret;
+use crate::error::{Error, Result};
+
+/// Holds a whole default login window, so that one address's burst is never refused by the queue.
+const QUEUE: usize = 64;
+/// glibc keeps freed blocks of up to 32 MiB for itself, and hands larger ones back at once.
+/// The part that a hash does not use is never touched, and so costs nothing.
+const RETURNED_BLOCKS: usize = 33 * 1024;
+
+pub struct Hasher(Concurrency);
+
+/// A turn to run one hash.
+pub struct Turn(Permit);
+
+impl Hasher {
+    pub fn new(clock: &Clock) -> Self {
+        let at_once = (weir_edge::cpu_quota() / 2.0).ceil().clamp(1.0, 4.0) as usize;
+        Self(Concurrency::new("password-queue", at_once, QUEUE, clock.clone()))
+    }
+
+    pub async fn turn(&self, caller: &str) -> Result<Turn> {
+        Ok(Turn(self.0.acquire(caller).await?))
+    }
+
+    pub fn turns(&self) -> &Concurrency {
+        &self.0
+    }
+}
+
+impl Turn {
+    /// A PHC string, at the crate's default cost, which is OWASP's: 19 MiB and two passes.
+    pub async fn hash(self, password: &str) -> Result<String> {
+        let (salt, params) = (secret::random::<16>()?, Params::default());
+        let (m, t, p) = (params.m_cost(), params.t_cost(), params.p_cost());
+        let hash = self.run(password, salt.to_vec(), params).await?;
+        Ok(format!("$argon2id$v=19$m={m},t={t},p={p}${}${}", BASE64.encode(salt), BASE64.encode(hash)))
+    }
+
+    /// Takes as long without a stored hash as with one.
+    pub async fn verify(self, password: &str, stored: Option<&str>) -> Result<bool> {
+        let stored = stored.map(PasswordHash::new).transpose().map_err(Error::internal)?;
+        let params = stored.as_ref().map(Params::try_from).transpose().map_err(Error::internal)?.unwrap_or_default();
+        let salt = stored.as_ref().and_then(|stored| stored.salt).map_or_else(|| vec![0; 16], |salt| salt.to_vec());
+        let hash = self.run(password, salt, params).await?;
+        Ok(stored.and_then(|stored| stored.hash).is_some_and(|expected| expected.as_bytes().ct_eq(&hash).into()))
+    }
+
+    async fn run(self, password: &str, salt: Vec<u8>, params: Params) -> Result<[u8; 32]> {
+        // So that it matches whichever way a keyboard composes its accents.
+        let password: String = password.nfc().collect();
+        let hashing = tokio::task::spawn_blocking(move || {
+            // The hash owns the permit, so a caller who hangs up frees nothing early.
+            let _permit = self.0;
+            let mut memory = Vec::with_capacity(params.block_count().max(RETURNED_BLOCKS));
+            memory.resize(params.block_count(), Block::default());
+            let mut hash = [0; 32];
+            let argon2 = Argon2::new(Algorithm::Argon2id, Version::V0x13, params);
+            argon2.hash_password_into_with_memory(password.as_bytes(), &salt, &mut hash, &mut memory).map(|()| hash)
+        });
+        hashing.await.map_err(Error::internal)?.map_err(Error::internal)
+    }
+}

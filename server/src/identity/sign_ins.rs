@@ -1,0 +1,149 @@
+//! Sign-ins, kept in the database behind tower-sessions' signed cookie.
+
+use serde::{Deserialize, Serialize};
+use tower_sessions::session::{Id, Record};
+use tower_sessions::{Session, SessionStore, session_store};
+use weir_edge::Client;
+use weir_model::{SignIn, Timestamp, User};
+
+use super::{Operator, Via, secret};
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::text::cut;
+
+pub const IDLE_SECONDS: i64 = 8 * Timestamp::HOUR;
+pub const LIFE_SECONDS: i64 = 7 * Timestamp::DAY;
+const SECOND_FACTOR_SECONDS: i64 = 10 * Timestamp::MINUTE;
+const FIELD: &str = "signIn";
+
+/// What a session record holds.
+#[derive(Serialize, Deserialize)]
+struct Held {
+    user_id: String,
+    complete: bool,
+    address: String,
+    user_agent: String,
+}
+
+/// Who a cookie belongs to.
+#[derive(Clone, Debug)]
+pub enum Visitor {
+    SignedIn(Operator),
+    /// Has given the password, and owes a code.
+    Halfway {
+        user_id: String,
+    },
+}
+
+fn stored_id(id: &Id) -> String {
+    secret::hash(&id.to_string())
+}
+
+pub fn is_live(sign_in: &SignIn, now: Timestamp) -> bool {
+    let life = if sign_in.complete { LIFE_SECONDS } else { SECOND_FACTOR_SECONDS };
+    now.seconds_since(sign_in.created_at) < life && now.seconds_since(sign_in.last_seen_at) < IDLE_SECONDS
+}
+
+/// Starts a sign-in under a new id, and ends the one that the browser had.
+pub async fn start(session: &Session, user: &User, complete: bool, client: &Client, user_agent: &str) -> Result<()> {
+    let held =
+        Held { user_id: user.id.clone(), complete, address: client.to_string(), user_agent: cut(user_agent, 200) };
+    session.cycle_id().await?;
+    session.insert(FIELD, held).await?;
+    // Now, so that a failure is answered like any other.
+    Ok(session.save().await?)
+}
+
+pub async fn visitor(app: &App, session: &Session, client: Client) -> Result<Option<Visitor>> {
+    // There is an id only if the cookie's signature held, so a forged cookie costs no query.
+    let Some(id) = session.id().as_ref().map(stored_id) else { return Ok(None) };
+    let Some(held) = session.get::<Held>(FIELD).await? else { return Ok(None) };
+    let user = match app.store.directory().users.get(&held.user_id).cloned() {
+        Some(user) => Some(user),
+        // Another replica may have created the user a moment ago.
+        None => app.store.account(&held.user_id).await?.map(|account| account.user),
+    };
+    Ok(user.filter(|user| !user.disabled).map(|user| match held.complete {
+        true => Visitor::SignedIn(Operator::new(&user, Via::SignIn { id }, client)),
+        false => Visitor::Halfway { user_id: user.id },
+    }))
+}
+
+/// Extends the idle time, at most once a minute. Pages stay readable if that cannot be written.
+pub async fn touch(app: &App, operator: &Operator) {
+    if let Some(id) = operator.sign_in_id().filter(|id| app.pacer.is_due(id, 60)).map(str::to_owned) {
+        app.store.write(move |tx| async move { tx.touch_sign_in(&id).await }).await.ok();
+    }
+}
+
+/// Whether an operator who was admitted earlier, as on a circuit, would be admitted now as they were then.
+pub async fn still_holds(app: &App, operator: &Operator) -> bool {
+    let (directory, now) = (app.store.directory(), app.now());
+    let is_unchanged = |user: &User| !user.disabled && user.role == operator.role;
+    if !directory.users.get(&operator.user_id).is_some_and(is_unchanged) || super::second_factor::is_owed(app, operator)
+    {
+        return false;
+    }
+    match &operator.via {
+        // An outage signs nobody out.
+        Via::SignIn { id } => {
+            app.store.sign_in(id).await.map_or(true, |found| found.is_some_and(|found| is_live(&found, now)))
+        }
+        Via::Token { id, .. } => {
+            directory.credentials.get(id).is_some_and(|token| super::credentials::is_live(token, now))
+        }
+        Via::Mcp { .. } | Via::CommandLine => false,
+    }
+}
+
+/// tower-sessions' view of the `sign_ins` table. Its stock store has no user column, so it could
+/// neither list nor end one user's sign-ins.
+#[derive(Clone)]
+pub struct SignInStore(pub App);
+
+impl std::fmt::Debug for SignInStore {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("SignInStore")
+    }
+}
+
+fn backend(error: impl Into<Error>) -> session_store::Error {
+    session_store::Error::Backend(error.into().with_cause())
+}
+
+impl From<tower_sessions::session::Error> for Error {
+    fn from(error: tower_sessions::session::Error) -> Self {
+        Self::unavailable("database_unavailable", "Sign-ins cannot be reached in the database. Try again shortly.")
+            .because(error)
+    }
+}
+
+#[async_trait::async_trait]
+impl SessionStore for SignInStore {
+    async fn create(&self, record: &mut Record) -> session_store::Result<()> {
+        let held = Held::deserialize(record.data.get(FIELD).unwrap_or_default());
+        let Held { user_id, complete, address, user_agent } = held.map_err(|error| backend(Error::internal(error)))?;
+        let (id, now) = (stored_id(&record.id), self.0.now());
+        let sign_in = SignIn { id, user_id, complete, address, user_agent, created_at: now, last_seen_at: now };
+        self.0.store.write(move |tx| async move { tx.insert_sign_in(&sign_in).await }).await.map_err(backend)
+    }
+
+    /// A sign-in never changes, since each step gets a new id. Writing it again could revive an ended one.
+    async fn save(&self, _: &Record) -> session_store::Result<()> {
+        Ok(())
+    }
+
+    async fn load(&self, id: &Id) -> session_store::Result<Option<Record>> {
+        let found = self.0.store.sign_in(&stored_id(id)).await.map_err(backend)?;
+        Ok(found.filter(|found| is_live(found, self.0.now())).map(|found| {
+            let SignIn { user_id, complete, address, user_agent, created_at, .. } = found;
+            let data = [(FIELD.to_owned(), serde_json::json!(Held { user_id, complete, address, user_agent }))].into();
+            Record { id: *id, data, expiry_date: created_at.plus_seconds(LIFE_SECONDS).utc() }
+        }))
+    }
+
+    async fn delete(&self, id: &Id) -> session_store::Result<()> {
+        let id = stored_id(id);
+        self.0.store.write(move |tx| async move { tx.delete_sign_in(&id).await }).await.map_err(backend)
+    }
+}

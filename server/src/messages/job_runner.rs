@@ -1,0 +1,101 @@
+//! Works through bulk jobs, a small transaction at a time. All of a job's state is in the database,
+//! so any replica may take any step, and a restart loses nothing.
+
+use weir_model::{Action, Job, JobAction, JobState, Timestamp};
+
+use super::recover;
+use crate::app::App;
+use crate::error::Result;
+use crate::store::{Db, NewAudit, Tx};
+
+const BATCH: i64 = 100;
+/// A job stops when its recent failures outnumber its recent successes by this many.
+const MAX_STRIKES: i64 = 10;
+/// A job that has fallen behind its rate makes up at most this much, so it never comes in a burst.
+const CATCH_UP_MS: i64 = 100;
+
+enum Step {
+    Become(JobState),
+    Work(i64),
+    WaitUntil(Timestamp),
+    AwaitOutcomes,
+}
+
+/// Takes one step of each job that can take one. Returns when to call again, unless only a signal can tell.
+pub async fn advance(app: &App) -> Result<Option<Timestamp>> {
+    let mut soonest = None;
+    for job in app.store.active_jobs().await? {
+        let next = match next_step(&app.store, &job, app.now()).await? {
+            Step::AwaitOutcomes => continue,
+            Step::WaitUntil(at) => at,
+            Step::Become(_) | Step::Work(_) => {
+                app.store.write(move |tx| async move { take_step(&tx, &job.job_id).await }).await?;
+                app.now()
+            }
+        };
+        soonest = Some(soonest.map_or(next, |soonest: Timestamp| soonest.min(next)));
+    }
+    Ok(soonest)
+}
+
+async fn next_step(db: &Db, job: &Job, now: Timestamp) -> Result<Step> {
+    let mut allowed = (job.total - job.done).min(BATCH);
+    if job.state == JobState::Trial {
+        allowed = allowed.min(job.trial_size.unwrap_or(0) - (job.done - job.moved_on));
+        if allowed <= 0 {
+            return Ok(match db.outcomes_awaited(&job.job_id).await? {
+                1.. => Step::AwaitOutcomes,
+                _ if job.failed_again > 0 => Step::Become(JobState::Stopped),
+                _ => Step::Become(JobState::Running),
+            });
+        }
+    }
+    Ok(match job.rate_per_second {
+        _ if allowed <= 0 => Step::Become(JobState::Completed),
+        _ if job.strikes >= MAX_STRIKES => Step::Become(JobState::Stopped),
+        None => Step::Work(allowed),
+        Some(_) if now < job.next_at => Step::WaitUntil(job.next_at),
+        Some(rate) => {
+            Step::Work(allowed.min(1 + ((now.0 - job.next_at.0).min(CATCH_UP_MS) as f64 * rate / 1000.0) as i64))
+        }
+    })
+}
+
+/// Decides again under the lock, since another replica may have taken the step meanwhile.
+async fn take_step(tx: &Tx, id: &str) -> Result<()> {
+    tx.lock_all_sessions().await?;
+    let Some(mut job) = tx.lock_job(id).await?.filter(|job| job.state.is_active()) else { return Ok(()) };
+    let now = tx.now();
+    match next_step(tx, &job, now).await? {
+        Step::Become(state) => job.state = state,
+        Step::Work(count) => {
+            for (seq, message_id) in tx.take_job_items(&job, count).await? {
+                job.moved_on += i64::from(!act(tx, &job, seq, &message_id).await?);
+            }
+            job.done += count;
+            let cost_ms = job.rate_per_second.map_or(0.0, |rate| (count as f64 * 1000.0 / rate).ceil());
+            job.next_at = Timestamp(job.next_at.0.max(now.0 - CATCH_UP_MS) + cost_ms as i64);
+        }
+        Step::WaitUntil(_) | Step::AwaitOutcomes => return Ok(()),
+    }
+    tx.save_job_progress(&job).await
+}
+
+/// False if the message has moved on since the job started.
+async fn act(tx: &Tx, job: &Job, seq: i64, message_id: &str) -> Result<bool> {
+    let Some(record) = tx.lock_message_at(seq).await?.filter(|record| record.message.message_id == message_id) else {
+        return Ok(false);
+    };
+    let audit =
+        |action| NewAudit { client: job.client.clone(), ..NewAudit::new(action, &job.started_by).saying(&job.reason) };
+    match (job.action, record.message.status) {
+        (JobAction::Resubmit, status) if status.is_failure() => {
+            recover::resubmit_locked(tx, record, audit(Action::Resubmit), Some(job.job_id.clone())).await?
+        }
+        (JobAction::Skip, status) if status.can_be_skipped() => {
+            recover::skip_locked(tx, record, audit(Action::Skip)).await?
+        }
+        _ => return Ok(false),
+    };
+    Ok(true)
+}

@@ -1,0 +1,64 @@
+//! The life of a message, from publish to retention. `docs/architecture.md` has the state diagram.
+
+mod attempts;
+pub mod catalog;
+pub mod endpoints;
+pub mod groups;
+pub mod job_runner;
+pub mod jobs;
+pub mod overview;
+mod paging;
+pub mod pattern;
+mod payload;
+pub mod publish;
+pub mod receive;
+pub mod recover;
+pub mod retention;
+mod schemas;
+pub mod search;
+pub mod settle;
+pub mod webhook;
+mod words;
+
+pub use attempts::sweep_due;
+pub use paging::Paging;
+pub use payload::JsonText;
+pub use schemas::Schemas;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::Error;
+use crate::identity::Target;
+
+/// How operators name a message.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MessageRef {
+    pub event_id: String,
+    pub message_id: String,
+}
+
+impl MessageRef {
+    pub fn target(&self) -> Target<'_> {
+        Target { event_id: Some(&self.event_id), message_id: Some(&self.message_id), endpoint_id: None }
+    }
+}
+
+impl From<&weir_model::Message> for MessageRef {
+    fn from(message: &weir_model::Message) -> Self {
+        Self { event_id: message.event_id.clone(), message_id: message.message_id.clone() }
+    }
+}
+
+pub fn no_such_message() -> Error {
+    Error::not_found(
+        "message_not_found",
+        "No message has that eventId and messageId. Check both; old resolved messages are deleted.",
+    )
+}
+
+/// Ordered by time, so that new ones land together in an index.
+fn new_id() -> String {
+    uuid::Uuid::now_v7().to_string()
+}

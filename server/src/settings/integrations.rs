@@ -1,0 +1,113 @@
+//! The outside services that Weir may call. Each is off until its URL is set.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use weir_model::Role;
+
+use super::reader::Reader;
+
+#[derive(Clone, Debug)]
+pub struct ClassifierSettings {
+    pub url: String,
+    pub model: String,
+    pub api_key: String,
+    pub send_payloads: bool,
+    pub timeout: Duration,
+}
+
+impl ClassifierSettings {
+    pub(super) fn read(reader: &mut Reader) -> Option<Self> {
+        let url =
+            reader.url("Classifier:Url", "An OpenAI-compatible API's base, such as `https://api.example.com/v1`.");
+        let model = reader.text("Classifier:Model", "", "The model to ask.");
+        let api_key = reader.text("Classifier:ApiKey", "", "Sent as a bearer token.");
+        let send_payloads =
+            reader.flag("Classifier:SendPayloads", false, "Whether the start of the payload is sent too.");
+        let timeout = Duration::from_secs(reader.number("Classifier:TimeoutSeconds", 20, 1..=120, ""));
+        let url = url?;
+        reader.require("Classifier:Model", !model.is_empty(), "Classifier:Url");
+        Some(Self { url, model, api_key, send_payloads, timeout })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct WebhookSettings {
+    pub url: String,
+    pub secret: Vec<u8>,
+}
+
+impl WebhookSettings {
+    pub(super) fn read(reader: &mut Reader) -> Option<Self> {
+        let url = reader.url("Webhook:Url", "Is told of each new failure group.");
+        let decode =
+            |text: &str| BASE64_STANDARD.decode(text.trim_start_matches("whsec_")).ok().filter(|key| key.len() >= 24);
+        let secret = reader.optional(
+            "Webhook:Secret",
+            "whsec_ and then at least 24 bytes in base64",
+            "Signs each call.",
+            decode,
+        );
+        let url = url?;
+        reader.require("Webhook:Secret", secret.is_some(), "Webhook:Url");
+        Some(Self { url, secret: secret? })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct OidcSettings {
+    pub issuer: String,
+    pub client_id: String,
+    pub client_secret: String,
+    pub scopes: String,
+    pub subject_claim: String,
+    pub role_claim: String,
+    /// Claim values for each role, the highest role first.
+    pub role_values: [(Role, String); 3],
+    pub default_role: Option<Role>,
+    pub mcp_audience: String,
+}
+
+impl OidcSettings {
+    pub(super) fn read(reader: &mut Reader) -> Option<Self> {
+        let issuer = reader.url("Oidc:Issuer", "The OpenID Connect provider, exactly as its tokens name it.");
+        let settings = Self {
+            issuer: issuer.clone().unwrap_or_default(),
+            client_id: reader.text("Oidc:ClientId", "", ""),
+            client_secret: reader.text("Oidc:ClientSecret", "", "Empty for a public client."),
+            scopes: reader.text("Oidc:Scopes", "openid email profile", ""),
+            subject_claim: reader.text("Oidc:SubjectClaim", "sub", "The claim that names a user for good."),
+            role_claim: reader.text(
+                "Oidc:RoleClaim",
+                "roles",
+                "The claim that roles come from. Dots reach into objects.",
+            ),
+            role_values: [
+                (
+                    Role::Owner,
+                    reader.text(
+                        "Oidc:OwnerValues",
+                        "owner",
+                        "Its values that make an Owner, with commas between them.",
+                    ),
+                ),
+                (Role::Contributor, reader.text("Oidc:ContributorValues", "contributor", "")),
+                (Role::Reader, reader.text("Oidc:ReaderValues", "reader", "")),
+            ],
+            default_role: reader.optional(
+                "Oidc:DefaultRole",
+                "reader, contributor or owner",
+                "For users with none of those values. Unset, they are refused.",
+                |text| text.parse().ok(),
+            ),
+            mcp_audience: reader.text(
+                "Oidc:McpAudience",
+                "",
+                "The audience of MCP access tokens. Empty means the URL of `/mcp`.",
+            ),
+        };
+        issuer?;
+        reader.require("Oidc:ClientId", !settings.client_id.is_empty(), "Oidc:Issuer");
+        Some(settings)
+    }
+}

@@ -1,0 +1,160 @@
+//! Reads typed values from what was given, and collects every problem, so that one start reports them all.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use super::sources::Given;
+
+/// One setting as it is in force.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub key: String,
+    /// With any secret hidden.
+    pub value: String,
+    pub source: String,
+    pub default: String,
+    pub expected: String,
+    pub meaning: &'static str,
+}
+
+pub struct Reader {
+    /// A later value overrides an earlier one.
+    given: Vec<Given>,
+    entries: Vec<Entry>,
+    problems: Vec<String>,
+}
+
+fn normalise(key: &str) -> String {
+    let key = key.to_lowercase();
+    key.strip_prefix("blazor")
+        .filter(|rest| rest.starts_with("circuitlimits"))
+        .map_or_else(|| key.clone(), str::to_owned)
+}
+
+fn section(key: &str) -> String {
+    normalise(key.split(':').next().unwrap_or_default())
+}
+
+fn without_secrets(key: &str, value: &str) -> String {
+    let key = key.to_lowercase();
+    // A Slack webhook's URL is its secret.
+    let is_secret = ["secret", "apikey", "password", "webhook:url"].iter().any(|mark| key.contains(mark));
+    if is_secret && !value.is_empty() {
+        return "(hidden)".into();
+    }
+    match url::Url::parse(value) {
+        Ok(mut url) if url.password().is_some() || url.query().is_some_and(|query| query.contains("password")) => {
+            url.set_password(Some("hidden")).ok();
+            url.set_query(None);
+            url.into()
+        }
+        Err(_) if value.contains('@') => "(hidden)".into(),
+        _ => value.to_owned(),
+    }
+}
+
+impl Reader {
+    pub fn new(given: Vec<Given>) -> Self {
+        Self { given, entries: Vec::new(), problems: Vec::new() }
+    }
+
+    /// Without a good value, falls back to `default`, of which `shown` is the written form.
+    pub fn read<T>(
+        &mut self,
+        key: &str,
+        (default, shown): (T, &str),
+        expected: &str,
+        meaning: &'static str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> T {
+        let wanted = normalise(key);
+        let mut all = self.given.iter().rev().filter(|given| normalise(&given.key) == wanted);
+        let given = all.next();
+        let (text, source) = given.map_or((shown, "default"), |given| (given.value.trim(), &*given.source));
+        if all.any(|other| other.source == source && other.value.trim() != text) {
+            self.problems.push(format!("{key} has two different values in the {source}. Keep one."));
+        }
+        let value = without_secrets(key, text);
+        let parsed = given.map(|_| parse(text));
+        if let Some(None) = parsed {
+            self.problems.push(format!("{key} = {value:?}, from the {source}, must be {expected}."));
+        }
+        let (key, source, expected) = (key.into(), source.into(), expected.into());
+        self.entries.push(Entry { key, value, source, default: shown.into(), expected, meaning });
+        parsed.flatten().unwrap_or(default)
+    }
+
+    pub fn number<T>(&mut self, key: &str, default: T, range: RangeInclusive<T>, meaning: &'static str) -> T
+    where
+        T: FromStr + PartialOrd + Display + Copy,
+    {
+        let expected = format!("a whole number from {} to {}", range.start(), range.end());
+        let parse = |text: &str| text.parse().ok().filter(|number| range.contains(number));
+        self.read(key, (default, &default.to_string()), &expected, meaning, parse)
+    }
+
+    pub fn flag(&mut self, key: &str, default: bool, meaning: &'static str) -> bool {
+        self.read(key, (default, &default.to_string()), "true or false", meaning, |text| {
+            text.to_lowercase().parse().ok()
+        })
+    }
+
+    /// The first choice is the default.
+    pub fn choice<T: Copy>(&mut self, key: &str, first: (&str, T), others: &[(&str, T)], meaning: &'static str) -> T {
+        let choices = [&[first], others].concat();
+        let expected = format!("one of {}", choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "));
+        let parse =
+            |text: &str| choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|choice| choice.1);
+        self.read(key, (first.1, first.0), &expected, meaning, parse)
+    }
+
+    pub fn text(&mut self, key: &str, default: &str, meaning: &'static str) -> String {
+        self.read(key, (default.to_owned(), default), "text", meaning, |text| Some(text.to_owned()))
+    }
+
+    /// Unset when it is missing or empty.
+    pub fn optional<T>(
+        &mut self,
+        key: &str,
+        expected: &str,
+        meaning: &'static str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Option<T> {
+        self.read(
+            key,
+            (None, ""),
+            expected,
+            meaning,
+            |text| if text.is_empty() { Some(None) } else { parse(text).map(Some) },
+        )
+    }
+
+    pub fn url(&mut self, key: &str, meaning: &'static str) -> Option<String> {
+        let is_web = |text: &str| url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        self.optional(key, "an http or https URL", meaning, |text| is_web(text).then(|| text.to_owned()))
+    }
+
+    /// Reports `needed` as missing, since `because_of` is set.
+    pub fn require(&mut self, needed: &str, is_set: bool, because_of: &str) {
+        if !is_set {
+            self.problems.push(format!("{needed} must be set when {because_of} is."));
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Entry>, String> {
+        for given in &self.given {
+            let key = normalise(&given.key);
+            let is_ours = self.entries.iter().any(|entry| section(&entry.key) == section(&key));
+            let distance = |entry: &&Entry| strsim::damerau_levenshtein(&normalise(&entry.key), &key);
+            let nearest = self.entries.iter().min_by_key(distance).filter(|nearest| is_ours && distance(nearest) > 0);
+            if let Some(Entry { key: nearest, .. }) = nearest {
+                let value = without_secrets(&format!("{key} {nearest}"), &given.value);
+                let Given { key, source, .. } = given;
+                self.problems
+                    .push(format!("{key} = {value:?}, from the {source}, is not a setting. Did you mean {nearest}?"));
+            }
+        }
+        if self.problems.is_empty() { Ok(self.entries) } else { Err(self.problems.join("\n")) }
+    }
+}

@@ -1,0 +1,91 @@
+//! Flattens a settings file and the environment into one list of `Section:Key` values.
+
+use std::path::Path;
+
+use jsonc_parser::JsonValue;
+
+#[derive(Clone, Debug)]
+pub struct Given {
+    /// As it was spelled, with `:` between the parts.
+    pub key: String,
+    pub value: String,
+    pub source: String,
+}
+
+pub fn from_environment(variables: impl IntoIterator<Item = (String, String)>) -> Vec<Given> {
+    let ours = variables.into_iter().filter(|(name, _)| name.contains("__") || name.contains(':'));
+    ours.map(|(name, value)| Given {
+        key: name.replace("__", ":"),
+        value,
+        source: format!("environment variable {name}"),
+    })
+    .collect()
+}
+
+pub fn from_file(path: &Path) -> Result<Vec<Given>, String> {
+    let source = format!("file {}", path.display());
+    let text =
+        std::fs::read_to_string(path).map_err(|error| format!("Cannot read the {source} as UTF-8 text: {error}"))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let is_toml = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
+        Some(extension) if extension == "toml" => true,
+        Some(extension) if extension == "json" => false,
+        _ => !text.trim_start().starts_with(['{', '/']),
+    };
+
+    let mut pairs = Vec::new();
+    if is_toml {
+        let table: toml::Table = text.parse().map_err(|error| format!("The {source} is not valid TOML: {error}"))?;
+        flatten_toml("", &toml::Value::Table(table), &mut pairs);
+    } else {
+        match jsonc_parser::parse_to_value(text, &jsonc_parser::ParseOptions::default()) {
+            Ok(Some(object @ JsonValue::Object(_))) => flatten_json("", object, &mut pairs),
+            Ok(None) => {}
+            Ok(Some(_)) => return Err(format!("The {source} must hold a JSON object.")),
+            Err(error) => return Err(format!("The {source} is not valid JSON: {error}")),
+        }
+    }
+    pairs.sort();
+    Ok(pairs.into_iter().map(|(key, value)| Given { key, value, source: source.clone() }).collect())
+}
+
+fn join(section: &str, name: &str) -> String {
+    if section.is_empty() { name.replace("__", ":") } else { format!("{section}:{name}") }
+}
+
+/// A list becomes its items with commas between them, as it would be written in a variable.
+fn push_list(key: &str, items: Vec<(String, String)>, pairs: &mut Vec<(String, String)>) {
+    pairs.push((key.to_owned(), items.into_iter().map(|(_, item)| item).collect::<Vec<_>>().join(",")));
+}
+
+fn flatten_toml(key: &str, value: &toml::Value, pairs: &mut Vec<(String, String)>) {
+    match value {
+        toml::Value::Table(table) => {
+            table.iter().for_each(|(name, value)| flatten_toml(&join(key, name), value, pairs))
+        }
+        toml::Value::Array(list) => {
+            let mut items = Vec::new();
+            list.iter().for_each(|item| flatten_toml(key, item, &mut items));
+            push_list(key, items, pairs);
+        }
+        toml::Value::String(text) => pairs.push((key.to_owned(), text.clone())),
+        scalar => pairs.push((key.to_owned(), scalar.to_string())),
+    }
+}
+
+fn flatten_json(key: &str, value: JsonValue<'_>, pairs: &mut Vec<(String, String)>) {
+    match value {
+        JsonValue::Object(object) => {
+            object.into_iter().for_each(|(name, value)| flatten_json(&join(key, &name), value, pairs))
+        }
+        JsonValue::Array(list) => {
+            let mut items = Vec::new();
+            list.into_iter().for_each(|item| flatten_json(key, item, &mut items));
+            push_list(key, items, pairs);
+        }
+        JsonValue::String(text) => pairs.push((key.to_owned(), text.into_owned())),
+        JsonValue::Number(number) => pairs.push((key.to_owned(), number.to_owned())),
+        JsonValue::Boolean(flag) => pairs.push((key.to_owned(), flag.to_string())),
+        JsonValue::Null => {}
+    }
+}

@@ -1,0 +1,63 @@
+//! Bounds on the text that callers send.
+
+use crate::error::{Error, Result};
+
+const MAX_NAME: usize = 200;
+
+/// At most `max` bytes, with an ellipsis where it was cut.
+pub fn cut(text: &str, max: usize) -> String {
+    if text.len() <= max { text.to_owned() } else { format!("{}…", &text[..text.floor_char_boundary(max - 3)]) }
+}
+
+/// Keeps both ends, since some languages put an error's cause at the end of its trace.
+pub fn cut_middle(text: &str, max: usize) -> String {
+    if text.len() <= max {
+        return text.to_owned();
+    }
+    let tail = &text[text.ceil_char_boundary(text.len() - max / 3)..];
+    format!("{}\n{tail}", cut(text, max - tail.len() - 1))
+}
+
+/// The id of an endpoint or event type. These appear in paths and in lists with separators.
+pub fn check_name(field: &str, name: &str) -> Result<()> {
+    let is_allowed = |c: char| !c.is_whitespace() && !c.is_control() && c != ',';
+    if name.len() <= MAX_NAME && name.chars().all(is_allowed) && !name.trim_matches('.').is_empty() {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        "invalid_name",
+        format!("{field} must be 1 to {MAX_NAME} bytes, with no spaces, commas or control characters."),
+    ))
+}
+
+pub fn check_length(field: &str, text: &str, max: usize) -> Result<()> {
+    if text.chars().count() > max {
+        return Err(Error::invalid("too_long", format!("{field} may have at most {max} characters. Shorten it.")));
+    }
+    Ok(())
+}
+
+/// Trimmed, and `None` if nothing is left.
+pub fn optional(field: &str, text: Option<&str>, max: usize) -> Result<Option<String>> {
+    let text = text.map(str::trim).filter(|text| !text.is_empty());
+    text.map(|text| check_length(field, text, max).map(|()| text.to_owned())).transpose()
+}
+
+pub fn required(field: &str, text: &str, max: usize) -> Result<String> {
+    optional(field, Some(text), max)?
+        .ok_or_else(|| Error::invalid("missing_value", format!("{field} must not be empty.")))
+}
+
+pub fn check_range<T: PartialOrd + std::fmt::Display>(
+    field: &str,
+    value: T,
+    range: std::ops::RangeInclusive<T>,
+) -> Result<T> {
+    if range.contains(&value) {
+        return Ok(value);
+    }
+    Err(Error::invalid(
+        "out_of_range",
+        format!("{field} must be from {} to {}, not {value}.", range.start(), range.end()),
+    ))
+}
