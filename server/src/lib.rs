@@ -1,14 +1,28 @@
+//! Weir's server. `docs/architecture.md` follows a request through it.
+//!
+//! This library exists for the binary and its tests. To talk to Weir from Rust, use `weir-agent`.
+#![doc(hidden)]
+
+mod api;
 pub mod app;
 pub mod background;
 pub mod classify;
+pub mod cli;
 pub mod error;
 pub mod identity;
 pub mod limits;
-pub mod logging;
+mod live;
+mod logging;
+mod mcp;
 pub mod messages;
 mod outbound;
 mod pacer;
+mod pages;
+mod pipeline;
+pub mod router;
+pub mod server;
 pub mod settings;
 pub mod signals;
 pub mod store;
 mod text;
+pub mod web;

@@ -148,6 +148,10 @@ async fn find(db: &Db, id: &str, fits: impl Fn(&Credential) -> bool) -> Result<C
     })
 }
 
+pub async fn list(app: &App, wanted: impl Fn(&Credential) -> bool) -> Result<Vec<Credential>> {
+    Ok(app.store.credentials().await?.into_iter().filter(wanted).collect())
+}
+
 fn is_key(credential: &Credential) -> bool {
     credential.endpoint_id.is_some()
 }
@@ -184,10 +188,11 @@ pub async fn set_key_terms(app: &App, operator: &Operator, id: &str, terms: KeyT
         .await
 }
 
-/// Issues a key with the same scope and lifetime. The old one works for `overlap_hours` more.
-pub async fn rotate_key(app: &App, operator: &Operator, id: &str, overlap_hours: i64) -> Result<Issued> {
+/// Issues a key with the same scope and lifetime. The old one works for `overlap_hours` more, or for a day.
+pub async fn rotate_key(app: &App, operator: &Operator, id: &str, overlap_hours: Option<i64>) -> Result<Issued> {
     let audit = operator.authorize(app, Action::ManageCredentials).await?;
-    let retirement = app.now().plus_seconds(check_range("overlapHours", overlap_hours, 0..=720)? * Timestamp::HOUR);
+    let retirement =
+        app.now().plus_seconds(check_range("overlapHours", overlap_hours.unwrap_or(24), 0..=720)? * Timestamp::HOUR);
     let (id, (blank, issued)) = (id.to_owned(), mint(app, None)?);
     app.store
         .write(move |tx| async move {

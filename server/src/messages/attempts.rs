@@ -109,7 +109,7 @@ async fn index_with_error(tx: &Tx, Record { message, .. }: &Record) -> Result<()
     let payload = serde_json::from_str(&tx.payload(message.seq).await?).unwrap_or_default();
     let mut words = Words::of_message(&message.session_id, &payload);
     let ErrorContent { error_text, error_type } = &message.error_content;
-    error_text.iter().chain(error_type).for_each(|text| words.add_text(text));
+    error_text.iter().chain(error_type).for_each(|text| words.add_label(text));
     tx.index_words(message.seq, &words.into_text());
     Ok(())
 }

@@ -9,7 +9,7 @@ pub mod jobs;
 pub mod overview;
 mod paging;
 pub mod pattern;
-mod payload;
+pub mod payload;
 pub mod publish;
 pub mod receive;
 pub mod recover;
@@ -32,7 +32,7 @@ use crate::error::Error;
 use crate::identity::Target;
 
 /// How operators name a message.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MessageRef {
     pub event_id: String,

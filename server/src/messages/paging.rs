@@ -12,9 +12,12 @@ use crate::text::check_range;
 const DEFAULT_PAGE: i64 = 50;
 const MAX_PAGE: i64 = 200;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Paging {
     pub continuation_token: Option<String>,
+    /// 50 by default, and 200 at most.
+    #[schemars(range(min = 1))]
     pub max_item_count: Option<i64>,
 }
 

@@ -92,10 +92,11 @@ impl Expression {
 /// The lines of an error that are not its stack trace, outermost error first.
 pub fn cause_lines(text: &str) -> Vec<&str> {
     let is_python = text.contains("Traceback (most recent call last)") || text.trim_start().starts_with("File \"");
-    let before_goroutines = text.lines().take_while(|line| !line.starts_with("goroutine "));
+    let before_trace =
+        text.lines().take_while(|line| !line.starts_with("goroutine ") && !line.starts_with("stack backtrace:"));
     let is_source = |line: &str| is_python && line.starts_with([' ', '\t']);
     let mut lines: Vec<&str> =
-        before_goroutines.filter(|line| !SCAFFOLD.matches(line) && !is_source(line)).map(str::trim).collect();
+        before_trace.filter(|line| !SCAFFOLD.matches(line) && !is_source(line)).map(str::trim).collect();
     lines.retain(|line| !line.is_empty());
     if lines.is_empty() {
         lines.push(text.trim());

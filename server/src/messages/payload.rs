@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::error::{Error, Kind, Result};
 
 const MAX_BYTES: usize = 1 << 20;
-const MAX_DEPTH: usize = 64;
+pub const MAX_DEPTH: usize = 64;
 
 /// A string that holds JSON, or an object or array taken as written.
 #[derive(Clone, Debug)]
@@ -57,7 +57,7 @@ pub(super) fn parse(field: &str, text: &str) -> Result<Value> {
         .map_err(|error| Error::invalid("invalid_json", format!("{field} is not valid JSON: {error}.")))
 }
 
-fn depth(json: &str) -> usize {
+pub fn depth(json: &str) -> usize {
     let (mut depth, mut deepest, mut in_string, mut escaped) = (0_usize, 0, false, false);
     for byte in json.bytes() {
         match byte {

@@ -10,7 +10,7 @@ use crate::identity::Operator;
 use crate::store::{NewAudit, NewHistory, Record, Tx};
 use crate::text;
 
-pub(super) const MAX_REASON: usize = 1_000;
+pub const MAX_REASON: usize = 1_000;
 
 async fn authorize(
     app: &App,

@@ -21,7 +21,23 @@ fn drop_blanks<const N: usize>(fields: [&mut Option<String>; N]) {
     }
 }
 
-pub async fn messages(app: &App, mut filter: MessageFilter, paging: &Paging) -> Result<MessagePage> {
+/// What a search's text may match.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Everything,
+    NoPayloads,
+}
+
+pub async fn messages(app: &App, filter: MessageFilter, paging: &Paging) -> Result<MessagePage> {
+    messages_within(app, filter, paging, Reach::Everything).await
+}
+
+pub async fn messages_within(
+    app: &App,
+    mut filter: MessageFilter,
+    paging: &Paging,
+    reach: Reach,
+) -> Result<MessagePage> {
     let MessageFilter { endpoint_id, event_id, message_id, session_id, failure_group_id, .. } = &mut filter;
     drop_blanks([endpoint_id, event_id, message_id, session_id, failure_group_id]);
     check_range("The number of event types", filter.event_type_id.as_ref().map_or(0, Vec::len), 0..=100)?;
@@ -29,15 +45,25 @@ pub async fn messages(app: &App, mut filter: MessageFilter, paging: &Paging) -> 
     let (after, limit) = (cursor(app, paging, "messages")?, paging.rows_to_read()?);
 
     let mut messages = match text::optional("text", filter.text.as_deref(), 500)? {
-        Some(text) => with_text(app, &text, &filter, after, limit).await?,
+        Some(text) => with_text(app, &text, reach, &filter, after, limit).await?,
         None => app.store.messages(&filter, after, limit).await?,
     };
     let continuation_token = paging.finish(app, "messages", &mut messages, |last| (last.enqueued_time_utc.0, last.seq));
     Ok(MessagePage { messages, continuation_token })
 }
 
-async fn with_text(app: &App, text: &str, filter: &MessageFilter, after: Cursor, limit: i64) -> Result<Vec<Message>> {
-    let words = words::of_query(text);
+async fn with_text(
+    app: &App,
+    text: &str,
+    reach: Reach,
+    filter: &MessageFilter,
+    after: Cursor,
+    limit: i64,
+) -> Result<Vec<Message>> {
+    let mut words = words::of_query(text);
+    if reach == Reach::NoPayloads {
+        words = words.iter().map(|word| words::outside_payload(word)).collect();
+    }
     let mut found = Vec::new();
     if !words.is_empty() {
         found = app.store.messages_with_words(&words, filter, after, limit).await?;

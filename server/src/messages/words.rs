@@ -19,13 +19,21 @@ impl Words {
         let mut words = Self::default();
         // A generated id has an index of its own, and its parts would only bloat this one.
         if !is_id(session_id) {
-            words.add_text(session_id);
+            words.add_label(session_id);
         }
         words.add_values(payload);
         words
     }
 
-    pub fn add_values(&mut self, value: &Value) {
+    /// For a session id or an error, which may be searched by those who may not see payloads.
+    pub fn add_label(&mut self, text: &str) {
+        let mut own = Self::default();
+        own.add_text(text);
+        self.seen.extend(own.seen.iter().map(|word| outside_payload(word)));
+        self.seen.extend(own.seen);
+    }
+
+    fn add_values(&mut self, value: &Value) {
         match value {
             Value::String(text) => self.add_text(text),
             Value::Number(number) => self.add_text(number.as_str()),
@@ -36,7 +44,7 @@ impl Words {
         }
     }
 
-    pub fn add_text(&mut self, text: &str) {
+    fn add_text(&mut self, text: &str) {
         for run in runs(&fold(text)) {
             if run.starts_with(is_unspaced) {
                 pieces(run, 1).chain(pieces(run, 2)).for_each(|piece| self.add(piece));
@@ -75,6 +83,11 @@ pub(super) fn of_query(text: &str) -> Vec<String> {
     words.sort();
     words.dedup();
     words
+}
+
+/// A word's second entry, under a mark that no word of a payload can hold.
+pub(super) fn outside_payload(word: &str) -> String {
+    format!("§{word}")
 }
 
 pub(super) fn is_id(text: &str) -> bool {

@@ -20,6 +20,7 @@ mod search;
 mod sign_ins;
 mod sqlite;
 mod totals;
+pub mod transfer;
 mod transitions;
 mod tx;
 mod users;

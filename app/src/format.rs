@@ -1,0 +1,83 @@
+//! Numbers and names as people read them.
+
+use weir_model::{Category, Guidance, Status};
+
+pub fn number(value: i64) -> String {
+    let mut digits = value.to_string();
+    let first_digit = usize::from(value < 0);
+    for at in (first_digit + 1..digits.len().saturating_sub(2)).rev().step_by(3) {
+        digits.insert(at, ',');
+    }
+    digits
+}
+
+pub fn count(value: i64, noun: &str) -> String {
+    format!("{} {noun}{}", number(value), if value == 1 { "" } else { "s" })
+}
+
+pub fn duration(ms: i64) -> String {
+    match ms {
+        ..1_000 => format!("{ms} ms"),
+        1_000..60_000 => format!("{:.1} s", ms as f64 / 1e3),
+        60_000..3_600_000 => format!("{:.1} min", ms as f64 / 6e4),
+        _ => format!("{:.1} h", ms as f64 / 3.6e6),
+    }
+}
+
+pub fn shorten(text: &str, chars: usize) -> String {
+    text.char_indices().nth(chars).map_or_else(|| text.to_owned(), |(at, _)| format!("{}…", &text[..at]))
+}
+
+/// The line of an error that says most: the first, except in a Python traceback.
+pub fn error_line(text: &str) -> String {
+    let mut lines = text.lines().filter(|line| !line.trim().is_empty());
+    shorten(if text.starts_with("Traceback") { lines.next_back() } else { lines.next() }.unwrap_or_default(), 140)
+}
+
+/// `resubmitWithChanges` becomes "Resubmit with changes".
+pub fn words(name: &str) -> String {
+    let spaced = name.chars().enumerate().flat_map(|(at, c)| match c {
+        _ if at == 0 => [None, Some(c.to_ascii_uppercase())],
+        'A'..='Z' => [Some(' '), Some(c.to_ascii_lowercase())],
+        _ => [None, Some(c)],
+    });
+    spaced.flatten().collect()
+}
+
+pub fn status_tone(status: Status) -> &'static str {
+    match status {
+        Status::Failed | Status::DeadLettered => "bad",
+        Status::Deferred | Status::Unrouted => "warn",
+        Status::Pending | Status::Processing => "info",
+        Status::Completed => "good",
+        Status::Skipped => "plain",
+    }
+}
+
+pub fn category(category: Category) -> &'static str {
+    match category {
+        Category::TransientDependency => "Transient dependency",
+        Category::AuthenticationConfiguration => "Credentials or settings",
+        Category::ContractSchema => "Contract or schema",
+        Category::BusinessRule => "Business rule",
+        Category::MissingReferenceData => "Missing reference data",
+        Category::ApplicationDefect => "Application defect",
+        Category::MessagingPlatform => "Messaging platform",
+        Category::Unknown => "Unknown cause",
+    }
+}
+
+pub fn guidance_tone(guidance: Guidance) -> &'static str {
+    match guidance {
+        Guidance::RetryMayHelp => "good",
+        Guidance::ChangeLikelyRequired => "warn",
+        Guidance::Investigate => "info",
+        Guidance::Uncertain => "plain",
+    }
+}
+
+#[test]
+fn numbers_are_grouped_in_threes() {
+    let shown = [0, 999, 1_000, 40_000, 1_234_567, -100, -1_000].map(number);
+    assert_eq!(shown, ["0", "999", "1,000", "40,000", "1,234,567", "-100", "-1,000"]);
+}

@@ -1,0 +1,49 @@
+//! The addresses of pages, with ids escaped.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+pub fn escape(text: &str) -> PercentEncode<'_> {
+    utf8_percent_encode(text, RESERVED)
+}
+
+/// Leaves out the parameters that are empty.
+pub fn with_query(path: &str, parameters: &[(&str, &str)]) -> String {
+    let set = parameters.iter().filter(|(_, value)| !value.is_empty());
+    let query: Vec<String> = set.map(|(name, value)| format!("{name}={}", escape(value))).collect();
+    if query.is_empty() { path.to_owned() } else { format!("{path}?{}", query.join("&")) }
+}
+
+pub fn message(event_id: &str, message_id: &str) -> String {
+    format!("/messages/{}/{}", escape(event_id), escape(message_id))
+}
+
+pub fn to(found: &weir_model::Message) -> String {
+    message(&found.event_id, &found.message_id)
+}
+
+pub fn group(id: &str) -> String {
+    format!("/failures/{}", escape(id))
+}
+
+pub fn job(id: &str) -> String {
+    format!("/jobs/{}", escape(id))
+}
+
+pub fn endpoint(id: &str) -> String {
+    format!("/endpoints/{}", escape(id))
+}
+
+pub fn event_type(id: &str) -> String {
+    format!("/event-types/{}", escape(id))
+}
+
+pub fn agent(id: &str) -> String {
+    format!("/admin/agents/{}", escape(id))
+}
+
+/// In the query, since a session id may be `..`, which no path can carry.
+pub fn session(id: &str) -> String {
+    with_query("/sessions", &[("id", id)])
+}

@@ -1,0 +1,119 @@
+//! The command line. Commands work on the database, before a first start or beside a running server.
+
+mod accounts;
+mod demo;
+mod maintenance;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use weir_edge::Clock;
+
+use crate::app::App;
+use crate::error::Error;
+use crate::identity::links;
+use crate::settings::Settings;
+use crate::{logging, server};
+
+/// A self-hosted console and work queue.
+#[derive(Parser)]
+#[command(
+    name = "weir",
+    version,
+    after_help = "Settings also come from variables such as Server__Listen. `weir config` lists them all."
+)]
+struct Cli {
+    /// A settings file, in TOML or JSON
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server (the default)
+    Serve,
+    /// Run the server on a throwaway database, with sample agents
+    Demo,
+    #[command(flatten)]
+    Accounts(accounts::Command),
+    /// Print each setting in force, and where it came from
+    Config,
+    /// Write a consistent copy of the SQLite database, even while Weir runs
+    Backup { file: PathBuf },
+    /// Copy a stopped SQLite installation into an empty PostgreSQL database
+    Copy {
+        #[arg(long, value_name = "URL")]
+        to: String,
+    },
+    /// Exit with 0 if the server on Server:Listen is ready
+    Healthcheck,
+    /// Print a completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// As `println!`, but a closed pipe is no reason to panic.
+fn say(line: impl std::fmt::Display) {
+    writeln!(std::io::stdout(), "{line}").ok();
+}
+
+pub fn main() -> ExitCode {
+    let Err(failure) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("{}", failure.downcast_ref::<Error>().map_or_else(|| format!("{failure:#}"), Error::with_cause));
+    ExitCode::FAILURE
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
+    let environment = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.to_string_lossy().into_owned())));
+    let settings = Settings::load(cli.config.as_deref(), environment).map_err(anyhow::Error::msg)?;
+    let _flush = logging::start(&settings);
+    let threads = weir_edge::cpu_quota().ceil() as usize;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads.max(1))
+        .max_blocking_threads(32)
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(execute(cli.command.unwrap_or(Command::Serve), settings));
+    // A hash or a schema check that is still running has nobody left to answer.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn execute(command: Command, settings: Settings) -> anyhow::Result<()> {
+    match command {
+        Command::Serve => {
+            let (app, listener) = server::open(settings, Clock::system()).await?;
+            if let Some(link) = links::setup_link(&app).await? {
+                say(format_args!("\nWeir has no users yet. Open this link to create the first Owner:\n\n  {link}\n"));
+            }
+            server::run(&app, listener).await
+        }
+        Command::Demo => demo::run(settings).await,
+        Command::Accounts(command) => {
+            let app = App::open(settings, Clock::system()).await?;
+            let outcome = accounts::run(&app, command).await;
+            app.store.close().await;
+            outcome
+        }
+        Command::Config => {
+            settings
+                .entries
+                .iter()
+                .for_each(|entry| say(format_args!("{} = {}  ({})", entry.key, entry.value, entry.source)));
+            Ok(())
+        }
+        Command::Backup { file } => maintenance::backup(&settings, &file).await,
+        Command::Copy { to } => maintenance::copy(&settings, &to).await,
+        Command::Healthcheck => maintenance::healthcheck(&settings).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "weir", &mut script);
+            say(String::from_utf8_lossy(&script));
+            Ok(())
+        }
+    }
+}

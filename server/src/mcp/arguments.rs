@@ -1,0 +1,161 @@
+//! What tools take.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+use weir_model::{Action, AuditFilter, MessageFilter, Status, Timestamp};
+
+use crate::messages::{MessageRef, Paging};
+
+const DEFAULT_PAGE: i64 = 20;
+const MAX_PAGE: i64 = 50;
+
+fn paging(continuation_token: Option<String>, limit: Option<i64>) -> Paging {
+    Paging { continuation_token, max_item_count: Some(limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE)) }
+}
+
+/// Models often send one value where a list is asked for.
+fn one_or_more<'de, D: Deserializer<'de>, T: serde::de::DeserializeOwned>(
+    deserializer: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    let value = serde_json::Value::deserialize(deserializer)?;
+    serde_json::from_value(if value.is_string() { vec![value].into() } else { value }).map_err(serde::de::Error::custom)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Nothing {}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ListGroups {
+    /// 20 by default, and 50 at most.
+    limit: Option<i64>,
+    continuation_token: Option<String>,
+}
+
+impl ListGroups {
+    pub fn paging(self) -> Paging {
+        paging(self.continuation_token, self.limit)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SearchMessages {
+    /// An id, or whole words that must all occur. While payloads are off, it finds only ids, sessions and errors.
+    text: Option<String>,
+    #[serde(default, deserialize_with = "one_or_more")]
+    status: Option<Vec<Status>>,
+    endpoint_id: Option<String>,
+    event_id: Option<String>,
+    message_id: Option<String>,
+    session_id: Option<String>,
+    #[serde(default, deserialize_with = "one_or_more")]
+    event_type_id: Option<Vec<String>>,
+    failure_group_id: Option<String>,
+    enqueued_at_from: Option<Timestamp>,
+    enqueued_at_to: Option<Timestamp>,
+    /// 20 by default, and 50 at most.
+    limit: Option<i64>,
+    continuation_token: Option<String>,
+}
+
+impl SearchMessages {
+    pub fn split(self) -> (MessageFilter, Paging) {
+        let Self {
+            text,
+            status,
+            endpoint_id,
+            event_id,
+            message_id,
+            session_id,
+            event_type_id,
+            failure_group_id,
+            enqueued_at_from,
+            enqueued_at_to,
+            ..
+        } = self;
+        let filter = MessageFilter {
+            text,
+            status,
+            endpoint_id,
+            event_id,
+            message_id,
+            session_id,
+            event_type_id,
+            failure_group_id,
+            enqueued_at_from,
+            enqueued_at_to,
+        };
+        (filter, paging(self.continuation_token, self.limit))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SearchAudits {
+    event_id: Option<String>,
+    endpoint_id: Option<String>,
+    /// An email.
+    auditor_name: Option<String>,
+    audit_type: Option<Action>,
+    created_at_from: Option<Timestamp>,
+    created_at_to: Option<Timestamp>,
+    /// 20 by default, and 50 at most.
+    limit: Option<i64>,
+    continuation_token: Option<String>,
+}
+
+impl SearchAudits {
+    pub fn split(self) -> (AuditFilter, Paging) {
+        let Self {
+            event_id,
+            endpoint_id,
+            auditor_name,
+            audit_type,
+            created_at_from,
+            created_at_to,
+            limit,
+            continuation_token,
+        } = self;
+        (
+            AuditFilter {
+                event_id,
+                endpoint_id,
+                auditor_name,
+                audit_type,
+                created_at_from,
+                created_at_to,
+                via_mcp: None,
+            },
+            paging(continuation_token, limit),
+        )
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Recover {
+    #[serde(flatten)]
+    pub at: MessageRef,
+    /// Why, for the audit.
+    pub reason: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    #[serde(flatten)]
+    pub at: MessageRef,
+    /// Why, for the audit.
+    pub reason: String,
+    pub ticket_id: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Classify {
+    #[serde(flatten)]
+    pub at: MessageRef,
+    /// Makes a new revision even if this attempt has one.
+    pub force: Option<bool>,
+}

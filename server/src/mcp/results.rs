@@ -1,0 +1,271 @@
+//! What tools return: short, bounded, and with others' words marked as untrusted.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use weir_app::links;
+use weir_model::{
+    Action, Audit, Category, Classification, Counts, FailureGroup, Guidance, HistoryKind, Message, MessageDetail,
+    Overview, Status, Timestamp,
+};
+
+use crate::text::{cut, cut_middle};
+
+const SHORT: usize = 300;
+const LONG: usize = 4_000;
+const MAX_ENDPOINTS: usize = 50;
+const MAX_HISTORY: usize = 10;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Health {
+    counts: Counts,
+    /// Those with the most failures first, and at most 50.
+    endpoints: Vec<EndpointHealth>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct EndpointHealth {
+    endpoint_id: String,
+    paused: bool,
+    failed: i64,
+    backlog: i64,
+    oldest_waiting_since: Option<Timestamp>,
+    last_poll_at: Option<Timestamp>,
+}
+
+impl From<Overview> for Health {
+    fn from(Overview { counts, mut endpoints }: Overview) -> Self {
+        endpoints.sort_by_key(|health| (-health.counts.failures(), -health.counts.backlog()));
+        let endpoints = endpoints.into_iter().take(MAX_ENDPOINTS).map(|health| EndpointHealth {
+            endpoint_id: health.endpoint.id,
+            paused: health.endpoint.paused,
+            failed: health.counts.failures(),
+            backlog: health.counts.backlog(),
+            oldest_waiting_since: health.oldest_waiting_since,
+            last_poll_at: health.last_poll_at,
+        });
+        Self { counts, endpoints: endpoints.collect() }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Groups {
+    pub groups: Vec<Group>,
+    pub continuation_token: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Group {
+    id: String,
+    endpoint_id: String,
+    untrusted_pattern: String,
+    count: i64,
+    blocked_sessions: i64,
+    waiting: i64,
+    first_seen: Timestamp,
+    last_seen: Timestamp,
+    category: Option<Category>,
+    guidance: Option<Guidance>,
+    /// Where a person can resubmit or skip the whole group.
+    link: String,
+}
+
+impl Group {
+    pub fn new(group: FailureGroup, base_url: &str) -> Self {
+        let FailureGroup {
+            id,
+            endpoint_id,
+            pattern,
+            count,
+            blocked_sessions,
+            waiting,
+            first_seen,
+            last_seen,
+            category,
+            guidance,
+            ..
+        } = group;
+        let (link, untrusted_pattern) = (format!("{base_url}{}", links::group(&id)), cut(&pattern, SHORT));
+        Self {
+            id,
+            endpoint_id,
+            untrusted_pattern,
+            count,
+            blocked_sessions,
+            waiting,
+            first_seen,
+            last_seen,
+            category,
+            guidance,
+            link,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Messages {
+    pub messages: Vec<Summary>,
+    pub continuation_token: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    event_id: String,
+    message_id: String,
+    endpoint_id: String,
+    event_type_id: String,
+    session_id: String,
+    status: Status,
+    enqueued_time_utc: Timestamp,
+    failure_group_id: Option<String>,
+    untrusted_error_type: Option<String>,
+    untrusted_error_text: Option<String>,
+}
+
+impl Summary {
+    fn new(message: Message, error_length: usize) -> Self {
+        let Message {
+            event_id,
+            message_id,
+            endpoint_id,
+            event_type_id,
+            session_id,
+            status,
+            enqueued_time_utc,
+            failure_group_id,
+            ..
+        } = message;
+        let untrusted_error_text = message.error_content.error_text.map(|text| cut_middle(&text, error_length));
+        let untrusted_error_type = message.error_content.error_type;
+        Self {
+            event_id,
+            message_id,
+            endpoint_id,
+            event_type_id,
+            session_id,
+            status,
+            enqueued_time_utc,
+            failure_group_id,
+            untrusted_error_type,
+            untrusted_error_text,
+        }
+    }
+}
+
+impl From<Message> for Summary {
+    fn from(message: Message) -> Self {
+        Self::new(message, SHORT)
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Detail {
+    #[serde(flatten)]
+    summary: Summary,
+    attempt: i64,
+    ticket_id: Option<String>,
+    /// The message that this one waits behind.
+    blocked_by: Option<Summary>,
+    classification: Option<Advice>,
+    /// The last ten entries, oldest first.
+    history: Vec<Step>,
+    /// Its start. Null unless an Owner has allowed payloads.
+    untrusted_payload: Option<String>,
+    link: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Step {
+    kind: HistoryKind,
+    at: Timestamp,
+    actor: String,
+    untrusted_text: Option<String>,
+}
+
+impl Detail {
+    pub fn new(detail: MessageDetail, with_payload: bool, base_url: &str) -> Self {
+        let older = detail.history.len().saturating_sub(MAX_HISTORY);
+        let history = detail.history.into_iter().skip(older).map(|entry| {
+            // An agent's result is as much its data as a payload is.
+            let comment = entry.comment.filter(|_| with_payload || entry.kind != HistoryKind::Completed);
+            let untrusted_text = entry.error_text.or(comment).map(|text| cut_middle(&text, SHORT));
+            Step { kind: entry.kind, at: entry.at, actor: entry.actor, untrusted_text }
+        });
+        Self {
+            link: format!("{base_url}{}", links::to(&detail.message)),
+            attempt: detail.message.attempt,
+            ticket_id: detail.message.ticket_id.clone(),
+            summary: Summary::new(detail.message, LONG),
+            blocked_by: detail.blocked_by.map(Summary::from),
+            classification: detail.classification.map(Advice::from),
+            history: history.collect(),
+            untrusted_payload: with_payload.then(|| cut(&detail.event_content, LONG)),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Advice {
+    category: Category,
+    category_confidence: f64,
+    guidance: Guidance,
+    provider: String,
+    revision: i64,
+    untrusted_evidence: String,
+}
+
+impl From<Classification> for Advice {
+    fn from(
+        Classification { category, category_confidence, guidance, provider, revision, evidence, .. }: Classification,
+    ) -> Self {
+        Self { category, category_confidence, guidance, provider, revision, untrusted_evidence: evidence }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Audits {
+    pub audits: Vec<Entry>,
+    pub continuation_token: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    audit_type: Action,
+    auditor_name: String,
+    audit_timestamp: Timestamp,
+    client: Option<String>,
+    event_id: Option<String>,
+    endpoint_id: Option<String>,
+    access_denied: bool,
+    untrusted_comment: Option<String>,
+}
+
+impl From<Audit> for Entry {
+    fn from(
+        Audit {
+            audit_type, auditor_name, audit_timestamp, client, event_id, endpoint_id, access_denied, comment, ..
+        }: Audit,
+    ) -> Self {
+        let untrusted_comment = comment.map(|comment| cut(&comment, SHORT));
+        Self {
+            audit_type,
+            auditor_name,
+            audit_timestamp,
+            client,
+            event_id,
+            endpoint_id,
+            access_denied,
+            untrusted_comment,
+        }
+    }
+}

@@ -1,0 +1,30 @@
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse, Response};
+use tower_http::csrf::{CsrfLayer, ProtectionError};
+
+use super::Arrival;
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::web::extract::header_text;
+
+type Rejection = fn(ProtectionError) -> Response;
+
+pub fn cross_site_layer(app: &App) -> Result<CsrfLayer<Rejection>> {
+    let reject: Rejection = |_| {
+        Error::forbidden(
+            "cross_site",
+            "Another site may not send this. If Weir is behind a proxy, set Server:PublicUrl.",
+        )
+        .into_response()
+    };
+    let trusting = app.settings.public_url.iter().try_fold(CsrfLayer::new(), CsrfLayer::add_trusted_origin);
+    Ok(trusting.map_err(Error::internal)?.with_rejection_response(reject))
+}
+
+/// For WebSockets, whose handshake is a GET and so passes the layer above.
+pub fn is_same_origin(app: &App, arrival: &Arrival, headers: &HeaderMap) -> bool {
+    let Some(origin) = header_text(headers, header::ORIGIN) else { return false };
+    let own = header_text(headers, header::HOST)
+        .map(|host| format!("{}://{host}", if arrival.is_https { "https" } else { "http" }));
+    own.iter().chain(&app.settings.public_url).any(|own| own.eq_ignore_ascii_case(origin))
+}

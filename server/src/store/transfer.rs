@@ -1,0 +1,157 @@
+//! Whole-database copies: a backup of SQLite, and the move from SQLite to PostgreSQL.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use serde_json::{Map, Value};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteRow};
+use sqlx::{
+    AssertSqlSafe, Column, ConnectOptions, Connection, PgConnection, Row, SqliteConnection, TypeInfo, ValueRef,
+};
+
+use super::sqlite::create_privately;
+use crate::error::{Error, Result};
+
+const BATCH_ROWS: usize = 1_000;
+const BATCH_BYTES: usize = 8 << 20;
+const REPORT_EVERY_ROWS: i64 = 100_000;
+const SERIAL_TABLES: [&str; 3] = ["messages", "history", "audits"];
+
+/// Opens the file as it is: nothing is created or migrated.
+fn existing(url: &str) -> Result<SqliteConnectOptions> {
+    if !url.starts_with("sqlite:") {
+        return Err(Error::invalid("not_sqlite", "This command is for SQLite. Use pg_dump for PostgreSQL."));
+    }
+    let options = SqliteConnectOptions::from_str(url)?.disable_statement_logging();
+    if !options.get_filename().exists() {
+        return Err(Error::not_found(
+            "no_database",
+            format!("There is no database at {}. Check Database:Url.", options.get_filename().display()),
+        ));
+    }
+    Ok(options)
+}
+
+pub async fn backup(url: &str, file: &Path) -> Result<()> {
+    let mut source = existing(url)?.connect().await?;
+    if file.exists() {
+        return Err(Error::conflict("file_exists", format!("{} exists. Name a new file.", file.display())));
+    }
+    // Under another name until it is whole and on disk, so that a file with this name is always a good backup.
+    let partial = file.with_added_extension("partial");
+    std::fs::remove_file(&partial).ok();
+    create_privately(&partial)?;
+    let written = sqlx::query("VACUUM INTO $1").bind(partial.to_string_lossy().into_owned()).execute(&mut source).await;
+    written.inspect_err(|_| drop(std::fs::remove_file(&partial)))?;
+    let keep = || std::fs::File::open(&partial)?.sync_all().and_then(|()| std::fs::rename(&partial, file));
+    keep().map_err(|error| Error::invalid("file_unwritable", format!("Cannot write {}: {error}.", file.display())))
+}
+
+/// All in one transaction, so a copy that fails leaves the target empty. Returns the number of rows.
+pub async fn copy(from: &str, to: &str, progress: impl Fn(&str, i64, i64)) -> Result<i64> {
+    if !to.starts_with("postgres") {
+        return Err(Error::invalid("not_postgres", "--to must be a postgres:// URL."));
+    }
+    // An exclusive lock is refused while any other process has the file open, and then keeps them all out.
+    let options =
+        existing(from)?.pragma("locking_mode", "EXCLUSIVE").busy_timeout(std::time::Duration::from_millis(500));
+    let in_use =
+        |error| Error::conflict("database_in_use", "The SQLite database is in use. Stop Weir first.").because(error);
+    let mut source = options.connect().await.map_err(in_use)?;
+    sqlx::query("BEGIN EXCLUSIVE; COMMIT").execute(&mut source).await.map_err(in_use)?;
+    sqlx::migrate!("migrations/sqlite").run_direct(None, &mut source, false).await?;
+    let mut target = PgConnection::connect(to).await?;
+    sqlx::migrate!("migrations/postgres").run_direct(None, &mut target, false).await?;
+
+    let list = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_*'";
+    let tables: Vec<String> = sqlx::query_scalar(list).fetch_all(&mut source).await?;
+    let mut target = target.begin().await?;
+    for table in &tables {
+        sqlx::query(AssertSqlSafe(format!("LOCK TABLE {table}"))).execute(&mut *target).await?;
+        if count_in_target(&mut target, table).await? > 0 {
+            return Err(Error::conflict(
+                "target_not_empty",
+                format!("The target has rows in {table}. Copy into a new database, on which Weir has never run."),
+            ));
+        }
+    }
+
+    // The word index keeps no text, so its words are read back from the index itself.
+    sqlx::query("CREATE VIRTUAL TABLE temp.words USING fts5vocab(main, message_words, instance)")
+        .execute(&mut source)
+        .await?;
+    let words = "SELECT doc AS rowid, '{' || string_agg('\"' || term || '\"', ',') || '}' AS words FROM temp.words GROUP BY doc";
+    let selects = tables
+        .iter()
+        .map(|table| (&**table, format!("SELECT * FROM {table}")))
+        .chain([("message_words", words.to_owned())]);
+    let mut rows = 0;
+    for (table, select) in selects {
+        rows += copy_table(&mut source, &mut target, table, &select, &progress).await?;
+    }
+    for table in SERIAL_TABLES {
+        let advance = format!("SELECT setval(pg_get_serial_sequence('{table}', 'seq'), max(seq)) FROM {table}");
+        sqlx::query(AssertSqlSafe(advance)).execute(&mut *target).await?;
+    }
+    sqlx::query("ANALYZE").execute(&mut *target).await?;
+    target.commit().await?;
+    Ok(rows)
+}
+
+async fn count_in_target(target: &mut PgConnection, table: &str) -> Result<i64> {
+    Ok(sqlx::query_scalar(AssertSqlSafe(format!("SELECT count(*) FROM {table}"))).fetch_one(target).await?)
+}
+
+async fn copy_table(
+    source: &mut SqliteConnection,
+    target: &mut PgConnection,
+    table: &str,
+    select: &str,
+    progress: impl Fn(&str, i64, i64),
+) -> Result<i64> {
+    use futures_util::TryStreamExt;
+    let total: i64 =
+        sqlx::query_scalar(AssertSqlSafe(format!("SELECT count(*) FROM ({select})"))).fetch_one(&mut *source).await?;
+    // PostgreSQL matches the columns by name, and reads each value as its column's type.
+    let insert = format!("INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::json)");
+    let mut rows = sqlx::query(AssertSqlSafe(select)).fetch(source);
+    let mut done = 0;
+    loop {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while batch.len() < BATCH_ROWS && bytes < BATCH_BYTES && done + (batch.len() as i64) < total {
+            let Some(row) = rows.try_next().await? else { break };
+            batch.push(as_json(&row)?.to_string());
+            bytes += batch.last().map_or(0, String::len);
+        }
+        if batch.is_empty() {
+            break;
+        }
+        sqlx::query(AssertSqlSafe(&*insert)).bind(format!("[{}]", batch.join(","))).execute(&mut *target).await?;
+        done += batch.len() as i64;
+        if done % REPORT_EVERY_ROWS < batch.len() as i64 && done < total {
+            progress(table, done, total);
+        }
+    }
+    let arrived = count_in_target(target, table).await?;
+    progress(table, arrived, total);
+    if arrived == total {
+        Ok(total)
+    } else {
+        Err(Error::internal(format!("{table} has {total} rows, but {arrived} arrived")))
+    }
+}
+
+fn as_json(row: &SqliteRow) -> Result<Value> {
+    let mut object = Map::new();
+    for (index, column) in row.columns().iter().enumerate() {
+        let raw = row.try_get_raw(index)?;
+        let value = match raw.type_info().name() {
+            _ if raw.is_null() => Value::Null,
+            "TEXT" => row.try_get_unchecked::<String, _>(index)?.into(),
+            "REAL" => row.try_get_unchecked::<f64, _>(index)?.into(),
+            _ => row.try_get_unchecked::<i64, _>(index)?.into(),
+        };
+        object.insert(column.name().to_owned(), value);
+    }
+    Ok(object.into())
+}
