@@ -6,7 +6,12 @@
 const absolute = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
-const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
 
 /** @param {ParentNode} root */
 function localiseTimes(root) {
@@ -42,7 +47,9 @@ const rowsOf = (root) => [...root.querySelectorAll("tbody tr[id]")];
 /** Whether moving rows would get in someone's way. @param {HTMLElement} region */
 function isInUse(region) {
   const scrolledInto = rowsOf(region).length > 0 && region.getBoundingClientRect().top < 0;
-  return scrolledInto || region.querySelector("tbody:hover, tbody:focus-within, tbody [type=checkbox]:checked") !== null;
+  return (
+    scrolledInto || region.querySelector("tbody:hover, tbody:focus-within, tbody [type=checkbox]:checked") !== null
+  );
 }
 
 /** @param {HTMLElement} region @param {Element} fresh */
@@ -104,7 +111,8 @@ function keepLive(page, indicator) {
   let hiddenTimer = 0;
 
   /** @param {string} tone @param {string} text */
-  const show = (tone, text) => Object.assign(indicator, { hidden: false, className: `circuit ${tone}`, textContent: text });
+  const show = (tone, text) =>
+    Object.assign(indicator, { hidden: false, className: `circuit ${tone}`, textContent: text });
 
   function connect() {
     clearTimeout(retryTimer);
@@ -124,7 +132,8 @@ function keepLive(page, indicator) {
         show("bad", "Paused: your sign-in has ended or changed. Reload the page.");
         return;
       }
-      if (code === TRY_AGAIN_LATER) show("warn", `Paused: too many live pages (${reason}). Reload for the latest; retrying.`);
+      if (code === TRY_AGAIN_LATER)
+        show("warn", `Paused: too many live pages (${reason}). Reload for the latest; retrying.`);
       else show("warn", "Reconnecting: the connection was lost");
       // Jitter keeps a room full of browsers from all coming back at once.
       retryTimer = setTimeout(connect, Math.min(500 * 2 ** ++failures, LONGEST_RETRY_MS) * (0.5 + Math.random() / 2));

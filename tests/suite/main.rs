@@ -1,1 +1,26 @@
+//! Drives real routes against a real database: SQLite, or the PostgreSQL server at `WEIR_TEST_POSTGRES`.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod harness;
+
+mod accounts;
+mod admin;
+mod agent_api;
+mod bad_input;
+mod circuits;
+mod classification;
+mod cloudevents;
+mod edge;
+mod groups;
+mod jobs;
+mod life_cycle_model;
+mod limits;
+mod mcp;
+mod pages;
+mod recovery;
+mod routes;
+mod sdk;
+mod search;
+mod settings;
+mod sign_in;
+mod single_sign_on;

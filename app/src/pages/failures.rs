@@ -7,7 +7,7 @@ use crate::{Context, Page, format, links};
 
 pub fn list(context: &Context, groups: &FailureGroupPage, jobs: &[Job], latest: &[Message]) -> Page {
     let row = |group: &FailureGroup| {
-        let title = view! { <a class="cause" href=links::group(&group.id)>{format::shorten(&group.pattern, 160)}</a> };
+        let title = view! { <a class="cause" href=links::group(&group.id)>{format::cause(&group.pattern, 160)}</a> };
         let cells = views![
             stacked(title, format!("{} · {}", group.endpoint_id, format::shorten(&group.sample_error, 140))),
             group_advice(context, group),
@@ -74,8 +74,8 @@ pub fn group(context: &Context, group: &FailureGroup, messages: &MessagePage) ->
     let sample = panel("Sample error", code(sample.unwrap_or_else(|| group.sample_error.clone())));
     let none = empty("All dealt with", "No message in this group is still failed.");
     let next = messages.continuation_token.as_ref().map(|token| links::with_query(&here, &[("page", token)]));
-    Page::new(format::shorten(&group.pattern, 60))
-        .live("summary", (heading(format::shorten(&group.pattern, 200), lead, actions), figures))
+    Page::new(format::cause(&group.pattern, 60))
+        .live("summary", (heading(format::cause(&group.pattern, 200), lead, actions), figures))
         .live("about", columns(views![sample, panel("About", about)]))
         .live("messages", panel("Messages", (tickable_messages(context, &messages.messages, none), next_page(next))))
 }

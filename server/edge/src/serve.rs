@@ -68,7 +68,10 @@ where
     let idle = Arc::new(IdleList::default());
     let meter = Meter::new("max-connections", Clock::system());
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(limits.head_deadline).max_buf_size(MAX_HEAD);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(limits.head_deadline)
+        .max_header_size(MAX_HEAD)
+        .max_buf_size(MAX_HEAD);
 
     while let Some(accepted) = shutdown.run_until_cancelled(listener.accept()).await {
         let Ok((stream, peer)) = accepted.inspect_err(|error| tracing::warn!(%error, "could not accept")) else {

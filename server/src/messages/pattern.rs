@@ -41,7 +41,7 @@ expressions! {
     QUOTED = r#""(?:[^"\\]|\\.)*"|`[^`]*`|“[^”]*”|‘[^’]*’|«[^»]*»|「[^」]*」|\B'(?:[^']|\b'\b)*'\B|\bb'[^']*'|=\([^)]*\)|\bvalue is \([^)]*\)"#;
     DATE = r"\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?(?:[0-9]{1,2} )?(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* +[0-9]{1,4}";
     /// Paths, URLs, emails, hosts, assigned values, and anything with a digit in it.
-    VARYING = r#"[^\s()\[\]{}<>,;"'=]*(?:[/\\@]|[0-9])[^\s()\[\]{}<>,;"']*|=[^\s()\[\]{}<>,;"']+|\b[a-z][a-z_-]*(?:\.[a-z][a-z_-]+)+\b|\b[a-f]{8,}\b|\b[A-Z]{2,}(?:-[A-Z]+)+\b"#;
+    VARYING = r#"\[[0-9a-fA-F:.]*:[0-9a-fA-F:.]+\](?::[0-9]+)?|[^\s()\[\]{}<>,;"'=]*(?:[/\\@]|[0-9])[^\s()\[\]{}<>,;"']*|=[^\s()\[\]{}<>,;"']+|\b[a-z][a-z_-]*(?:\.[a-z][a-z_-]+)+\b|\b[a-f]{8,}\b|\b[A-Z]{2,}(?:-[A-Z]+)+\b"#;
     /// A name after a word that introduces one.
     NAMED = r"\b((?i:customer|user|account|tenant|client|supplier|vendor|employee|recipient|merchant|member|patient|company|contact|product|item|sku|carrier|warehouse"
         r"|country|currency|region|city|store|plan|coupon|queue|topic|bucket|host|table|for|by))(:? )(\p{Lu}[\p{L}'’&-]*(?: (?:(?:van|von|de|der|da|la|&) )*\p{Lu}[\p{L}'’&-]*)*|\p{Ll}+(?:[_-]\p{Ll}+)+)";

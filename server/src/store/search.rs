@@ -52,10 +52,11 @@ impl Db {
         after: Cursor,
         limit: i64,
     ) -> Result<Vec<Message>> {
-        let query = self.words_query(words);
-        let mut binder = Binder(vec![&query, &after.seq]);
+        let Some((first, last)) = self.span_of(filter).await? else { return Ok(Vec::new()) };
+        let (query, last) = (self.words_query(words), last.min(after.seq - 1));
+        let mut binder = Binder(vec![&query, &first, &last]);
         let sql = format!(
-            "SELECT {COLUMNS} FROM message_words CROSS JOIN messages WHERE {} AND message_words.rowid < $2
+            "SELECT {COLUMNS} FROM message_words CROSS JOIN messages WHERE {} AND message_words.rowid BETWEEN $2 AND $3
                 AND seq = message_words.rowid{} ORDER BY message_words.rowid DESC LIMIT {limit}",
             self.has_words("$1"),
             everything(filter, &mut binder),
@@ -83,6 +84,33 @@ impl Db {
             everything(filter, &mut binder)
         );
         self.all(&sql, &binder.0).await
+    }
+
+    /// The range of `seq` that holds all that a narrow filter allows, so that a common word is not
+    /// followed through every other message. `None` if the filter allows nothing.
+    async fn span_of(&self, filter: &MessageFilter) -> Result<Option<(i64, i64)>> {
+        const NARROW: i64 = 50_000;
+        const ALL: (i64, i64) = (0, i64::MAX);
+        let mut binder = Binder::default();
+        let (times, kinds, ids) =
+            (times(filter, &mut binder), kinds(filter, "t.", &mut binder), ids(filter, &mut binder));
+        if binder.0.is_empty() {
+            return Ok(Some(ALL));
+        }
+        let allowed = if ids.is_empty() {
+            format!(
+                "totals t CROSS JOIN messages m {} WHERE m.endpoint_id = t.endpoint_id
+                    AND m.event_type_id = t.event_type_id AND m.status = t.status{kinds}{times}",
+                self.using("messages_by_total")
+            )
+        } else {
+            format!("messages t {} WHERE TRUE{ids}{kinds}{times}", self.index_for_ids(filter))
+        };
+        let sql =
+            format!("SELECT min(seq), max(seq), count(*) FROM (SELECT seq FROM {allowed} LIMIT {NARROW}) AS allowed");
+        let (first, last, count): (Option<i64>, Option<i64>, i64) =
+            self.first(&sql, &binder.0).await?.unwrap_or_default();
+        Ok(if count < NARROW { first.zip(last) } else { Some(ALL) })
     }
 
     fn index_for_ids(&self, filter: &MessageFilter) -> String {

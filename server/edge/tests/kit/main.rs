@@ -1,0 +1,8 @@
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod address;
+mod circuits;
+mod concurrency;
+mod gate;
+mod serve;
+mod window;

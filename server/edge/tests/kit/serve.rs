@@ -1,0 +1,145 @@
+//! Real sockets, with deadlines cut short. Each test waits for the server to act, and times nothing.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::routing::{get, post};
+use futures_util::StreamExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use weir_edge::{BodyError, BufferBudget, ConnectionLimits, Ending, Heartbeat, Upgrade};
+
+const SHORT: Duration = Duration::from_millis(100);
+const GET: &str = "GET / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n";
+
+async fn start(app: Router, limits: ConnectionLimits) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(weir_edge::serve(
+        listener,
+        app.route("/", get(|| async { "hello" })),
+        limits,
+        CancellationToken::new(),
+    ));
+    address
+}
+
+async fn send(address: SocketAddr, request: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(address).await.unwrap();
+    stream.write_all(request.as_bytes()).await.unwrap();
+    stream
+}
+
+/// All that the server says before it closes.
+async fn rest(mut stream: TcpStream) -> String {
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).await.ok();
+    answer
+}
+
+#[tokio::test]
+async fn a_head_must_be_quick_and_small() {
+    let address = start(Router::new(), ConnectionLimits { head_deadline: SHORT, ..ConnectionLimits::default() }).await;
+    assert_eq!(rest(send(address, "GET / HTT").await).await, "");
+    let address = start(Router::new(), ConnectionLimits::default()).await;
+    for (padding, status) in [(30_000, "200"), (33_000, "431")] {
+        let answer =
+            rest(send(address, &GET.replace("Host: x", &format!("Host: {}", "x".repeat(padding)))).await).await;
+        assert_eq!(&answer[9..12], status);
+    }
+}
+
+#[tokio::test]
+async fn the_longest_idle_connection_makes_room_and_a_busy_one_stays() {
+    let (entered, mut entries) = mpsc::unbounded_channel();
+    let release = CancellationToken::new();
+    let released = release.clone();
+    let wait = async move || {
+        entered.send(()).unwrap();
+        released.cancelled().await;
+    };
+    let limits =
+        ConnectionLimits { max_connections: 2, head_deadline: Duration::from_secs(600), ..ConnectionLimits::default() };
+    let address = start(Router::new().route("/wait", get(wait)), limits).await;
+    let busy = send(address, &GET.replace("/ ", "/wait ")).await;
+    entries.recv().await;
+    let idle = send(address, "GET").await;
+    assert!(rest(send(address, GET).await).await.ends_with("hello"));
+    assert_eq!(rest(idle).await, "");
+
+    let _also_busy = send(address, &GET.replace("/ ", "/wait ")).await;
+    entries.recv().await;
+    assert_eq!(rest(send(address, GET).await).await, "");
+    release.cancel();
+    assert!(rest(busy).await.starts_with("HTTP/1.1 200"));
+}
+
+#[tokio::test]
+async fn a_body_is_bounded_in_size_in_time_and_by_the_shared_budget() {
+    let budget = BufferBudget::new(10, SHORT);
+    let held = budget.read(Body::from("123456"), 8).await.unwrap();
+    assert_eq!(budget.read(Body::from("12345"), 8).await.unwrap_err(), BodyError::NoRoom);
+    drop(held);
+    let chunks = futures_util::stream::iter(["12345", "6789"].map(Ok::<_, BodyError>));
+    assert_eq!(budget.read(Body::from_stream(chunks), 8).await.unwrap_err(), BodyError::TooLarge(8));
+    budget.read(Body::from("12345678"), 8).await.unwrap();
+
+    let read = async move |body: Body| budget.read(body, 8).await.unwrap_err().to_string();
+    let address = start(Router::new().route("/read", post(read)), ConnectionLimits::default()).await;
+    assert!(
+        rest(send(address, "POST /read HTTP/1.1\r\nHost: x\r\nContent-Length: 5\r\n\r\n1").await)
+            .await
+            .ends_with("the body stalled")
+    );
+}
+
+#[tokio::test]
+async fn shutdown_does_not_wait_for_a_half_sent_request() {
+    let (listener, shutdown) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), CancellationToken::new());
+    let address = listener.local_addr().unwrap();
+    let limits = ConnectionLimits {
+        head_deadline: Duration::from_secs(600),
+        shutdown_grace: SHORT * 6,
+        ..ConnectionLimits::default()
+    };
+    let server = tokio::spawn(weir_edge::serve(listener, Router::new(), limits, shutdown.clone()));
+    let stalled = send(address, "GET / HTT").await;
+    rest(send(address, GET).await).await;
+    shutdown.cancel();
+    server.await.unwrap();
+    assert_eq!(rest(stalled).await, "");
+}
+
+#[tokio::test]
+async fn a_socket_sends_long_text_whole_and_counts_silence_or_an_unread_backlog_as_a_drop() {
+    let (ended, mut endings) = mpsc::unbounded_channel();
+    let open = async move |request: Request| {
+        let (mut parts, _) = request.into_parts();
+        let heartbeat = Heartbeat { ping_every: SHORT, silence: SHORT * 10 };
+        Upgrade::take(&mut parts).unwrap().accept(heartbeat, async move |mut socket| {
+            let ending = loop {
+                match socket.send(&"é漢".repeat(5_000)).await {
+                    Err(ending) => break ending,
+                    Ok(()) if parts.uri.query().is_none() => break socket.ended().await,
+                    Ok(()) => {}
+                }
+            };
+            ended.send(ending).unwrap();
+        })
+    };
+    let address = start(Router::new().route("/socket", get(open)), ConnectionLimits::default()).await;
+    let (mut client, _) = tokio_tungstenite::connect_async(format!("ws://{address}/socket")).await.unwrap();
+    assert_eq!(client.next().await.unwrap().unwrap().into_text().unwrap(), "é漢".repeat(5_000));
+    // Reading answers the pings, which keeps it alive for longer than the silence allowed.
+    for _ in 0..12 {
+        assert!(client.next().await.unwrap().unwrap().is_ping());
+    }
+    assert_eq!(endings.recv().await, Some(Ending::Dropped));
+    let _never_reads = tokio_tungstenite::connect_async(format!("ws://{address}/socket?flood")).await.unwrap();
+    assert_eq!(endings.recv().await, Some(Ending::Dropped));
+}

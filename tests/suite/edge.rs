@@ -1,0 +1,72 @@
+use tokio::io::AsyncWriteExt;
+
+use crate::harness::*;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_address_gets_300_pages_a_minute_and_cannot_shut_out_those_signed_in_behind_it() {
+    let app = TestApp::start().await;
+    let (operator, worker, stranger) = (app.signed_in(Reader).await, app.worker("billing").await, app.anonymous());
+    app.advance(60).await;
+    let mut answers = Vec::new();
+    for _ in 0..4 {
+        answers.extend(race(80, |_| stranger.get("/")).await);
+    }
+    assert_eq!((count(&answers, 303), count(&answers, 429)), (300, 20));
+
+    for limited in ["/account/login", "/healthx", "/hubsy", "/event-types/order.placed", "/_circuit"] {
+        assert_eq!(stranger.get(limited).await.is(429).says("ui-window").header("retry-after"), "60");
+    }
+    stranger.with("cookie", "weir=forged").get("/").await.is(429);
+    for exempt in ["/health", "/alive", "/ready", "/static/weir.css"] {
+        stranger.get(exempt).await.is(200);
+    }
+    assert_eq!(stranger.get("/wp-login.php").await.is(404).text, "");
+    stranger.get("/hubs/grid-events").await.is(401);
+    operator.get("/").await.is(200);
+    worker.publish("s", "1").await;
+}
+
+#[tokio::test]
+async fn the_separate_window_and_the_edge_itself_can_be_switched_off() {
+    for (setting, status) in [("UiRateLimiting__SeparateSignedIn", 429), ("UiRateLimiting__Enabled", 200)] {
+        let app = TestApp::with(&[("UiRateLimiting__PermitLimit", "1"), (setting, "false")]).await;
+        let operator = app.signed_in(Reader).await;
+        operator.get("/").await.is(status);
+        operator.get("/").await.is(status);
+    }
+}
+
+#[tokio::test]
+async fn a_tenth_of_the_concurrency_is_kept_for_operators() {
+    let app = TestApp::with(&[("UiRateLimiting__GlobalConcurrencyLimit", "10")]).await;
+    let operator = app.signed_in(Reader).await;
+    let stalled = race(9, async |_| {
+        let mut stream = tokio::net::TcpStream::connect(app.settings.listen).await.unwrap();
+        stream.write_all(b"POST /account/login HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n").await.unwrap();
+        stream
+    })
+    .await;
+    until(async || app.limits.gate.in_flight() == 9).await;
+    assert_eq!(app.anonymous().get("/account/login").await.is(429).says("ui-concurrency").header("retry-after"), "");
+    operator.get("/").await.is(200);
+    drop(stalled);
+    until(async || app.limits.gate.in_flight() == 0).await;
+}
+
+#[tokio::test]
+async fn static_files_answer_304_to_their_own_tag() {
+    let app = TestApp::start().await;
+    let first = app.anonymous().get("/static/weir.js").await;
+    app.anonymous().with("if-none-match", first.header("etag")).get("/static/weir.js").await.is(304);
+}
+
+#[tokio::test]
+async fn readiness_follows_the_database_and_liveness_does_not() {
+    let app = TestApp::start().await;
+    app.anonymous().get("/ready").await.is(200);
+    app.store.close().await;
+    app.anonymous().get("/ready").await.is(200);
+    app.clock.advance(std::time::Duration::from_secs(1));
+    app.anonymous().get("/ready").await.problem(503, "database_unavailable");
+    app.anonymous().get("/alive").await.is(200);
+}

@@ -1,0 +1,36 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, StatusCode, Uri};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+/// A stand-in for an outside service, which records its calls. A path without a reply gets a 500.
+#[derive(Clone, Default)]
+pub struct Mock {
+    pub url: String,
+    replies: Arc<Mutex<HashMap<String, Value>>>,
+    calls: Arc<Mutex<Vec<(HeaderMap, String)>>>,
+}
+
+impl Mock {
+    pub async fn start() -> Self {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mock = Self { url: format!("http://{}", listener.local_addr().unwrap()), ..Self::default() };
+        let own = mock.clone();
+        let answer = async move |uri: Uri, headers: HeaderMap, body: String| {
+            own.calls.lock().push((headers, body));
+            own.replies.lock().get(uri.path()).map(Value::to_string).ok_or(StatusCode::INTERNAL_SERVER_ERROR)
+        };
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+        mock
+    }
+
+    pub fn reply(&self, path: &str, body: Value) {
+        self.replies.lock().insert(path.into(), body);
+    }
+
+    pub fn calls(&self) -> Vec<(HeaderMap, String)> {
+        self.calls.lock().clone()
+    }
+}

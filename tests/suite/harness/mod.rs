@@ -1,0 +1,159 @@
+//! A running Weir whose clock moves only when a test moves it, and callers for it.
+
+mod caller;
+mod database;
+mod mock;
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use caller::{Answer, Caller};
+pub use mock::Mock;
+pub use serde_json::{Value, json};
+use weir::app::App;
+use weir::identity::credentials::{self, KeyTerms, TokenTerms};
+use weir::identity::{Operator, users};
+use weir::messages::{self, endpoints, job_runner, webhook};
+use weir::settings::Settings;
+use weir_edge::Clock;
+pub use weir_model::Role::{self, Contributor, Owner, Reader};
+
+use database::Database;
+
+pub const PASSWORD: &str = "plum tractor violin harbour";
+/// The event type that [`TestApp::worker`] subscribes to. Any payload fits it.
+pub const TYPE: &str = "order.placed";
+pub const BEHIND_PROXY: (&str, &str) = ("RateLimiting__TrustForwardedForHeader", "true");
+
+pub struct TestApp {
+    app: App,
+    pub url: String,
+    variables: Vec<(String, String)>,
+    database: Arc<Database>,
+}
+
+impl TestApp {
+    pub async fn start() -> Self {
+        Self::with(&[]).await
+    }
+
+    pub async fn with(settings: &[(&str, &str)]) -> Self {
+        let database = Arc::new(Database::create().await);
+        let own =
+            [("Server__Listen", "127.0.0.1:0"), ("Database__Url", &database.url), ("Database__MaxConnections", "6")];
+        let variables = own.iter().chain(settings).map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        Self::serve(variables, database, Clock::manual()).await
+    }
+
+    /// Another server on the same database, as after a restart or as a second replica.
+    pub async fn another(&self) -> Self {
+        Self::serve(self.variables.clone(), self.database.clone(), self.clock.clone()).await
+    }
+
+    async fn serve(variables: Vec<(String, String)>, database: Arc<Database>, clock: Clock) -> Self {
+        let (app, listener) =
+            weir::server::open(Settings::load(None, variables.clone()).unwrap(), clock).await.unwrap();
+        let serving = app.clone();
+        tokio::spawn(async move { weir::server::serve(&serving, listener).await.unwrap() });
+        Self { url: format!("http://{}", app.settings.listen), app, variables, database }
+    }
+
+    /// Moves the clock on, and does the background work that has then fallen due.
+    pub async fn advance(&self, seconds: u64) {
+        self.clock.advance(Duration::from_secs(seconds));
+        messages::sweep_due(self).await.unwrap();
+        while job_runner::advance(self).await.unwrap().is_some_and(|next| next <= self.now()) {}
+        while webhook::advance(self).await.unwrap().is_some_and(|next| next <= self.now()) {}
+    }
+
+    pub fn anonymous(&self) -> Caller {
+        Caller::new(&self.url)
+    }
+
+    pub async fn agent(&self, id: &str) -> Caller {
+        let key =
+            endpoints::connect_agent(self, &Operator::command_line(), id, Default::default(), KeyTerms::default())
+                .await;
+        self.anonymous().bearer(&key.unwrap().secret)
+    }
+
+    /// An agent that has defined [`TYPE`] and subscribed to it.
+    pub async fn worker(&self, id: &str) -> Caller {
+        let agent = self.agent(id).await;
+        agent.post("/api/agent/event-types", json!({"eventTypeId": TYPE, "jsonSchema": "{}"})).await.ok();
+        agent.post("/api/agent/subscribe", json!({"eventTypeId": TYPE})).await.ok();
+        agent
+    }
+
+    /// The id of `<role>@example.com`, who is created on first use.
+    pub async fn user(&self, role: Role) -> String {
+        let email = format!("{role}@example.com");
+        match users::find_by_email(self, &email).await {
+            Ok(user) => user.id,
+            Err(_) => users::add(self, &Operator::command_line(), &email, role, Some(PASSWORD)).await.unwrap().id,
+        }
+    }
+
+    pub async fn signed_in(&self, role: Role) -> Caller {
+        self.user(role).await;
+        let answer = self.anonymous().login(&format!("{role}@example.com"), PASSWORD).await;
+        self.anonymous().with("cookie", &answer.is(303).cookie())
+    }
+
+    pub async fn token(&self, role: Role) -> Caller {
+        self.token_with(role, TokenTerms { client: "script".into(), write: true, ..TokenTerms::default() }).await
+    }
+
+    pub async fn token_with(&self, role: Role, terms: TokenTerms) -> Caller {
+        let token = credentials::create_token(self, &Operator::command_line(), &self.user(role).await, terms).await;
+        self.anonymous().bearer(&token.unwrap().secret)
+    }
+}
+
+impl Deref for TestApp {
+    type Target = App;
+
+    fn deref(&self) -> &App {
+        &self.app
+    }
+}
+
+/// Waits for something that another task will make true. The limit only turns a hang into a failure.
+pub async fn until(holds: impl AsyncFn() -> bool) {
+    let waiting = async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), waiting).await.expect("it never came true");
+}
+
+/// Makes `count` calls at once.
+pub async fn race<T, F: Future<Output = T>>(count: usize, call: impl Fn(usize) -> F) -> Vec<T> {
+    futures_util::future::join_all((0..count).map(call)).await
+}
+
+pub fn count(answers: &[Answer], status: u16) -> usize {
+    answers.iter().filter(|answer| answer.status == status).count()
+}
+
+/// `<eventId>/<messageId>` of a delivery or of a listed message.
+pub fn ids(message: &Value) -> String {
+    let message = message.get("coordinates").unwrap_or(message);
+    format!("{}/{}", text(&message["eventId"]), text(&message["messageId"]))
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+}
+
+/// One field of each item of a list.
+pub fn column(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+/// What stands between the first `before` and the next `after`.
+pub fn between<'a>(text: &'a str, before: &str, after: &str) -> &'a str {
+    text.split_once(before).unwrap_or_else(|| panic!("no {before} in {text}")).1.split(after).next().unwrap()
+}

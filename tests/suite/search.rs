@@ -1,0 +1,82 @@
+use crate::harness::*;
+
+#[tokio::test]
+async fn text_finds_ids_words_and_numbers_in_any_script() {
+    let app = TestApp::start().await;
+    let (worker, operator) = (app.worker("billing").await, app.token(Reader).await);
+    let payload = r#"{"secretKey": 18432, "big": 123456789012345678901234, "street": "Stra\u00dfe ΟΔΟΣ Москва 東京都", "ref": "INV90210"}"#;
+    let failed = worker.failure("order-77", payload, "Gateway timeout").await;
+    worker.publish("other", r#"{"n": 184320}"#).await;
+    let (event, message) = (text(&failed["coordinates"]["eventId"]), text(&failed["coordinates"]["messageId"]));
+    for found in [
+        "18432",
+        "123456789012345678901234",
+        "STRASSE",
+        "οδος",
+        "мОСКВА",
+        "東京",
+        "90210",
+        "order-77",
+        "18432 TIMEOUT",
+        "\"timeout*",
+        event,
+        message,
+    ] {
+        assert_eq!(column(&operator.search(json!({"text": found})).await, "sessionId"), json!(["order-77"]), "{found}");
+    }
+    for absent in ["secretKey", "18432 OR other", "京東", "***"] {
+        assert_eq!(operator.search(json!({"text": absent})).await, json!([]), "{absent}");
+    }
+}
+
+#[tokio::test]
+async fn each_field_narrows_the_search() {
+    let app = TestApp::start().await;
+    let (worker, operator) = (app.worker("billing").await, app.token(Reader).await);
+    let failed = worker.failure("a", "7", "boom").await["coordinates"].take();
+    app.advance(60).await;
+    app.worker("mail").await.publish("b", "7").await;
+    let (group, half_way) = (operator.groups().await[0]["id"].take(), app.now().plus_seconds(-30));
+    let cases = [
+        (json!({}), json!(["b", "b", "a"])),
+        (json!({"status": ["failed", "skipped"]}), json!(["a"])),
+        (json!({"endpointId": "mail", "eventTypeId": [TYPE]}), json!(["b"])),
+        (json!({"eventTypeId": ["other"]}), json!([])),
+        (json!({"eventId": failed["eventId"]}), json!(["a"])),
+        (json!({"messageId": failed["messageId"]}), json!(["a"])),
+        (json!({"sessionId": "b", "endpointId": "billing"}), json!(["b"])),
+        (json!({"failureGroupId": group}), json!(["a"])),
+        (json!({"enqueuedAtFrom": half_way}), json!(["b", "b"])),
+        (json!({"enqueuedAtTo": half_way}), json!(["a"])),
+    ];
+    for (mut filter, sessions) in cases {
+        assert_eq!(column(&operator.search(filter.clone()).await, "sessionId"), sessions, "{filter}");
+        filter["text"] = json!("7");
+        assert_eq!(column(&operator.search(filter.clone()).await, "sessionId"), sessions, "{filter}");
+    }
+}
+
+#[tokio::test]
+async fn pages_cover_every_message_once_while_new_ones_arrive() {
+    let app = TestApp::start().await;
+    let (worker, operator) = (app.worker("billing").await, app.token(Reader).await);
+    for (filter, word) in
+        [(json!({"text": "first"}), "first"), (json!({"enqueuedAtFrom": app.now().plus_seconds(1)}), "second")]
+    {
+        for session in 0..7 {
+            worker.publish(&session.to_string(), &format!("{word:?}")).await;
+        }
+        let (mut seen, mut token) = (String::new(), Value::Null);
+        while seen.is_empty() || !token.is_null() {
+            let mut page = operator
+                .post("/api/messages/search", json!({"filter": filter, "maxItemCount": 3, "continuationToken": token}))
+                .await
+                .ok();
+            seen.extend(page["messages"].as_array().unwrap().iter().map(|message| text(&message["sessionId"])));
+            token = page["continuationToken"].take();
+            worker.publish("new", &format!("{word:?}")).await;
+        }
+        assert_eq!(seen, "6543210");
+        app.advance(1).await;
+    }
+}

@@ -1,0 +1,75 @@
+use std::path::Path;
+
+use weir::settings::Settings;
+
+fn load(file: Option<&Path>, variables: &[(&str, &str)]) -> Result<Settings, String> {
+    Settings::load(file, variables.iter().map(|(name, value)| (name.to_string(), value.to_string())))
+}
+
+#[test]
+fn an_appsettings_file_is_read_as_its_users_bring_it_and_variables_override_it() {
+    let variables =
+        [("ratelimiting__LOGIN__permitlimit", "7"), ("Logging__LogLevel__Default", "Debug"), ("PATH", "/bin")];
+    let settings = load(Some(Path::new("tests/data/appsettings.json")), &variables).unwrap();
+    let limits = &settings.limits;
+    assert_eq!(
+        (limits.gate.rate.limit, limits.circuits.retention.as_secs(), limits.gate.ipv6_prefix_bits),
+        (1200, 180, 64)
+    );
+    assert_eq!((limits.trust.enabled, limits.receive_queue, limits.login.limit), (true, 0, 7));
+    let source = |key: &str| &*settings.entries.iter().find(|entry| entry.key == key).unwrap().source;
+    assert_eq!(source("RateLimiting:Login:PermitLimit"), "environment variable ratelimiting__LOGIN__permitlimit");
+    assert_eq!(
+        (source("UiRateLimiting:PermitLimit"), source("Server:Listen")),
+        ("file tests/data/appsettings.json", "default")
+    );
+}
+
+#[test]
+fn toml_is_read_too() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "[RateLimiting]\nKnownProxies = ['10.0.0.0/8', '::1']\nSearch.PermitLimit = 9").unwrap();
+    let limits = load(Some(file.path()), &[]).unwrap().limits;
+    assert_eq!((limits.trust.known_proxies.len(), limits.search.limit), (2, 9));
+}
+
+#[test]
+fn every_problem_is_named_with_its_source_and_its_fix_and_without_secrets() {
+    let variables = [
+        ("UiRateLimiting__WindowSeconds", "0"),
+        ("RateLimiting__Login__PermitLimt", "5"),
+        ("Webhook__Url", "https://example.com/hunter2"),
+        ("Database__Url", "mysql://app:hunter2@db/x"),
+    ];
+    let problems = load(None, &variables).unwrap_err();
+    for expected in [
+        "UiRateLimiting:WindowSeconds = \"0\", from the environment variable UiRateLimiting__WindowSeconds, must be a whole number from 1 to 3600.",
+        "Did you mean RateLimiting:Login:PermitLimit?",
+        "Webhook:Secret must be set",
+        "Database:Url",
+    ] {
+        assert!(problems.contains(expected), "{problems}");
+    }
+    assert!(!problems.contains("hunter2"));
+}
+
+/// `UPDATE_DOCS=1 cargo test settings` writes the table again.
+#[test]
+fn the_reference_matches_the_code() {
+    let mut table = String::from("| setting | default | takes | meaning |\n| --- | --- | --- | --- |\n");
+    for entry in load(None, &[]).unwrap().entries {
+        let default = if entry.default.is_empty() { String::new() } else { format!("`{}`", entry.default) };
+        table += &format!(
+            "| `{}` | {default} | {} | {} |\n",
+            entry.key,
+            entry.expected.trim_start_matches("a whole number from "),
+            entry.meaning
+        );
+    }
+    let page = std::fs::read_to_string("docs/settings.md").unwrap();
+    let expected = format!("{}{table}", page.split("| setting |").next().unwrap());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        return std::fs::write("docs/settings.md", expected).unwrap();
+    }
+    assert_eq!(page, expected);
+}
