@@ -193,7 +193,8 @@ CREATE INDEX messages_by_job ON messages (job_id) WHERE job_id IS NOT NULL;
 CREATE TABLE job_items (
     job_id TEXT NOT NULL,
     message_seq BIGINT NOT NULL,
-    message_id TEXT NOT NULL,
+    -- The attempt that the job is about. Null means the message, whatever has become of it.
+    message_id TEXT,
     PRIMARY KEY (job_id, message_seq)
 );
 

@@ -31,8 +31,7 @@ pub async fn open(mut settings: Settings, clock: Clock) -> anyhow::Result<(App, 
 /// Serves until `app.shutdown` is cancelled. It starts no background work.
 pub async fn serve(app: &App, listener: TcpListener) -> anyhow::Result<()> {
     let max_connections = app.settings.max_connections;
-    let limits =
-        ConnectionLimits { max_connections, budget: app.limits.buffers.clone(), ..ConnectionLimits::default() };
+    let limits = ConnectionLimits { max_connections, ..ConnectionLimits::default() };
     weir_edge::serve(listener, router::router(app)?, limits, app.shutdown.clone()).await;
     Ok(())
 }

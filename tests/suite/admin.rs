@@ -77,10 +77,13 @@ async fn unsubscribing_skips_that_backlog() {
     let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
     worker.failure("s", "1", "boom").await;
     worker.publish("s", "2").await;
+    worker.publish("leased", "0").await;
+    let leased = worker.receive().await.unwrap();
     owner.call(Method::DELETE, &format!("/api/admin/endpoints/billing/subscriptions/{TYPE}")).await.is(202);
     app.advance(0).await;
+    worker.complete(&leased).await.problem(400, "lease_lost");
     worker.publish("s", "3").await;
-    assert_eq!(column(&owner.search(json!({})).await, "status"), json!(["unrouted", "skipped", "skipped"]));
+    assert_eq!(column(&owner.search(json!({})).await, "status"), json!(["unrouted", "skipped", "skipped", "skipped"]));
 }
 
 #[tokio::test]

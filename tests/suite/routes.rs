@@ -101,9 +101,9 @@ async fn each_route_spends_its_documented_policy_and_no_other() {
         let spent: Vec<String> =
             admitted().zip(before).filter(|(now, before)| now.admitted > *before).map(|(now, _)| now.name).collect();
 
-        let asks_for_password = rule.method == Method::POST
-            && ["/account/password", "/account/tokens"].contains(&rule.path)
-            || rule.method == Method::POST && rule.path.starts_with("/account/second-factor");
+        let is_sensitive = ["/account/password", "/account/tokens"].contains(&rule.path)
+            || rule.path.starts_with("/account/second-factor");
+        let asks_for_password = is_sensitive && rule.method == Method::POST;
         let policy = documented_policy(&rule).or(asks_for_password.then_some("nimbus-login"));
         let edge = (documented_class(rule.path) == Class::Browser).then_some("ui-concurrency");
         assert_eq!(

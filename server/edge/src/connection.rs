@@ -77,11 +77,14 @@ impl Activity {
         }
     }
 
-    fn note_read(&self, bytes: usize) -> usize {
-        self.state.lock().head_bytes.as_mut().map_or(0, |head| {
+    fn note_read(&self, bytes: usize) {
+        if let Some(head) = &mut self.state.lock().head_bytes {
             *head += bytes;
-            *head
-        })
+        }
+    }
+
+    fn head_bytes(&self) -> usize {
+        self.state.lock().head_bytes.unwrap_or(0)
     }
 
     fn has_unread_input(&self) -> bool {
@@ -133,11 +136,13 @@ impl Io {
 
 impl AsyncRead for Io {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let before = buf.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
-        if self.activity.note_read(buf.filled().len() - before) > FREE_HEAD && self.large_head.is_none() {
+        // Before the read, so that a body which arrived together with its head is never taken for one.
+        if self.large_head.is_none() && self.activity.head_bytes() >= FREE_HEAD {
             self.large_head = Some(self.budget.reserve(MAX_HEAD).ok_or(ErrorKind::OutOfMemory)?);
         }
+        let before = buf.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
+        self.activity.note_read(buf.filled().len() - before);
         Poll::Ready(Ok(()))
     }
 }

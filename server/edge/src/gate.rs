@@ -86,7 +86,10 @@ impl Gate {
         self.concurrency.admit();
 
         match user {
-            Some(_) => self.overload.note_favoured(),
+            Some(_) => {
+                self.overload.note_favoured();
+                self.overload.note_familiar(&partition);
+            }
             None => self.overload.admit(Work::Render, &partition)?,
         }
         Ok(pass)

@@ -1,3 +1,4 @@
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ const SHORT_SHARE: f64 = 0.8;
 const STILL_SHORT_SHARE: f64 = 0.4;
 /// Fewer addresses than this are held well enough by their own windows.
 const CROWD: usize = 8;
+const FAMILIAR: usize = 256;
 const FLOOD_PER_SECOND: f64 = 200.0;
 
 /// Anonymous work that can give way.
@@ -51,6 +53,8 @@ struct State {
     /// The last few distinct anonymous callers, with when each was seen.
     callers: [Option<(u64, Duration)>; CROWD],
     favoured_seen: Option<Duration>,
+    /// Where signed-in users have come from, latest first.
+    familiar: VecDeque<u64>,
     shedding_until: Duration,
     next_turn: [Duration; 2],
 }
@@ -71,6 +75,15 @@ impl Overload {
     /// Notes work that anonymous callers must give way to.
     pub fn note_favoured(&self) {
         self.state.lock().favoured_seen = Some(self.clock.elapsed());
+    }
+
+    /// Exempts an address that a signed-in user came from, so that their team can sign in during a flood.
+    /// Its own window still holds.
+    pub fn note_familiar(&self, caller: &Partition) {
+        let (caller, familiar) = (self.hasher.hash_one(caller), &mut self.state.lock().familiar);
+        familiar.retain(|known| *known != caller);
+        familiar.push_front(caller);
+        familiar.truncate(FAMILIAR);
     }
 
     /// Admits anonymous work, unless it is in excess during an overload.
@@ -100,7 +113,7 @@ impl Overload {
         if now - state.sampled_at >= SAMPLE {
             state.sample((self.cpu_time)(), self.cpus, now);
         }
-        if now >= state.shedding_until {
+        if now >= state.shedding_until || state.familiar.contains(&caller) {
             return true;
         }
         let turn = &mut state.next_turn[work as usize];

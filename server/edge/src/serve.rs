@@ -41,8 +41,8 @@ pub struct ConnectionLimits {
     pub write_stall: Duration,
     /// How long open connections get to finish at shutdown.
     pub shutdown_grace: Duration,
-    /// What large heads are charged to.
-    pub budget: BufferBudget,
+    /// The memory for heads of over 8 KiB. It is apart from that for bodies, so strangers cannot use that up.
+    pub large_head_bytes: usize,
 }
 
 impl Default for ConnectionLimits {
@@ -52,7 +52,7 @@ impl Default for ConnectionLimits {
             head_deadline: Duration::from_secs(10),
             write_stall: Duration::from_secs(30),
             shutdown_grace: Duration::from_secs(6),
-            budget: BufferBudget::default(),
+            large_head_bytes: 8 << 20,
         }
     }
 }
@@ -66,6 +66,7 @@ where
     let capacity = within_descriptor_limit(limits.max_connections);
     let permits = Arc::new(Semaphore::new(capacity));
     let idle = Arc::new(IdleList::default());
+    let large_heads = BufferBudget::new(limits.large_head_bytes, limits.head_deadline);
     let meter = Meter::new("max-connections", Clock::system());
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
@@ -85,7 +86,7 @@ where
         stream.set_nodelay(true).ok();
         let activity = Activity::new(idle.clone());
         let shed = activity.shed.clone();
-        let io = Io::new(stream, permit, activity.clone(), limits.budget.clone(), limits.write_stall);
+        let io = Io::new(stream, permit, activity.clone(), large_heads.clone(), limits.write_stall);
         let app = app.clone();
         let service = hyper::service::service_fn(move |request| answer(app.clone(), request, peer, activity.clone()));
         let connection = http.serve_connection(TokioIo::new(io), service).with_upgrades();

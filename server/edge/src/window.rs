@@ -91,11 +91,16 @@ impl Window {
         outcome.inspect(|_| self.meter.admit()).map_err(|wait| self.meter.refuse(partition, Some(wait)))
     }
 
-    /// How long a fixed window's partition must wait, if it has no permit left. Spends nothing.
+    /// How long a partition must wait, if it has no permit left. Spends nothing.
     pub fn exhausted_for<K: Hash + ?Sized>(&self, partition: &K) -> Option<Duration> {
         let (rate, table) = &*self.state.lock();
         let entry = table.get(self.hasher.hash_one(partition)).filter(|entry| entry.used >= rate.limit)?;
-        entry.expires.checked_sub(self.clock.elapsed()).filter(|wait| !wait.is_zero())
+        // An entry expires when it is whole again, but a smooth one has a permit back after one step.
+        let sooner = match rate.algorithm {
+            Algorithm::FixedWindow => Duration::ZERO,
+            Algorithm::Smooth => rate.period - rate.period / rate.limit.max(1),
+        };
+        entry.expires.checked_sub(self.clock.elapsed() + sooner).filter(|wait| !wait.is_zero())
     }
 
     /// Takes over a fixed window's count that was made elsewhere, as in a store that replicas share.

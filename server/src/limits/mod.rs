@@ -122,10 +122,9 @@ pub fn address_partition(app: &App, client: &Client) -> String {
     client.partition(app.settings.limits.gate.ipv6_prefix_bits).to_string()
 }
 
-/// Refuses a partition whose fixed window is used up, without spending from one that is not.
+/// Refuses a partition whose window is used up, without spending from one that is not.
 pub fn refuse_if_exhausted(window: &Window, partition: &str) -> Result<(), Refusal> {
-    let wait = window.exhausted_for(partition).filter(|_| window.rate().algorithm == Algorithm::FixedWindow);
-    wait.map_or(Ok(()), |wait| Err(window.meter().refuse(partition, Some(wait))))
+    window.exhausted_for(partition).map_or(Ok(()), |wait| Err(window.meter().refuse(partition, Some(wait))))
 }
 
 /// Waits for a long-poll's turn.

@@ -49,7 +49,7 @@ pub async fn resource_metadata(app: App) -> Result<Response> {
         "resource": oidc::mcp_resource(&app),
         "resource_name": "Weir",
         "authorization_servers": [provider.settings.issuer],
-        "scopes_supported": [oidc::READ_SCOPE, oidc::WRITE_SCOPE],
+        "scopes_supported": [oidc::WRITE_SCOPE],
         "bearer_methods_supported": ["header"],
     });
     Ok(axum::Json(metadata).into_response())
@@ -62,9 +62,9 @@ pub fn challenge(app: &App, error: &Error) -> String {
         challenge += ", error=\"invalid_token\"";
     }
     if app.oidc.is_some() {
-        let (base, scopes) = (app.settings.base_url(), [oidc::READ_SCOPE, oidc::WRITE_SCOPE].join(" "));
+        let (base, scope) = (app.settings.base_url(), oidc::WRITE_SCOPE);
         challenge +=
-            &format!(", resource_metadata=\"{base}/.well-known/oauth-protected-resource/mcp\", scope=\"{scopes}\"");
+            &format!(", resource_metadata=\"{base}/.well-known/oauth-protected-resource/mcp\", scope=\"{scope}\"");
     }
     challenge
 }

@@ -70,7 +70,7 @@ async fn take_step(tx: &Tx, id: &str) -> Result<()> {
         Step::Become(state) => job.state = state,
         Step::Work(count) => {
             for (seq, message_id) in tx.take_job_items(&job, count).await? {
-                job.moved_on += i64::from(!act(tx, &job, seq, &message_id).await?);
+                job.moved_on += i64::from(!act(tx, &job, seq, message_id.as_deref()).await?);
             }
             job.done += count;
             let cost_ms = job.rate_per_second.map_or(0.0, |rate| (count as f64 * 1000.0 / rate).ceil());
@@ -82,8 +82,10 @@ async fn take_step(tx: &Tx, id: &str) -> Result<()> {
 }
 
 /// False if the message has moved on since the job started.
-async fn act(tx: &Tx, job: &Job, seq: i64, message_id: &str) -> Result<bool> {
-    let Some(record) = tx.lock_message_at(seq).await?.filter(|record| record.message.message_id == message_id) else {
+async fn act(tx: &Tx, job: &Job, seq: i64, message_id: Option<&str>) -> Result<bool> {
+    let Some(record) =
+        tx.lock_message_at(seq).await?.filter(|record| message_id.is_none_or(|id| id == record.message.message_id))
+    else {
         return Ok(false);
     };
     let audit =
@@ -92,7 +94,7 @@ async fn act(tx: &Tx, job: &Job, seq: i64, message_id: &str) -> Result<bool> {
         (JobAction::Resubmit, status) if status.is_failure() => {
             recover::resubmit_locked(tx, record, audit(Action::Resubmit), Some(job.job_id.clone())).await?
         }
-        (JobAction::Skip, status) if status.can_be_skipped() => {
+        (JobAction::Skip, status) if status.can_be_skipped() || message_id.is_none() && !status.is_resolved() => {
             recover::skip_locked(tx, record, audit(Action::Skip)).await?
         }
         _ => return Ok(false),

@@ -16,6 +16,8 @@ use crate::text::cut;
 
 const MAX_CACHED_SCHEMA_BYTES: usize = 2 << 20;
 const PROBLEMS_NAMED: usize = 10;
+/// The payload's bytes times the schema's, which bounds the number of problems.
+const ALL_PROBLEMS_UP_TO: usize = 1 << 22;
 /// Up to here, a check is quicker than handing it to another thread.
 const INLINE_BYTES: usize = 16 * 1024;
 
@@ -77,7 +79,7 @@ impl Schemas {
         let is_quick = !compiled.may_be_slow && text.len() + compiled.schema_bytes <= INLINE_BYTES;
         let check = move || {
             let value = payload::parse(field, &text)?;
-            compiled.validate(field, &value)?;
+            compiled.validate(field, &value, text.len())?;
             Ok((text, read(&compiled, &value)?))
         };
         if is_quick { check() } else { self.off_thread(check).await }
@@ -110,11 +112,14 @@ impl Compiled {
         Ok(Self { id, validator, session_key, schema_bytes: json_schema.len(), may_be_slow })
     }
 
-    fn validate(&self, field: &str, value: &Value) -> Result<()> {
-        if self.validator.is_valid(value) {
-            return Ok(());
-        }
-        let problems = self.validator.iter_errors(value).take(PROBLEMS_NAMED).map(|problem| {
+    fn validate(&self, field: &str, value: &Value, bytes: usize) -> Result<()> {
+        let Err(first) = self.validator.validate(value) else { return Ok(()) };
+        // The library gathers every problem before it yields one, and a large payload can have millions.
+        let problems = match bytes * self.schema_bytes {
+            ..ALL_PROBLEMS_UP_TO => self.validator.iter_errors(value).take(PROBLEMS_NAMED).collect(),
+            _ => vec![first],
+        };
+        let problems = problems.into_iter().map(|problem| {
             let path = problem.instance_path().to_string();
             format!(
                 "at {}: {}",

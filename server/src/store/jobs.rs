@@ -16,6 +16,8 @@ pub enum Selection {
     Backlog { endpoint: String, event_type: String },
 }
 
+const UNRESOLVED: &[Status] =
+    &[Status::Failed, Status::DeadLettered, Status::Pending, Status::Deferred, Status::Processing];
 const RESUBMITTABLE: &[Status] = &[Status::Failed, Status::DeadLettered];
 const SKIPPABLE: &[Status] = &[Status::Failed, Status::DeadLettered, Status::Pending, Status::Deferred];
 
@@ -33,7 +35,12 @@ impl Db {
                 format!("endpoint_id = {} AND event_type_id = {}", binder.bind(endpoint), binder.bind(event_type)),
             ),
         };
-        let statuses = binder.and_in("status", if action == JobAction::Skip { SKIPPABLE } else { RESUBMITTABLE });
+        let statuses = match (selection, action) {
+            (Selection::Backlog { .. }, _) => UNRESOLVED,
+            (_, JobAction::Skip) => SKIPPABLE,
+            (_, JobAction::Resubmit) => RESUBMITTABLE,
+        };
+        let statuses = binder.and_in("status", statuses);
         format!("FROM messages {} WHERE {test}{statuses}", self.using(index))
     }
 
@@ -75,8 +82,8 @@ impl Tx {
     pub async fn insert_job(&self, job: &Job, selection: &Selection) -> Result<i64> {
         let mut binder = Binder(vec![&job.job_id]);
         let selected = self.selected(selection, job.action, &mut binder);
-        let items =
-            format!("INSERT INTO job_items (job_id, message_seq, message_id) SELECT $1, seq, message_id {selected}");
+        let id = if matches!(selection, Selection::Backlog { .. }) { "NULL" } else { "message_id" };
+        let items = format!("INSERT INTO job_items (job_id, message_seq, message_id) SELECT $1, seq, {id} {selected}");
         let total = self.execute(&items, &binder.0).await?;
 
         let sql =
@@ -97,12 +104,12 @@ impl Tx {
 
     /// Removes the job's next messages from its list, and returns each one's `seq` and id.
     /// Skips go newest first, so that skipping a message never sets free one that is still to be skipped.
-    pub async fn take_job_items(&self, job: &Job, limit: i64) -> Result<Vec<(i64, String)>> {
+    pub async fn take_job_items(&self, job: &Job, limit: i64) -> Result<Vec<(i64, Option<String>)>> {
         let order = if job.action == JobAction::Skip { "DESC" } else { "ASC" };
         let sql = format!(
             "SELECT message_seq, message_id FROM job_items WHERE job_id = $1 ORDER BY message_seq {order} LIMIT $2"
         );
-        let items: Vec<(i64, String)> = self.all(&sql, &[&job.job_id, &limit]).await?;
+        let items: Vec<(i64, Option<String>)> = self.all(&sql, &[&job.job_id, &limit]).await?;
         if let (Some((first, _)), Some((last, _))) = (items.first(), items.last()) {
             let sql = "DELETE FROM job_items WHERE job_id = $1 AND message_seq BETWEEN $2 AND $3";
             self.execute(sql, &[&job.job_id, first.min(last), first.max(last)]).await?;

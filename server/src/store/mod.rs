@@ -62,6 +62,8 @@ enum Writer {
 /// What the store shares with the tasks that commit and listen.
 struct Shared {
     readers: Db,
+    /// Commits wait for a reload, so on SQLite it has a connection that no slow search can hold.
+    directory_reader: Db,
     clock: Clock,
     signals: Signals,
     directory: RwLock<Arc<Directory>>,
@@ -135,9 +137,10 @@ impl Deref for Store {
 }
 
 impl Shared {
-    fn new(readers: Db, clock: Clock) -> Arc<Self> {
+    fn new(readers: Db, directory_reader: Db, clock: Clock) -> Arc<Self> {
         Arc::new(Self {
             readers,
+            directory_reader,
             clock,
             signals: Signals::default(),
             directory: RwLock::default(),
@@ -156,7 +159,7 @@ impl Shared {
 
     async fn reload_directory(&self) -> Result<(), Error> {
         let _turn = self.reloading.lock().await;
-        let directory = Arc::new(self.readers.load_directory().await?);
+        let directory = Arc::new(self.directory_reader.load_directory().await?);
         *self.directory.write() = directory;
         Ok(())
     }

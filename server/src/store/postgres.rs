@@ -71,7 +71,8 @@ pub(super) async fn open(url: &str, max_connections: u32, clock: Clock) -> Resul
     let pool = PgPoolOptions::new().max_connections(max_connections).acquire_timeout(Duration::from_secs(10));
     let pool = pool.test_before_acquire(false).connect_lazy_with(options.clone());
     let link = Link(watch::Sender::new(true));
-    let shared = Shared::new(Db::new(Source::PostgresPool(pool.clone(), link.clone())), clock);
+    let readers = || Db::new(Source::PostgresPool(pool.clone(), link.clone()));
+    let shared = Shared::new(readers(), readers(), clock);
     let replica = Arc::new(Replica { id: fastrand::u32(..), pool, link, shared: shared.clone() });
     let first = listen(&options).await?;
     let listener = AbortOnDropHandle::new(tokio::spawn(replica.clone().keep_listening(first, options)));

@@ -48,9 +48,12 @@ pub(super) async fn open(url: &str, clock: Clock) -> Result<(Arc<Shared>, Writer
     migrating.commit().await?;
     let data_version = AtomicI64::new(data_version(&mut connection).await?);
 
-    let readers = SqlitePoolOptions::new().max_connections(READERS).test_before_acquire(false);
-    let readers = readers.connect_lazy_with(options.pragma("temp_store", "MEMORY"));
-    let shared = Shared::new(Db::new(Source::SqlitePool(readers)), clock);
+    let options = options.pragma("temp_store", "MEMORY");
+    let readers = |count| {
+        let pool = SqlitePoolOptions::new().max_connections(count).test_before_acquire(false);
+        Db::new(Source::SqlitePool(pool.connect_lazy_with(options.clone())))
+    };
+    let shared = Shared::new(readers(READERS), readers(1), clock);
     let connection = Arc::new(Mutex::new(connection));
     let (queue, waiting) = mpsc::channel(MAX_GROUP);
     tokio::spawn(commit_in_groups(waiting, connection.clone(), shared.clone()));
@@ -96,8 +99,10 @@ impl Writer {
     pub async fn close(&self) {
         // The queue is in order, so an answer to this means that all before it are done.
         self.write(|_| async { Ok(()) }).await.ok();
-        if let Source::SqlitePool(readers) = &self.shared.readers.source {
-            readers.close().await;
+        for db in [&self.shared.readers, &self.shared.directory_reader] {
+            if let Source::SqlitePool(pool) = &db.source {
+                pool.close().await;
+            }
         }
         // Leaves the whole database in its one file, unless another process is using it.
         let mut connection = self.connection.lock().await;

@@ -50,18 +50,23 @@ impl Tx {
         let mut binder = Binder(vec![&endpoint, &now, &until]);
         let of_type = binder.and("event_type_id =", &event_type);
         let index = self.using(if event_type.is_some() { "messages_ready_by_type" } else { "messages_ready" });
-        let sql = format!(
-            "UPDATE messages SET status = 'processing', attempt = attempt + 1, updated_at = $2, due_at = $3
+        let sql = |locking: &str| {
+            format!(
+                "UPDATE messages SET status = 'processing', attempt = attempt + 1, updated_at = $2, due_at = $3
              WHERE seq = (SELECT seq FROM messages {index} WHERE endpoint_id = $1{of_type}
-                AND status = 'pending' AND due_at IS NULL ORDER BY seq LIMIT 1 {})
+                AND status = 'pending' AND due_at IS NULL ORDER BY seq LIMIT 1 {locking})
              RETURNING event_id, message_id, session_id, event_type_id, attempt, due_at,
                 coalesce(edited_payload, (SELECT payload FROM events WHERE id = event_id)) AS payload,
                 (SELECT traceparent FROM events WHERE id = event_id) AS traceparent,
                 coalesce((SELECT h.message_id FROM history h WHERE h.message_seq = messages.seq ORDER BY h.seq LIMIT 1),
-                    message_id) AS first_message_id",
-            self.skip_locked()
-        );
-        let claimed: Option<Claimed> = self.first(&sql, &binder.0).await?;
+                    message_id) AS first_message_id"
+            )
+        };
+        let mut claimed: Option<Claimed> = self.first(&sql(self.skip_locked()), &binder.0).await?;
+        if claimed.is_none() && self.is_shared() {
+            // A ready row may have been locked by a publish behind it, which would wake nobody again.
+            claimed = self.first(&sql(self.for_update()), &binder.0).await?;
+        }
         if let Some(claimed) = &claimed {
             let mut effects = self.effects();
             effects.count(endpoint, &claimed.event_type_id, Status::Pending, -1);

@@ -23,7 +23,7 @@ pub struct Path<T>(pub T);
 /// The fields of a form, after those of the query.
 pub struct Form(pub Posted);
 
-pub fn header_text<'a>(headers: &'a HeaderMap, name: impl header::AsHeaderName) -> Option<&'a str> {
+pub fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
     headers
         .get(name)
         .and_then(|value| str::from_utf8(value.as_bytes()).ok())

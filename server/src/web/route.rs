@@ -50,11 +50,13 @@ pub struct Rule {
     pub signs_in: bool,
 }
 
+type Describe = fn(&mut Operation<'_>);
+
 pub struct Route {
     pub rule: Rule,
     pub handler: MethodRouter<Web>,
     /// A summary, and what the handler's signature says, for the OpenAPI document.
-    pub documentation: Option<(&'static str, fn(&mut Operation<'_>))>,
+    pub documentation: Option<(&'static str, Describe)>,
 }
 
 impl Policy {

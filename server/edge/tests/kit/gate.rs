@@ -36,3 +36,18 @@ fn anonymous_work_gives_way_only_when_cpu_is_short_and_others_want_it() {
     assert_eq!(passing(1.0, 1_000, false, Work::Render), 200);
     assert!((1..=2).contains(&passing(1.0, 1_000, false, Work::Hash)));
 }
+
+#[test]
+fn an_address_that_operators_use_is_not_shed() {
+    let clock = Clock::manual();
+    let measured = clock.clone();
+    let overload = Overload::measuring(clock.clone(), 1.0, move || measured.elapsed());
+    let address = |n: u32| Partition::Address(Ipv4Addr::from(n).into());
+    overload.note_familiar(&address(0));
+    for n in 1..1_000 {
+        clock.advance(Duration::from_millis(1));
+        overload.admit(Work::Hash, &address(n)).ok();
+        overload.admit(Work::Hash, &address(0)).unwrap();
+    }
+    assert!(overload.is_shedding() && overload.meter().usage().refused > 600);
+}

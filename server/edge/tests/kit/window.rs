@@ -45,6 +45,8 @@ fn the_sustained_rate_is_never_refused_and_an_idle_spell_earns_no_more_than_the_
         }
         clock.advance(Duration::from_secs(600));
         assert_eq!(passes(&window, "k", 10), 4);
+        let next_permit = if algorithm == Algorithm::Smooth { 500 } else { 2_000 };
+        assert_eq!(window.exhausted_for("k"), Some(Duration::from_millis(next_permit)));
         clock.advance(Duration::from_secs(1));
         window.sweep();
         assert_eq!(window.partitions(), 1);

@@ -16,7 +16,7 @@ use crate::error::{Error, Kind, Result};
 use crate::store::{NewAudit, NewUser};
 use crate::text::cut;
 
-pub const READ_SCOPE: &str = "weir.read";
+/// Reading needs no scope: the audience and the role decide it.
 pub const WRITE_SCOPE: &str = "weir.write";
 
 fn rejected(why: impl std::fmt::Display) -> Error {

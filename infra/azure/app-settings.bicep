@@ -1,0 +1,19 @@
+// App Service replaces all app settings on a deploy. So the existing ones are merged in, and the template's own go last.
+
+param siteName string
+
+@secure()
+param existing object
+
+@secure()
+param owned object
+
+resource site 'Microsoft.Web/sites@2024-04-01' existing = {
+  name: siteName
+}
+
+resource settings 'Microsoft.Web/sites/config@2024-04-01' = {
+  parent: site
+  name: 'appsettings'
+  properties: union(existing, owned)
+}

@@ -1,0 +1,157 @@
+"""How fast messages move, and how the console holds up with a million stored."""
+
+import asyncio
+import json
+import random
+import re
+import sqlite3
+import time
+from contextlib import closing
+from statistics import median
+
+from processes import TYPE, Postgres
+from tools import SERVER_CORE, UNLIMITED, Connection, cpu_seconds, percentile
+
+WORDS = [f"word{chr(97 + n % 26)}{chr(97 + n // 26 % 26)}{chr(97 + n // 676)}" for n in range(2_000)]
+PEER = """
+INSERT INTO queue (payload) VALUES (repeat('x', 1024));
+WITH claimed AS (UPDATE queue SET state = 1 WHERE id = (SELECT id FROM queue WHERE state = 0 ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED)
+    RETURNING id, payload) SELECT coalesce(max(id), 0) AS id, max(payload) AS payload FROM claimed \\gset
+UPDATE queue SET state = 2 WHERE id = :id;
+"""
+
+
+def kibibyte_events():
+    """About 125 words each, from a vocabulary of 2,000, all of which get indexed."""
+    words = random.Random(1)
+    notes = (json.dumps({"order": n, "note": " ".join(words.choices(WORDS, k=125))[:990]}) for n in range(1_000))
+    return [json.dumps({"eventTypeId": TYPE, "payload": note}) for note in notes]
+
+
+async def cycles_a_second(weir, seconds=4):
+    events, began = kibibyte_events(), time.perf_counter()
+
+    async def worker():
+        connection, done = await Connection.open(weir), 0
+        while time.perf_counter() - began < seconds:
+            await connection.ok("/api/agent/publish", random.choice(events))
+            done += bool(await connection.work())
+        return done
+
+    return sum(await asyncio.gather(*(worker() for _ in range(20)))) / (time.perf_counter() - began)
+
+
+def cycle(make):
+    weir, ours, theirs, busy = make().set_up(SERVER_CORE), [], [], []
+    with Postgres() as peer:
+        peer.stop()
+        peer.run(*SERVER_CORE, peer.bin / "pg_ctl", "-D", "data", "-l", "log", "-o", f"-p {peer.port} -k '' -h 127.0.0.1", "start")
+        url = peer.url().replace("require", "disable")
+        peer.sql("CREATE TABLE queue (id bigserial PRIMARY KEY, state int DEFAULT 0, payload text); CREATE INDEX ON queue (id) WHERE state = 0", url)
+        (peer.folder / "cycle.sql").write_text(PEER)
+        for _ in range(3):
+            cpu = cpu_seconds(weir)
+            ours.append(asyncio.run(cycles_a_second(weir)))
+            busy.append((cpu_seconds(weir) - cpu) / 4)
+            theirs.append(float(re.search(r"tps = ([\d.]+)", peer.run(peer.bin / "pgbench", "-n", "-c20", "-T4", "-f", "cycle.sql", url))[1]))
+    print(f"Weir {median(ours):.0f}/s at {median(busy):.0%} of its core, PostgreSQL {median(theirs):.0f}/s: {median(ours) / median(theirs):.2f}x")
+
+
+def wake(make):
+    async def measure(weir):
+        publisher, poller, delays = await Connection.open(weir), await Connection.open(weir), []
+        for event in kibibyte_events()[:500]:
+            poll = poller.send("/api/agent/receive")
+            await asyncio.sleep(0.005)
+            await publisher.ok("/api/agent/publish", event)
+            answered = time.perf_counter()
+            assert (await poll)[0] == 200
+            delays.append((time.perf_counter() - answered) * 1000)
+        print(f"median {median(delays):.2f} ms, p99 {percentile(delays, 0.99):.2f} ms")
+
+    asyncio.run(measure(make().set_up(SERVER_CORE)))
+
+
+def small_order(n):
+    return {"order": n, "customer": f"C-{n % 5_000}", "item": WORDS[n % 2_000], "currency": "EUR"}
+
+
+async def publish_many(weir, numbers, session):
+    connection = await Connection.open(weir)
+    for start in range(0, len(numbers), 1_000):
+        batch = [{"specversion": "1.0", "id": str(n), "source": "s", "type": TYPE, "subject": session(n), "data": small_order(n)} for n in numbers[start : start + 1_000]]
+        await connection.ok("/api/agent/cloudevents", json.dumps(batch), kind="application/cloudevents-batch+json")
+
+
+async def work_off(weir, error=None):
+    async def worker():
+        connection = await Connection.open(weir)
+        while await connection.work(error, wait=0):
+            pass
+
+    await asyncio.gather(*(worker() for _ in range(20)))
+
+
+def store_completed(weir, numbers):
+    """Publishes through the API, and completes in the stopped database, which is far quicker than working them off."""
+    asyncio.run(publish_many(weir, numbers, lambda n: f"order-{n}"))
+    weir.kill()
+    with closing(sqlite3.connect(weir.folder / "weir.db")) as database, database:
+        database.execute("UPDATE messages SET status = 'completed', behind = NULL, attempt = 1 WHERE status = 'pending'")
+        database.execute("DELETE FROM totals")
+        database.execute("INSERT INTO totals SELECT endpoint_id, event_type_id, status, count(*) FROM messages GROUP BY 1, 2, 3")
+    weir.serve(SERVER_CORE)
+
+
+def page_times(weir, group):
+    cookie, failed = weir.cookie(), weir.search(failureGroupId=group)[0]
+    paths = ["/", "/?range=week", "/failures", f"/failures/{group}", f"/jobs/new?action=resubmit&group={group}", "/endpoints/billing", "/event-types", "/audit"]
+    paths += [f"/messages/{failed['eventId']}/{failed['messageId']}", "/sessions?id=order-18432", "/messages", "/messages?status=failed", "/admin/security"]
+    paths += [f"/messages?q={query}" for query in ["18432", "eur", "timed+out", "eur&status=failed", "eur&status=skipped", "absent", failed["eventId"]]]
+
+    def milliseconds(path):
+        began = time.perf_counter()
+        assert weir.call(path, headers={"Cookie": cookie}).status == 200
+        return (time.perf_counter() - began) * 1000
+
+    return {path[:36]: percentile([milliseconds(path) for _ in range(40)], 0.95) for path in paths}
+
+
+async def resubmit_all(weir, group):
+    operator = await Connection.open(weir, {"Authorization": f"Bearer {weir.token}"})
+    began, stop = time.perf_counter(), asyncio.Event()
+
+    async def agent():
+        connection, done = await Connection.open(weir), 0
+        while not stop.is_set():
+            done += bool(await connection.work(wait=1))
+        return done
+
+    agents = asyncio.gather(*(agent() for _ in range(8)))
+    job = await operator.ok(f"/api/failure-groups/{group}/resubmit", '{"reason": "benchmark"}')
+    while job["state"] == "running":
+        await asyncio.sleep(0.1)
+        job = await operator.ok(f"/api/jobs/{job['jobId']}")
+    seconds = time.perf_counter() - began
+    stop.set()
+    print(f"resubmitted {job['done']} in {seconds:.1f} s, while agents completed {sum(await agents)}")
+
+
+def scale(make):
+    weir, empty = make(**UNLIMITED).set_up(SERVER_CORE), make(**UNLIMITED).set_up(SERVER_CORE)
+    asyncio.run(publish_many(weir, range(40_000), lambda n: f"order-{n}"))
+    asyncio.run(work_off(weir, "Timed out after 30 s"))
+    group = weir.search(status=["failed"])[0]["failureGroupId"]
+    store_completed(weir, range(40_000, 100_000))
+    small = page_times(weir, group)
+    store_completed(weir, range(100_000, 900_000))
+    weir.publish("blocked")
+    asyncio.run(work_off(weir, "Another cause"))
+    asyncio.run(publish_many(weir, range(900_000, 1_000_000), lambda _: "blocked"))
+    print(weir.counts())
+
+    for (path, before), after in zip(small.items(), page_times(weir, group).values(), strict=True):
+        print(f"p95 {before:5.1f} ms at 100,000, {after:5.1f} ms at 1,000,000: {path}")
+    full, bare = (median(rates) for rates in zip(*[[asyncio.run(cycles_a_second(it, 3)) for it in (weir, empty)] for _ in range(3)], strict=True))
+    print(f"cycles: {full:.0f}/s full, {bare:.0f}/s empty: {full / bare:.2f}x")
+    asyncio.run(resubmit_all(weir, group))

@@ -1,0 +1,123 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import axe from "axe-core";
+import { TYPE, follow, indicates, openBrowser, press, sees, signIn, startWeir } from "./harness.js";
+
+const MARKUP = `</textarea><img src=x onerror="document.title='broken'">`;
+
+test("many messages failed overnight: a trial, then the rest", async (t) => {
+  const [page, weir] = [await openBrowser(t), await startWeir(t)];
+  for (let order = 0; order < 12; order++) await weir.fail(`order-${order}`, `Timed out after ${order} ms`);
+  await signIn(page, `${weir.url}/failures`);
+  await press(page, "Classify");
+  await sees(page, "Retry may help");
+  await follow(page, "Resubmit all…");
+  await page.getByLabel("Reason").fill("The ledger is back");
+  await press(page, "Resubmit 12 messages");
+  await sees(page, "Trying the first few");
+  for (let order = 0; order < 12; order++) await weir.settleNext();
+  await sees(page, "Every message has been dealt with");
+});
+
+test("where is order 18432: found by keyboard, explained, and edited as text", async (t) => {
+  const [page, weir] = [await openBrowser(t), await startWeir(t)];
+  await weir.fail(MARKUP, MARKUP, { note: MARKUP });
+  await weir.publish(MARKUP, { order: 18432 });
+  await signIn(page, weir.url);
+  await indicates(page, "Live");
+  await page.keyboard.type("/18432\n");
+  await follow(page, TYPE);
+  await page.locator(".notice", { hasText: "Waiting behind" }).getByRole("link").click();
+  await sees(page, "failed it, with no retry left");
+  assert.equal(await page.locator("main img").count(), 0);
+  await follow(page, "Edit…");
+  assert.deepEqual(JSON.parse(await page.getByLabel("Payload").inputValue()), { note: MARKUP });
+  await page.getByLabel("Payload").fill("[]");
+  await press(page, "Resubmit with changes");
+  await sees(page, "does not match the schema");
+  await page.getByLabel("Payload").fill('{"note": "fixed"}');
+  await press(page, "Resubmit with changes");
+  await sees(page, "Changed from the original");
+  assert.equal((await weir.settleNext()).payload, '{"note": "fixed"}');
+});
+
+test("is everything healthy: answered without scripts", async (t) => {
+  const [page, weir] = [await openBrowser(t, { javaScriptEnabled: false }), await startWeir(t)];
+  await weir.fail("order-1", "boom");
+  await signIn(page, weir.url);
+  await sees(page, "Failing");
+  await page.getByRole("img", { name: "Failed attempts over the last hour: 1" }).waitFor();
+  await follow(page, "billing");
+  await press(page, "Pause");
+  await sees(page, "nothing is delivered");
+});
+
+test("connecting an agent ticks its checklist off live", async (t) => {
+  const [page, weir] = [await openBrowser(t), await startWeir(t)];
+  await signIn(page, `${weir.url}/admin/agents`);
+  await page.getByLabel("Agent id").fill("mail");
+  await press(page, "Create agent and key");
+  const headers = {
+    authorization: `Bearer ${await page.locator(".notice pre").textContent()}`,
+    "content-type": "application/json",
+  };
+  await press(page, "Send a test event");
+  const { coordinates } = await (await fetch(`${weir.url}/api/agent/receive`, { headers })).json();
+  await fetch(`${weir.url}/api/agent/settle`, {
+    method: "POST",
+    headers,
+    body: JSON.stringify({ coordinates, outcome: "complete" }),
+  });
+  await page.locator(".checklist .good").nth(3).waitFor();
+});
+
+test("no page has a serious axe finding or overflows, in either theme or on a phone", async (t) => {
+  const [page, weir] = [await openBrowser(t), await startWeir(t, { UiRateLimiting__Enabled: "false" })];
+  const { eventId, messageId, sessionId } = (await weir.fail("order-1", "Timed out\n  at Ledger.post")).coordinates;
+  await weir.publish("order-1");
+  await signIn(page, `${weir.url}/failures`);
+  const [group, message] = [await page.locator(".cause").getAttribute("href"), `/messages/${eventId}/${messageId}`];
+  const paths = [
+    "/",
+    "/failures",
+    group,
+    `/jobs/new?action=resubmit&message=${messageId}`,
+    "/messages",
+    message,
+    `${message}/edit`,
+  ];
+  paths.push(
+    `/sessions?id=${sessionId}`,
+    "/endpoints/billing",
+    "/event-types",
+    `/event-types/${TYPE}`,
+    "/audit",
+    "/account/login",
+  );
+  paths.push(
+    "/admin/users",
+    "/admin/agents",
+    "/admin/agents/billing",
+    "/admin/security",
+    "/admin/mcp",
+    "/account/profile",
+  );
+  const findings = [];
+  for (const path of paths) {
+    await page.goto(weir.url + path);
+    await page.evaluate(axe.source);
+    for (const [colorScheme, width] of [
+      ["light", 1280],
+      ["dark", 390],
+    ]) {
+      await page.emulateMedia({ colorScheme });
+      await page.setViewportSize({ width, height: 800 });
+      const { violations } = await page.evaluate(() => window.axe.run({ preload: false }));
+      const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+      findings.push(...serious.map(({ id, nodes }) => `${path} ${colorScheme}: ${id} ${nodes[0].html}`));
+      if ((await page.evaluate(() => document.documentElement.scrollWidth)) > width)
+        findings.push(`${path} overflows ${width}`);
+    }
+  }
+  assert.deepEqual(findings, []);
+});

@@ -1,0 +1,36 @@
+"""Real Weir processes, driven from outside. PostgreSQL, nginx and the other tools must be installed."""
+
+import pytest
+from processes import Postgres, Weir
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Makes installations, and ends their servers afterwards."""
+    made = []
+
+    def make(**settings):
+        made.append(Weir(tmp_path / str(len(made)), **settings))
+        return made[-1]
+
+    yield make
+    for weir in made:
+        weir.kill()
+
+
+@pytest.fixture
+def weir(start):
+    return start()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def weir_on_each_database(request, start):
+    if request.param == "sqlite":
+        return start()
+    return start(Database__Url=request.getfixturevalue("postgres").new_database())

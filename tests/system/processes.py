@@ -1,0 +1,220 @@
+"""Starts Weir and PostgreSQL on loopback, and calls Weir as a client would."""
+
+import contextlib
+import http.client
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlencode
+
+ROOT = Path(__file__).parents[2]
+BINARY = os.environ.get("WEIR_BIN", str(ROOT / "target/debug/weir"))
+EMAIL, PASSWORD, TYPE = "owner@example.com", "plum tractor violin harbour", "order.placed"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def until(check, seconds=60, pause=0.01):
+    """Waits for another process. The limit only turns a hang into a failure."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            if found := check():
+                return found
+        time.sleep(pause)
+    raise TimeoutError("it never came true")
+
+
+def call(port, path, body=None, *, key=None, headers=None, source="127.0.0.1"):
+    """POSTs if there is a body: as a form if it is a string, and otherwise as JSON."""
+    kind = "application/x-www-form-urlencoded" if isinstance(body, str) else "application/json"
+    headers = {"Content-Type": kind, **({"Authorization": f"Bearer {key}"} if key else {}), **(headers or {})}
+    with contextlib.closing(
+        http.client.HTTPConnection("127.0.0.1", port, timeout=70, source_address=(source, 0))
+    ) as connection:
+        connection.request(
+            "GET" if body is None else "POST",
+            path,
+            body if body is None or isinstance(body, str) else json.dumps(body),
+            headers,
+        )
+        answer = connection.getresponse()
+        text = answer.read().decode()
+    is_json = "json" in answer.getheader("Content-Type", "")
+    return SimpleNamespace(
+        status=answer.status, headers=answer.headers, text=text, json=json.loads(text) if is_json else None
+    )
+
+
+def sign_in(port, password=PASSWORD, email=EMAIL, **how):
+    return call(port, "/account/login", urlencode({"email": email, "password": password}), **how)
+
+
+def open_circuit(port, cookie, page="/"):
+    """A socket on which the handshake has been sent."""
+    stream = socket.create_connection(("127.0.0.1", port), timeout=60)
+    lines = [
+        f"GET /_circuit?page={page} HTTP/1.1",
+        f"Host: 127.0.0.1:{port}",
+        f"Origin: http://127.0.0.1:{port}",
+        f"Cookie: {cookie}",
+    ]
+    lines += [
+        "Connection: Upgrade",
+        "Upgrade: websocket",
+        "Sec-WebSocket-Version: 13",
+        f"Sec-WebSocket-Key: {'A' * 22}==",
+    ]
+    stream.sendall("\r\n".join([*lines, "", ""]).encode())
+    return stream
+
+
+def read_until(stream, wanted):
+    seen = b""
+    while wanted not in seen:
+        piece = stream.recv(65536)
+        assert piece, seen[-300:]
+        seen += piece
+    return seen
+
+
+class Weir:
+    def __init__(self, folder, **settings):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.port, self.process = folder, free_port(), None
+        self.url, self.log = f"http://127.0.0.1:{self.port}", folder / "log"
+        self.env = {
+            "Server__Listen": f"127.0.0.1:{self.port}",
+            "Database__Url": f"sqlite://{folder}/weir.db",
+            **settings,
+        }
+
+    def command(self, *arguments, check=True):
+        done = subprocess.run(
+            [BINARY, *arguments], env=self.env, input=PASSWORD, capture_output=True, text=True, check=False
+        )
+        assert (done.returncode == 0) == check, done.stderr
+        return done.stdout.strip() if check else done.stderr
+
+    def launch(self, prefix=()):
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen([*prefix, BINARY], env=self.env, stdout=log, stderr=log)
+
+    def serve(self, prefix=()):
+        self.launch(prefix)
+        until(lambda: self.call("/ready").status == 200, pause=0.002)
+        return self
+
+    def set_up(self, prefix=()):
+        """Serves, with an Owner, a token, and an agent that subscribes to TYPE."""
+        self.command("user", "add", EMAIL, "--role", "owner", "--password-stdin")
+        self.token = self.command("token", "create", "--user", EMAIL, "--client", "test", "--write")
+        self.key = self.command("key", "create", "--agent", "billing")
+        self.serve(prefix)
+        assert self.agent("event-types", {"eventTypeId": TYPE, "jsonSchema": {}}).status == 200
+        assert self.agent("subscribe", {"eventTypeId": TYPE}).status == 200
+        return self
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def call(self, path, body=None, **how):
+        return call(self.port, path, body, **how)
+
+    def agent(self, route, body=None, **how):
+        return self.call(f"/api/agent/{route}", body, key=self.key, **how)
+
+    def publish(self, session, payload="1", **how):
+        return self.agent("publish", {"eventTypeId": TYPE, "sessionId": session, "payload": payload}, **how)
+
+    def settle(self, delivery, error=None):
+        return self.agent(
+            "settle",
+            {"coordinates": delivery["coordinates"], "outcome": "fail" if error else "complete", "errorText": error},
+        )
+
+    def search(self, **conditions):
+        return self.call("/api/messages/search", {"filter": conditions}, key=self.token).json["messages"]
+
+    def counts(self):
+        return self.call("/api/overview", key=self.token).json["counts"]
+
+    def cookie(self):
+        return sign_in(self.port).headers["Set-Cookie"].split(";")[0]
+
+
+class Postgres:
+    """A cluster of its own, with TLS, which a test may stop and start."""
+
+    def __enter__(self):
+        self.folder, self.port = Path(tempfile.mkdtemp()), free_port()
+        self.user = "postgres" if os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self.bin = max(Path("/usr/lib/postgresql").glob("*/bin"))
+        self.run(self.bin / "initdb", "-A", "trust", "-U", "postgres", "-E", "UTF8", "-N", "data")
+        self.run(
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-subj",
+            "/CN=localhost",
+            "-keyout",
+            "data/server.key",
+            "-out",
+            "data/server.crt",
+        )
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def run(self, *command):
+        env = {"HOME": str(self.folder), "PATH": os.defpath}
+        return subprocess.run(
+            command, env=env, user=self.user, cwd=self.folder, check=True, capture_output=True, text=True
+        ).stdout
+
+    def start(self):
+        self.run(
+            self.bin / "pg_ctl",
+            "-D",
+            "data",
+            "-l",
+            "log",
+            "-o",
+            f"-p {self.port} -k '' -h 127.0.0.1 -c ssl=on",
+            "start",
+        )
+
+    def stop(self):
+        self.run(self.bin / "pg_ctl", "-D", "data", "-m", "immediate", "stop")
+
+    def url(self, database="postgres"):
+        return f"postgres://postgres@127.0.0.1:{self.port}/{database}?sslmode=require"
+
+    def sql(self, statement, url=None):
+        return self.run(self.bin / "psql", "-Atc", statement, url or self.url()).strip()
+
+    def new_database(self):
+        name = f"weir_{uuid.uuid4().hex}"
+        self.sql(f"CREATE DATABASE {name}")
+        return self.url(name)

@@ -1,0 +1,93 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from processes import sign_in, until
+from traffic import Traffic
+
+
+@pytest.fixture
+def pair(start, postgres):
+    url = postgres.new_database()
+    one, two = start(Database__Url=url).set_up(), start(Database__Url=url).serve()
+    two.key, two.token = one.key, one.token
+    return one, two
+
+
+def test_replicas_that_start_together_migrate_once_and_an_older_binary_refuses_a_newer_schema(start, postgres):
+    url = postgres.new_database()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda weir: weir.serve(), [start(Database__Url=url) for _ in range(4)]))
+    postgres.sql("INSERT INTO _sqlx_migrations VALUES (999, 'later', now(), true, '', 0)", url)
+    assert "A newer Weir" in start(Database__Url=url).command("serve", check=False)
+
+
+def test_a_publish_on_one_wakes_a_poll_on_the_other_even_after_its_listener_was_lost(pair, postgres):
+    one, two = pair
+    for session in ["before", "after"]:
+        with ThreadPoolExecutor() as pool:
+            poll = pool.submit(two.agent, "receive?waitSeconds=60")
+            until(
+                lambda: (
+                    'weir_permits_in_use{policy="nimbus-agent-receive"} 1' in two.call("/metrics", key=two.token).text
+                )
+            )
+            if session == "after":
+                assert "t" in postgres.sql(
+                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query = 'SELECT 1' OR query LIKE 'LISTEN%'"
+                )
+            until(lambda s=session: one.publish(s).status == 200)
+            assert poll.result().json["coordinates"]["sessionId"] == session
+
+
+def test_two_replicas_allow_50_logins_an_address_and_share_sign_ins(pair):
+    assert pair[1].call("/", headers={"Cookie": pair[0].cookie()}).status == 200
+    with ThreadPoolExecutor(10) as pool:
+        statuses = list(pool.map(lambda n: sign_in(pair[n % 2].port, "guess", source="127.0.0.2").status, range(70)))
+    assert (statuses.count(401), statuses.count(429)) == (50, 20)
+
+
+def test_an_outage_gives_503s_and_local_limits_and_then_passes(pair, postgres):
+    weir = pair[0]
+    postgres.stop()
+    try:
+        until(lambda: weir.call("/ready").status == 503)
+        refused = weir.publish("s")
+        assert (refused.status, refused.headers["Retry-After"], weir.call("/alive").status) == (503, "2", 200)
+        assert "counting rate limits locally" in weir.call("/api/admin/limits", key=weir.token).text
+    finally:
+        postgres.start()
+    until(lambda: weir.publish("s").status == 200)
+
+
+def test_10_000_messages_keep_their_order_while_a_replica_dies_and_postgres_restarts(pair, postgres):
+    with Traffic(pair, sessions=100, each=100, workers=16) as traffic:
+        until(lambda: len(traffic.completed) > 1_000, seconds=200)
+        pair[0].kill()
+        traffic.servers = pair[1:]
+        until(lambda: len(traffic.completed) > 2_000, seconds=200)
+        postgres.stop()
+        postgres.start()
+        assert traffic.check() == 10_000
+
+
+def test_copy_moves_a_stopped_installation_into_an_empty_database(weir, postgres):
+    weir.set_up()
+    cookie, url = weir.cookie(), postgres.new_database()
+    weir.publish("s", '{"order": 18432, "city": "Zürich"}')
+    weir.settle(weir.agent("receive").json, "Timed out")
+    weir.publish("s", "2")
+    before = weir.search()
+    assert "Stop Weir first" in weir.command("copy", "--to", url, check=False)
+    weir.kill()
+    assert "messages: 2 of 2 rows" in weir.command("copy", "--to", url)
+    assert "has rows" in weir.command("copy", "--to", url, check=False)
+
+    weir.env["Database__Url"] = url
+    weir.serve()
+    assert weir.search() == before
+    [failed] = weir.search(text="zürich 18432 timed")
+    assert (
+        weir.call(f"/api/event/skip/{failed['eventId']}/{failed['messageId']}", {}, headers={"Cookie": cookie}).status
+        == 200
+    )
+    assert (weir.publish("s").status, weir.agent("receive").json["payload"]) == (200, "2")
