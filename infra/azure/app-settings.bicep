@@ -8,11 +8,11 @@ param existing object
 @secure()
 param owned object
 
-resource site 'Microsoft.Web/sites@2024-04-01' existing = {
+resource site 'Microsoft.Web/sites@2022-09-01' existing = {
   name: siteName
 }
 
-resource settings 'Microsoft.Web/sites/config@2024-04-01' = {
+resource settings 'Microsoft.Web/sites/config@2022-09-01' = {
   parent: site
   name: 'appsettings'
   properties: union(existing, owned)

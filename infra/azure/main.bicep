@@ -11,7 +11,7 @@ param postgresPassword string
 
 param location string = resourceGroup().location
 
-resource network 'Microsoft.Network/virtualNetworks@2024-05-01' = {
+resource network 'Microsoft.Network/virtualNetworks@2022-07-01' = {
   name: '${name}-network'
   location: location
   properties: {
@@ -35,7 +35,7 @@ resource network 'Microsoft.Network/virtualNetworks@2024-05-01' = {
   }
 }
 
-resource zone 'Microsoft.Network/privateDnsZones@2024-06-01' = {
+resource zone 'Microsoft.Network/privateDnsZones@2020-06-01' = {
   name: '${name}.private.postgres.database.azure.com'
   location: 'global'
 
@@ -46,15 +46,15 @@ resource zone 'Microsoft.Network/privateDnsZones@2024-06-01' = {
   }
 }
 
-resource postgres 'Microsoft.DBforPostgreSQL/flexibleServers@2024-08-01' = {
+resource postgres 'Microsoft.DBforPostgreSQL/flexibleServers@2022-12-01' = {
   name: '${name}-database'
   location: location
   sku: { name: 'Standard_B1ms', tier: 'Burstable' }
   properties: {
-    version: '16'
+    version: '15'
     administratorLogin: 'weir'
     administratorLoginPassword: postgresPassword
-    storage: { storageSizeGB: 32, autoGrow: 'Enabled' }
+    storage: { storageSizeGB: 32 }
     network: { delegatedSubnetResourceId: '${network.id}/subnets/database', privateDnsZoneArmResourceId: zone.id }
   }
   dependsOn: [zone::link]
@@ -64,7 +64,7 @@ resource postgres 'Microsoft.DBforPostgreSQL/flexibleServers@2024-08-01' = {
   }
 }
 
-resource plan 'Microsoft.Web/serverfarms@2024-04-01' = {
+resource plan 'Microsoft.Web/serverfarms@2022-09-01' = {
   name: '${name}-plan'
   location: location
   kind: 'linux'
@@ -73,7 +73,7 @@ resource plan 'Microsoft.Web/serverfarms@2024-04-01' = {
 }
 
 // No appSettings here: naming them would wipe the operator's before they could be read.
-resource site 'Microsoft.Web/sites@2024-04-01' = {
+resource site 'Microsoft.Web/sites@2022-09-01' = {
   name: name
   location: location
   properties: {
@@ -97,7 +97,7 @@ module settings 'app-settings.bicep' = {
   name: '${name}-settings'
   params: {
     siteName: site.name
-    existing: list('${site.id}/config/appsettings', '2024-04-01').properties
+    existing: list('${site.id}/config/appsettings', '2022-09-01').properties
     owned: {
       WEBSITES_PORT: '8080'
       Server__PublicUrl: 'https://${site.properties.defaultHostName}'

@@ -1,11 +1,12 @@
 """What the edge costs, and what it holds in memory."""
 
 import re
+import socket
 import subprocess
 import time
 from statistics import median
 
-from processes import call, free_port, open_circuit, read_until, until
+from processes import free_port, open_circuit, read_until, until
 from tools import SERVER_CORE, TRUST, UNLIMITED, cpu_seconds, mebibytes, wrk
 
 
@@ -23,16 +24,20 @@ def idle(make):
 def flood(make):
     weir, port = make().serve(SERVER_CORE), free_port()
     limit = f"limit_req_zone $binary_remote_addr zone=z:1m rate=300r/m; server {{ listen 127.0.0.1:{port}; location / {{ limit_req zone=z; empty_gif; }} }}"
-    (weir.folder / "nginx.conf").write_text(f"daemon off; pid pid; events {{}} http {{ access_log off; keepalive_requests 1000000; limit_req_status 429; {limit} }}")
+    (weir.folder / "nginx.conf").write_text(
+        f"daemon off; pid pid; events {{}} http {{ access_log off; keepalive_requests 1000000; limit_req_status 429; {limit} }}"
+    )
     with subprocess.Popen([*SERVER_CORE, "nginx", "-p", weir.folder, "-c", "nginx.conf", "-e", "refusals"]) as nginx:
         try:
-            until(lambda: call(port, "/"))
+            until(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
             rounds = [(wrk(weir.url, 3), wrk(f"http://127.0.0.1:{port}", 3)) for _ in range(3)]
         finally:
             nginx.terminate()
     ours, theirs = (median(run[0] for run in runs) for runs in zip(*rounds, strict=True))
     logged, refused = weir.log.read_text().count("request refused"), sum(run[2] for run, _ in rounds)
-    print(f"Weir {ours:.0f}/s, nginx {theirs:.0f}/s: {ours / theirs:.2f}x; {logged} lines for {refused} refusals received")
+    print(
+        f"Weir {ours:.0f}/s, nginx {theirs:.0f}/s: {ours / theirs:.2f}x; {logged} lines for {refused} refusals received"
+    )
 
 
 def limiter_cost(make):
@@ -40,7 +45,13 @@ def limiter_cost(make):
     roomy = {"UiRateLimiting__PermitLimit": "1000000", "RateLimiting__Search__PermitLimit": "1000000"}
     pair = [make(**settings).set_up(SERVER_CORE) for settings in (roomy, UNLIMITED)]
     cookies = [weir.cookie() for weir in pair]
-    rounds = [[wrk(f"{weir.url}/messages", 1, "-H", f"Cookie: {cookie}")[0] for weir, cookie in zip(pair, cookies, strict=True)] for _ in range(7)]
+    rounds = [
+        [
+            wrk(f"{weir.url}/messages", 1, "-H", f"Cookie: {cookie}")[0]
+            for weir, cookie in zip(pair, cookies, strict=True)
+        ]
+        for _ in range(7)
+    ]
     on, off = (median(rates) for rates in zip(*rounds, strict=True))
     ratios = [one / other for one, other in rounds]
     print(f"on {on:.0f}/s, off {off:.0f}/s: {on / off:.3f}x (single rounds {min(ratios):.2f} to {max(ratios):.2f})")
@@ -52,16 +63,22 @@ def addresses(make):
     before, sent = mebibytes(weir), 0
     for block in range(10, 30):
         header = f'string.format("{block}.%d.%d.%d", math.floor(n / 65536), math.floor(n / 256) % 256, n % 256)'
-        script.write_text(f'n = 0 function request() n = n + 1 return wrk.format("GET", "/", {{["X-Forwarded-For"] = {header}}}) end')
+        script.write_text(
+            f'n = 0 function request() n = n + 1 return wrk.format("GET", "/", {{["X-Forwarded-For"] = {header}}}) end'
+        )
         if (sent := sent + wrk(weir.url, 5, "-s", script)[1]) >= 1_000_000:
             break
     cpu = cpu_seconds(weir)
     time.sleep(10)
-    print(f"{sent} addresses: +{mebibytes(weir, 'VmHWM') - before:.1f} MiB at the peak; then {(cpu_seconds(weir) - cpu) * 10:.1f}% CPU")
+    print(
+        f"{sent} addresses: +{mebibytes(weir, 'VmHWM') - before:.1f} MiB at the peak; then {(cpu_seconds(weir) - cpu) * 10:.1f}% CPU"
+    )
 
 
 def circuits(make):
-    weir = make(**UNLIMITED, CircuitLimits__MaxActiveCircuits="6000", CircuitLimits__MaxPerUser="6000").set_up(SERVER_CORE)
+    weir = make(**UNLIMITED, CircuitLimits__MaxActiveCircuits="6000", CircuitLimits__MaxPerUser="6000").set_up(
+        SERVER_CORE
+    )
     cookie = weir.cookie()
     for session in range(50):
         weir.publish(f"order-{session}")
@@ -78,6 +95,8 @@ def circuits(make):
     weir.publish("the-change")
     for circuit in held:
         assert re.search(b"the-change", read_until(circuit, b'"}]}'))
-    print(f"{len(held)} circuits saw a change in {time.perf_counter() - began:.2f} s; {(mebibytes(weir) - before) * 1024 / 5_000:.1f} KiB each")
+    print(
+        f"{len(held)} circuits saw a change in {time.perf_counter() - began:.2f} s; {(mebibytes(weir) - before) * 1024 / 5_000:.1f} KiB each"
+    )
     for circuit in held:
         circuit.close()

@@ -45,16 +45,37 @@ def cycle(make):
     weir, ours, theirs, busy = make().set_up(SERVER_CORE), [], [], []
     with Postgres() as peer:
         peer.stop()
-        peer.run(*SERVER_CORE, peer.bin / "pg_ctl", "-D", "data", "-l", "log", "-o", f"-p {peer.port} -k '' -h 127.0.0.1", "start")
+        peer.run(
+            *SERVER_CORE,
+            peer.bin / "pg_ctl",
+            "-D",
+            "data",
+            "-l",
+            "log",
+            "-o",
+            f"-p {peer.port} -k '' -h 127.0.0.1",
+            "start",
+        )
         url = peer.url().replace("require", "disable")
-        peer.sql("CREATE TABLE queue (id bigserial PRIMARY KEY, state int DEFAULT 0, payload text); CREATE INDEX ON queue (id) WHERE state = 0", url)
+        peer.sql(
+            "CREATE TABLE queue (id bigserial PRIMARY KEY, state int DEFAULT 0, payload text); CREATE INDEX ON queue (id) WHERE state = 0",
+            url,
+        )
         (peer.folder / "cycle.sql").write_text(PEER)
         for _ in range(3):
             cpu = cpu_seconds(weir)
             ours.append(asyncio.run(cycles_a_second(weir)))
             busy.append((cpu_seconds(weir) - cpu) / 4)
-            theirs.append(float(re.search(r"tps = ([\d.]+)", peer.run(peer.bin / "pgbench", "-n", "-c20", "-T4", "-f", "cycle.sql", url))[1]))
-    print(f"Weir {median(ours):.0f}/s at {median(busy):.0%} of its core, PostgreSQL {median(theirs):.0f}/s: {median(ours) / median(theirs):.2f}x")
+            theirs.append(
+                float(
+                    re.search(
+                        r"tps = ([\d.]+)", peer.run(peer.bin / "pgbench", "-n", "-c20", "-T4", "-f", "cycle.sql", url)
+                    )[1]
+                )
+            )
+    print(
+        f"Weir {median(ours):.0f}/s at {median(busy):.0%} of its core, PostgreSQL {median(theirs):.0f}/s: {median(ours) / median(theirs):.2f}x"
+    )
 
 
 def wake(make):
@@ -79,7 +100,17 @@ def small_order(n):
 async def publish_many(weir, numbers, session):
     connection = await Connection.open(weir)
     for start in range(0, len(numbers), 1_000):
-        batch = [{"specversion": "1.0", "id": str(n), "source": "s", "type": TYPE, "subject": session(n), "data": small_order(n)} for n in numbers[start : start + 1_000]]
+        batch = [
+            {
+                "specversion": "1.0",
+                "id": str(n),
+                "source": "s",
+                "type": TYPE,
+                "subject": session(n),
+                "data": small_order(n),
+            }
+            for n in numbers[start : start + 1_000]
+        ]
         await connection.ok("/api/agent/cloudevents", json.dumps(batch), kind="application/cloudevents-batch+json")
 
 
@@ -97,17 +128,47 @@ def store_completed(weir, numbers):
     asyncio.run(publish_many(weir, numbers, lambda n: f"order-{n}"))
     weir.kill()
     with closing(sqlite3.connect(weir.folder / "weir.db")) as database, database:
-        database.execute("UPDATE messages SET status = 'completed', behind = NULL, attempt = 1 WHERE status = 'pending'")
+        database.execute(
+            "UPDATE messages SET status = 'completed', behind = NULL, attempt = 1 WHERE status = 'pending'"
+        )
         database.execute("DELETE FROM totals")
-        database.execute("INSERT INTO totals SELECT endpoint_id, event_type_id, status, count(*) FROM messages GROUP BY 1, 2, 3")
+        database.execute(
+            "INSERT INTO totals SELECT endpoint_id, event_type_id, status, count(*) FROM messages GROUP BY 1, 2, 3"
+        )
     weir.serve(SERVER_CORE)
 
 
 def page_times(weir, group):
     cookie, failed = weir.cookie(), weir.search(failureGroupId=group)[0]
-    paths = ["/", "/?range=week", "/failures", f"/failures/{group}", f"/jobs/new?action=resubmit&group={group}", "/endpoints/billing", "/event-types", "/audit"]
-    paths += [f"/messages/{failed['eventId']}/{failed['messageId']}", "/sessions?id=order-18432", "/messages", "/messages?status=failed", "/admin/security"]
-    paths += [f"/messages?q={query}" for query in ["18432", "eur", "timed+out", "eur&status=failed", "eur&status=skipped", "absent", failed["eventId"]]]
+    paths = [
+        "/",
+        "/?range=week",
+        "/failures",
+        f"/failures/{group}",
+        f"/jobs/new?action=resubmit&group={group}",
+        "/endpoints/billing",
+        "/event-types",
+        "/audit",
+    ]
+    paths += [
+        f"/messages/{failed['eventId']}/{failed['messageId']}",
+        "/sessions?id=order-18432",
+        "/messages",
+        "/messages?status=failed",
+        "/admin/security",
+    ]
+    paths += [
+        f"/messages?q={query}"
+        for query in [
+            "18432",
+            "eur",
+            "timed+out",
+            "eur&status=failed",
+            "eur&status=skipped",
+            "absent",
+            failed["eventId"],
+        ]
+    ]
 
     def milliseconds(path):
         began = time.perf_counter()
@@ -144,6 +205,7 @@ def scale(make):
     group = weir.search(status=["failed"])[0]["failureGroupId"]
     store_completed(weir, range(40_000, 100_000))
     small = page_times(weir, group)
+    print("timed at 100,000; storing more")
     store_completed(weir, range(100_000, 900_000))
     weir.publish("blocked")
     asyncio.run(work_off(weir, "Another cause"))
@@ -152,6 +214,11 @@ def scale(make):
 
     for (path, before), after in zip(small.items(), page_times(weir, group).values(), strict=True):
         print(f"p95 {before:5.1f} ms at 100,000, {after:5.1f} ms at 1,000,000: {path}")
-    full, bare = (median(rates) for rates in zip(*[[asyncio.run(cycles_a_second(it, 3)) for it in (weir, empty)] for _ in range(3)], strict=True))
+    full, bare = (
+        median(rates)
+        for rates in zip(
+            *[[asyncio.run(cycles_a_second(it, 3)) for it in (weir, empty)] for _ in range(3)], strict=True
+        )
+    )
     print(f"cycles: {full:.0f}/s full, {bare:.0f}/s empty: {full / bare:.2f}x")
     asyncio.run(resubmit_all(weir, group))

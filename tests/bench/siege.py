@@ -24,13 +24,22 @@ def quarter_cpu(weir):
     if (root / "cgroup.controllers").exists():
         groups = {root / name: {"cpu.max": "25000 100000", "memory.max": 512 << 20}}
     else:
-        groups = {root / "cpu" / name: {"cpu.cfs_quota_us": 25_000}, root / "memory" / name: {"memory.limit_in_bytes": 512 << 20}}
+        groups = {
+            root / "cpu" / name: {"cpu.cfs_quota_us": 25_000},
+            root / "memory" / name: {"memory.limit_in_bytes": 512 << 20},
+        }
     try:
         for group, limits in groups.items():
             group.mkdir()
             for file, value in limits.items():
                 (group / file).write_text(str(value))
-        yield ["/bin/sh", "-c", "".join(f"echo $$ > {group}/cgroup.procs; " for group in groups) + 'exec "$@"', "sh", *SERVER_CORE]
+        yield [
+            "/bin/sh",
+            "-c",
+            "".join(f"echo $$ > {group}/cgroup.procs; " for group in groups) + 'exec "$@"',
+            "sh",
+            *SERVER_CORE,
+        ]
     finally:
         weir.kill()
         for group in groups:
@@ -91,7 +100,9 @@ class Siege:
         if status == 200:
             at = json.loads(body)["coordinates"]
             fails = at["eventId"] not in self.settled and random.random() < 0.02
-            outcome = json.dumps({"coordinates": at, "outcome": "fail" if fails else "complete", "errorText": "Timed out"})
+            outcome = json.dumps(
+                {"coordinates": at, "outcome": "fail" if fails else "complete", "errorText": "Timed out"}
+            )
             if (await self.note("agents", connection.send("/api/agent/settle", outcome)))[0] == 200:
                 self.settled.add(at["eventId"])
                 self.failed += [at] * fails
@@ -99,19 +110,38 @@ class Siege:
     async def operate(self, connection):
         if self.failed:
             at = self.failed.pop()
-            await self.note("operator", connection.send(f"/messages/{at['eventId']}/{at['messageId']}/resubmit", "", kind=FORM))
-        await self.note("operator", connection.send(random.choice(["/", "/failures", "/messages", "/endpoints/billing"])))
+            await self.note(
+                "operator", connection.send(f"/messages/{at['eventId']}/{at['messageId']}/resubmit", "", kind=FORM)
+            )
+        await self.note(
+            "operator", connection.send(random.choice(["/", "/failures", "/messages", "/endpoints/billing"]))
+        )
 
     async def run(self, cookie, circuits):
         self.end, accounts = time.monotonic() + SECONDS, itertools.count()
 
         def login(who, email, password):
-            return lambda c: self.note(who, c.send("/account/login", urlencode({"email": email(), "password": password}), rotating(), FORM))
+            return lambda c: self.note(
+                who, c.send("/account/login", urlencode({"email": email(), "password": password}), rotating(), FORM)
+            )
 
         await asyncio.gather(
-            *(self.paced(5, lambda c: self.note("pages", c.send("/account/login", more=rotating())), {}) for _ in range(400)),
-            *(self.paced(1, login("spray", lambda: f"guess{next(accounts)}@example.com", "guess"), {}) for _ in range(50)),
-            *(self.paced(5, lambda c: self.note("bad keys", c.send("/api/agent/receive")), {"Authorization": "Bearer weir_a_b"}) for _ in range(10)),
+            *(
+                self.paced(5, lambda c: self.note("pages", c.send("/account/login", more=rotating())), {})
+                for _ in range(400)
+            ),
+            *(
+                self.paced(1, login("spray", lambda: f"guess{next(accounts)}@example.com", "guess"), {})
+                for _ in range(50)
+            ),
+            *(
+                self.paced(
+                    5,
+                    lambda c: self.note("bad keys", c.send("/api/agent/receive")),
+                    {"Authorization": "Bearer weir_a_b"},
+                )
+                for _ in range(10)
+            ),
             *(self.stall() for _ in range(2_000)),
             *(self.hold_circuit(circuit) for circuit in circuits),
             *(self.paced(2, self.publish) for _ in range(10)),
@@ -119,7 +149,14 @@ class Siege:
             self.paced(2, self.operate, {"Cookie": cookie}),
             self.paced(1, lambda c: self.note("probes", c.send("/ready")), {}),
             self.paced(0.5, login("fresh sign-ins from new addresses", lambda: EMAIL, PASSWORD), {}),
-            self.paced(0.125, lambda c: self.note("fresh sign-ins from a known address", c.send("/account/login", urlencode({"email": EMAIL, "password": PASSWORD}), kind=FORM)), {}),
+            self.paced(
+                0.125,
+                lambda c: self.note(
+                    "fresh sign-ins from a known address",
+                    c.send("/account/login", urlencode({"email": EMAIL, "password": PASSWORD}), kind=FORM),
+                ),
+                {},
+            ),
         )
 
 
@@ -138,6 +175,10 @@ def siege(make):
         asyncio.run(attack.run(cookie, circuits))
         for who, statuses in sorted(attack.statuses.items()):
             waits = attack.latencies[who] or [0]
-            print(f"{who}: {dict(statuses)}, {statuses.total() / SECONDS:.0f}/s, p50 {percentile(waits, 0.5) * 1000:.0f} ms, p99 {percentile(waits, 0.99) * 1000:.0f} ms")
-        print(f"{attack.published} published, {sum(weir.counts().values())} stored, {len(attack.settled)} settled: {weir.counts()}")
+            print(
+                f"{who}: {dict(statuses)}, {statuses.total() / SECONDS:.0f}/s, p50 {percentile(waits, 0.5) * 1000:.0f} ms, p99 {percentile(waits, 0.99) * 1000:.0f} ms"
+            )
+        print(
+            f"{attack.published} published, {sum(weir.counts().values())} stored, {len(attack.settled)} settled: {weir.counts()}"
+        )
         print(f"peak {mebibytes(weir, 'VmHWM'):.0f} MiB resident; {cpu_seconds(weir) - cpu:.0f} s of CPU")

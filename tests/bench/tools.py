@@ -29,7 +29,11 @@ def wrk(url, seconds, *options):
     """Returns the rate, the requests answered, and how many of those were not a 2xx or 3xx."""
     report = subprocess.check_output(["wrk", "-t1", "-c64", f"-d{seconds}s", *options, url], text=True)
     refused = re.search(r"responses: (\d+)", report)
-    return float(re.search(r"Requests/sec:\s+([\d.]+)", report)[1]), int(re.search(r"(\d+) requests in", report)[1]), int(refused[1]) if refused else 0
+    return (
+        float(re.search(r"Requests/sec:\s+([\d.]+)", report)[1]),
+        int(re.search(r"(\d+) requests in", report)[1]),
+        int(refused[1]) if refused else 0,
+    )
 
 
 class Connection(asyncio.Protocol):

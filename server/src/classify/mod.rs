@@ -11,7 +11,6 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Operator;
 use crate::messages::{MessageRef, no_such_message};
-use crate::store::NewHistory;
 
 const SURE_ENOUGH: f64 = 0.6;
 
@@ -119,9 +118,7 @@ pub async fn classify(app: &App, operator: &Operator, at: MessageRef, force: boo
                 tx.classify_group(&group.id, &new).await?;
             }
             let comment = format!("{}, {} (revision {}, {})", new.category, new.guidance, new.revision, new.provider);
-            let entry = NewHistory { actor: &audit.signature(), comment: Some(&comment), ..NewHistory::default() };
-            tx.add_history(&message, HistoryKind::Classified, entry).await?;
-            tx.audit(audit.about(&message).saying(comment)).await?;
+            tx.record_action(&[message.seq], HistoryKind::Classified, &audit.saying(comment), None).await?;
             Ok(new)
         })
         .await

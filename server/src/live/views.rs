@@ -18,6 +18,7 @@ use crate::pages::load::{self, Parts};
 use crate::pages::view::View;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// For what changes with time alone, such as an agent that has stopped polling.
 const REFRESH: Duration = Duration::from_secs(30);
 /// The limiters are in memory, and announce nothing.
@@ -92,8 +93,8 @@ impl Views {
                     snapshot.send_if_modified(|held| replace_if_different(held, rendered));
                 }
             }
-            // However many views there are, rendering takes at most a quarter of the time.
-            sleep(SHORTEST_PAUSE.max(started.elapsed() * 3)).await;
+            // With many views, this keeps rendering to a quarter of the time.
+            sleep((started.elapsed() * 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
             changed = tokio::select! {
                 biased;
                 waited = timeout(SECURITY_REFRESH, changes.changed()) => waited.is_ok(),

@@ -46,7 +46,7 @@ pub(super) async fn complete(tx: &Tx, before: Record, result: Option<&str>) -> R
 pub(super) async fn fail(app: &App, tx: &Tx, before: Record, failure: &Failure) -> Result<()> {
     let message = &before.message;
     let (error_type, error_text) = (failure.error_type.as_deref(), Some(&*failure.text));
-    let entry = NewHistory { actor: &message.endpoint_id, error_type, error_text, ..NewHistory::default() };
+    let entry = NewHistory { actor: &message.endpoint_id, error_type, error_text, comment: None };
     tx.add_history(message, HistoryKind::Failed, entry).await?;
 
     let mut after = end_attempt(tx, &before, false).await?;

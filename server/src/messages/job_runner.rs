@@ -6,7 +6,7 @@ use weir_model::{Action, Job, JobAction, JobState, Timestamp};
 use super::recover;
 use crate::app::App;
 use crate::error::Result;
-use crate::store::{Db, NewAudit, Tx};
+use crate::store::{Db, NewAudit, Record, Tx};
 
 const BATCH: i64 = 100;
 /// A job stops when its recent failures outnumber its recent successes by this many.
@@ -69,9 +69,8 @@ async fn take_step(tx: &Tx, id: &str) -> Result<()> {
     match next_step(tx, &job, now).await? {
         Step::Become(state) => job.state = state,
         Step::Work(count) => {
-            for (seq, message_id) in tx.take_job_items(&job, count).await? {
-                job.moved_on += i64::from(!act(tx, &job, seq, message_id.as_deref()).await?);
-            }
+            let items = tx.take_job_items(&job, count).await?;
+            job.moved_on += count - act(tx, &job, &items).await?;
             job.done += count;
             let cost_ms = job.rate_per_second.map_or(0.0, |rate| (count as f64 * 1000.0 / rate).ceil());
             job.next_at = Timestamp(job.next_at.0.max(now.0 - CATCH_UP_MS) + cost_ms as i64);
@@ -81,23 +80,31 @@ async fn take_step(tx: &Tx, id: &str) -> Result<()> {
     tx.save_job_progress(&job).await
 }
 
-/// False if the message has moved on since the job started.
-async fn act(tx: &Tx, job: &Job, seq: i64, message_id: Option<&str>) -> Result<bool> {
-    let Some(record) =
-        tx.lock_message_at(seq).await?.filter(|record| message_id.is_none_or(|id| id == record.message.message_id))
-    else {
-        return Ok(false);
-    };
+/// Returns how many it acted on. The others have moved on since the job started.
+async fn act(tx: &Tx, job: &Job, items: &[(i64, Option<String>)]) -> Result<i64> {
     let audit =
         |action| NewAudit { client: job.client.clone(), ..NewAudit::new(action, &job.started_by).saying(&job.reason) };
-    match (job.action, record.message.status) {
-        (JobAction::Resubmit, status) if status.is_failure() => {
-            recover::resubmit_locked(tx, record, audit(Action::Resubmit), Some(job.job_id.clone())).await?
+    if job.action == JobAction::Resubmit {
+        let mut failed = tx.lock_messages_at(&Vec::from_iter(items.iter().map(|(seq, _)| *seq))).await?;
+        failed.retain(|Record { message, .. }| {
+            message.status.is_failure() && items.iter().any(|(_, id)| id.as_ref() == Some(&message.message_id))
+        });
+        return Ok(
+            recover::resubmit_locked(tx, &failed, audit(Action::Resubmit), Some(&job.job_id)).await?.len() as i64
+        );
+    }
+
+    // One at a time, since a skip changes the other messages of its session.
+    let mut skipped = 0;
+    for (seq, id) in items {
+        let is_due = |Record { message, .. }: &Record| match id {
+            Some(id) => *id == message.message_id && message.status.can_be_skipped(),
+            None => !message.status.is_resolved(),
+        };
+        if let Some(record) = tx.lock_messages_at(&[*seq]).await?.pop().filter(is_due) {
+            recover::skip_locked(tx, record, audit(Action::Skip)).await?;
+            skipped += 1;
         }
-        (JobAction::Skip, status) if status.can_be_skipped() || message_id.is_none() && !status.is_resolved() => {
-            recover::skip_locked(tx, record, audit(Action::Skip)).await?
-        }
-        _ => return Ok(false),
-    };
-    Ok(true)
+    }
+    Ok(skipped)
 }

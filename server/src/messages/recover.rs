@@ -7,7 +7,7 @@ use super::{MessageRef, new_id, no_such_message};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Operator;
-use crate::store::{NewAudit, NewHistory, Record, Tx};
+use crate::store::{NewAudit, Record, Tx};
 use crate::text;
 
 pub const MAX_REASON: usize = 1_000;
@@ -36,23 +36,6 @@ async fn lock_current(tx: &Tx, at: &MessageRef, allows: fn(Status) -> bool) -> R
     Err(Error::conflict("stale_message", detail))
 }
 
-async fn record(
-    tx: &Tx,
-    message: &Message,
-    kind: HistoryKind,
-    audit: NewAudit,
-    previous_content: Option<&str>,
-) -> Result<()> {
-    let entry = NewHistory {
-        actor: &audit.signature(),
-        comment: audit.comment.as_deref(),
-        previous_content,
-        ..NewHistory::default()
-    };
-    tx.add_history(message, kind, entry).await?;
-    tx.audit(audit.about(message)).await
-}
-
 fn made_ready(before: &Record) -> Record {
     let mut after = Record { failures: 0, lapses: 0, ..before.clone() };
     (after.message.status, after.message.message_id) = (Status::Pending, new_id());
@@ -61,18 +44,24 @@ fn made_ready(before: &Record) -> Record {
     after
 }
 
+/// Failed messages each lead their own session, so any number can be resubmitted together.
 pub(super) async fn resubmit_locked(
     tx: &Tx,
-    before: Record,
+    failed: &[Record],
     audit: NewAudit,
-    job_id: Option<String>,
-) -> Result<Message> {
-    record(tx, &before.message, HistoryKind::Resubmitted, audit, None).await?;
-    tx.save(&before, Record { job_id, ..made_ready(&before) }).await
+    job_id: Option<&str>,
+) -> Result<Vec<Message>> {
+    let seqs: Vec<i64> = failed.iter().map(|record| record.message.seq).collect();
+    tx.record_action(&seqs, HistoryKind::Resubmitted, &audit, None).await?;
+    let mut ready = Vec::with_capacity(failed.len());
+    for before in failed {
+        ready.push(tx.save(before, Record { job_id: job_id.map(str::to_owned), ..made_ready(before) }).await?);
+    }
+    Ok(ready)
 }
 
 pub(super) async fn skip_locked(tx: &Tx, before: Record, audit: NewAudit) -> Result<Message> {
-    record(tx, &before.message, HistoryKind::Skipped, audit, None).await?;
+    tx.record_action(&[before.message.seq], HistoryKind::Skipped, &audit, None).await?;
     let mut after = Record { resubmitted_from: None, ..before.clone() };
     (after.message.status, after.message.due_at, after.message.failure_group_id) = (Status::Skipped, None, None);
     if let Some(job) = after.job_id.take() {
@@ -85,7 +74,8 @@ pub async fn resubmit(app: &App, operator: &Operator, at: MessageRef, reason: Op
     let audit = authorize(app, operator, Action::Resubmit, &at, reason).await?;
     app.store
         .write(move |tx| async move {
-            resubmit_locked(&tx, lock_current(&tx, &at, Status::is_failure).await?, audit, None).await
+            let failed = lock_current(&tx, &at, Status::is_failure).await?;
+            resubmit_locked(&tx, &[failed], audit, None).await?.pop().ok_or_else(no_such_message)
         })
         .await
 }
@@ -117,7 +107,7 @@ pub async fn edit(
         .write(move |tx| async move {
             let before = lock_current(&tx, &at, Status::is_failure).await?;
             let seq = before.message.seq;
-            record(&tx, &before.message, HistoryKind::Edited, audit, Some(&tx.payload(seq).await?)).await?;
+            tx.record_action(&[seq], HistoryKind::Edited, &audit, Some(&tx.payload(seq).await?)).await?;
             tx.replace_payload(seq, &content).await?;
             tx.index_words(seq, &words);
             // An edit's outcome says nothing about whether a plain retry helps.
@@ -144,7 +134,8 @@ pub async fn report(
     app.store
         .write(move |tx| async move {
             let before = lock_current(&tx, &at, |_| true).await?;
-            record(&tx, &before.message, HistoryKind::Reported, NewAudit { comment, ..audit }, None).await?;
+            tx.record_action(&[before.message.seq], HistoryKind::Reported, &NewAudit { comment, ..audit }, None)
+                .await?;
             let mut after = before.clone();
             (after.message.reported, after.message.ticket_id) = (reported, ticket_id);
             tx.save(&before, after).await

@@ -77,17 +77,8 @@ impl NewAudit {
         Self { comment: Some(comment.into()), ..self }
     }
 
-    pub fn at_endpoint(self, endpoint: &str) -> Self {
-        Self { endpoint_id: Some(endpoint.to_owned()), ..self }
-    }
-
-    pub fn about(self, message: &weir_model::Message) -> Self {
-        let (event_id, message_id) = (Some(message.event_id.clone()), Some(message.message_id.clone()));
-        Self { event_id, message_id, ..self }.at_endpoint(&message.endpoint_id)
-    }
-
     /// The actor as a message's history names them.
-    pub fn signature(&self) -> String {
+    pub(super) fn signature(&self) -> String {
         self.client.as_ref().map_or_else(|| self.actor.clone(), |client| format!("{} via {client}", self.actor))
     }
 }

@@ -42,6 +42,11 @@ impl Db {
         self.pick(format!("IN ({select})"), format!("= ANY (ARRAY({select}))"))
     }
 
+    /// A membership test for the numbers that begin the JSON rows in `$1`.
+    pub(super) fn among_listed(&self) -> String {
+        self.among(&format!("SELECT CAST(value->>0 AS BIGINT) FROM {}", self.json_rows()))
+    }
+
     /// Tests that a row of `message_words` has all of the words in `param`.
     pub(super) fn has_words(&self, param: &str) -> String {
         self.pick(format!("message_words MATCH {param}"), format!("words @> string_to_array({param}, ' ')"))

@@ -3,6 +3,7 @@
 use sqlx::FromRow;
 use weir_model::{Message, Timestamp};
 
+use super::dialect::json;
 use super::{Db, Tx};
 use crate::error::{Error, Result};
 
@@ -77,9 +78,10 @@ impl Tx {
     }
 
     /// Call [`Tx::lock_all_sessions`] first.
-    pub async fn lock_message_at(&self, seq: i64) -> Result<Option<Record>> {
-        let sql = format!("SELECT {COLUMNS}, {BOOKKEEPING} FROM messages WHERE seq = $1 {}", self.for_update());
-        self.first(&sql, &[&seq]).await
+    pub async fn lock_messages_at(&self, seqs: &[i64]) -> Result<Vec<Record>> {
+        let (listed, locking) = (self.among_listed(), self.for_update());
+        let sql = format!("SELECT {COLUMNS}, {BOOKKEEPING} FROM messages WHERE seq {listed} ORDER BY seq {locking}");
+        self.all(&sql, &[&json(seqs.chunks(1))?]).await
     }
 
     /// Messages whose lease or retry delay has ended. Call [`Tx::lock_all_sessions`] first.

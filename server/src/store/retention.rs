@@ -49,7 +49,7 @@ impl Tx {
         }
 
         let list = json(doomed.iter().map(|(seq, event_id, ..)| (seq, event_id)))?;
-        let seqs = self.among(&format!("SELECT CAST(value->>0 AS BIGINT) FROM {}", self.json_rows()));
+        let seqs = self.among_listed();
         let owned = [
             ("messages", "seq"),
             ("message_words", "rowid"),
