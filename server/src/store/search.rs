@@ -52,16 +52,22 @@ impl Db {
         after: Cursor,
         limit: i64,
     ) -> Result<Vec<Message>> {
-        let Some((first, last)) = self.span_of(filter).await? else { return Ok(Vec::new()) };
-        let (query, last) = (self.words_query(words), last.min(after.seq - 1));
-        let mut binder = Binder(vec![&query, &first, &last]);
-        let sql = format!(
-            "SELECT {COLUMNS} FROM message_words CROSS JOIN messages WHERE {} AND message_words.rowid BETWEEN $2 AND $3
-                AND seq = message_words.rowid{} ORDER BY message_words.rowid DESC LIMIT {limit}",
-            self.has_words("$1"),
-            everything(filter, &mut binder),
-        );
-        self.all(&sql, &binder.0).await
+        let (query, mut found) = (self.words_query(words), Vec::new());
+        for (first, last) in self.spans_of(filter).await?.into_iter().filter(|(first, _)| *first < after.seq) {
+            let last = last.min(after.seq - 1);
+            let mut binder = Binder(vec![&query, &first, &last]);
+            let sql = format!(
+                "SELECT {COLUMNS} FROM message_words CROSS JOIN messages WHERE {} AND message_words.rowid BETWEEN $2 AND $3
+                    AND seq = message_words.rowid{} ORDER BY message_words.rowid DESC LIMIT {limit}",
+                self.has_words("$1"),
+                everything(filter, &mut binder),
+            );
+            found.extend(self.all(&sql, &binder.0).await?);
+            if found.len() >= limit as usize {
+                break;
+            }
+        }
+        Ok(found)
     }
 
     /// Messages that have `id` as their event's, their session's or their own, in the order of
@@ -86,16 +92,17 @@ impl Db {
         self.all(&sql, &binder.0).await
     }
 
-    /// The range of `seq` that holds all that a narrow filter allows, so that a common word is not
-    /// followed through every other message. `None` if the filter allows nothing.
-    async fn span_of(&self, filter: &MessageFilter) -> Result<Option<(i64, i64)>> {
+    /// The ranges of `seq`, newest first, that hold all that a narrow filter allows, so that a common
+    /// word is not followed through every other message.
+    async fn spans_of(&self, filter: &MessageFilter) -> Result<Vec<(i64, i64)>> {
         const NARROW: i64 = 50_000;
+        const BLOCK: i64 = 8_192;
         const ALL: (i64, i64) = (0, i64::MAX);
         let mut binder = Binder::default();
         let (times, kinds, ids) =
             (times(filter, &mut binder), kinds(filter, "t.", &mut binder), ids(filter, &mut binder));
         if binder.0.is_empty() {
-            return Ok(Some(ALL));
+            return Ok(vec![ALL]);
         }
         let allowed = if ids.is_empty() {
             format!(
@@ -106,11 +113,13 @@ impl Db {
         } else {
             format!("messages t {} WHERE TRUE{ids}{kinds}{times}", self.index_for_ids(filter))
         };
-        let sql =
-            format!("SELECT min(seq), max(seq), count(*) FROM (SELECT seq FROM {allowed} LIMIT {NARROW}) AS allowed");
-        let (first, last, count): (Option<i64>, Option<i64>, i64) =
-            self.first(&sql, &binder.0).await?.unwrap_or_default();
-        Ok(if count < NARROW { first.zip(last) } else { Some(ALL) })
+        let sql = format!(
+            "SELECT min(seq), max(seq), count(*) FROM (SELECT seq FROM {allowed} LIMIT {NARROW}) AS allowed
+             GROUP BY seq / {BLOCK} ORDER BY 1 DESC"
+        );
+        let blocks: Vec<(i64, i64, i64)> = self.all(&sql, &binder.0).await?;
+        let is_narrow = blocks.iter().map(|(.., count)| count).sum::<i64>() < NARROW;
+        Ok(if is_narrow { blocks.into_iter().map(|(first, last, _)| (first, last)).collect() } else { vec![ALL] })
     }
 
     fn index_for_ids(&self, filter: &MessageFilter) -> String {
