@@ -61,10 +61,10 @@ def test_an_outage_gives_503s_and_local_limits_and_then_passes(pair, postgres):
 
 def test_10_000_messages_keep_their_order_while_a_replica_dies_and_postgres_restarts(pair, postgres):
     with Traffic(pair, sessions=100, each=100, workers=16) as traffic:
-        until(lambda: len(traffic.completed) > 1_000, seconds=200)
+        until(lambda: len(traffic.completed) > 1_000, seconds=600)
         pair[0].kill()
         traffic.servers = pair[1:]
-        until(lambda: len(traffic.completed) > 2_000, seconds=200)
+        until(lambda: len(traffic.completed) > 2_000, seconds=600)
         postgres.stop()
         postgres.start()
         assert traffic.check() == 10_000

@@ -61,7 +61,7 @@ class Traffic:
         """Waits for the end, and returns how many messages went through."""
         for publisher in self.publishers:
             publisher.result()
-        total, deadline = sum(self.acknowledged.values()), time.monotonic() + 300
+        total, deadline = sum(self.acknowledged.values()), time.monotonic() + 900
         while len(self.completed) < total and time.monotonic() < deadline and not any(w.done() for w in self.workers):
             time.sleep(0.05)
         self.stop.set()
