@@ -86,6 +86,11 @@ CREATE UNIQUE INDEX messages_leading ON messages (endpoint_id, session_id) WHERE
 CREATE VIRTUAL TABLE message_words USING fts5(
     words, content = '', contentless_delete = 1, detail = none, tokenize = 'ascii'
 );
+-- The newest words, with a space before and after each. They stand in for a message's row of message_words.
+CREATE TABLE waiting_words (
+    rowid INTEGER PRIMARY KEY,
+    words TEXT NOT NULL
+);
 
 CREATE TABLE history (
     seq INTEGER PRIMARY KEY,

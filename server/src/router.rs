@@ -1,11 +1,10 @@
-//! Every route, with its class, its policy and who may call it; and the order of the layers.
+//! Every route, with its class, its policy and who may call it. `pipeline` enforces them.
+
+use std::collections::BTreeMap;
 
 use axum::Router;
 use axum::http::Method;
-use axum::middleware::from_fn_with_state;
-use axum::routing::{MethodRouter, any};
-use tower::ServiceBuilder;
-use tower_http::catch_panic::CatchPanicLayer;
+use axum::routing::any;
 use weir_model::Action::*;
 
 use crate::api::{admin, agent, cloudevents, failures, messages, metrics, openapi};
@@ -13,10 +12,11 @@ use crate::app::App;
 use crate::error::Result;
 use crate::limits::Budget;
 use crate::pages::{admin_forms as forms, entrance, message_forms, profile, recovery_forms, show, sso};
+use crate::pipeline::{Pipeline, Rules};
 use crate::web::Access::{Agent, Assistant, Enrolling, Operator, Public};
-use crate::web::route::{Class, Route, Rule, api, exempt, hub, page};
+use crate::web::route::{Class, Route, api, exempt, hub, page};
 use crate::web::{Policy, Web, assets, fallback, probes};
-use crate::{live, mcp, pipeline};
+use crate::{live, mcp};
 
 const GET: Method = Method::GET;
 const POST: Method = Method::POST;
@@ -181,41 +181,26 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-pub fn router(app: &App) -> Result<Router> {
-    let web = Web::new(app)?;
-    let cross_site = pipeline::cross_site_layer(app)?;
-    let guarded = |rule: Rule, handler: MethodRouter<Web>| {
-        let state = web.guard(rule);
-        handler.layer(
-            ServiceBuilder::new()
-                // First, so that limiters, logs and audits agree on the client, and every answer gets its headers.
-                .layer(from_fn_with_state(state.clone(), pipeline::front))
-                // The edge, then authentication: even a redirect to the sign-in page is limited.
-                .layer(from_fn_with_state(state.clone(), pipeline::identify))
-                // Before the policy, or another site could spend a signed-in operator's budget.
-                .layer(cross_site.clone())
-                // The policy, the role, and only then the body, so that a stranger makes us buffer nothing.
-                .layer(from_fn_with_state(state, pipeline::admit))
-                .layer(CatchPanicLayer::custom(fallback::panicked)),
-        )
-    };
-
-    let mut by_path = std::collections::BTreeMap::<&str, Vec<Route>>::new();
+/// The whole server, as one service.
+pub fn pipeline(app: &App) -> Result<Pipeline> {
+    let mut by_path = BTreeMap::<&str, Vec<Route>>::new();
     for route in routes().into_iter().filter(|route| app.settings.mcp_enabled || route.rule.access != Assistant) {
         by_path.entry(route.rule.path).or_default().push(route);
     }
-    let mut router = Router::new();
+    // So that a mistyped address keeps the class of its neighbours.
+    for path in ["/api/{*rest}", "/hubs/{*rest}", "/mcp"] {
+        by_path.entry(path).or_default();
+    }
+
+    let (mut rules, mut handlers) = (Rules::default(), Router::new().fallback(fallback::not_found));
     for (path, routes) in by_path {
+        rules.insert(path, routes.iter().map(|route| route.rule.clone()).collect())?;
         let allowed = routes.iter().map(|route| route.rule.method.as_str()).collect::<Vec<_>>().join(", ");
-        let wrong_method = guarded(Rule::unmatched(path), any(move || fallback::wrong_method(allowed)));
-        let methods =
-            routes.into_iter().fold(wrong_method, |methods, route| methods.merge(guarded(route.rule, route.handler)));
-        router = router.route(path, methods);
+        if !routes.is_empty() {
+            let wrong_method = any(move || fallback::wrong_method(allowed));
+            let methods = routes.into_iter().fold(wrong_method, |methods, route| methods.merge(route.handler));
+            handlers = handlers.route(path, methods);
+        }
     }
-    for path in ["/api/{*rest}", "/hubs/{*rest}"].into_iter().chain((!app.settings.mcp_enabled).then_some("/mcp")) {
-        router = router.route(path, guarded(Rule::unmatched(path), any(fallback::not_found)));
-    }
-    let unknown_page = guarded(Rule::unmatched("/{*rest}"), any(fallback::not_found))
-        .layer(axum::middleware::from_fn(fallback::missing_file));
-    Ok(router.fallback_service(unknown_page.with_state(web.clone())).with_state(web))
+    Pipeline::new(Web::new(app), rules, handlers)
 }

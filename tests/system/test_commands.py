@@ -36,7 +36,7 @@ def test_logs_name_each_refusal_and_bad_key_once_and_hold_no_secret(start):
     log = until(lambda: "bad key" in (text := weir.log.read_text()) and text)
     lines = [json.loads(line) for line in log.splitlines()]
     [refusal], [bad_key] = ([line for line in lines if field in line] for field in ["policy", "key_id"])
-    assert (refusal["policy"], refusal["partition"], refusal["span"]["request_id"]) == (
+    assert (refusal["policy"], refusal["partition"], refusal["request_id"]) == (
         "nimbus-login",
         "127.0.0.1",
         refused.headers["x-request-id"],

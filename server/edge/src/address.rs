@@ -87,7 +87,7 @@ impl Client {
 
     /// The last value of a forwarded header, such as `x-forwarded-host`, if a trusted proxy sent it.
     pub fn forwarded<'a>(&self, headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-        let line = headers.get_all(name).into_iter().next_back().filter(|_| self.via_trusted_proxy)?;
+        let line = self.via_trusted_proxy.then(|| headers.get_all(name).into_iter().next_back())??;
         line.to_str().ok()?.rsplit(',').next().map(str::trim)
     }
 }

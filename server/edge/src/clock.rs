@@ -55,6 +55,7 @@ impl governor::clock::Clock for Clock {
     }
 }
 
-fn system_unix_ms() -> i64 {
+/// The machine's wall time, in milliseconds since 1970.
+pub fn system_unix_ms() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }

@@ -18,6 +18,7 @@ use crate::{BufferBudget, Reservation};
 pub(crate) const MAX_HEAD: usize = 32 * 1024;
 /// hyper's first buffer. A head that outgrows it is charged to the budget.
 const FREE_HEAD: usize = 8 * 1024;
+const SMALL_ANSWER: usize = 512;
 const LINGER: Duration = Duration::from_secs(2);
 
 /// The connections that are waiting on their client, longest wait first.
@@ -158,6 +159,12 @@ impl AsyncWrite for Io {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        // `send` is a shorter way through the kernel than `writev`, and worth copying a small answer for.
+        let (mut joined, length) = ([0; SMALL_ANSWER], bufs.iter().map(|buf| buf.len()).sum::<usize>());
+        if length <= SMALL_ANSWER {
+            let length = io::Write::write_vectored(&mut &mut joined[..], bufs)?;
+            return self.poll_write(cx, &joined[..length]);
+        }
         let write = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
         self.unless_stalled(cx, write)
     }

@@ -18,7 +18,7 @@ mod window;
 pub use address::{Client, Partition, ProxyTrust};
 pub use body::{BodyError, BufferBudget, Reservation};
 pub use circuits::{CeilingReached, CircuitCounts, CircuitLimits, Circuits, Slot};
-pub use clock::Clock;
+pub use clock::{Clock, system_unix_ms};
 pub use concurrency::{Concurrency, Permit, Share, Shares};
 pub use gate::{Gate, GateLimits, Pass, protect};
 pub use meter::{Meter, Throttled, Usage};

@@ -71,7 +71,7 @@ impl Meter {
     /// Counts and logs a request that did not.
     pub fn refuse(&self, partition: &(impl Display + ?Sized), retry_after: Option<Duration>) -> Refusal {
         let partition = partition.to_string();
-        tracing::warn!(policy = self.policy, partition, "request refused");
+        tracing::warn!(message = "request refused", policy = self.policy, partition);
         self.refusals.lock().record(partition, self.minute(), self.clock.unix_ms());
         Refusal { policy: self.policy, retry_after }
     }

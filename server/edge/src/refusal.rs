@@ -1,11 +1,12 @@
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
 /// A limiter's "no". As a response it is a 429 that names the policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("Too many requests ({policy}). Try again {}.", self.when())]
+#[error("{}", self.text())]
 pub struct Refusal {
     /// The limiter's name.
     pub policy: &'static str,
@@ -19,8 +20,12 @@ impl Refusal {
         self.retry_after.map(whole_seconds)
     }
 
-    fn when(&self) -> String {
-        self.retry_after_seconds().map_or_else(|| "shortly".into(), |seconds| format!("in {seconds} s"))
+    /// Without `format!`, which is a measurable part of refusing a flood.
+    fn text(&self) -> String {
+        let mut seconds = itoa::Buffer::new();
+        let [before, wait, after] =
+            self.retry_after_seconds().map_or(["shortly", "", ""], |wait| ["in ", seconds.format(wait), " s"]);
+        ["Too many requests (", self.policy, "). Try again ", before, wait, after, "."].concat()
     }
 }
 
@@ -30,7 +35,9 @@ pub(crate) fn whole_seconds(duration: Duration) -> u64 {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let mut response = (StatusCode::TOO_MANY_REQUESTS, self.to_string()).into_response();
+        let mut response = Response::new(Body::from(self.text()));
+        *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+        response.headers_mut().insert(header::CONTENT_TYPE, const { HeaderValue::from_static("text/plain") });
         if let Some(seconds) = self.retry_after_seconds() {
             response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from(seconds));
         }

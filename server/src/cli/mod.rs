@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use tokio::runtime::{Builder, Runtime};
 use weir_edge::Clock;
 
 use crate::app::App;
@@ -71,16 +72,18 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.to_string_lossy().into_owned())));
     let settings = Settings::load(cli.config.as_deref(), environment).map_err(anyhow::Error::msg)?;
     let _flush = logging::start(&settings);
-    let threads = weir_edge::cpu_quota().ceil() as usize;
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads.max(1))
-        .max_blocking_threads(32)
-        .enable_all()
-        .build()?;
+    let runtime = runtime()?;
     let outcome = runtime.block_on(execute(cli.command.unwrap_or(Command::Serve), settings));
     // A hash or a schema check that is still running has nobody left to answer.
     runtime.shutdown_background();
     outcome
+}
+
+/// A thread for each CPU of the quota. With only one, there is no work to steal and no need to pay for that.
+fn runtime() -> std::io::Result<Runtime> {
+    let threads = (weir_edge::cpu_quota().ceil() as usize).max(1);
+    let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    builder.worker_threads(threads).max_blocking_threads(32).enable_all().build()
 }
 
 async fn execute(command: Command, settings: Settings) -> anyhow::Result<()> {

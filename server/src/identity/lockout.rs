@@ -10,6 +10,7 @@ use super::{Operator, rules, secret};
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
 use crate::limits::{self, Budget};
+use crate::logging;
 use crate::store::{Account, NewAudit};
 
 /// What a passed check leads to.
@@ -42,7 +43,7 @@ pub async fn check_password(app: &App, client: Client, email: &str, password: &s
     // After the wait, since an overload may have begun during it.
     app.limits.gate.admit_hash(&client)?;
     // A task of its own, so that hanging up does not keep a guess from being counted.
-    let check = tokio::spawn(async move {
+    let check = tokio::spawn(logging::within_this_request(async move {
         let account = app.store.local_account(&email).await?;
         let stored = account.as_ref().and_then(|account| account.password_hash.clone());
         let matches = turn.verify(&password, stored.as_deref()).await?;
@@ -51,7 +52,7 @@ pub async fn check_password(app: &App, client: Client, email: &str, password: &s
         let user =
             decide(&app, client, &email, account.map(|account| account.user.id), Purpose::Password, holds).await?;
         user.ok_or_else(|| refusal(&app, "The email or password"))
-    });
+    }));
     check.await.map_err(Error::internal)?
 }
 

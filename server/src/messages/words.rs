@@ -8,11 +8,9 @@ use unicode_normalization::char::is_combining_mark;
 
 const MAX_WORD: usize = 96;
 
-/// The distinct words of one message.
+/// The words of one message, each with a space after it.
 #[derive(Default)]
-pub(super) struct Words {
-    seen: HashSet<String>,
-}
+pub(super) struct Words(String);
 
 impl Words {
     pub fn of_message(session_id: &str, payload: &Value) -> Self {
@@ -29,8 +27,10 @@ impl Words {
     pub fn add_label(&mut self, text: &str) {
         let mut own = Self::default();
         own.add_text(text);
-        self.seen.extend(own.seen.iter().map(|word| outside_payload(word)));
-        self.seen.extend(own.seen);
+        for word in own.0.split_terminator(' ') {
+            self.add(word);
+            self.add(&outside_payload(word));
+        }
     }
 
     fn add_values(&mut self, value: &Value) {
@@ -60,13 +60,17 @@ impl Words {
     }
 
     fn add(&mut self, word: &str) {
-        if !self.seen.contains(word) {
-            self.seen.insert(word.to_owned());
-        }
+        self.0.push_str(word);
+        self.0.push(' ');
     }
 
+    /// The distinct words, with spaces between them.
     pub fn into_text(self) -> String {
-        Vec::from_iter(self.seen).join(" ")
+        let mut seen = HashSet::with_capacity((self.0.len() / 6).min(1_024));
+        let mut distinct = String::with_capacity(self.0.len().min(8 * 1024));
+        distinct.extend(self.0.split_inclusive(' ').filter(|word| seen.insert(*word)));
+        distinct.pop();
+        distinct
     }
 }
 
@@ -110,7 +114,7 @@ fn is_unspaced(c: char) -> bool {
 }
 
 fn is_in_word(c: char) -> bool {
-    c.is_alphanumeric() || !c.is_ascii() && is_combining_mark(c)
+    c.is_ascii_alphanumeric() || !c.is_ascii() && (c.is_alphanumeric() || is_combining_mark(c))
 }
 
 /// Runs of letters and digits, split again where unspaced script begins or ends.

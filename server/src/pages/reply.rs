@@ -89,7 +89,7 @@ pub async fn error_page(response: Response, error: Error, operator: Option<&Oper
     let (mut parts, _) = response.into_parts();
     let reply = operator.map_or_else(|| Reply::anonymous(""), |operator| Reply::to(operator, ""));
     let title = parts.status.canonical_reason().unwrap_or_default();
-    let page = reply.page(weir_app::pages::error::page(title, &error.detail, &arrival.request_id())).await;
+    let page = reply.page(weir_app::pages::error::page(title, &error.detail, arrival.id.as_str())).await;
     parts.headers.remove(header::CONTENT_LENGTH);
     parts.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
     Response::from_parts(parts, page.into_body())

@@ -1,61 +1,59 @@
 //! Applies the named policy, checks that the caller may use the route, and buffers the body.
 
-use std::sync::Arc;
-
 use axum::body::Body;
-use axum::extract::{FromRequestParts, RawPathParams, Request, State};
+use axum::extract::Request;
 use axum::http::request::Parts;
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use tower::ServiceExt;
 use weir_edge::BodyError;
 
-use super::Arrival;
+use super::{Passage, Rules};
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
 use crate::identity::{Caller, Target, Via};
 use crate::limits::{self, Budget, mcp_access};
 use crate::web::extract::header_text;
-use crate::web::{Access, Guard, Policy};
+use crate::web::{Access, Policy};
 
-pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Result<Response> {
-    let Some(Policy::Window(budget)) = guard.rule.policy else { return proceed(&guard, request, next).await };
-    let app = &guard.web.app;
-    let partition = match (request.extensions().get::<Caller>(), request.extensions().get::<Arrival>()) {
-        (Some(Caller::Operator(operator)), _) if budget == Budget::Mcp => operator.mcp_partition(),
-        (Some(caller), _) => caller.partition(),
-        (None, arrival) => limits::address_partition(app, &arrival.map(|arrival| arrival.client).unwrap_or_default()),
-    };
-    let allowance = limits::spend(app, budget, &partition).await?;
-    let mut response = proceed(&guard, request, next).await.into_response();
-    // A sprayer is not told how to pace itself.
-    if let Some(allowance) = allowance.filter(|_| budget != Budget::Login) {
-        allowance.describe(response.headers_mut());
+impl Passage {
+    pub(super) async fn admit(&self, request: Request) -> Result<Response> {
+        let Some(Policy::Window(budget)) = self.rule.policy else { return self.proceed(request).await };
+        let partition = match request.extensions().get::<Caller>() {
+            Some(Caller::Operator(operator)) if budget == Budget::Mcp => operator.mcp_partition(),
+            Some(caller) => caller.partition(),
+            None => limits::address_partition(self.app(), &self.arrival.client),
+        };
+        let allowance = Box::pin(limits::spend(self.app(), budget, &partition)).await?;
+        let mut response = self.proceed(request).await.into_response();
+        // A sprayer is not told how to pace itself.
+        if let Some(allowance) = allowance.filter(|_| budget != Budget::Login) {
+            allowance.describe(response.headers_mut());
+        }
+        Ok(response)
     }
-    Ok(response)
+
+    async fn proceed(&self, request: Request) -> Result<Response> {
+        let (app, rule) = (self.app(), &self.rule);
+        let (parts, body) = request.into_parts();
+        authorize(app, &self.stages.rules, rule.access, &parts).await?;
+        let _permit = match (rule.policy, parts.extensions.get::<Caller>()) {
+            (Some(Policy::Receive), Some(caller)) => limits::admit_receive(app, &caller.partition()).await?,
+            _ => None,
+        };
+        let (body, _reservation) = match rule.max_body {
+            0 => Default::default(),
+            limit => app.limits.buffers.read(body, limit).await.map(|(body, reservation)| (body, Some(reservation)))?,
+        };
+        Ok(self.handle(Request::from_parts(parts, Body::from(body))).await)
+    }
+
+    pub(super) async fn handle(&self, request: Request) -> Response {
+        self.stages.handlers.clone().oneshot(request).await.into_response()
+    }
 }
 
-async fn proceed(guard: &Guard, request: Request, next: Next) -> Result<Response> {
-    let (app, rule) = (&guard.web.app, &guard.rule);
-    let (mut parts, body) = request.into_parts();
-    authorize(app, rule.access, &mut parts).await?;
-    let _permit = match (rule.policy, parts.extensions.get::<Caller>()) {
-        (Some(Policy::Receive), Some(caller)) => limits::admit_receive(app, &caller.partition()).await?,
-        _ => None,
-    };
-    let (body, _reservation) = match rule.max_body {
-        0 => Default::default(),
-        limit => app.limits.buffers.read(body, limit).await.map(|(body, reservation)| (body, Some(reservation)))?,
-    };
-    Ok(next.run(Request::from_parts(parts, Body::from(body))).await)
-}
-
-async fn authorize(app: &App, access: Access, parts: &mut Parts) -> Result<()> {
+async fn authorize(app: &App, rules: &Rules, access: Access, parts: &Parts) -> Result<()> {
     let wrong_kind = |detail: &str| Err(Error::forbidden("wrong_credential", detail));
-    let path = if matches!(access, Access::Operator(_)) {
-        RawPathParams::from_request_parts(parts, &()).await.ok()
-    } else {
-        None
-    };
     match (access, parts.extensions.get::<Caller>()) {
         (Access::Public, _) => Ok(()),
         (Access::Agent, Some(Caller::Agent(agent))) => match header_text(&parts.headers, "x-agent-id") {
@@ -82,10 +80,9 @@ async fn authorize(app: &App, access: Access, parts: &mut Parts) -> Result<()> {
         }
         (Access::Enrolling, Some(Caller::Operator(_))) => Ok(()),
         (Access::Operator(action), Some(Caller::Operator(operator))) => {
-            let named = |wanted| path.iter().flatten().find(|(name, _)| *name == wanted).map(|(_, value)| value);
-            let target =
-                Target { event_id: named("eventId"), message_id: named("messageId"), endpoint_id: named("endpointId") };
-            operator.authorize_on(app, action, target).await.map(drop)
+            let named = ["eventId", "messageId", "endpointId"].map(|name| rules.parameter(parts.uri.path(), name));
+            let [event_id, message_id, endpoint_id] = named.each_ref().map(Option::as_deref);
+            Box::pin(operator.authorize_on(app, action, Target { event_id, message_id, endpoint_id })).await.map(drop)
         }
         (Access::Enrolling | Access::Operator(_), _) => {
             wrong_kind("An agent key works only at /api/agent. Use a personal token here.")

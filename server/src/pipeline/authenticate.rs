@@ -10,19 +10,19 @@ use crate::app::App;
 use crate::error::{Error, Kind, Result};
 use crate::identity::sign_ins::{self, Visitor};
 use crate::identity::{Caller, credentials, oidc, second_factor};
+use crate::web::Access;
 use crate::web::extract::header_text;
 use crate::web::route::{Class, Rule};
-use crate::web::{Access, Guard};
 use crate::{live, mcp};
 
 /// Returns the answer for a caller who does not get in.
 pub(super) async fn authenticate(
-    guard: &Guard,
+    app: &App,
+    rule: &Rule,
     arrival: &Arrival,
     visitor: Result<Option<Visitor>>,
     request: &mut Request,
 ) -> Option<Response> {
-    let (app, rule) = (&guard.web.app, &guard.rule);
     if rule.access == Access::Public {
         if let Ok(Some(visitor)) = visitor {
             request.extensions_mut().insert(visitor);

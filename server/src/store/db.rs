@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use sqlx::postgres::PgRow;
-use sqlx::sqlite::SqliteRow;
+use sqlx::postgres::{PgArguments, PgRow};
+use sqlx::sqlite::{SqliteArguments, SqliteRow};
 use sqlx::{Arguments, AssertSqlSafe, FromRow, PgPool, Postgres, SqliteConnection, SqlitePool, Transaction};
 use tokio::sync::Mutex;
 use weir_model::{Action, Category, Guidance, HistoryKind, JobAction, JobState, Role, Status, Timestamp};
@@ -96,6 +96,12 @@ fn storable(text: &str) -> Cow<'_, str> {
     if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text.into() }
 }
 
+/// SQLite parses and plans a statement afresh on every run if its planner has looked at a bound value.
+/// It does not look behind a unary plus, which changes neither the value nor the choice of index.
+fn planned_once(sql: &str) -> AssertSqlSafe<String> {
+    AssertSqlSafe(sql.replace('$', "+$"))
+}
+
 macro_rules! arguments {
     ($type:ty, $params:expr) => {{
         let mut arguments = <$type>::default();
@@ -114,23 +120,23 @@ macro_rules! arguments {
 
 /// Expands `$run` once for each source, since sqlx's types differ between them.
 macro_rules! on_source {
-    ($db:expr, $params:expr, |$executor:ident, $arguments:ident| $run:expr) => {
+    ($db:expr, $sql:expr, $params:expr, |$executor:ident, $query:ident| $run:expr) => {
         match &$db.source {
             Source::SqlitePool($executor) => {
-                let $arguments = arguments!(sqlx::sqlite::SqliteArguments, $params);
+                let $query = sqlx::query_with(planned_once($sql), arguments!(SqliteArguments, $params));
                 $run.map_err(Error::from)
             }
             Source::SqliteTransaction(connection) => {
-                let $arguments = arguments!(sqlx::sqlite::SqliteArguments, $params);
+                let $query = sqlx::query_with(planned_once($sql), arguments!(SqliteArguments, $params));
                 let $executor = &mut *connection.lock().await;
                 $run.map_err(Error::from)
             }
             Source::PostgresPool($executor, link) => {
-                let $arguments = arguments!(sqlx::postgres::PgArguments, $params);
+                let $query = sqlx::query_with(AssertSqlSafe($sql), arguments!(PgArguments, $params));
                 link.while_up(Box::pin(async { $run })).await
             }
             Source::PostgresTransaction(transaction, link) => {
-                let $arguments = arguments!(sqlx::postgres::PgArguments, $params);
+                let $query = sqlx::query_with(AssertSqlSafe($sql), arguments!(PgArguments, $params));
                 let mut transaction = transaction.lock().await;
                 let $executor =
                     &mut **transaction.as_mut().ok_or_else(|| Error::internal("the transaction has ended"))?;
@@ -149,8 +155,8 @@ impl Db {
     /// Returns the number of rows changed.
     pub(super) fn execute<'a>(&'a self, sql: &'a str, params: Params<'a>) -> Boxed<'a, i64> {
         Box::pin(async move {
-            let changed = on_source!(self, params, |executor, arguments| {
-                sqlx::query_with(AssertSqlSafe(sql), arguments).execute(executor).await.map(|done| done.rows_affected())
+            let changed = on_source!(self, sql, params, |executor, query| {
+                query.execute(executor).await.map(|done| done.rows_affected())
             });
             self.touched.fetch_or(!matches!(changed, Ok(0)), Relaxed);
             changed.map(|rows| rows as i64)
@@ -186,9 +192,7 @@ impl Db {
     }
 
     pub(super) async fn raw_rows(&self, sql: &str, params: Params<'_>) -> Result<Rows> {
-        on_source!(self, params, |executor, arguments| {
-            sqlx::query_with(AssertSqlSafe(sql), arguments).fetch_all(executor).await.map(Rows::from)
-        })
+        on_source!(self, sql, params, |executor, query| query.fetch_all(executor).await.map(Rows::from))
     }
 
     pub async fn ping(&self) -> Result<()> {

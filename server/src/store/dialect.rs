@@ -9,7 +9,7 @@ impl Db {
         matches!(self.source, Source::PostgresPool(..) | Source::PostgresTransaction(..))
     }
 
-    fn pick<T>(&self, sqlite: T, postgres: T) -> T {
+    pub(super) fn pick<T>(&self, sqlite: T, postgres: T) -> T {
         if self.is_shared() { postgres } else { sqlite }
     }
 
@@ -45,25 +45,6 @@ impl Db {
     /// A membership test for the numbers that begin the JSON rows in `$1`.
     pub(super) fn among_listed(&self) -> String {
         self.among(&format!("SELECT CAST(value->>0 AS BIGINT) FROM {}", self.json_rows()))
-    }
-
-    /// Tests that a row of `message_words` has all of the words in `param`.
-    pub(super) fn has_words(&self, param: &str) -> String {
-        self.pick(format!("message_words MATCH {param}"), format!("words @> string_to_array({param}, ' ')"))
-    }
-
-    /// The parameter for [`Db::has_words`]. Quoted for SQLite, so that no word is read as an operator.
-    pub(super) fn words_query(&self, words: &[String]) -> String {
-        self.pick(format!("\"{}\"", words.join("\" \"")), words.join(" "))
-    }
-
-    pub(super) fn upsert_words(&self) -> &'static str {
-        self.pick(
-            "INSERT OR REPLACE INTO message_words (rowid, words) SELECT value->>0, value->>1 FROM json_each($1)",
-            "INSERT INTO message_words (rowid, words)
-             SELECT (value->>0)::bigint, string_to_array(value->>1, ' ') FROM jsonb_array_elements($1::jsonb)
-             ON CONFLICT (rowid) DO UPDATE SET words = excluded.words",
-        )
     }
 }
 

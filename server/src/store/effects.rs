@@ -62,11 +62,6 @@ impl Effects {
 }
 
 impl Tx {
-    /// Makes a message findable by these words, and by no others.
-    pub fn index_words(&self, seq: i64, words: &str) {
-        self.effects().words.insert(seq, words.to_owned());
-    }
-
     /// Counts an attempt's outcome for the charts.
     pub fn note_outcome(&self, message: &Message, completed: bool) {
         let latency = (self.now().0 - message.enqueued_time_utc.0).max(0);
@@ -84,7 +79,7 @@ impl Tx {
         let Effects { changes, mut totals, groups, activity, words, .. } = std::mem::take(&mut *self.effects());
         let rows = self.json_rows();
         if !words.is_empty() {
-            self.execute(self.upsert_words(), &[&json(words)?]).await?;
+            self.write_words(words).await?;
         }
         for (id, change) in groups {
             let sql = "UPDATE failure_groups SET count = count + $2, waiting = waiting + $3,

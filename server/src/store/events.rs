@@ -4,7 +4,7 @@ use sqlx::FromRow;
 use weir_model::Status;
 
 use super::{Db, Tx};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub struct NewEvent {
     pub id: String,
@@ -51,23 +51,42 @@ impl Tx {
     /// Adds a message at the tail of its session. Without an endpoint it is unrouted.
     pub async fn enqueue(&self, event: &NewEvent, endpoint: Option<&str>, message_id: &str) -> Result<()> {
         let NewEvent { id, event_type_id, session_id, .. } = event;
-        let (status, behind, place) = match endpoint {
-            None => (Status::Unrouted, None, 0),
-            Some(endpoint) => match self.add_behind_leader(endpoint, session_id, 1).await? {
-                None => (Status::Pending, Some(0), 0),
-                Some(last_place) => (Status::Deferred, None, last_place + 1),
-            },
-        };
-        let endpoint = endpoint.unwrap_or_default();
-        let sql = "INSERT INTO messages (event_id, message_id, endpoint_id, event_type_id, session_id, status, behind,
-            place, enqueued_at, updated_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9) RETURNING seq";
-        let now = self.now();
-        let seq = self
-            .count(sql, &[id, &message_id, &endpoint, event_type_id, session_id, &status, &behind, &place, &now])
+        let insert =
+            "INSERT INTO messages (event_id, message_id, endpoint_id, event_type_id, session_id, status, behind,
+            place, enqueued_at, updated_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9)";
+        let (mut status, behind) =
+            if endpoint.is_some() { (Status::Pending, Some(0)) } else { (Status::Unrouted, None) };
+        let (endpoint, now) = (endpoint.unwrap_or_default(), self.now());
+
+        // One statement either makes it its session's leader, or counts it on the leader that there is.
+        let lead = format!(
+            "{insert} ON CONFLICT (endpoint_id, session_id) WHERE behind IS NOT NULL DO UPDATE SET behind = messages.behind + 1
+             RETURNING seq, behind, group_id, (SELECT coalesce(max(d.place), 0) FROM messages d {}
+                WHERE d.endpoint_id = $3 AND d.session_id = $5 AND d.status = 'deferred')",
+            self.using("messages_deferred")
+        );
+        let leader: Option<(i64, Option<i64>, Option<String>, i64)> = self
+            .first(&lead, &[id, &message_id, &endpoint, event_type_id, session_id, &status, &behind, &0, &now])
             .await?;
+        let (mut seq, behind_leader, group, last_place) =
+            leader.ok_or_else(|| Error::internal("an insert gave no row"))?;
+        if behind_leader > Some(0) {
+            status = Status::Deferred;
+            let (behind, place) = (None::<i64>, last_place + 1);
+            let follow = format!("{insert} RETURNING seq");
+            seq = self
+                .count(
+                    &follow,
+                    &[id, &message_id, &endpoint, event_type_id, session_id, &status, &behind, &place, &now],
+                )
+                .await?;
+        }
         self.index_words(seq, &event.words);
         let mut effects = self.effects();
         effects.count(endpoint, event_type_id, status, 1);
+        if let Some(group) = group {
+            effects.group(&group).waiting += 1;
+        }
         if status == Status::Pending {
             effects.ready(endpoint, event_type_id, 1);
         }

@@ -25,6 +25,7 @@ mod transitions;
 mod tx;
 mod users;
 mod windows;
+mod words;
 
 use std::ops::Deref;
 use std::sync::Arc;

@@ -50,13 +50,8 @@ impl Tx {
 
         let list = json(doomed.iter().map(|(seq, event_id, ..)| (seq, event_id)))?;
         let seqs = self.among_listed();
-        let owned = [
-            ("messages", "seq"),
-            ("message_words", "rowid"),
-            ("history", "message_seq"),
-            ("classifications", "message_seq"),
-        ];
-        for (table, column) in owned {
+        self.delete_words(&list).await?;
+        for (table, column) in [("messages", "seq"), ("history", "message_seq"), ("classifications", "message_seq")] {
             self.execute(&format!("DELETE FROM {table} WHERE {column} {seqs}"), &[&list]).await?;
         }
         let events = self.among(&format!("SELECT value->>1 FROM {}", self.json_rows()));

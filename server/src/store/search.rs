@@ -52,16 +52,19 @@ impl Db {
         after: Cursor,
         limit: i64,
     ) -> Result<Vec<Message>> {
-        let (query, mut found) = (self.words_query(words), Vec::new());
+        let (query, mut found) = (words.join(" "), Vec::new());
         for (first, last) in self.spans_of(filter).await?.into_iter().filter(|(first, _)| *first < after.seq) {
             let last = last.min(after.seq - 1);
             let mut binder = Binder(vec![&query, &first, &last]);
-            let sql = format!(
-                "SELECT {COLUMNS} FROM message_words CROSS JOIN messages WHERE {} AND message_words.rowid BETWEEN $2 AND $3
-                    AND seq = message_words.rowid{} ORDER BY message_words.rowid DESC LIMIT {limit}",
-                self.has_words("$1"),
-                everything(filter, &mut binder),
-            );
+            let allowed = everything(filter, &mut binder);
+            let newest = self.word_tables("$1").into_iter().map(|(table, has_words)| {
+                format!(
+                    "SELECT * FROM (SELECT {COLUMNS} FROM {table} CROSS JOIN messages WHERE {has_words}
+                        AND {table}.rowid BETWEEN $2 AND $3 AND seq = {table}.rowid{allowed}
+                        ORDER BY {table}.rowid DESC LIMIT {limit}) AS newest"
+                )
+            });
+            let sql = format!("{} ORDER BY seq DESC LIMIT {limit}", newest.collect::<Vec<_>>().join(" UNION ALL "));
             found.extend(self.all(&sql, &binder.0).await?);
             if found.len() >= limit as usize {
                 break;

@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use weir_edge::Clock;
 
 use super::db::{Db, Source};
-use super::{Shared, Tx, failure};
+use super::{Shared, Tx, failure, words};
 use crate::error::{Error, Result};
 use crate::signals::Changes;
 
@@ -148,9 +148,11 @@ async fn commit_in_groups(
     shared: Arc<Shared>,
 ) {
     let mut group = Vec::new();
+    // Full at first, since an earlier process may have left any amount.
+    let mut waiting_words = words::MAX_WAITING;
     while !group.is_empty() || waiting.recv_many(&mut group, MAX_GROUP).await > 0 {
         let tx = Tx::new(Source::SqliteTransaction(connection.clone()), shared.clock.clone());
-        let attempt = attempt(&tx, &mut group, &mut waiting).await;
+        let attempt = attempt(&tx, &mut group, &mut waiting, &mut waiting_words).await;
         if !matches!(attempt, Ok(Attempt::Committed(_))) {
             // It fails if SQLite has rolled back already.
             tx.execute("ROLLBACK", &[]).await.ok();
@@ -177,6 +179,7 @@ async fn attempt(
     tx: &Tx,
     group: &mut Vec<Box<dyn Write>>,
     waiting: &mut mpsc::Receiver<Box<dyn Write>>,
+    waiting_words: &mut usize,
 ) -> Result<Attempt> {
     tx.execute("BEGIN IMMEDIATE", &[]).await?;
     let mut index = 0;
@@ -190,7 +193,13 @@ async fn attempt(
             group.extend(waiting.try_recv().ok());
         }
     }
+    let new_words = tx.weight_of_words();
     let changes = tx.flush().await?;
+    let must_merge = *waiting_words + new_words > words::MAX_WAITING;
+    if must_merge {
+        tx.execute(words::MERGE_WAITING, &[]).await?;
+    }
     tx.execute("COMMIT", &[]).await?;
+    *waiting_words = if must_merge { 0 } else { *waiting_words + new_words };
     Ok(Attempt::Committed(changes))
 }

@@ -10,6 +10,7 @@ use sqlx::{
 };
 
 use super::sqlite::create_privately;
+use super::words::MERGE_WAITING;
 use crate::error::{Error, Result};
 
 const BATCH_ROWS: usize = 1_000;
@@ -63,7 +64,9 @@ pub async fn copy(from: &str, to: &str, progress: impl Fn(&str, i64, i64)) -> Re
     let mut target = PgConnection::connect(to).await?;
     sqlx::migrate!("migrations/postgres").run_direct(None, &mut target, false).await?;
 
-    let list = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_*'";
+    sqlx::query(MERGE_WAITING).execute(&mut source).await?;
+    let list = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'
+        AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_*' AND name != 'waiting_words'";
     let tables: Vec<String> = sqlx::query_scalar(list).fetch_all(&mut source).await?;
     let mut target = target.begin().await?;
     for table in &tables {

@@ -102,7 +102,7 @@ impl Tx {
         }
         match was.behind {
             Some(behind @ 1..) if resolved => self.promote_next(was, behind - 1).await?,
-            None if resolved => drop(self.add_behind_leader(&was.endpoint_id, &was.session_id, -1).await?),
+            None if resolved => self.leave_the_line(was).await?,
             _ => {}
         }
         Ok(now)
@@ -157,20 +157,17 @@ impl Tx {
         Ok(())
     }
 
-    /// Changes the count on a session's leader. Returns the last place taken, if there is a leader.
-    pub(super) async fn add_behind_leader(&self, endpoint: &str, session_id: &str, change: i64) -> Result<Option<i64>> {
+    /// Takes a deferred message off the count on its session's leader.
+    async fn leave_the_line(&self, deferred: &Message) -> Result<()> {
         let sql = format!(
-            "UPDATE messages {} SET behind = behind + $3 WHERE endpoint_id = $1 AND session_id = $2 AND behind IS NOT NULL
-             RETURNING group_id, (SELECT coalesce(max(d.place), 0) FROM messages d {}
-                WHERE d.endpoint_id = $1 AND d.session_id = $2 AND d.status = 'deferred')",
-            self.using("messages_leading"),
-            self.using("messages_deferred"),
+            "UPDATE messages {} SET behind = behind - 1 WHERE endpoint_id = $1 AND session_id = $2 AND behind IS NOT NULL
+             RETURNING group_id",
+            self.using("messages_leading")
         );
-        let leader: Option<(Option<String>, i64)> = self.first(&sql, &[&endpoint, &session_id, &change]).await?;
-        if let Some((Some(group), _)) = &leader {
-            self.effects().group(group).waiting += change;
+        if let Some(group) = self.scalar::<String>(&sql, &[&deferred.endpoint_id, &deferred.session_id]).await? {
+            self.effects().group(&group).waiting -= 1;
         }
-        Ok(leader.map(|(_, last_place)| last_place))
+        Ok(())
     }
 
     pub async fn replace_payload(&self, seq: i64, payload: &str) -> Result<()> {

@@ -14,9 +14,8 @@ pub use route::{Access, Policy};
 
 use crate::api::metrics::Requests;
 use crate::app::App;
-use crate::error::Result;
 use crate::live::Views;
-use crate::{mcp, pipeline};
+use crate::mcp;
 
 /// The router's state. It is cheap to clone.
 #[derive(Clone)]
@@ -27,32 +26,20 @@ pub struct Parts {
     pub views: Arc<Views>,
     pub requests: Requests,
     pub readiness: probes::Readiness,
-    pub sessions: pipeline::Sessions,
     pub mcp: mcp::Service,
 }
 
-/// The state of one route's layers.
-pub struct Guard {
-    pub web: Web,
-    pub rule: route::Rule,
-}
-
 impl Web {
-    pub fn new(app: &App) -> Result<Self> {
+    pub fn new(app: &App) -> Self {
         // Leptos panics without an executor. Only the first router in a process can set it.
         any_spawner::Executor::init_tokio().ok();
-        Ok(Self(Arc::new(Parts {
+        Self(Arc::new(Parts {
             app: app.clone(),
             views: Arc::default(),
             requests: Requests::default(),
             readiness: probes::Readiness::default(),
-            sessions: pipeline::sessions(app)?,
             mcp: mcp::service(app),
-        })))
-    }
-
-    pub fn guard(&self, rule: route::Rule) -> Arc<Guard> {
-        Arc::new(Guard { web: self.clone(), rule })
+        }))
     }
 }
 

@@ -68,27 +68,6 @@ impl Policy {
     }
 }
 
-impl Rule {
-    /// For a request that no route takes. It is never exempt.
-    pub fn unmatched(path: &'static str) -> Self {
-        let class = match path.split('/').nth(1) {
-            Some("api" | "mcp" | "metrics") => Class::Api,
-            Some("hubs") => Class::Hub,
-            _ => Class::Browser,
-        };
-        // Its body is never read, so its method is only a label.
-        Self {
-            class,
-            method: Method::GET,
-            path: "unmatched",
-            policy: None,
-            access: Access::Public,
-            max_body: 0,
-            signs_in: false,
-        }
-    }
-}
-
 impl Route {
     pub fn new<T: 'static>(
         class: Class,

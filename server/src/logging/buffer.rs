@@ -6,15 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
-
-use crate::settings::Settings;
 
 const MAX_BUFFERED: usize = 4 << 20;
+const KEPT_BETWEEN_WRITES: usize = 256 * 1024;
 /// Under a flood, lines gather for this long, so that thousands share one write.
-const GATHER: Duration = Duration::from_millis(10);
+const GATHER: Duration = Duration::from_millis(25);
 
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
@@ -23,7 +19,7 @@ pub fn dropped_lines() -> u64 {
 }
 
 #[derive(Default)]
-struct Buffer {
+pub(super) struct Buffer {
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -34,34 +30,36 @@ struct State {
     writing: bool,
 }
 
-impl Write for &Buffer {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+impl Buffer {
+    pub fn start() -> Arc<Self> {
+        let buffer = Arc::<Self>::default();
+        let draining = buffer.clone();
+        std::thread::spawn(move || draining.drain_for_ever());
+        buffer
+    }
+
+    pub fn push(&self, line: &str) {
         let mut state = self.state.lock();
         if state.lines.len() + line.len() > MAX_BUFFERED {
             DROPPED.fetch_add(1, Relaxed);
         } else {
-            state.lines.extend_from_slice(line);
+            state.lines.extend_from_slice(line.as_bytes());
             self.changed.notify_all();
         }
-        Ok(line.len())
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Buffer {
     fn drain_for_ever(&self) {
-        let mut reported = 0;
+        let (mut lines, mut reported) = (Vec::new(), 0);
         loop {
             let mut state = self.state.lock();
             self.changed.wait_while(&mut state, |state| state.lines.is_empty());
-            let lines = std::mem::take(&mut state.lines);
+            std::mem::swap(&mut state.lines, &mut lines);
             state.writing = true;
             drop(state);
 
             io::stderr().write_all(&lines).ok();
+            lines.clear();
+            lines.shrink_to(KEPT_BETWEEN_WRITES);
             self.state.lock().writing = false;
             self.changed.notify_all();
             let dropped = dropped_lines();
@@ -78,30 +76,11 @@ impl Buffer {
 }
 
 /// When dropped, gives the last lines a moment to get out.
-pub struct Flush(Arc<Buffer>);
+pub struct Flush(pub(super) Arc<Buffer>);
 
 impl Drop for Flush {
     fn drop(&mut self) {
         let pending = |state: &mut State| state.writing || !state.lines.is_empty();
         self.0.changed.wait_while_for(&mut self.0.state.lock(), pending, Duration::from_millis(500));
     }
-}
-
-pub fn start(settings: &Settings) -> Flush {
-    let buffer = Arc::new(Buffer::default());
-    std::thread::spawn({
-        let buffer = buffer.clone();
-        move || buffer.drain_for_ever()
-    });
-    let level = settings.log_level;
-    // Libraries log requests, arguments and cookies at the lower levels.
-    let filter = Targets::new()
-        .with_default(LevelFilter::OFF)
-        .with_target("weir", level)
-        .with_target("sqlx", LevelFilter::ERROR);
-    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(buffer.clone());
-    let lines =
-        if settings.log_json { lines.json().flatten_event(true).with_span_list(false).boxed() } else { lines.boxed() };
-    tracing_subscriber::registry().with(filter).with(lines).try_init().ok();
-    Flush(buffer)
 }

@@ -1,0 +1,36 @@
+//! Says who the client is.
+
+use axum::extract::Request;
+use axum::http::{HeaderValue, header};
+use tokio::time::Instant;
+use weir_edge::{Client, Peer};
+
+use crate::app::App;
+use crate::logging::RequestId;
+
+/// What is known of every request.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    pub id: RequestId,
+    pub at: Instant,
+    pub client: Client,
+    pub is_https: bool,
+}
+
+impl Arrival {
+    pub(super) fn of(app: &App, request: &mut Request) -> Self {
+        let peer = request.extensions().get::<Peer>().map(|peer| peer.0.ip());
+        let headers = request.headers_mut();
+        let client = app.settings.limits.trust.resolve(peer, headers);
+        if !client.via_trusted_proxy && headers.keys().any(|name| name.as_str().starts_with("x-forwarded-")) {
+            app.limits.note_untrusted_forwarding();
+        }
+        // The checks of `Origin` compare it with `Host`, which a proxy may have replaced with its own.
+        if let Some(Ok(host)) = client.forwarded(headers, "x-forwarded-host").map(HeaderValue::from_str) {
+            headers.insert(header::HOST, host);
+        }
+        let is_https = app.settings.is_https()
+            || client.forwarded(headers, "x-forwarded-proto").is_some_and(|it| it.eq_ignore_ascii_case("https"));
+        Self { id: RequestId::random(), at: Instant::now(), client, is_https }
+    }
+}
