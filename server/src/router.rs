@@ -181,7 +181,6 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-/// The whole server, as one service.
 pub fn pipeline(app: &App) -> Result<Pipeline> {
     let mut by_path = BTreeMap::<&str, Vec<Route>>::new();
     for route in routes().into_iter().filter(|route| app.settings.mcp_enabled || route.rule.access != Assistant) {

@@ -32,7 +32,9 @@ pub async fn open(mut settings: Settings, clock: Clock) -> anyhow::Result<(App, 
 pub async fn serve(app: &App, listener: TcpListener) -> anyhow::Result<()> {
     let max_connections = app.settings.max_connections;
     let limits = ConnectionLimits { max_connections, ..ConnectionLimits::default() };
-    weir_edge::serve(listener, router::pipeline(app)?, limits, app.shutdown.clone()).await;
+    let pipeline = router::pipeline(app)?;
+    weir_edge::serve_with(listener, move |request, peer| pipeline.answer(request, peer), limits, app.shutdown.clone())
+        .await;
     Ok(())
 }
 

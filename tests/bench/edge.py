@@ -7,7 +7,7 @@ import time
 from statistics import median
 
 from processes import free_port, open_circuit, read_until, until
-from tools import SERVER_CORE, TRUST, UNLIMITED, cpu_seconds, mebibytes, wrk
+from tools import SERVER_CORE, TRUST, UNLIMITED, cpu_seconds, in_turn, mebibytes, wrk
 
 
 def idle(make):
@@ -27,34 +27,33 @@ def flood(make):
     (weir.folder / "nginx.conf").write_text(
         f"daemon off; pid pid; events {{}} http {{ access_log off; keepalive_requests 1000000; limit_req_status 429; {limit} }}"
     )
+    refused = []
+
+    def ours():
+        rate, _, refusals = wrk(weir.url, 1)
+        refused.append(refusals)
+        return rate
+
     with subprocess.Popen([*SERVER_CORE, "nginx", "-p", weir.folder, "-c", "nginx.conf", "-e", "refusals"]) as nginx:
         try:
             until(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
-            rounds = [(wrk(weir.url, 3), wrk(f"http://127.0.0.1:{port}", 3)) for _ in range(3)]
+            print("Weir against nginx:", in_turn(21, ours, lambda: wrk(f"http://127.0.0.1:{port}", 1)[0]))
         finally:
             nginx.terminate()
-    ours, theirs = (median(run[0] for run in runs) for runs in zip(*rounds, strict=True))
-    logged, refused = weir.log.read_text().count("request refused"), sum(run[2] for run, _ in rounds)
-    print(
-        f"Weir {ours:.0f}/s, nginx {theirs:.0f}/s: {ours / theirs:.2f}x; {logged} lines for {refused} refusals received"
-    )
+    log = weir.log.read_text()
+    print(f"{log.count('request refused')} lines for {sum(refused)} refusals received; {log.count('dropped')} drops")
 
 
 def limiter_cost(make):
     """A route that is behind both the edge and a named policy."""
     roomy = {"UiRateLimiting__PermitLimit": "1000000", "RateLimiting__Search__PermitLimit": "1000000"}
-    pair = [make(**settings).set_up(SERVER_CORE) for settings in (roomy, UNLIMITED)]
-    cookies = [weir.cookie() for weir in pair]
-    rounds = [
-        [
-            wrk(f"{weir.url}/messages", 1, "-H", f"Cookie: {cookie}")[0]
-            for weir, cookie in zip(pair, cookies, strict=True)
-        ]
-        for _ in range(7)
-    ]
-    on, off = (median(rates) for rates in zip(*rounds, strict=True))
-    ratios = [one / other for one, other in rounds]
-    print(f"on {on:.0f}/s, off {off:.0f}/s: {on / off:.3f}x (single rounds {min(ratios):.2f} to {max(ratios):.2f})")
+
+    def rate(settings):
+        weir = make(**settings).set_up(SERVER_CORE)
+        cookie = weir.cookie()
+        return lambda: wrk(f"{weir.url}/messages", 1, "-H", f"Cookie: {cookie}")[0]
+
+    print("on against off:", in_turn(21, rate(roomy), rate(UNLIMITED)))
 
 
 def addresses(make):

@@ -7,10 +7,11 @@ import re
 import sqlite3
 import time
 from contextlib import closing
+from functools import cache
 from statistics import median
 
 from processes import TYPE, Postgres
-from tools import SERVER_CORE, UNLIMITED, Connection, cpu_seconds, percentile
+from tools import SERVER_CORE, UNLIMITED, Connection, cpu_seconds, in_turn, percentile
 
 WORDS = [f"word{chr(97 + n % 26)}{chr(97 + n // 26 % 26)}{chr(97 + n // 676)}" for n in range(2_000)]
 PEER = """
@@ -21,6 +22,7 @@ UPDATE queue SET state = 2 WHERE id = :id;
 """
 
 
+@cache
 def kibibyte_events():
     """About 125 words each, from a vocabulary of 2,000, all of which get indexed."""
     words = random.Random(1)
@@ -28,7 +30,7 @@ def kibibyte_events():
     return [json.dumps({"eventTypeId": TYPE, "payload": note}) for note in notes]
 
 
-async def cycles_a_second(weir, seconds=4):
+async def cycles_a_second(weir, seconds=2):
     events, began = kibibyte_events(), time.perf_counter()
 
     async def worker():
@@ -42,40 +44,27 @@ async def cycles_a_second(weir, seconds=4):
 
 
 def cycle(make):
-    weir, ours, theirs, busy = make().set_up(SERVER_CORE), [], [], []
-    with Postgres() as peer:
-        peer.stop()
-        peer.run(
-            *SERVER_CORE,
-            peer.bin / "pg_ctl",
-            "-D",
-            "data",
-            "-l",
-            "log",
-            "-o",
-            f"-p {peer.port} -k '' -h 127.0.0.1",
-            "start",
-        )
+    weir, busy = make().set_up(SERVER_CORE), []
+
+    def ours():
+        cpu, began = cpu_seconds(weir), time.perf_counter()
+        rate = asyncio.run(cycles_a_second(weir))
+        busy.append((cpu_seconds(weir) - cpu) / (time.perf_counter() - began))
+        return rate
+
+    def theirs():
+        report = peer.run(peer.bin / "pgbench", "-n", "-c20", "-T2", "-f", "cycle.sql", url)
+        return float(re.search(r"tps = ([\d.]+)", report)[1])
+
+    with Postgres(prefix=SERVER_CORE) as peer:
         url = peer.url().replace("require", "disable")
         peer.sql(
             "CREATE TABLE queue (id bigserial PRIMARY KEY, state int DEFAULT 0, payload text); CREATE INDEX ON queue (id) WHERE state = 0",
             url,
         )
         (peer.folder / "cycle.sql").write_text(PEER)
-        for _ in range(3):
-            cpu = cpu_seconds(weir)
-            ours.append(asyncio.run(cycles_a_second(weir)))
-            busy.append((cpu_seconds(weir) - cpu) / 4)
-            theirs.append(
-                float(
-                    re.search(
-                        r"tps = ([\d.]+)", peer.run(peer.bin / "pgbench", "-n", "-c20", "-T4", "-f", "cycle.sql", url)
-                    )[1]
-                )
-            )
-    print(
-        f"Weir {median(ours):.0f}/s at {median(busy):.0%} of its core, PostgreSQL {median(theirs):.0f}/s: {median(ours) / median(theirs):.2f}x"
-    )
+        print("Weir against PostgreSQL:", in_turn(11, ours, theirs))
+    print(f"Weir used {median(busy):.0%} of its core")
 
 
 def wake(make):
@@ -214,11 +203,6 @@ def scale(make):
 
     for (path, before), after in zip(small.items(), page_times(weir, group).values(), strict=True):
         print(f"p95 {before:5.1f} ms at 100,000, {after:5.1f} ms at 1,000,000: {path}")
-    full, bare = (
-        median(rates)
-        for rates in zip(
-            *[[asyncio.run(cycles_a_second(it, 3)) for it in (weir, empty)] for _ in range(3)], strict=True
-        )
-    )
-    print(f"cycles: {full:.0f}/s full, {bare:.0f}/s empty: {full / bare:.2f}x")
+    full, bare = (lambda it=it: asyncio.run(cycles_a_second(it)) for it in (weir, empty))
+    print("cycles, full against empty:", in_turn(11, full, bare))
     asyncio.run(resubmit_all(weir, group))

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 from pathlib import Path
+from statistics import median
 
 SERVER_CORE = ["/usr/bin/taskset", "-c", "0"]
 TRUST = {"RateLimiting__TrustForwardedForHeader": "true"}
@@ -23,6 +24,15 @@ def cpu_seconds(weir):
 
 def percentile(values, share):
     return sorted(values)[min(int(len(values) * share), len(values) - 1)]
+
+
+def in_turn(rounds, ours, theirs):
+    """Many short rounds, since the machine's speed drifts. Describes the ratio of the medians."""
+    pairs = [(ours(), theirs()) for _ in range(rounds)]
+    one, other = (median(rates) for rates in zip(*pairs, strict=True))
+    ratios = [a / b for a, b in pairs]
+    spread = f"middle half of single rounds {percentile(ratios, 0.25):.2f} to {percentile(ratios, 0.75):.2f}"
+    return f"{one:.0f}/s against {other:.0f}/s: {one / other:.3f}x ({spread})"
 
 
 def wrk(url, seconds, *options):

@@ -159,8 +159,10 @@ class Weir:
 class Postgres:
     """A cluster of its own, with TLS, which a test may stop and start."""
 
+    def __init__(self, prefix=(), within=None):
+        self.prefix, self.folder, self.port = prefix, Path(tempfile.mkdtemp(dir=within)), free_port()
+
     def __enter__(self):
-        self.folder, self.port = Path(tempfile.mkdtemp()), free_port()
         self.user = "postgres" if os.geteuid() == 0 else None
         if self.user:
             shutil.chown(self.folder, self.user)
@@ -194,16 +196,8 @@ class Postgres:
         ).stdout
 
     def start(self):
-        self.run(
-            self.bin / "pg_ctl",
-            "-D",
-            "data",
-            "-l",
-            "log",
-            "-o",
-            f"-p {self.port} -k '' -h 127.0.0.1 -c ssl=on",
-            "start",
-        )
+        options = f"-p {self.port} -k '' -h 127.0.0.1 -c ssl=on"
+        self.run(*self.prefix, self.bin / "pg_ctl", "-D", "data", "-l", "log", "-o", options, "start")
 
     def stop(self):
         self.run(self.bin / "pg_ctl", "-D", "data", "-m", "immediate", "stop")

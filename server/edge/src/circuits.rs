@@ -13,9 +13,9 @@ pub struct CircuitLimits {
     pub max_active: usize,
     /// Open circuits for one user.
     pub max_per_user: usize,
-    /// Dropped circuits whose state is kept.
+    /// Dropped circuits that can be resumed.
     pub max_retained: usize,
-    /// How long it is kept.
+    /// For how long.
     pub retention: Duration,
 }
 
@@ -39,46 +39,43 @@ pub struct CircuitCounts {
 #[error("{0}")]
 pub struct CeilingReached(pub &'static str);
 
-/// One exact count of live connections, each of which holds a state `S`.
-pub struct Circuits<S> {
+/// One exact count of live connections.
+pub struct Circuits {
     limits: CircuitLimits,
     clock: Clock,
     users: Shares,
-    ledger: Mutex<Ledger<S>>,
+    ledger: Mutex<Ledger>,
     /// The counts of the process-wide ceiling.
     pub ceiling: Meter,
     /// The counts of the per-user ceiling.
     pub per_user: Meter,
 }
 
-struct Ledger<S> {
+struct Ledger {
     active: usize,
     /// Oldest first.
-    retained: VecDeque<Retained<S>>,
+    retained: VecDeque<Retained>,
 }
 
-struct Retained<S> {
+struct Retained {
     token: String,
     sign_in: String,
     until: Duration,
-    state: S,
 }
 
-/// One circuit's place. Dropping it frees the place and retains the state; see [`Slot::close`].
-pub struct Slot<S: Default> {
-    circuits: Arc<Circuits<S>>,
+/// One circuit's place. Dropping it frees the place and retains its token; see [`Slot::close`].
+pub struct Slot {
+    circuits: Arc<Circuits>,
     /// What the client presents to resume.
     pub token: String,
-    /// Whether `state` came from a dropped circuit.
+    /// Whether it takes up a dropped circuit.
     pub resumed: bool,
-    /// The app's own state.
-    pub state: S,
     sign_in: String,
     retain: bool,
     _share: Share,
 }
 
-impl<S: Default> Circuits<S> {
+impl Circuits {
     /// No circuits yet, and these limits.
     pub fn new(limits: CircuitLimits, clock: Clock) -> Arc<Self> {
         Arc::new(Self {
@@ -92,7 +89,7 @@ impl<S: Default> Circuits<S> {
     }
 
     /// Takes a slot for `user`. A `resume` token counts only for the sign-in that it was given to.
-    pub fn open(self: &Arc<Self>, user: &str, sign_in: &str, resume: Option<&str>) -> Result<Slot<S>, CeilingReached> {
+    pub fn open(self: &Arc<Self>, user: &str, sign_in: &str, resume: Option<&str>) -> Result<Slot, CeilingReached> {
         let refuse = |meter: &Meter| CeilingReached(meter.refuse(user, None).policy);
         let token = new_token();
         let mut ledger = self.current_ledger();
@@ -105,16 +102,8 @@ impl<S: Default> Circuits<S> {
         self.per_user.admit();
 
         let kept = ledger.retained.iter().position(|kept| Some(&*kept.token) == resume && kept.sign_in == sign_in);
-        let state = kept.and_then(|at| ledger.retained.remove(at)).map(|kept| kept.state);
-        Ok(Slot {
-            circuits: self.clone(),
-            token,
-            resumed: state.is_some(),
-            state: state.unwrap_or_default(),
-            sign_in: sign_in.to_owned(),
-            retain: true,
-            _share: share,
-        })
+        let resumed = kept.and_then(|at| ledger.retained.remove(at)).is_some();
+        Ok(Slot { circuits: self.clone(), token, resumed, sign_in: sign_in.to_owned(), retain: true, _share: share })
     }
 
     /// The counts at this instant.
@@ -123,7 +112,7 @@ impl<S: Default> Circuits<S> {
         CircuitCounts { active: ledger.active, retained: ledger.retained.len() }
     }
 
-    fn current_ledger(&self) -> parking_lot::MutexGuard<'_, Ledger<S>> {
+    fn current_ledger(&self) -> parking_lot::MutexGuard<'_, Ledger> {
         let mut ledger = self.ledger.lock();
         let now = self.clock.elapsed();
         while ledger.retained.pop_front_if(|kept| kept.until <= now).is_some() {}
@@ -131,14 +120,14 @@ impl<S: Default> Circuits<S> {
     }
 }
 
-impl<S: Default> Slot<S> {
+impl Slot {
     /// Frees the place and retains nothing.
     pub fn close(mut self) {
         self.retain = false;
     }
 }
 
-impl<S: Default> Drop for Slot<S> {
+impl Drop for Slot {
     fn drop(&mut self) {
         let Circuits { limits, clock, .. } = &*self.circuits;
         let mut ledger = self.circuits.current_ledger();
@@ -148,7 +137,6 @@ impl<S: Default> Drop for Slot<S> {
                 token: std::mem::take(&mut self.token),
                 sign_in: std::mem::take(&mut self.sign_in),
                 until: clock.elapsed() + limits.retention,
-                state: std::mem::take(&mut self.state),
             });
             if ledger.retained.len() > limits.max_retained {
                 ledger.retained.pop_front();

@@ -1,18 +1,17 @@
-//! One connection's socket, and whether it may be shed to make room for another.
+//! One connection's socket, with its bounds on large heads and slow readers.
 
-use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::sync::{Notify, OwnedSemaphorePermit};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Sleep, sleep};
 
+use crate::idle::{Activity, Phase};
 use crate::{BufferBudget, Reservation};
 
 pub(crate) const MAX_HEAD: usize = 32 * 1024;
@@ -20,85 +19,6 @@ pub(crate) const MAX_HEAD: usize = 32 * 1024;
 const FREE_HEAD: usize = 8 * 1024;
 const SMALL_ANSWER: usize = 512;
 const LINGER: Duration = Duration::from_secs(2);
-
-/// The connections that are waiting on their client, longest wait first.
-#[derive(Default)]
-pub(crate) struct IdleList(Mutex<(u64, BTreeMap<u64, Arc<Notify>>)>);
-
-impl IdleList {
-    /// Tells the longest idle connection to close. False if there is none.
-    pub fn shed_one(&self) -> bool {
-        self.0.lock().1.pop_first().map(|(_, shed)| shed.notify_one()).is_some()
-    }
-}
-
-pub(crate) struct Activity {
-    list: Arc<IdleList>,
-    pub shed: Arc<Notify>,
-    state: Mutex<ActivityState>,
-}
-
-#[derive(Default)]
-struct ActivityState {
-    idle_ticket: Option<u64>,
-    /// Bytes read since the last answer, until they make a whole head.
-    head_bytes: Option<usize>,
-    body_unread: bool,
-}
-
-impl Activity {
-    pub fn new(list: Arc<IdleList>) -> Arc<Self> {
-        let activity = Arc::new(Self { list, shed: Arc::default(), state: Mutex::default() });
-        activity.await_head();
-        activity
-    }
-
-    pub fn await_head(&self) {
-        let mut state = self.state.lock();
-        state.head_bytes = Some(0);
-        let (tickets, idle) = &mut *self.list.0.lock();
-        state.idle_ticket.get_or_insert_with(|| {
-            *tickets += 1;
-            idle.insert(*tickets, self.shed.clone());
-            *tickets
-        });
-    }
-
-    /// Still sheddable, or stalled bodies could hold every connection.
-    pub fn await_body(&self) {
-        let mut state = self.state.lock();
-        (state.head_bytes, state.body_unread) = (None, true);
-    }
-
-    pub fn work(&self) {
-        let mut state = self.state.lock();
-        (state.head_bytes, state.body_unread) = (None, false);
-        if let Some(ticket) = state.idle_ticket.take() {
-            self.list.0.lock().1.remove(&ticket);
-        }
-    }
-
-    fn note_read(&self, bytes: usize) {
-        if let Some(head) = &mut self.state.lock().head_bytes {
-            *head += bytes;
-        }
-    }
-
-    fn head_bytes(&self) -> usize {
-        self.state.lock().head_bytes.unwrap_or(0)
-    }
-
-    fn has_unread_input(&self) -> bool {
-        let state = self.state.lock();
-        state.body_unread || state.head_bytes.is_some_and(|bytes| bytes > FREE_HEAD)
-    }
-}
-
-impl Drop for Activity {
-    fn drop(&mut self) {
-        self.work();
-    }
-}
 
 /// The permit lives here, not in the task, so that an upgraded connection still counts.
 pub(crate) struct Io {
@@ -127,7 +47,9 @@ impl Io {
     /// Fails a write to a client that has stopped reading.
     fn unless_stalled(&mut self, cx: &mut Context<'_>, write: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         if write.is_ready() {
-            self.write_deadline = None;
+            if self.write_deadline.take().is_some() {
+                self.activity.restart_wait();
+            }
             return write;
         }
         ready!(self.write_deadline.get_or_insert_with(|| Box::pin(sleep(self.write_stall))).as_mut().poll(cx));
@@ -138,7 +60,7 @@ impl Io {
 impl AsyncRead for Io {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         // Before the read, so that a body which arrived together with its head is never taken for one.
-        if self.large_head.is_none() && self.activity.head_bytes() >= FREE_HEAD {
+        if self.large_head.is_none() && matches!(self.activity.phase(), Phase::Head(FREE_HEAD..)) {
             self.large_head = Some(self.budget.reserve(MAX_HEAD).ok_or(ErrorKind::OutOfMemory)?);
         }
         let before = buf.filled().len();
@@ -183,7 +105,7 @@ impl AsyncWrite for Io {
         let this = &mut *self;
         if this.linger_deadline.is_none() {
             ready!(Pin::new(&mut this.stream).poll_shutdown(cx))?;
-            if !this.activity.has_unread_input() {
+            if !matches!(this.activity.phase(), Phase::Body | Phase::Head(FREE_HEAD..)) {
                 return Poll::Ready(Ok(()));
             }
         }

@@ -1,5 +1,5 @@
 use std::collections::VecDeque;
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -24,8 +24,8 @@ struct Refusals {
     total: u64,
     /// Pairs of minute and count, oldest first.
     by_minute: VecDeque<(u64, u64)>,
-    /// Most recently refused first.
-    partitions: VecDeque<Throttled>,
+    /// Keys, with their refusals and the time of the last. The most recently refused is first.
+    partitions: VecDeque<(String, u64, Duration)>,
 }
 
 /// A partition that was refused lately.
@@ -70,15 +70,18 @@ impl Meter {
 
     /// Counts and logs a request that did not.
     pub fn refuse(&self, partition: &(impl Display + ?Sized), retry_after: Option<Duration>) -> Refusal {
-        let partition = partition.to_string();
-        tracing::warn!(message = "request refused", policy = self.policy, partition);
-        self.refusals.lock().record(partition, self.minute(), self.clock.unix_ms());
+        // With room for an address, so that it is not grown piece by piece.
+        let mut key = String::with_capacity(48);
+        write!(key, "{partition}").ok();
+        tracing::warn!(message = "request refused", policy = self.policy, partition = key);
+        self.refusals.lock().record(key, self.clock.elapsed());
         Refusal { policy: self.policy, retry_after }
     }
 
     /// The counts so far.
     pub fn usage(&self) -> Usage {
-        let now = self.minute();
+        let (elapsed, unix_ms) = (self.clock.elapsed(), self.clock.unix_ms());
+        let now = minute_of(elapsed);
         let refusals = self.refusals.lock();
         let mut refused_by_minute = vec![0; MINUTES_KEPT];
         for (minute, count) in &refusals.by_minute {
@@ -86,21 +89,27 @@ impl Meter {
                 *slot += count;
             }
         }
+        let throttled = |(partition, refused, at)| Throttled {
+            partition,
+            refused,
+            last_unix_ms: unix_ms - elapsed.saturating_sub(at).as_millis() as i64,
+        };
         Usage {
             admitted: self.admitted.load(Relaxed),
             refused: refusals.total,
             refused_by_minute,
-            throttled: refusals.partitions.iter().cloned().collect(),
+            throttled: refusals.partitions.iter().cloned().map(throttled).collect(),
         }
-    }
-
-    fn minute(&self) -> u64 {
-        self.clock.elapsed().as_secs() / 60
     }
 }
 
+fn minute_of(elapsed: Duration) -> u64 {
+    elapsed.as_secs() / 60
+}
+
 impl Refusals {
-    fn record(&mut self, partition: String, minute: u64, last_unix_ms: i64) {
+    fn record(&mut self, partition: String, now: Duration) {
+        let minute = minute_of(now);
         self.total += 1;
         match self.by_minute.back_mut() {
             Some((latest, count)) if *latest >= minute => *count += 1,
@@ -110,9 +119,9 @@ impl Refusals {
             self.by_minute.pop_front();
         }
 
-        let position = self.partitions.iter().position(|known| known.partition == partition);
-        let before = position.and_then(|at| self.partitions.remove(at)).map_or(0, |known| known.refused);
-        self.partitions.push_front(Throttled { partition, refused: before + 1, last_unix_ms });
+        let position = self.partitions.iter().position(|(known, ..)| *known == partition);
+        let before = position.and_then(|at| self.partitions.remove(at)).map_or(0, |(_, refused, _)| refused);
+        self.partitions.push_front((partition, before + 1, now));
         self.partitions.truncate(PARTITIONS_KEPT);
     }
 }

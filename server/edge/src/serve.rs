@@ -1,18 +1,18 @@
+//! The accept loop.
+
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody};
-use axum::http::{Request, StatusCode};
+use axum::body::Body;
+use axum::http::Request;
 use axum::response::Response;
-use futures_util::TryFutureExt;
-use http_body::{Frame, SizeHint};
-use hyper::body::Incoming;
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -20,7 +20,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tower::{Service, ServiceExt};
 
-use crate::connection::{Activity, IdleList, Io, MAX_HEAD};
+use crate::connection::{Io, MAX_HEAD};
+use crate::exchange::exchange;
+use crate::idle::IdleList;
 use crate::{BufferBudget, Clock, Meter};
 
 /// Descriptors left for databases, files and outgoing calls.
@@ -63,48 +65,63 @@ pub async fn serve<S>(listener: TcpListener, app: S, limits: ConnectionLimits, s
 where
     S: Service<Request<Body>, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static,
 {
+    let answer = move |mut request: Request<Body>, peer| {
+        request.extensions_mut().insert(peer);
+        app.clone().oneshot(request).map(|Ok(response)| response)
+    };
+    serve_with(listener, answer, limits, shutdown).await;
+}
+
+/// As [`serve`], for a function that is given the peer. It spares each request an extension.
+pub async fn serve_with<A, F>(listener: TcpListener, answer: A, limits: ConnectionLimits, shutdown: CancellationToken)
+where
+    A: Fn(Request<Body>, Peer) -> F + Clone + Send + 'static,
+    F: Future<Output = Response> + Send + 'static,
+{
     let capacity = within_descriptor_limit(limits.max_connections);
     let permits = Arc::new(Semaphore::new(capacity));
     let idle = Arc::new(IdleList::default());
     let large_heads = BufferBudget::new(limits.large_head_bytes, limits.head_deadline);
     let meter = Meter::new("max-connections", Clock::system());
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new())
-        .header_read_timeout(limits.head_deadline)
-        .max_header_size(MAX_HEAD)
-        .max_buf_size(MAX_HEAD);
+    // The idle list keeps the deadline for heads with one timer, where hyper would set one for each request.
+    http.header_read_timeout(None).max_header_size(MAX_HEAD).max_buf_size(MAX_HEAD);
 
-    while let Some(accepted) = shutdown.run_until_cancelled(listener.accept()).await {
-        let Ok((stream, peer)) = accepted.inspect_err(|error| tracing::warn!(%error, "could not accept")) else {
-            sleep(Duration::from_millis(20)).await;
-            continue;
-        };
-        let Some(permit) = make_room(&permits, &idle).await else {
-            meter.refuse(&peer.ip(), None);
-            continue;
-        };
-        stream.set_nodelay(true).ok();
-        let activity = Activity::new(idle.clone());
-        let shed = activity.shed.clone();
-        let io = Io::new(stream, permit, activity.clone(), large_heads.clone(), limits.write_stall);
-        let app = app.clone();
-        let service = hyper::service::service_fn(move |request| answer(app.clone(), request, peer, activity.clone()));
-        let connection = http.serve_connection(TokioIo::new(io), service).with_upgrades();
-        // A child token, so that connections do not contend for one lock on every poll.
-        let shutdown = shutdown.child_token();
-        tokio::spawn(async move {
-            let mut connection = pin!(connection);
-            tokio::select! {
-                biased;
-                _ = connection.as_mut() => return,
-                () = shed.notified() => return,
-                () = shutdown.cancelled() => connection.as_mut().graceful_shutdown(),
-            }
-            tokio::select! {
-                _ = connection => {}
-                () = shed.notified() => {}
-            }
-        });
+    let accept_for_ever = async {
+        loop {
+            let accepted = listener.accept().await.inspect_err(|error| tracing::warn!(%error, "could not accept"));
+            let Ok((stream, peer)) = accepted else {
+                sleep(Duration::from_millis(20)).await;
+                continue;
+            };
+            let Some(permit) = make_room(&permits, &idle).await else {
+                meter.refuse(&peer.ip(), None);
+                continue;
+            };
+            stream.set_nodelay(true).ok();
+            let (activity, answer) = (idle.open(), answer.clone());
+            let io = Io::new(stream, permit, activity.clone(), large_heads.clone(), limits.write_stall);
+            let watched = activity.clone();
+            let service = service_fn(move |request| exchange(request, Peer(peer), &watched, &answer));
+            let connection = http.serve_connection(TokioIo::new(io), service).with_upgrades();
+            // A child token, so that connections do not contend for one lock on every poll.
+            let shutdown = shutdown.child_token();
+            let task = tokio::spawn(async move {
+                let mut connection = pin!(connection);
+                tokio::select! {
+                    biased;
+                    _ = connection.as_mut() => return,
+                    () = shutdown.cancelled() => connection.as_mut().graceful_shutdown(),
+                }
+                connection.await.ok();
+            });
+            activity.task.set(task.abort_handle()).ok();
+        }
+    };
+    tokio::select! {
+        () = accept_for_ever => {}
+        () = idle.close_slow_heads(limits.head_deadline) => {}
+        () = shutdown.cancelled() => {}
     }
 
     drop(listener);
@@ -138,83 +155,4 @@ fn within_descriptor_limit(wanted: usize) -> usize {
         tracing::warn!(wanted, allowed, "the descriptor limit lowers the connection limit");
     }
     wanted.min(allowed as usize)
-}
-
-fn answer<S>(
-    app: S,
-    request: Request<Incoming>,
-    peer: SocketAddr,
-    activity: Arc<Activity>,
-) -> impl Future<Output = Result<Response<Outgoing>, Infallible>>
-where
-    S: Service<Request<Body>, Response = Response, Error = Infallible>,
-{
-    let mut request = request.map(|body| {
-        if body.is_end_stream() {
-            activity.work();
-            Body::empty()
-        } else {
-            activity.await_body();
-            Body::new(Arriving { body, activity: activity.clone() })
-        }
-    });
-    request.extensions_mut().insert(Peer(peer));
-    app.oneshot(request).map_ok(|response| {
-        let stays_busy = response.status() == StatusCode::SWITCHING_PROTOCOLS;
-        response.map(|body| Outgoing { body, activity: (!stays_busy).then_some(activity) })
-    })
-}
-
-/// A request's body, whose end makes the connection busy.
-struct Arriving {
-    body: Incoming,
-    activity: Arc<Activity>,
-}
-
-impl HttpBody for Arriving {
-    type Data = Bytes;
-    type Error = hyper::Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        if frame.is_none() || self.body.is_end_stream() {
-            self.activity.work();
-        }
-        Poll::Ready(frame)
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
-/// An answer's body, whose end makes the connection idle.
-struct Outgoing {
-    body: Body,
-    activity: Option<Arc<Activity>>,
-}
-
-impl HttpBody for Outgoing {
-    type Data = Bytes;
-    type Error = axum::Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        Pin::new(&mut self.body).poll_frame(cx)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
-impl Drop for Outgoing {
-    fn drop(&mut self) {
-        if let Some(activity) = &self.activity {
-            activity.await_head();
-        }
-    }
 }

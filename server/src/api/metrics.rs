@@ -1,5 +1,7 @@
 //! Prometheus metrics. Labels are route templates, limiter names and endpoints, all of which are bounded.
 
+use std::hash::{Hash, Hasher};
+
 use axum::extract::State;
 use axum::http::{Method, header};
 use axum::response::{IntoResponse, Response};
@@ -16,11 +18,18 @@ use crate::messages::overview;
 use crate::web::Web;
 use crate::web::route::Rule;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, prometheus_client::encoding::EncodeLabelSet)]
+#[derive(Clone, Debug, PartialEq, Eq, prometheus_client::encoding::EncodeLabelSet)]
 struct RequestLabels {
     method: &'static str,
     route: &'static str,
     status: u16,
+}
+
+/// Every request hashes this. The labels are ours and few, so a short key will do.
+impl Hash for RequestLabels {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_usize(self.route.len() << 16 | usize::from(self.status));
+    }
 }
 
 #[derive(Default)]

@@ -126,8 +126,7 @@ impl Operator {
         NewAudit {
             client,
             via_mcp: matches!(self.via, Via::Mcp { .. }),
-            address: self.client.address.map(|address| address.to_string()),
-            ..NewAudit::new(action, &self.email)
+            ..NewAudit::new(action, &self.email).sent_by(self.client)
         }
     }
 

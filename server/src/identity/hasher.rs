@@ -19,7 +19,10 @@ const RETURNED_BLOCKS: usize = 33 * 1024;
 pub struct Hasher(Concurrency);
 
 /// A turn to run one hash.
-pub struct Turn(Permit);
+pub struct Turn {
+    permit: Permit,
+    gives_way: bool,
+}
 
 impl Hasher {
     pub fn new(clock: &Clock) -> Self {
@@ -28,7 +31,7 @@ impl Hasher {
     }
 
     pub async fn turn(&self, caller: &str) -> Result<Turn> {
-        Ok(Turn(self.0.acquire(caller).await?))
+        Ok(Turn { permit: self.0.acquire(caller).await?, gives_way: false })
     }
 
     pub fn turns(&self) -> &Concurrency {
@@ -37,6 +40,11 @@ impl Hasher {
 }
 
 impl Turn {
+    /// One hash is several periods of a small CPU quota. At a lower priority it gets what requests leave over.
+    pub fn giving_way(self, gives_way: bool) -> Self {
+        Self { gives_way, ..self }
+    }
+
     /// A PHC string, at the crate's default cost, which is OWASP's: 19 MiB and two passes.
     pub async fn hash(self, password: &str) -> Result<String> {
         let (salt, params) = (secret::random::<16>()?, Params::default());
@@ -57,15 +65,22 @@ impl Turn {
     async fn run(self, password: &str, salt: Vec<u8>, params: Params) -> Result<[u8; 32]> {
         // So that it matches whichever way a keyboard composes its accents.
         let password: String = password.nfc().collect();
-        let hashing = tokio::task::spawn_blocking(move || {
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        let hashing = move || {
             // The hash owns the permit, so a caller who hangs up frees nothing early.
-            let _permit = self.0;
+            let _permit = self.permit;
+            if self.gives_way {
+                weir_edge::lower_thread_priority();
+            }
             let mut memory = Vec::with_capacity(params.block_count().max(RETURNED_BLOCKS));
             memory.resize(params.block_count(), Block::default());
             let mut hash = [0; 32];
             let argon2 = Argon2::new(Algorithm::Argon2id, Version::V0x13, params);
-            argon2.hash_password_into_with_memory(password.as_bytes(), &salt, &mut hash, &mut memory).map(|()| hash)
-        });
-        hashing.await.map_err(Error::internal)?.map_err(Error::internal)
+            let outcome = argon2.hash_password_into_with_memory(password.as_bytes(), &salt, &mut hash, &mut memory);
+            answer.send(outcome.map(|()| hash)).ok();
+        };
+        // A thread of its own, since a lowered priority cannot be raised again.
+        std::thread::Builder::new().name("password".into()).spawn(hashing).map_err(Error::internal)?;
+        answered.await.map_err(Error::internal)?.map_err(Error::internal)
     }
 }

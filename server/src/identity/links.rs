@@ -62,10 +62,6 @@ pub async fn holder(db: &Db, token: &str, now: Timestamp) -> Result<User> {
     Ok(users::find(db, &id).await?.user)
 }
 
-fn audit(client: Client, action: Action, email: &str) -> NewAudit {
-    NewAudit { address: Some(client.to_string()), ..NewAudit::new(action, email) }
-}
-
 pub async fn create_first_owner(app: &App, client: Client, token: &str, email: &str, password: &str) -> Result<User> {
     check_setup(&app.store, token, app.now()).await?;
     let (token, new) = (token.to_owned(), users::new_local(app, email, Role::Owner, Some(password)).await?);
@@ -74,7 +70,8 @@ pub async fn create_first_owner(app: &App, client: Client, token: &str, email: &
             tx.lock_accounts().await?;
             check_setup(&tx, &token, tx.now()).await?;
             tx.delete_links(None).await?;
-            tx.audit(audit(client, Action::ManageUsers, &new.email).saying("Created the first Owner")).await?;
+            tx.audit(NewAudit::new(Action::ManageUsers, &new.email).sent_by(client).saying("Created the first Owner"))
+                .await?;
             users::insert(&tx, &new).await
         })
         .await
@@ -93,7 +90,7 @@ pub async fn set_password(app: &App, client: Client, token: &str, password: &str
                 Ok("Set a password by link".into())
             })
             .await?;
-            tx.audit(audit(client, Action::ManageOwnAccount, &email).saying(comment)).await
+            tx.audit(NewAudit::new(Action::ManageOwnAccount, &email).sent_by(client).saying(comment)).await
         })
         .await
 }

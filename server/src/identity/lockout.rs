@@ -42,6 +42,7 @@ pub async fn check_password(app: &App, client: Client, email: &str, password: &s
     let turn = app.hasher.turn(&client.to_string()).await?;
     // After the wait, since an overload may have begun during it.
     app.limits.gate.admit_hash(&client)?;
+    let turn = turn.giving_way(app.limits.gate.overload.is_shedding());
     // A task of its own, so that hanging up does not keep a guess from being counted.
     let check = tokio::spawn(logging::within_this_request(async move {
         let account = app.store.local_account(&email).await?;
@@ -101,8 +102,7 @@ pub(super) async fn decide(
             if account.user.locked_until.take().is_some() {
                 account.failed_attempts = 0;
             }
-            let audit =
-                |action, email: &str| NewAudit { address: Some(client.to_string()), ..NewAudit::new(action, email) };
+            let audit = |action, email: &str| NewAudit::new(action, email).sent_by(client);
             if holds(&mut account) {
                 if purpose == Purpose::SecondFactor || purpose == Purpose::Password && account.totp_secret.is_none() {
                     (account.failed_attempts, account.user.last_sign_in_at) = (0, Some(now));

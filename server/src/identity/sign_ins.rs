@@ -58,15 +58,19 @@ pub async fn visitor(app: &App, session: &Session, client: Client) -> Result<Opt
     // There is an id only if the cookie's signature held, so a forged cookie costs no query.
     let Some(id) = session.id().as_ref().map(stored_id) else { return Ok(None) };
     let Some(held) = session.get::<Held>(FIELD).await? else { return Ok(None) };
-    let user = match app.store.directory().users.get(&held.user_id).cloned() {
-        Some(user) => Some(user),
-        // Another replica may have created the user a moment ago.
-        None => app.store.account(&held.user_id).await?.map(|account| account.user),
-    };
-    Ok(user.filter(|user| !user.disabled).map(|user| match held.complete {
+    Ok(enabled_user(app, &held.user_id).await?.map(|user| match held.complete {
         true => Visitor::SignedIn(Operator::new(&user, Via::SignIn { id }, client)),
         false => Visitor::Halfway { user_id: user.id },
     }))
+}
+
+async fn enabled_user(app: &App, id: &str) -> Result<Option<User>> {
+    let user = match app.store.directory().users.get(id).cloned() {
+        Some(user) => Some(user),
+        // A command or another replica may have created the user a moment ago.
+        None => app.store.account(id).await?.map(|account| account.user),
+    };
+    Ok(user.filter(|user| !user.disabled))
 }
 
 /// Extends the idle time, at most once a minute. Pages stay readable if that cannot be written.
@@ -79,8 +83,9 @@ pub async fn touch(app: &App, operator: &Operator) {
 /// Whether an operator who was admitted earlier, as on a circuit, would be admitted now as they were then.
 pub async fn still_holds(app: &App, operator: &Operator) -> bool {
     let (directory, now) = (app.store.directory(), app.now());
-    let is_unchanged = |user: &User| !user.disabled && user.role == operator.role;
-    if !directory.users.get(&operator.user_id).is_some_and(is_unchanged) || super::second_factor::is_owed(app, operator)
+    let is_unchanged = |user: Option<User>| user.is_some_and(|user| user.role == operator.role);
+    if !enabled_user(app, &operator.user_id).await.is_ok_and(is_unchanged)
+        || super::second_factor::is_owed(app, operator)
     {
         return false;
     }

@@ -4,7 +4,6 @@ pub mod mcp_access;
 pub mod report;
 mod shared;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -45,15 +44,12 @@ impl Budget {
     }
 }
 
-/// What a circuit remembers: a hash of each region that its browser has.
-pub type SentRegions = HashMap<String, u64>;
-
 pub struct Limits {
     windows: [Window; 6],
     pub receive: Concurrency,
     agents: Shares,
     pub gate: Gate,
-    pub circuits: Arc<Circuits<SentRegions>>,
+    pub circuits: Arc<Circuits>,
     pub hub_streams: Concurrency,
     pub buffers: BufferBudget,
     saw_untrusted_forwarding: AtomicBool,

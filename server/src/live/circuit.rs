@@ -7,14 +7,12 @@ use axum::extract::{Request, State};
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
-use weir_app::Region;
 use weir_edge::{Ending, Heartbeat, Slot, Socket, Upgrade};
 
-use super::views::{Snapshot, Subject, unsent};
+use super::views::{Sent, Snapshot, Subject};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Operator;
-use crate::limits::SentRegions;
 use crate::pages::view::View;
 use crate::pipeline::{Arrival, is_same_origin};
 use crate::text::check_length;
@@ -38,7 +36,6 @@ pub struct Opening {
 #[serde(tag = "type", rename_all = "camelCase")]
 enum Frame<'a> {
     Hello { resume: &'a str, resumed: bool },
-    Update { regions: Vec<&'a Region> },
     Paused { reason: &'a str },
 }
 
@@ -81,7 +78,7 @@ async fn run(
     app: &App,
     operator: &Operator,
     mut socket: Socket,
-    mut slot: Slot<SentRegions>,
+    slot: Slot,
     snapshots: watch::Receiver<Option<Snapshot>>,
 ) {
     let revoked = pin!(super::revoked(app, operator, app.store.signals().directory.subscribe()));
@@ -89,7 +86,7 @@ async fn run(
         biased;
         () = app.shutdown.cancelled() => (GOING_AWAY, "Weir is stopping"),
         () = revoked => (SIGN_IN_ENDED, "the sign-in has ended or changed"),
-        Err(ending) = push(&mut socket, &mut slot, snapshots) => match ending {
+        Err(ending) = push(&mut socket, &slot, snapshots) => match ending {
             Ending::Dropped => return,
             Ending::Closed => (NORMAL, ""),
             Ending::Abused(code) => (code, "too much was sent"),
@@ -101,12 +98,12 @@ async fn run(
 
 async fn push(
     socket: &mut Socket,
-    slot: &mut Slot<SentRegions>,
+    slot: &Slot,
     mut snapshots: watch::Receiver<Option<Snapshot>>,
 ) -> Result<(), Ending> {
     send(socket, Frame::Hello { resume: &slot.token, resumed: slot.resumed }).await?;
     // A frame written just before a drop may never have arrived, so a resumed circuit starts whole too.
-    slot.state.clear();
+    let mut sent = Sent::default();
     let mut was_paused = false;
     loop {
         tokio::select! {
@@ -114,9 +111,10 @@ async fn push(
             Ok(()) = snapshots.changed() => {}
         }
         let Some(snapshot) = snapshots.borrow_and_update().clone() else { continue };
-        match snapshot.as_ref().map(|regions| unsent(regions, &mut slot.state)) {
+        match snapshot.as_ref().map(|regions| sent.news(regions)) {
             Ok(regions) if regions.is_empty() && !was_paused => {}
-            Ok(regions) => send(socket, Frame::Update { regions }).await?,
+            // Each region is JSON already, so that it is escaped once however many watch it.
+            Ok(regions) => socket.send(&[r#"{"type":"update","regions":["#, &regions.join(","), "]}"].concat()).await?,
             Err(reason) => send(socket, Frame::Paused { reason }).await?,
         }
         was_paused = snapshot.is_err();

@@ -8,24 +8,21 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use weir_model::Role;
 
-use super::views::{Subject, unsent};
+use super::views::{Sent, Subject};
 use crate::error::Result;
 use crate::identity::Operator;
-use crate::limits::SentRegions;
 use crate::web::Web;
 
 pub async fn grid_events(State(web): State<Web>, operator: Operator) -> Result<Response> {
     let app = web.app.clone();
     let permit = app.limits.hub_streams.acquire(&operator.partition).await?;
     let snapshots = web.views.watch(&app, "hub", Role::Reader, Subject::Endpoints);
-    let events =
-        stream::unfold((snapshots, SentRegions::new(), permit), |(mut snapshots, mut sent, permit)| async move {
-            snapshots.changed().await.ok()?;
-            let regions = snapshots.borrow_and_update().clone().and_then(Result::ok).unwrap_or_default();
-            let events: Vec<Event> =
-                unsent(&regions, &mut sent).into_iter().map(|region| Event::default().data(&region.html)).collect();
-            Some((stream::iter(events), (snapshots, sent, permit)))
-        });
+    let events = stream::unfold((snapshots, Sent::default(), permit), |(mut snapshots, mut sent, permit)| async move {
+        snapshots.changed().await.ok()?;
+        let pieces = snapshots.borrow_and_update().clone().and_then(Result::ok).unwrap_or_default();
+        let events: Vec<Event> = sent.news(&pieces).into_iter().map(|json| Event::default().data(json)).collect();
+        Some((stream::iter(events), (snapshots, sent, permit)))
+    });
     let ended = async move {
         let revoked = super::revoked(&app, &operator, app.store.signals().directory.subscribe());
         app.shutdown.run_until_cancelled(revoked).await;

@@ -1,15 +1,16 @@
 //! Renders each watched view once for all who watch it, at most a few times a second.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
-use weir_app::{Context, Posted, Region};
-use weir_model::Role;
+use weir_app::{Context, Posted};
+use weir_model::{EndpointHealth, Role};
 
 use crate::app::App;
 use crate::error::{Error, Result};
@@ -19,18 +20,31 @@ use crate::pages::view::View;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// While the CPU is short, what operators ask for matters more than what they merely watch.
+const PAUSE_IN_OVERLOAD: Duration = Duration::from_secs(3);
 /// For what changes with time alone, such as an agent that has stopped polling.
 const REFRESH: Duration = Duration::from_secs(30);
 /// The limiters are in memory, and announce nothing.
 const SECURITY_REFRESH: Duration = Duration::from_secs(1);
 
-/// The regions of a view, each with a hash of its text; or why they could not be made.
-pub type Snapshot = Result<Arc<Vec<(u64, Region)>>, String>;
+/// The pieces of a view, or why they could not be made.
+pub type Snapshot = Result<Arc<Vec<Piece>>, String>;
+
+/// A region of a page, or an endpoint's counts, as the JSON that every watcher is sent.
+pub struct Piece {
+    id: String,
+    json: String,
+    hash: u64,
+}
+
+/// What one watcher remembers: a hash of each piece that it has been sent.
+#[derive(Default)]
+pub struct Sent(HashMap<String, u64>);
 
 #[derive(Clone)]
 pub enum Subject {
     Page(View),
-    /// For the hub: a region of JSON for each endpoint.
+    /// For the hub: a piece for each endpoint.
     Endpoints,
 }
 
@@ -94,7 +108,8 @@ impl Views {
                 }
             }
             // With many views, this keeps rendering to a quarter of the time.
-            sleep((started.elapsed() * 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+            let shortest = if app.limits.gate.overload.is_shedding() { PAUSE_IN_OVERLOAD } else { SHORTEST_PAUSE };
+            sleep((started.elapsed() * 3).clamp(shortest, LONGEST_PAUSE)).await;
             changed = tokio::select! {
                 biased;
                 waited = timeout(SECURITY_REFRESH, changes.changed()) => waited.is_ok(),
@@ -106,44 +121,46 @@ impl Views {
 
 fn replace_if_different(held: &mut Option<Snapshot>, new: Snapshot) -> bool {
     let hashes =
-        |snapshot: &Snapshot| snapshot.clone().map(|regions| regions.iter().map(|(hash, _)| *hash).collect::<Vec<_>>());
+        |snapshot: &Snapshot| snapshot.clone().map(|pieces| pieces.iter().map(|piece| piece.hash).collect::<Vec<_>>());
     let differs = held.as_ref().map(hashes) != Some(hashes(&new));
     *held = Some(new);
     differs
 }
 
-async fn render(app: &App, role: Role, subject: &Subject) -> Result<Arc<Vec<(u64, Region)>>> {
-    let regions = match subject {
-        Subject::Page(view) if !view.has_live_parts() => Vec::new(),
+async fn render(app: &App, role: Role, subject: &Subject) -> Result<Arc<Vec<Piece>>> {
+    let pieces: Result<_> = match subject {
+        Subject::Page(view) if !view.has_live_parts() => Ok(Vec::new()),
         Subject::Page(view) => {
-            load::page(app, &Context { role, now: app.now(), posted: Posted::default() }, view, Parts::Live)
-                .await?
-                .into_regions()
+            let context = Context { role, now: app.now(), posted: Posted::default() };
+            let regions = load::page(app, &context, view, Parts::Live).await?.into_regions();
+            regions.iter().map(|region| Piece::new(&region.id, region)).collect()
         }
         Subject::Endpoints => {
             let overview = overview::overview(app).await?;
-            let unrouted = serde_json::json!({"endpointId": null, "counts": {"unrouted": overview.counts.unrouted}});
-            let endpoints = overview.endpoints.into_iter().map(|health| {
-                (health.endpoint.id.clone(), serde_json::json!({"endpointId": health.endpoint.id, "paused": health.endpoint.paused, "counts": health.counts}))
+            let unrouted = json!({"endpointId": null, "counts": {"unrouted": overview.counts.unrouted}});
+            let endpoints = overview.endpoints.iter().map(|EndpointHealth { endpoint, counts, .. }| {
+                Piece::new(
+                    &endpoint.id,
+                    &json!({"endpointId": endpoint.id, "paused": endpoint.paused, "counts": counts}),
+                )
             });
-            let region =
-                |(id, json)| serde_json::to_string(&json).map(|html| Region { id, html }).map_err(Error::internal);
-            endpoints.chain([(String::new(), unrouted)]).map(region).collect::<Result<_>>()?
+            endpoints.chain([Piece::new("", &unrouted)]).collect()
         }
     };
-    let hashed = |region: Region| {
-        let mut hasher = DefaultHasher::new();
-        region.html.hash(&mut hasher);
-        (hasher.finish(), region)
-    };
-    Ok(Arc::new(regions.into_iter().map(hashed).collect()))
+    pieces.map(Arc::new)
 }
 
-/// The regions that differ from what was last sent, which is then brought up to date.
-pub fn unsent<'a>(regions: &'a [(u64, Region)], sent: &mut crate::limits::SentRegions) -> Vec<&'a Region> {
-    regions
-        .iter()
-        .filter(|(hash, region)| sent.insert(region.id.clone(), *hash) != Some(*hash))
-        .map(|(_, region)| region)
-        .collect()
+impl Piece {
+    fn new(id: &str, content: &impl serde::Serialize) -> Result<Self> {
+        let json = serde_json::to_string(content).map_err(Error::internal)?;
+        Ok(Self { id: id.to_owned(), hash: BuildHasherDefault::<DefaultHasher>::new().hash_one(&json), json })
+    }
+}
+
+impl Sent {
+    /// The JSON of the pieces that differ from what was last sent, which is then brought up to date.
+    pub fn news<'a>(&mut self, pieces: &'a [Piece]) -> Vec<&'a str> {
+        let is_new = |piece: &&Piece| self.0.insert(piece.id.clone(), piece.hash) != Some(piece.hash);
+        pieces.iter().filter(is_new).map(|piece| &*piece.json).collect()
+    }
 }

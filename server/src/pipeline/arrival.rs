@@ -1,7 +1,6 @@
 //! Says who the client is.
 
-use axum::extract::Request;
-use axum::http::{HeaderValue, header};
+use axum::http::{HeaderMap, HeaderValue, header};
 use tokio::time::Instant;
 use weir_edge::{Client, Peer};
 
@@ -18,10 +17,8 @@ pub struct Arrival {
 }
 
 impl Arrival {
-    pub(super) fn of(app: &App, request: &mut Request) -> Self {
-        let peer = request.extensions().get::<Peer>().map(|peer| peer.0.ip());
-        let headers = request.headers_mut();
-        let client = app.settings.limits.trust.resolve(peer, headers);
+    pub(super) fn of(app: &App, peer: Peer, headers: &mut HeaderMap) -> Self {
+        let client = app.settings.limits.trust.resolve(Some(peer.0.ip()), headers);
         if !client.via_trusted_proxy && headers.keys().any(|name| name.as_str().starts_with("x-forwarded-")) {
             app.limits.note_untrusted_forwarding();
         }

@@ -14,11 +14,9 @@ mod departure;
 mod identify;
 mod rules;
 
-use std::convert::Infallible;
 use std::future::{Ready, ready};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use axum::Router;
 use axum::extract::Request;
@@ -26,7 +24,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Either};
-use weir_edge::Pass;
+use weir_edge::{Pass, Peer};
 
 pub use arrival::Arrival;
 pub use cross_site::is_same_origin;
@@ -64,28 +62,16 @@ impl Pipeline {
         let (sessions, cross_site) = (identify::sessions(&web.app)?, cross_site::layer(&web.app)?);
         Ok(Self(Arc::new(Stages { handlers: handlers.with_state(web.clone()), web, rules, sessions, cross_site })))
     }
-}
-
-type Answer = Result<Response, Infallible>;
-
-impl tower::Service<Request> for Pipeline {
-    type Response = Response;
-    type Error = Infallible;
-    type Future = Either<Ready<Answer>, BoxFuture<'static, Answer>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
 
     /// A flood brings no cookie, and is answered here and now, before a future is built for it.
-    fn call(&mut self, mut request: Request) -> Self::Future {
-        let (stages, at_once) = (&self.0, |response| Either::Left(ready(Ok(response))));
+    pub fn answer(&self, mut request: Request, peer: Peer) -> Either<Ready<Response>, BoxFuture<'static, Response>> {
+        let (stages, at_once) = (&self.0, |response| Either::Left(ready(response)));
         let Some(rule) = stages.rules.find(request.method(), request.uri().path()) else {
             // Scanners ask for thousands of files, so those get a bare 404 that renders nothing and spends nothing.
             return at_once(StatusCode::NOT_FOUND.into_response());
         };
         let (web, gate) = (&stages.web, &stages.web.app.limits.gate);
-        let arrival = Arrival::of(&web.app, &mut request);
+        let arrival = Arrival::of(&web.app, peer, request.headers_mut());
         let is_stranger = rule.class == Class::Browser && !request.headers().contains_key(header::COOKIE);
         let admit = || REQUEST_ID.sync_scope(arrival.id, || gate.admit(&arrival.client, None));
         match is_stranger.then(admit).transpose() {
@@ -99,12 +85,12 @@ impl tower::Service<Request> for Pipeline {
 }
 
 impl Passage {
-    async fn answer(self: Arc<Self>, mut request: Request) -> Answer {
+    async fn answer(self: Arc<Self>, mut request: Request) -> Response {
         request.extensions_mut().insert(self.arrival);
         let answering = AssertUnwindSafe(self.identify(request)).catch_unwind();
         let response = answering.await.unwrap_or_else(|_| Error::internal("a handler panicked").into_response());
         departure::log(self.app(), &self.rule, &self.arrival, &response);
-        Ok(departure::see_out(&self.stages.web, &self.rule, &self.arrival, response))
+        departure::see_out(&self.stages.web, &self.rule, &self.arrival, response)
     }
 
     fn app(&self) -> &App {

@@ -1,3 +1,4 @@
+use weir_edge::Client;
 use weir_model::{Action, Audit, AuditFilter};
 
 use super::db::Binder;
@@ -71,6 +72,10 @@ impl NewAudit {
             denied: false,
             comment,
         }
+    }
+
+    pub fn sent_by(self, client: Client) -> Self {
+        Self { address: client.address.map(|address| address.to_string()), ..self }
     }
 
     pub fn saying(self, comment: impl Into<String>) -> Self {

@@ -163,20 +163,12 @@ impl Db {
         })
     }
 
-    pub(super) fn all<'a, T: Row + 'a>(&'a self, sql: &'a str, params: Params<'a>) -> Boxed<'a, Vec<T>> {
-        Box::pin(async move {
-            let rows = self.raw_rows(sql, params).await;
-            let changed = |rows: &Rows| !rows.is_empty() && !sql.starts_with("SELECT");
-            self.touched.fetch_or(rows.as_ref().map_or(true, changed), Relaxed);
-            Ok(match rows? {
-                Rows::Sqlite(rows) => rows.iter().map(T::from_row).collect::<Result<_, _>>()?,
-                Rows::Postgres(rows) => rows.iter().map(T::from_row).collect::<Result<_, _>>()?,
-            })
-        })
+    pub(super) async fn all<T: Row>(&self, sql: &str, params: Params<'_>) -> Result<Vec<T>> {
+        self.rows(sql, params, Wanted::All).await?.decode()
     }
 
     pub(super) async fn first<T: Row>(&self, sql: &str, params: Params<'_>) -> Result<Option<T>> {
-        Ok(self.all(sql, params).await?.into_iter().next())
+        Ok(self.rows(sql, params, Wanted::First).await?.decode()?.pop())
     }
 
     /// The first row's only column, unless there is no row or it is null.
@@ -191,8 +183,17 @@ impl Db {
         Ok(self.scalar(sql, params).await?.unwrap_or(0))
     }
 
-    pub(super) async fn raw_rows(&self, sql: &str, params: Params<'_>) -> Result<Rows> {
-        on_source!(self, sql, params, |executor, query| query.fetch_all(executor).await.map(Rows::from))
+    fn rows<'a>(&'a self, sql: &'a str, params: Params<'a>, wanted: Wanted) -> Boxed<'a, Rows> {
+        Box::pin(async move {
+            let rows = on_source!(self, sql, params, |executor, query| match wanted {
+                Wanted::All => query.fetch_all(executor).await.map(Rows::from),
+                // SQLite's thread then answers once, and not again to say that there is no more.
+                Wanted::First => query.fetch_optional(executor).await.map(|row| Rows::from(Vec::from_iter(row))),
+            });
+            let changed = |rows: &Rows| !rows.is_empty() && !sql.starts_with("SELECT");
+            self.touched.fetch_or(rows.as_ref().map_or(true, changed), Relaxed);
+            rows
+        })
     }
 
     pub async fn ping(&self) -> Result<()> {
@@ -203,12 +204,25 @@ impl Db {
 /// Boxed, or every caller's future would hold the state of all four sources.
 type Boxed<'a, T> = futures_util::future::BoxFuture<'a, Result<T>>;
 
-pub(super) enum Rows {
+#[derive(Clone, Copy)]
+enum Wanted {
+    All,
+    First,
+}
+
+enum Rows {
     Sqlite(Vec<SqliteRow>),
     Postgres(Vec<PgRow>),
 }
 
 impl Rows {
+    fn decode<T: Row>(self) -> Result<Vec<T>> {
+        Ok(match self {
+            Self::Sqlite(rows) => rows.iter().map(T::from_row).collect::<Result<_, _>>()?,
+            Self::Postgres(rows) => rows.iter().map(T::from_row).collect::<Result<_, _>>()?,
+        })
+    }
+
     fn is_empty(&self) -> bool {
         match self {
             Self::Sqlite(rows) => rows.is_empty(),

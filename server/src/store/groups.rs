@@ -61,8 +61,10 @@ impl Tx {
             "INSERT INTO failure_groups (id, endpoint_id, pattern, sample_error, count, waiting, first_seen, last_seen)
             VALUES ($1, $2, $3, $4, 0, 0, $5, $5) ON CONFLICT (id) DO NOTHING";
         let created = self.execute(insert, &[&id, &endpoint, &pattern, &sample_error, &now]).await? > 0;
-        let update = "UPDATE failure_groups SET sample_error = $2, last_seen = $3 WHERE id = $1";
-        self.execute(update, &[&id, &sample_error, &now]).await?;
+        if !created {
+            let update = "UPDATE failure_groups SET sample_error = $2, last_seen = $3 WHERE id = $1";
+            self.execute(update, &[&id, &sample_error, &now]).await?;
+        }
         let trend = "INSERT INTO group_trend (group_id, at, count) VALUES ($1, $2, 1)
             ON CONFLICT (group_id, at) DO UPDATE SET count = group_trend.count + 1";
         self.execute(trend, &[&id, &now.floor(Timestamp::HOUR)]).await?;

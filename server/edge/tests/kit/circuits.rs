@@ -12,10 +12,10 @@ fn the_counts_follow_a_model_through_any_order_of_events() {
             max_retained: random.usize(..4),
             retention: Duration::from_secs(10),
         };
-        let circuits = Circuits::<u32>::new(limits, clock.clone());
+        let circuits = Circuits::new(limits, clock.clone());
         let (mut open, mut retained, mut tokens) =
-            (Vec::new(), Vec::<(String, &str, u32, Duration)>::new(), vec![String::new()]);
-        for step in 0..200 {
+            (Vec::new(), Vec::<(String, &str, Duration)>::new(), vec![String::new()]);
+        for _ in 0..200 {
             match random.u8(..6) {
                 0..3 => {
                     let (user, token) = (
@@ -25,10 +25,9 @@ fn the_counts_follow_a_model_through_any_order_of_events() {
                     let has_room = open.len() < 5 && open.iter().filter(|(holder, _)| *holder == user).count() < 3;
                     let opened = circuits.open(user, user, Some(&token));
                     assert_eq!(opened.is_ok(), has_room, "seed {seed}");
-                    if let Ok(mut slot) = opened {
+                    if let Ok(slot) = opened {
                         let kept = retained.extract_if(.., |kept| kept.0 == token && kept.1 == user).next();
-                        assert_eq!(slot.resumed.then_some(slot.state), kept.map(|kept| kept.2), "seed {seed}");
-                        slot.state = step;
+                        assert_eq!(slot.resumed, kept.is_some(), "seed {seed}");
                         open.push((user, slot));
                     }
                 }
@@ -36,12 +35,12 @@ fn the_counts_follow_a_model_through_any_order_of_events() {
                 4 if !open.is_empty() => {
                     let (user, slot) = open.swap_remove(random.usize(..open.len()));
                     tokens.push(slot.token.clone());
-                    retained.push((slot.token.clone(), user, slot.state, clock.elapsed() + limits.retention));
+                    retained.push((slot.token.clone(), user, clock.elapsed() + limits.retention));
                     retained.drain(..retained.len().saturating_sub(limits.max_retained));
                 }
                 _ => clock.advance(Duration::from_secs(random.u64(..7))),
             }
-            retained.retain(|kept| kept.3 > clock.elapsed());
+            retained.retain(|kept| kept.2 > clock.elapsed());
             assert_eq!(
                 circuits.counts(),
                 CircuitCounts { active: open.len(), retained: retained.len() },

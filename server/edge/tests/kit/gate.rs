@@ -32,8 +32,8 @@ fn passing(load: f64, addresses: u32, with_operators: bool, work: Work) -> usize
 fn anonymous_work_gives_way_only_when_cpu_is_short_and_others_want_it() {
     assert_eq!(passing(0.7, 1_000, true, Work::Render), 1_000);
     assert_eq!(passing(1.0, 1, false, Work::Render), 1_000);
-    assert_eq!(passing(1.0, 1, true, Work::Render), 200);
-    assert_eq!(passing(1.0, 1_000, false, Work::Render), 200);
+    assert_eq!(passing(1.0, 1, true, Work::Render), 100);
+    assert_eq!(passing(1.0, 1_000, false, Work::Render), 100);
     assert!((1..=2).contains(&passing(1.0, 1_000, false, Work::Hash)));
 }
 

@@ -103,7 +103,7 @@ async fn provision(
             };
             if let Some(client) = signing_in {
                 let audit = NewAudit::new(Action::SignIn, &email).saying(format!("Through single sign-on, as {role}"));
-                tx.audit(NewAudit { address: Some(client.to_string()), ..audit }).await?;
+                tx.audit(audit.sent_by(client)).await?;
                 (account.user.email, account.user.role, account.user.last_sign_in_at) = (email, role, Some(tx.now()));
                 tx.save_account(&account).await?;
             }

@@ -1,0 +1,31 @@
+//! How much CPU this process has, and has used.
+
+use std::time::Duration;
+
+pub(crate) fn process_cpu_time() -> Duration {
+    Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime)).unwrap_or_default()
+}
+
+/// The CPUs that this process may use. Unlike `available_parallelism`, it keeps a container's fraction.
+pub fn cpu_quota() -> f64 {
+    let cores = std::thread::available_parallelism().map_or(1.0, |cores| cores.get() as f64);
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let own_groups = groups.lines().filter_map(|line| line.splitn(3, ':').nth(2));
+    own_groups.flat_map(|group| std::path::Path::new(group).ancestors()).filter_map(group_quota).fold(cores, f64::min)
+}
+
+fn group_quota(group: &std::path::Path) -> Option<f64> {
+    let read = |root: &str, file: &str| std::fs::read_to_string(format!("{root}{}/{file}", group.display())).ok();
+    let v1 = |file: &str| read("/sys/fs/cgroup/cpu", file);
+    let text =
+        read("/sys/fs/cgroup", "cpu.max").or_else(|| Some(v1("cpu.cfs_quota_us")? + &v1("cpu.cfs_period_us")?))?;
+    let mut numbers = text.split_whitespace().map(|number| number.parse::<f64>().ok());
+    Some(numbers.next()?? / numbers.next()??).filter(|quota| *quota > 0.0)
+}
+
+/// Makes the calling thread give way to the others for the rest of its life. Only Linux has that for one thread.
+pub fn lower_thread_priority() {
+    if cfg!(target_os = "linux") {
+        rustix::process::nice(10).ok();
+    }
+}

@@ -1,0 +1,92 @@
+//! One request and its answer, watched so that the connection knows when it is waiting on its client.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::http::{Request, StatusCode};
+use axum::response::Response;
+use futures_util::FutureExt;
+use http_body::{Frame, SizeHint};
+use hyper::body::Incoming;
+
+use crate::Peer;
+use crate::idle::{Activity, Phase};
+
+pub(crate) fn exchange<A: Fn(Request<Body>, Peer) -> F, F: Future<Output = Response>>(
+    request: Request<Incoming>,
+    peer: Peer,
+    activity: &Arc<Activity>,
+    answer: &A,
+) -> impl Future<Output = Result<Response<Outgoing>, Infallible>> + use<A, F> {
+    let request = request.map(|body| {
+        if body.is_end_stream() {
+            activity.enter(Phase::Busy);
+            Body::empty()
+        } else {
+            activity.enter(Phase::Body);
+            Body::new(Arriving { body, activity: activity.clone() })
+        }
+    });
+    let activity = activity.clone();
+    answer(request, peer).map(|response| {
+        let stays_busy = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+        Ok(response.map(|body| Outgoing { body, activity: (!stays_busy).then_some(activity) }))
+    })
+}
+
+/// A request's body, whose end makes the connection busy.
+struct Arriving {
+    body: Incoming,
+    activity: Arc<Activity>,
+}
+
+impl HttpBody for Arriving {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        if frame.is_none() || self.body.is_end_stream() {
+            self.activity.enter(Phase::Busy);
+        }
+        Poll::Ready(frame)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+/// An answer's body, whose end makes the connection idle.
+pub(crate) struct Outgoing {
+    body: Body,
+    activity: Option<Arc<Activity>>,
+}
+
+impl HttpBody for Outgoing {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        Pin::new(&mut self.body).poll_frame(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for Outgoing {
+    fn drop(&mut self) {
+        if let Some(activity) = &self.activity {
+            activity.await_head();
+        }
+    }
+}

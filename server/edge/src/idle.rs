@@ -1,0 +1,141 @@
+//! Knows which connections are waiting on their client, so that the longest wait can be ended: when it passes
+//! the deadline for a head, or to make room for a newcomer.
+//!
+//! A request only updates its own connection. The list is put right when it is read, which is far rarer.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, sleep_until};
+
+/// When a connection began to wait, as far as the list knows, and its number.
+type Place = (Instant, u64);
+
+#[derive(Default)]
+pub(crate) struct IdleList {
+    places: Mutex<BTreeMap<Place, Weak<Activity>>>,
+    opened: AtomicU64,
+}
+
+pub(crate) struct Activity {
+    list: Arc<IdleList>,
+    number: u64,
+    pub task: OnceLock<AbortHandle>,
+    state: Mutex<State>,
+}
+
+struct State {
+    phase: Phase,
+    waiting_since: Instant,
+    listed: Option<Place>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// With the bytes read so far.
+    Head(usize),
+    /// It has its own deadline. But it can be shed, or stalled bodies could hold every connection.
+    Body,
+    Busy,
+}
+
+impl IdleList {
+    pub fn open(self: &Arc<Self>) -> Arc<Activity> {
+        let state = Mutex::new(State { phase: Phase::Busy, waiting_since: Instant::now(), listed: None });
+        let number = self.opened.fetch_add(1, Relaxed);
+        let activity = Arc::new(Activity { list: self.clone(), number, task: OnceLock::new(), state });
+        activity.await_head();
+        activity
+    }
+
+    /// Closes the connection that has waited longest. False if none is waiting.
+    pub fn shed_one(&self) -> bool {
+        self.longest_waiting(Instant::now()).map(|activity| activity.close()).is_some()
+    }
+
+    /// Closes each connection whose head takes longer than `deadline`. It never returns.
+    pub async fn close_slow_heads(&self, deadline: Duration) {
+        loop {
+            let now = Instant::now();
+            let oldest = self.places.lock().first_key_value().map_or(now, |((since, _), _)| *since);
+            sleep_until(oldest + deadline).await;
+            while let Some(activity) = Instant::now().checked_sub(deadline).and_then(|late| self.longest_waiting(late))
+            {
+                match activity.phase() {
+                    Phase::Head(_) => activity.close(),
+                    Phase::Body | Phase::Busy => activity.restart_wait(),
+                }
+            }
+        }
+    }
+
+    /// Takes the connection that has waited longest off the list, unless it began to wait after `latest`.
+    fn longest_waiting(&self, latest: Instant) -> Option<Arc<Activity>> {
+        loop {
+            let ((since, _), activity) =
+                self.places.lock().first_entry().filter(|first| first.key().0 <= latest)?.remove_entry();
+            let Some(activity) = activity.upgrade() else { continue };
+            let mut state = activity.state.lock();
+            state.listed = None;
+            match state.phase {
+                Phase::Busy => {}
+                _ if state.waiting_since > since => activity.enlist(&mut state),
+                _ => return Some(activity.clone()),
+            }
+        }
+    }
+}
+
+impl Activity {
+    pub fn await_head(self: &Arc<Self>) {
+        let state = &mut *self.state.lock();
+        (state.phase, state.waiting_since) = (Phase::Head(0), Instant::now());
+        self.enlist(state);
+    }
+
+    /// For a client that is slow but not silent, such as one that is still reading a long answer.
+    pub fn restart_wait(self: &Arc<Self>) {
+        let state = &mut *self.state.lock();
+        state.waiting_since = Instant::now();
+        self.enlist(state);
+    }
+
+    pub fn enter(&self, phase: Phase) {
+        self.state.lock().phase = phase;
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.state.lock().phase
+    }
+
+    pub fn note_read(&self, bytes: usize) {
+        if let Phase::Head(read) = &mut self.state.lock().phase {
+            *read += bytes;
+        }
+    }
+
+    fn enlist(self: &Arc<Self>, state: &mut State) {
+        if state.listed.is_none() {
+            let place = *state.listed.insert((state.waiting_since, self.number));
+            self.list.places.lock().insert(place, Arc::downgrade(self));
+        }
+    }
+
+    fn close(&self) {
+        if let Some(task) = self.task.get() {
+            task.abort();
+        }
+    }
+}
+
+impl Drop for Activity {
+    fn drop(&mut self) {
+        if let Some(place) = self.state.get_mut().listed {
+            self.list.places.lock().remove(&place);
+        }
+    }
+}
