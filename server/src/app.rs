@@ -7,7 +7,7 @@ use weir_model::Timestamp;
 
 use crate::error::{Error, Result};
 use crate::identity::oidc::Provider;
-use crate::identity::{Hasher, secret};
+use crate::identity::{Hasher, LockTimers, secret};
 use crate::limits::Limits;
 use crate::messages::Schemas;
 use crate::pacer::Pacer;
@@ -24,6 +24,7 @@ pub struct Parts {
     pub store: Store,
     pub limits: Limits,
     pub hasher: Hasher,
+    pub lock_timers: LockTimers,
     pub schemas: Schemas,
     pub oidc: Option<Provider>,
     pub pacer: Pacer,
@@ -46,6 +47,7 @@ impl App {
         Ok(Self(Arc::new(Parts {
             limits: Limits::new(&settings.limits, &clock),
             hasher: Hasher::new(&clock),
+            lock_timers: LockTimers::default(),
             schemas: Schemas::default(),
             oidc: settings.oidc.clone().map(Provider::new),
             pacer: Pacer::new(clock.clone()),

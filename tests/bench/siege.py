@@ -53,7 +53,7 @@ def rotating():
 class Siege:
     def __init__(self, weir):
         self.weir, self.statuses, self.latencies = weir, defaultdict(Counter), defaultdict(list)
-        self.published, self.settled, self.failed = 0, set(), []
+        self.published, self.settled, self.failed = set(), set(), []
 
     async def paced(self, rate, step, headers=None):
         """Calls `step` with a connection at a fixed rate, catching up after a slow answer."""
@@ -77,6 +77,7 @@ class Siege:
             with suppress(OSError):
                 reader, writer = await asyncio.open_connection("127.0.0.1", self.weir.port)
                 writer.write(b"GET / HTTP/1.1\r\nHost: x\r\nX-Slow: ")
+                self.statuses["stalled connections opened"][True] += 1
                 await reader.read()
                 writer.close()
 
@@ -92,11 +93,12 @@ class Siege:
 
     async def publish(self, connection):
         body = json.dumps({"eventTypeId": TYPE, "payload": {"note": "x" * 1000}})
-        status, _ = await self.note("agents", connection.send("/api/agent/publish", body))
-        self.published += status == 200
+        status, answer = await self.note("agents", connection.send("/api/agent/publish", body))
+        if status == 200:
+            self.published.add(json.loads(answer)["eventId"])
 
     async def work(self, connection):
-        status, body = await self.note("agents", connection.send("/api/agent/receive?waitSeconds=1"))
+        status, body = await self.note("agents' polls", connection.send("/api/agent/receive?waitSeconds=1"))
         if status == 200:
             at = json.loads(body)["coordinates"]
             fails = at["eventId"] not in self.settled and random.random() < 0.02
@@ -178,7 +180,7 @@ def siege(make):
             print(
                 f"{who}: {dict(statuses)}, {statuses.total() / SECONDS:.0f}/s, p50 {percentile(waits, 0.5) * 1000:.0f} ms, p99 {percentile(waits, 0.99) * 1000:.0f} ms"
             )
-        print(
-            f"{attack.published} published, {sum(weir.counts().values())} stored, {len(attack.settled)} settled: {weir.counts()}"
-        )
+        while delivery := weir.agent("receive?waitSeconds=0").json:
+            attack.settled.add(delivery["coordinates"]["eventId"])
+        print(f"{len(attack.published - attack.settled)} lost of {len(attack.published)} acknowledged")
         print(f"peak {mebibytes(weir, 'VmHWM'):.0f} MiB resident; {cpu_seconds(weir) - cpu:.0f} s of CPU")

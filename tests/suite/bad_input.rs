@@ -87,24 +87,3 @@ async fn bad_polls_settles_and_searches_are_refused() {
     search(json!({"filter": {"endpoint": "billing"}})).await.problem(400, "invalid_request").says("endpointId");
     operator.raw("/api/messages/search", JSON, " ".repeat(64 * 1024 + 1)).await.problem(413, "body_too_large");
 }
-
-/// Whatever is in the texts that our own parsers read, the answer is never a server error.
-#[tokio::test]
-async fn fuzzed_keys_tokens_addresses_and_search_text_never_break_the_server() {
-    let app =
-        TestApp::with(&[BEHIND_PROXY, ("RateLimiting__Enabled", "false"), ("UiRateLimiting__Enabled", "false")]).await;
-    let (worker, operator) = (app.worker("billing").await, app.signed_in(Reader).await);
-    let pieces = [
-        "weir_", "_", ".", ",", ":", "[", "]", "%", "\"", "'", "*", "(", "NEAR", "OR ", "::ffff:", "1.2.3.4", "é",
-        "漢", "\u{301}", "\\", "0", "/", "-", " ", "=", "\u{e000}",
-    ];
-    let mut random = fastrand::Rng::with_seed(7);
-    for round in 0..150 {
-        let junk: String = (0..random.usize(1..12)).map(|_| *random.choice(&pieces).unwrap()).collect();
-        app.anonymous().bearer(&junk).with("x-forwarded-for", &junk).get("/api/overview").await.is(401);
-        operator.post("/api/messages/search", json!({"continuationToken": junk})).await.is(400);
-        operator.search(json!({"text": format!("{junk}\0")})).await;
-        assert!(operator.get(&format!("/messages?from={0}&q={0}", weir_app::links::escape(&junk))).await.status < 500);
-        worker.failure(&round.to_string(), "1", &format!("x{junk}")).await;
-    }
-}

@@ -7,10 +7,10 @@ use weir_edge::CircuitCounts;
 
 use crate::harness::*;
 
-struct Circuit(WebSocketStream<MaybeTlsStream<tokio::net::TcpStream>>);
+pub struct Circuit(pub WebSocketStream<MaybeTlsStream<tokio::net::TcpStream>>);
 
 /// The error is the status of a refused handshake.
-async fn open(caller: &Caller, query: &str) -> Result<Circuit, u16> {
+pub async fn open(caller: &Caller, query: &str) -> Result<Circuit, u16> {
     let mut request = format!("{}/_circuit?{query}", caller.url.replace("http", "ws")).into_client_request().unwrap();
     request.headers_mut().insert("origin", caller.url.parse().unwrap());
     request.headers_mut().extend(caller.headers.clone());
@@ -23,7 +23,7 @@ async fn open(caller: &Caller, query: &str) -> Result<Circuit, u16> {
 
 impl Circuit {
     /// The next text frame, or the code and reason of a close.
-    async fn next(&mut self) -> Result<Value, (u16, String)> {
+    pub async fn next(&mut self) -> Result<Value, (u16, String)> {
         loop {
             match self.0.next().await.unwrap().unwrap() {
                 Message::Text(text) => return Ok(serde_json::from_str(&text).unwrap()),
@@ -169,4 +169,12 @@ async fn the_hub_streams_changes_up_to_its_ceiling_and_ends_at_shutdown() {
     tokio::join!(worker.get("/api/agent/receive?waitSeconds=60"), stopping).0.is(204);
     assert_eq!(circuit.close_code().await, 1001);
     stream.text().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_user_whom_a_command_has_only_just_added_keeps_their_circuit() {
+    let app = TestApp::start().await;
+    let operator = app.another().await.signed_in(Reader).await.at(&app.url);
+    let mut circuit = open(&operator, "page=/").await.unwrap();
+    assert_eq!([&circuit.next().await.unwrap()["type"], &circuit.next().await.unwrap()["type"]], ["hello", "update"]);
 }

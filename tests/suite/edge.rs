@@ -70,3 +70,17 @@ async fn readiness_follows_the_database_and_liveness_does_not() {
     app.anonymous().get("/ready").await.problem(503, "database_unavailable");
     app.anonymous().get("/alive").await.is(200);
 }
+
+#[tokio::test]
+async fn bodies_and_the_catalog_share_64_mebibytes_and_past_that_get_a_503() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    until(async || app.limits.buffers.reserve(64 << 20).is_some()).await;
+    let held = app.limits.buffers.reserve(64 << 20).unwrap();
+    for refused in [worker.post("/api/agent/publish", json!({})).await, worker.get("/api/agent/catalog").await] {
+        assert_eq!(refused.problem(503, "buffers_full").header("retry-after"), "2");
+    }
+    drop(held);
+    worker.get("/api/agent/catalog").await.ok();
+    until(async || app.limits.buffers.reserve(64 << 20).is_some()).await;
+}

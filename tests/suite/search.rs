@@ -80,3 +80,26 @@ async fn pages_cover_every_message_once_while_new_ones_arrive() {
         app.advance(1).await;
     }
 }
+
+/// On SQLite the newest words wait apart from the index, and a large payload pushes them in.
+#[tokio::test]
+async fn an_edit_replaces_a_messages_words_before_and_after_they_enter_the_index() {
+    let app = TestApp::start().await;
+    let (worker, operator) = (app.worker("billing").await, app.token(Contributor).await);
+    let push_in = async || drop(worker.publish("filler", &json!(Vec::from_iter(0..50_000)).to_string()).await);
+    let sessions = async |text: &str| column(&operator.search(json!({"text": text})).await, "sessionId");
+    let first = worker.failure("first", r#""apple common""#, "boom").await;
+    push_in().await;
+    worker.publish("second", r#""common applesauce""#).await;
+    assert_eq!(sessions("apple").await, json!(["first"]));
+
+    operator
+        .post(&format!("/api/event/change/{}", ids(&first)), json!({"eventContent": r#""pear common""#}))
+        .await
+        .ok();
+    for _ in 0..2 {
+        assert_eq!((sessions("apple").await, sessions("pear").await), (json!([]), json!(["first"])));
+        assert_eq!(sessions("common").await, json!(["second", "first"]));
+        push_in().await;
+    }
+}

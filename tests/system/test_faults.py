@@ -1,12 +1,16 @@
 import os
 import random
-import resource
+import shutil
 import signal
 import socket
+import subprocess
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from processes import until
+import pytest
+from processes import Postgres, until
 from traffic import Traffic
 
 
@@ -33,15 +37,41 @@ def test_sigterm_ends_polls_with_204_and_waits_for_no_stalled_client(weir):
         assert (poll.result().status, weir.process.wait(10)) == (204, 0)
 
 
-def test_a_database_that_cannot_grow_gives_503s_stays_readable_and_recovers(weir):
-    """A limit on file size stands in for a full disk, since it needs no mount and can be lifted from outside."""
-    weir.set_up(prefix=["/bin/sh", "-c", 'trap "" XFSZ; exec "$0"'])
-    cookie, payload = weir.cookie(), f'"{"x" * 100_000}"'
-    resource.prlimit(weir.process.pid, resource.RLIMIT_FSIZE, (4 << 20, resource.RLIM_INFINITY))
-    answers = [weir.publish("s", payload) for _ in range(60)]
-    assert {(answer.status, answer.json.get("code")) for answer in answers} == {(200, None), (503, "storage_full")}
-    assert weir.call("/messages", headers={"Cookie": cookie}).status == 200
+@pytest.fixture
+def small_disk():
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", folder], check=True)
+        yield Path(folder)
+        subprocess.run(["umount", "--lazy", folder], check=True)
 
-    resource.prlimit(weir.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
-    assert weir.publish("s", payload).status == 200
-    assert weir.counts()["deferred"] == sum(answer.status == 200 for answer in answers)
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url_on_small_disk(request, small_disk):
+    if request.param == "sqlite":
+        yield f"sqlite://{small_disk}/weir.db"
+    else:
+        with Postgres(within=small_disk) as postgres:
+            yield postgres.url()
+
+
+def test_a_full_disk_gives_503s_stays_readable_and_recovers(start, small_disk, url_on_small_disk):
+    weir = start(Database__Url=url_on_small_disk).set_up()
+    cookie, ballast = {"Cookie": weir.cookie()}, small_disk / "ballast"
+    ballast.write_bytes(bytes(shutil.disk_usage(small_disk).free - (1 << 20)))
+
+    # Random, or PostgreSQL would compress it.
+    payloads = [f'["findable", "{random.Random(n).randbytes(25_000).hex()}"]' for n in range(60)]
+    answers = [weir.publish("s", payload) for payload in payloads]
+    assert {(answer.status, answer.json.get("code")) for answer in answers} == {(200, None), (503, "storage_full")}
+    kept = [payload for payload, answer in zip(payloads, answers, strict=True) if answer.status == 200]
+    for page in ["/", "/failures", "/messages", "/audit"]:
+        assert weir.call(page, headers=cookie).status == 200
+    assert len(weir.search(text="findable")) == len(kept)
+
+    ballast.unlink()
+    assert weir.publish("s", '"after"').status == 200
+    received = []
+    while delivery := weir.agent("receive?waitSeconds=0").json:
+        received.append(delivery["payload"])
+        assert weir.settle(delivery).status == 200
+    assert received == [*kept, '"after"']

@@ -12,6 +12,8 @@ use crate::table::{Entry, Gcra, Table};
 use crate::{Clock, Meter, Refusal};
 
 const DEFAULT_CAPACITY: usize = 100_000;
+/// How far a slow answer from a shared store may move the end of a window.
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(3);
 
 /// How a window refills.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -104,12 +106,23 @@ impl Window {
     }
 
     /// Takes over a fixed window's count that was made elsewhere, as in a store that replicas share.
-    pub fn adopt<K: Hash + ?Sized>(&self, partition: &K, used: u32, reset: Duration) {
+    ///
+    /// Such a store goes by wall time. If its window ends much later than the one that is still running here, some
+    /// clock has stepped: nothing is taken over, the answer is false, and [`Window::spend`] should decide.
+    pub fn adopt<K: Hash + ?Sized>(&self, partition: &K, used: u32, reset: Duration) -> bool {
         self.with_entry(partition, |_, entry, now| {
+            let left = entry.expires.saturating_sub(now);
+            let is_new_window = left.is_zero() || reset > left + CLOCK_TOLERANCE;
+            if is_new_window && left > CLOCK_TOLERANCE {
+                return false;
+            }
+            if is_new_window {
+                (entry.used, entry.expires) = (used, now + reset);
+            }
             // Answers may arrive out of order, and an older one must not lower the count.
-            entry.used = if entry.expires > now { entry.used.max(used) } else { used };
-            entry.expires = now + reset;
-        });
+            entry.used = entry.used.max(used);
+            true
+        })
     }
 
     /// Changes the limit. A new limit starts a new window for everyone.

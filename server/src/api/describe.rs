@@ -5,7 +5,7 @@ use axum::http::{HeaderMap, Method};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::{Accepted, OrNothing};
+use super::{Accepted, Large, OrNothing};
 use crate::app::App;
 use crate::error::Result;
 use crate::identity::{Agent, Operator};
@@ -106,6 +106,12 @@ impl<T: JsonSchema> Input for Query<T> {
 impl<T: JsonSchema> Output for Json<T> {
     fn describe(operation: &mut Operation<'_>) {
         operation.answers::<T>("200", "Done.", "application/json");
+    }
+}
+
+impl<T: JsonSchema> Output for Large<T> {
+    fn describe(operation: &mut Operation<'_>) {
+        <Json<T> as Output>::describe(operation);
     }
 }
 

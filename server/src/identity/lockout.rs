@@ -92,13 +92,12 @@ pub(super) async fn decide(
     let address = limits::address_partition(app, &client);
     // People type passwords into the email field, so what was typed is not stored.
     let account_hash = hex::encode(secret::hmac(&app.signing_key, email));
-    let known_user = user_id.clone();
+    let (known_user, own_app) = (user_id.clone(), app.clone());
     let attempt = move |tx: crate::store::Tx| async move {
         let now = tx.now();
+        let is_locked = |user: &User| own_app.lock_timers.is_locked(user, &own_app.clock);
         let account = tx.lock_account(&user_id.unwrap_or_default()).await?;
-        if let Some(mut account) =
-            account.filter(|account| !account.user.disabled && account.user.locked_until <= Some(now))
-        {
+        if let Some(mut account) = account.filter(|account| !account.user.disabled && !is_locked(&account.user)) {
             if account.user.locked_until.take().is_some() {
                 account.failed_attempts = 0;
             }
@@ -114,6 +113,7 @@ pub(super) async fn decide(
             account.failed_attempts += 1;
             if account.failed_attempts >= max_attempts {
                 account.user.locked_until = Some(now.plus_seconds(lock_seconds));
+                own_app.lock_timers.start(&account.user, &own_app.clock);
                 let locked = audit(Action::Lockout, &account.user.email)
                     .saying(format!("Locked after {max_attempts} failed attempts"));
                 tx.audit(NewAudit { denied: true, ..locked }).await?;

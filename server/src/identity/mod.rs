@@ -4,6 +4,7 @@ mod caller;
 pub mod credentials;
 mod hasher;
 pub mod links;
+mod lock_timers;
 pub mod lockout;
 pub mod oidc;
 pub mod profile;
@@ -15,3 +16,4 @@ pub mod users;
 
 pub use caller::{Agent, Caller, Operator, Target, Via};
 pub use hasher::Hasher;
+pub use lock_timers::LockTimers;

@@ -28,7 +28,9 @@ pub(super) async fn spend(app: &App, window: &Window, partition: &str, generatio
 
     let used = u32::try_from(used).unwrap_or(u32::MAX);
     let reset = Duration::from_millis((ends_at.0 - now.0).max(1) as u64);
-    window.adopt(partition, used, reset);
+    if !window.adopt(partition, used, reset) {
+        return window.spend(partition);
+    }
     let remaining = rate.limit.checked_sub(used).ok_or_else(|| meter.refuse(partition, Some(reset)))?;
     meter.admit();
     Ok(Allowance { limit: rate.limit, remaining, reset })

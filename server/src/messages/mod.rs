@@ -58,7 +58,9 @@ pub fn no_such_message() -> Error {
     )
 }
 
-/// Ordered by time, so that new ones land together in an index.
+/// Ordered by time, so that new ones land together in an index. An id is no secret, so it costs no system call.
 fn new_id() -> String {
-    uuid::Uuid::now_v7().to_string()
+    let mut random = [0; 10];
+    fastrand::fill(&mut random);
+    uuid::Builder::from_unix_timestamp_millis(weir_edge::system_unix_ms() as u64, &random).into_uuid().to_string()
 }

@@ -45,6 +45,7 @@ impl Words {
     }
 
     fn add_text(&mut self, text: &str) {
+        self.0.reserve(text.len());
         for run in runs(&fold(text)) {
             if run.starts_with(is_unspaced) {
                 pieces(run, 1).chain(pieces(run, 2)).for_each(|piece| self.add(piece));
@@ -52,9 +53,9 @@ impl Words {
             }
             self.add(clip(run));
             // So that 18432 finds ORD18432.
-            let digits = run.trim_start_matches(char::is_alphabetic);
-            if digits.len() >= 3 && digits.bytes().all(|byte| byte.is_ascii_digit()) {
-                self.add(clip(digits));
+            let letters = run.trim_end_matches(|c: char| c.is_ascii_digit());
+            if run.len() - letters.len() >= 3 && letters.chars().all(char::is_alphabetic) {
+                self.add(clip(&run[letters.len()..]));
             }
         }
     }

@@ -26,6 +26,7 @@ mod tx;
 mod users;
 mod windows;
 mod words;
+mod write;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -94,10 +95,12 @@ impl Store {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
+        let (write, answer) = write::erase(write);
         match &self.writer {
-            Writer::Sqlite(writer) => writer.write(write).await,
-            Writer::Postgres(writer) => writer.write(write).await,
+            Writer::Sqlite(writer) => writer.submit(write).await?,
+            Writer::Postgres(writer) => writer.submit(write).await?,
         }
+        answer.await.map_err(|_| failure::unreachable())?
     }
 
     /// Catches up with what other processes have committed. Call it a few times a second.
@@ -123,7 +126,11 @@ impl Store {
     /// Finishes the writes that are waiting, and disconnects.
     pub async fn close(&self) {
         match &self.writer {
-            Writer::Sqlite(writer) => writer.close().await,
+            Writer::Sqlite(writer) => {
+                // Its queue is in order, so an answer to this means that all before it are done.
+                self.write(|_| async { Ok(()) }).await.ok();
+                writer.close().await;
+            }
             Writer::Postgres(writer) => writer.close().await,
         }
     }

@@ -4,14 +4,17 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, PgPool};
+use sqlx::{ConnectOptions, Connection, PgPool, Postgres};
 use tokio::sync::{Mutex, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use weir_edge::Clock;
 
 use super::db::{Db, Source};
+use super::write::Write;
 use super::{Shared, Tx, failure};
 use crate::error::{Error, Result};
 use crate::signals::Changes;
@@ -89,22 +92,11 @@ async fn listen(options: &PgConnectOptions) -> Result<PgListener> {
 }
 
 impl Writer {
-    pub async fn write<T, F>(&self, write: impl FnOnce(Tx) -> F + Clone + Send + 'static) -> Result<T>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T>> + Send + 'static,
-    {
-        let mut attempts = 0;
-        loop {
-            let connection = self.replica.link.while_up(self.replica.pool.acquire()).await?;
-            // A task of its own, so that a caller who hangs up cannot part a commit from its announcement.
-            let outcome = tokio::spawn(self.replica.clone().transact(connection, write.clone())).await;
-            attempts += 1;
-            match outcome.map_err(Error::internal)? {
-                Err(error) if error.code == failure::CONTENDED && attempts < ATTEMPTS => {}
-                outcome => return outcome,
-            }
-        }
+    pub async fn submit(&self, write: Box<dyn Write>) -> Result<()> {
+        let connection = self.replica.acquire().await?;
+        // A task of its own, so that a caller who hangs up cannot part a commit from its announcement.
+        tokio::spawn(self.replica.clone().commit(connection, write));
+        Ok(())
     }
 
     pub async fn close(&self) {
@@ -114,16 +106,27 @@ impl Writer {
 }
 
 impl Replica {
-    async fn transact<T, F: Future<Output = Result<T>>>(
-        self: Arc<Self>,
-        connection: sqlx::pool::PoolConnection<sqlx::Postgres>,
-        write: impl FnOnce(Tx) -> F,
-    ) -> Result<T> {
+    /// Boxed, since the pool's future takes 7 KiB, which every caller's future would otherwise carry.
+    fn acquire(&self) -> BoxFuture<'_, Result<PoolConnection<Postgres>>> {
+        Box::pin(self.link.while_up(self.pool.acquire()))
+    }
+
+    async fn commit(self: Arc<Self>, connection: PoolConnection<Postgres>, mut write: Box<dyn Write>) {
+        let mut outcome = self.attempt(connection, &mut *write).await;
+        for _ in 1..ATTEMPTS {
+            if outcome.as_ref().is_err_and(|error| error.code == failure::CONTENDED) {
+                outcome = async { self.attempt(self.acquire().await?, &mut *write).await }.await;
+            }
+        }
+        write.answer(outcome);
+    }
+
+    async fn attempt(&self, connection: PoolConnection<Postgres>, write: &mut dyn Write) -> Result<()> {
         let transaction = self.link.while_up(sqlx::Transaction::begin(connection, None)).await?;
         let transaction = Arc::new(Mutex::new(Some(transaction)));
         let tx =
             Tx::new(Source::PostgresTransaction(transaction.clone(), self.link.clone()), self.shared.clock.clone());
-        let value = write(tx.clone()).await?;
+        write.run(tx.clone()).await?;
         let changes = tx.flush().await?;
         if changes != Changes::default() {
             tx.execute("SELECT pg_notify($1, $2)", &[&CHANNEL, &self.notification(&changes)?]).await?;
@@ -133,7 +136,7 @@ impl Replica {
             self.link.while_up(transaction.commit()).await?;
         }
         self.shared.committed(&changes).await;
-        Ok(value)
+        Ok(())
     }
 
     fn notification(&self, changes: &Changes) -> Result<String> {

@@ -1,19 +1,17 @@
 //! SQLite: a few readers, and one writer that commits waiting writes together.
 
-use std::panic::AssertUnwindSafe;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc};
 use weir_edge::Clock;
 
 use super::db::{Db, Source};
+use super::write::Write;
 use super::{Shared, Tx, failure, words};
 use crate::error::{Error, Result};
 use crate::signals::Changes;
@@ -80,15 +78,8 @@ async fn data_version(connection: &mut SqliteConnection) -> Result<i64> {
 }
 
 impl Writer {
-    pub async fn write<T, F>(&self, write: impl FnOnce(Tx) -> F + Clone + Send + 'static) -> Result<T>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T>> + Send + 'static,
-    {
-        let (reply, answer) = oneshot::channel();
-        let waiting = Waiting { write, outcome: Err(failure::unreachable()), reply };
-        self.queue.send(Box::new(waiting)).await.map_err(|_| failure::unreachable())?;
-        answer.await.map_err(|_| failure::unreachable())?
+    pub async fn submit(&self, write: Box<dyn Write>) -> Result<()> {
+        self.queue.send(write).await.map_err(|_| failure::unreachable())
     }
 
     pub async fn changed_outside(&self) -> Result<bool> {
@@ -97,8 +88,6 @@ impl Writer {
     }
 
     pub async fn close(&self) {
-        // The queue is in order, so an answer to this means that all before it are done.
-        self.write(|_| async { Ok(()) }).await.ok();
         for db in [&self.shared.readers, &self.shared.directory_reader] {
             if let Source::SqlitePool(pool) = &db.source {
                 pool.close().await;
@@ -107,38 +96,6 @@ impl Writer {
         // Leaves the whole database in its one file, unless another process is using it.
         let mut connection = self.connection.lock().await;
         sqlx::query("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *connection).await.ok();
-    }
-}
-
-trait Write: Send {
-    /// True if it succeeded.
-    fn run(&mut self, tx: Tx) -> BoxFuture<'_, bool>;
-    fn answer(self: Box<Self>, commit: Result<()>);
-}
-
-struct Waiting<W, T> {
-    write: W,
-    outcome: Result<T>,
-    reply: oneshot::Sender<Result<T>>,
-}
-
-impl<W, F, T> Write for Waiting<W, T>
-where
-    W: FnOnce(Tx) -> F + Clone + Send,
-    F: Future<Output = Result<T>> + Send + 'static,
-    T: Send,
-{
-    fn run(&mut self, tx: Tx) -> BoxFuture<'_, bool> {
-        // A bug in one write must not take the only writer with it.
-        let running = AssertUnwindSafe(self.write.clone()(tx)).catch_unwind();
-        Box::pin(async move {
-            self.outcome = running.await.unwrap_or_else(|_| Err(Error::internal("a write panicked")));
-            self.outcome.is_ok()
-        })
-    }
-
-    fn answer(self: Box<Self>, commit: Result<()>) {
-        self.reply.send(commit.and(self.outcome)).ok();
     }
 }
 
@@ -185,7 +142,7 @@ async fn attempt(
     let mut index = 0;
     while let Some(write) = group.get_mut(index) {
         tx.touched.store(false, Relaxed);
-        if !write.run(tx.clone()).await && tx.touched.load(Relaxed) {
+        if write.run(tx.clone()).await.is_err() && tx.touched.load(Relaxed) {
             return Ok(Attempt::SpoiledBy(index));
         }
         index += 1;
