@@ -7,10 +7,11 @@ use weir_model::Timestamp;
 
 use crate::error::{Error, Result};
 use crate::identity::oidc::Provider;
-use crate::identity::{Hasher, LockTimers, secret};
+use crate::identity::{Hasher, LockTimers};
 use crate::limits::Limits;
 use crate::messages::Schemas;
 use crate::pacer::Pacer;
+use crate::secret;
 use crate::settings::Settings;
 use crate::store::Store;
 

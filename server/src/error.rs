@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use weir_edge::Refusal;
+use weir_edge::{BodyError, Refusal};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -83,5 +83,24 @@ impl Error {
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         Self::new(Kind::Refused(refusal), "rate_limited", refusal.to_string())
+    }
+}
+
+impl From<BodyError> for Error {
+    fn from(error: BodyError) -> Self {
+        match error {
+            BodyError::TooLarge(limit) => Self::new(
+                Kind::TooLarge,
+                "body_too_large",
+                format!("The body is too large: this route takes at most {} KiB. Send less.", limit / 1024),
+            ),
+            BodyError::Stalled => {
+                Self::new(Kind::TimedOut, "body_stalled", "The body arrived too slowly. Send it again.")
+            }
+            BodyError::NoRoom => {
+                Self::unavailable("buffers_full", "Too many large requests are in flight. Try again shortly.")
+            }
+            BodyError::Broken => Self::invalid("body_incomplete", "The body was cut short. Send it again."),
+        }
     }
 }

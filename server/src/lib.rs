@@ -20,6 +20,7 @@ mod pacer;
 mod pages;
 mod pipeline;
 pub mod router;
+pub mod secret;
 pub mod server;
 pub mod settings;
 pub mod signals;

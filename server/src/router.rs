@@ -11,10 +11,10 @@ use crate::api::{admin, agent, cloudevents, failures, messages, metrics, openapi
 use crate::app::App;
 use crate::error::Result;
 use crate::limits::Budget;
-use crate::pages::{admin_forms as forms, entrance, message_forms, profile, recovery_forms, show, sso};
+use crate::pages::{admin_forms as forms, api_reference, entrance, message_forms, profile, recovery_forms, show, sso};
 use crate::pipeline::{Pipeline, Rules};
 use crate::web::Access::{Agent, Assistant, Enrolling, Operator, Public};
-use crate::web::route::{Class, Route, api, exempt, hub, page};
+use crate::web::route::{CIRCUIT, Class, Route, api, exempt, hub, page};
 use crate::web::{Policy, Web, assets, fallback, probes};
 use crate::{live, mcp};
 
@@ -130,7 +130,7 @@ pub fn routes() -> Vec<Route> {
         page(POST, "/account/tokens/{id}/revoke",           UNLIMITED, Operator(ManageOwnAccount), profile::revoke_token),
         page(POST, "/account/sign-ins/end",                 UNLIMITED, Operator(ManageOwnAccount), profile::end_sign_ins),
 
-        page(GET, live::circuit::PATH,               UNLIMITED, Operator(View), live::circuit::open),
+        page(GET, CIRCUIT,                           UNLIMITED, Operator(View), live::circuit::open),
         page(GET, "/",                               UNLIMITED, Operator(View), show),
         page(GET, "/failures",                       UNLIMITED, Operator(View), show),
         page(GET, "/failures/{id}",                  UNLIMITED, Operator(View), show),
@@ -143,7 +143,7 @@ pub fn routes() -> Vec<Route> {
         page(GET, "/event-types",                    UNLIMITED, Operator(View), show),
         page(GET, "/event-types/{id}",               UNLIMITED, Operator(View), show),
         page(GET, "/audit",                          SEARCH,    Operator(View), show),
-        page(GET, "/api-reference",                  UNLIMITED, Operator(View), openapi::reference),
+        page(GET, "/api-reference",                  UNLIMITED, Operator(View), api_reference::page),
 
         page(GET,  "/messages/{eventId}/{messageId}/payload",  UNLIMITED,    Operator(View),                message_forms::download),
         page(POST, "/messages/{eventId}/{messageId}/resubmit", UNLIMITED,    Operator(Resubmit),            message_forms::resubmit),

@@ -5,9 +5,11 @@ import json
 import random
 import re
 import sqlite3
+import subprocess
 import time
 from contextlib import closing
 from functools import cache
+from pathlib import Path
 from statistics import median
 
 from processes import TYPE, Postgres
@@ -30,17 +32,15 @@ def kibibyte_events():
     return [json.dumps({"eventTypeId": TYPE, "payload": note}) for note in notes]
 
 
-async def cycles_a_second(weir, seconds=2):
-    events, began = kibibyte_events(), time.perf_counter()
-
-    async def worker():
-        connection, done = await Connection.open(weir), 0
-        while time.perf_counter() - began < seconds:
-            await connection.ok("/api/agent/publish", random.choice(events))
-            done += bool(await connection.work())
-        return done
-
-    return sum(await asyncio.gather(*(worker() for _ in range(20)))) / (time.perf_counter() - began)
+def cycles_a_second(weir, seconds=2):
+    """By wrk, since the peer's load is also a C program."""
+    events, script = weir.folder / "events", Path(__file__).with_name("cycle.lua")
+    events.write_text("\n".join(kibibyte_events()))
+    command = ["wrk", "-t20", "-c20", f"-d{seconds}s", "-s", script, weir.url, "--", weir.key, events]
+    report = subprocess.check_output(command, text=True)
+    cycles, errors, microseconds = map(int, re.search(r"cycles (\d+) errors (\d+) microseconds (\d+)", report).groups())
+    assert errors == 0, report
+    return cycles / microseconds * 1e6
 
 
 def cycle(make):
@@ -48,7 +48,7 @@ def cycle(make):
 
     def ours():
         cpu, began = cpu_seconds(weir), time.perf_counter()
-        rate = asyncio.run(cycles_a_second(weir))
+        rate = cycles_a_second(weir)
         busy.append((cpu_seconds(weir) - cpu) / (time.perf_counter() - began))
         return rate
 
@@ -203,6 +203,6 @@ def scale(make):
 
     for (path, before), after in zip(small.items(), page_times(weir, group).values(), strict=True):
         print(f"p95 {before:5.1f} ms at 100,000, {after:5.1f} ms at 1,000,000: {path}")
-    full, bare = (lambda it=it: asyncio.run(cycles_a_second(it)) for it in (weir, empty))
+    full, bare = (lambda it=it: cycles_a_second(it) for it in (weir, empty))
     print("cycles, full against empty:", in_turn(11, full, bare))
     asyncio.run(resubmit_all(weir, group))

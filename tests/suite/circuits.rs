@@ -178,3 +178,32 @@ async fn a_user_whom_a_command_has_only_just_added_keeps_their_circuit() {
     let mut circuit = open(&operator, "page=/").await.unwrap();
     assert_eq!([&circuit.next().await.unwrap()["type"], &circuit.next().await.unwrap()["type"]], ["hello", "update"]);
 }
+
+#[tokio::test]
+async fn being_disabled_or_idle_for_8_hours_ends_a_circuit() {
+    for (idle, changed) in [(0, Reader), (8 * 3_600, Contributor)] {
+        let app = TestApp::start().await;
+        let mut circuit = open(&app.signed_in(Reader).await, "page=/").await.unwrap();
+        circuit.next().await.unwrap();
+        app.advance(idle).await;
+        // Expiry is noticed within 20 s, or at once when any account changes.
+        let user = format!("/api/admin/users/{}", app.user(changed).await);
+        app.token(Owner).await.put(&user, json!({"disabled": true})).await.ok();
+        assert_eq!(circuit.close_code().await, 4401);
+    }
+}
+
+#[tokio::test]
+async fn a_text_search_never_refreshes_itself() {
+    let app = TestApp::start().await;
+    let (worker, operator) = (app.worker("billing").await, app.signed_in(Reader).await);
+    let (mut search, mut list) =
+        (open(&operator, "page=/messages?q=7").await.unwrap(), open(&operator, "page=/messages").await.unwrap());
+    search.next().await.unwrap();
+    for session in ["first-round", "second-round"] {
+        worker.publish(session, "7").await;
+        while !list.next().await.unwrap().to_string().contains(session) {}
+    }
+    app.shutdown.cancel();
+    assert_eq!(search.next().await.unwrap_err().0, 1001);
+}

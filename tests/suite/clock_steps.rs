@@ -39,6 +39,8 @@ async fn a_step_neither_lifts_nor_extends_a_lock() {
         app.clock.step(step);
         app.advance(899).await;
         login(PASSWORD).await.is(401);
+        let report = app.token(Owner).await.get("/api/admin/security").await.ok();
+        assert_eq!(column(&report["lockedAccounts"], "email"), json!(["owner@example.com"]));
         app.advance(1).await;
         login(PASSWORD).await.is(303);
     }

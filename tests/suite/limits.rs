@@ -1,6 +1,7 @@
 //! The named policies, at their shipped defaults.
 
 use axum::http::Method;
+use weir::messages::receive::{Poll, receive};
 
 use crate::harness::*;
 
@@ -70,6 +71,10 @@ async fn forwarded_headers_are_ignored_unless_they_are_trusted() {
     app.anonymous().with("x-forwarded-for", "203.0.113.1").login("a@example.com", "guess").await.is(401);
     app.anonymous().with("x-forwarded-for", "203.0.113.2").login("a@example.com", "guess").await.is(429);
     owner.get("/api/admin/security").await.says("TrustForwardedForHeader");
+    for (app, hsts) in [(app, ""), (TestApp::with(&[BEHIND_PROXY]).await, "max-age=31536000")] {
+        let answer = app.anonymous().with("x-forwarded-proto", "https").get("/account/login").await;
+        assert_eq!(answer.header("strict-transport-security"), hsts);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -139,4 +144,37 @@ async fn replicas_share_a_window_only_on_a_shared_database() {
     let callers = [owner.at(&two.url), owner];
     let answers = race(140, |n| callers[n % 2].get("/api/admin/users")).await;
     assert_exactly(&answers, if one.store.is_shared() { 60 } else { 120 }, "nimbus-admin", "60");
+}
+
+#[tokio::test]
+async fn a_queued_poll_runs_nothing_and_then_looks_once_though_its_wait_is_over() {
+    let app = TestApp::with(&[("RateLimiting__AgentReceive__PermitLimit", "1")]).await;
+    let (worker, receive) = (app.worker("billing").await, &app.limits.receive);
+    let permit = receive.acquire("test").await.unwrap();
+    let queued = async {
+        until(async || receive.queued() == 1).await;
+        worker.publish("s", "1").await;
+        assert_eq!(app.token(Reader).await.search(json!({})).await[0]["status"], "pending");
+        drop(permit);
+    };
+    assert!(tokio::join!(worker.receive(), queued).0.is_some());
+}
+
+#[tokio::test]
+async fn time_in_the_queue_comes_off_the_wait() {
+    let app = TestApp::start().await;
+    let agent =
+        weir::identity::credentials::authenticate(&app, app.worker("billing").await.secret(), Default::default());
+    let Ok(weir::identity::Caller::Agent(agent)) = agent else { panic!("{agent:?}") };
+    let arrived = tokio::time::Instant::now() - std::time::Duration::from_secs(60);
+    let poll = Poll { arrived, wait_seconds: Some(60), lease_seconds: None, event_type: None };
+    let polling = tokio::time::timeout(std::time::Duration::from_secs(50), receive(&app, &agent, poll));
+    assert!(polling.await.expect("it waited afresh").unwrap().is_none());
+}
+
+#[tokio::test]
+async fn a_queue_of_none_makes_the_permits_a_hard_cap() {
+    let app = TestApp::with(&[("RateLimiting__AgentReceive__QueueLimit", "0")]).await;
+    let _held = race(20, |_| app.limits.receive.acquire("test")).await;
+    app.worker("billing").await.get(POLL).await.is(429);
 }

@@ -11,6 +11,7 @@ mod circuits;
 mod classification;
 mod clock_steps;
 mod cloudevents;
+mod commits;
 mod edge;
 mod fuzz;
 mod groups;

@@ -117,3 +117,28 @@ async fn an_owner_lowers_the_limits_and_switches_access_off_without_a_restart() 
     set(json!({"enabled": false, "permitLimit": 60})).await.ok();
     list(&caller).await.problem(403, "mcp_switched_off");
 }
+
+#[tokio::test]
+async fn tools_spend_the_budgets_of_their_operations() {
+    let one = |budget| (budget, "1");
+    let app = TestApp::with(&[
+        ENABLED,
+        one("RateLimiting__Search__PermitLimit"),
+        one("RateLimiting__Intelligence__PermitLimit"),
+    ])
+    .await;
+    let failed = app.worker("billing").await.failure("s", "1", "boom").await;
+    let (caller, script) = (assistant(&app, Contributor, "a", true).await, app.token(Contributor).await);
+    script.search(json!({})).await;
+    script
+        .post(&format!("/api/integration-intelligence/failures/{}/classification", ids(&failed)), json!({}))
+        .await
+        .ok();
+    let mut message = about(&failed);
+    message.as_object_mut().unwrap().remove("reason");
+    for (tool, arguments) in
+        [("search_messages", json!({})), ("search_audits", json!({})), ("classify_failure", message)]
+    {
+        assert_eq!(prefix(call(&caller, tool, arguments).await), "RateLimited", "{tool}");
+    }
+}

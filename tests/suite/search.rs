@@ -103,3 +103,23 @@ async fn an_edit_replaces_a_messages_words_before_and_after_they_enter_the_index
         push_in().await;
     }
 }
+
+#[tokio::test]
+async fn a_page_holds_50_and_200_at_most() {
+    let app = TestApp::start().await;
+    let (worker, operator) = (app.worker("billing").await, app.token(Reader).await);
+    race(201, |_| worker.publish("s", "1")).await;
+    for (body, length) in [(json!({}), 50), (json!({"maxItemCount": 500}), 200)] {
+        let page = operator.post("/api/messages/search", body).await.ok();
+        assert_eq!((page["messages"].as_array().unwrap().len(), page["continuationToken"].is_string()), (length, true));
+    }
+}
+
+#[tokio::test]
+async fn a_session_that_is_a_uuid_is_found_in_either_case() {
+    const SESSION: &str = "0B7E4F1C-52AA-4D0E-9C31-6F2D8A90E5B4";
+    let app = TestApp::start().await;
+    app.worker("billing").await.publish(SESSION, "1").await;
+    let found = app.token(Reader).await.search(json!({"text": SESSION.to_lowercase()})).await;
+    assert_eq!(column(&found, "sessionId"), json!([SESSION]));
+}

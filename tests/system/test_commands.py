@@ -1,8 +1,11 @@
 import json
 import re
 import shutil
+import socket
+import subprocess
 
-from processes import EMAIL, PASSWORD, sign_in, until
+import pytest
+from processes import BINARY, EMAIL, PASSWORD, sign_in, until
 
 
 def test_a_first_start_prints_a_setup_link_and_a_bad_setting_stops_it(weir, start):
@@ -55,3 +58,27 @@ def test_a_live_backup_restores(weir, tmp_path):
         file.unlink()
     shutil.copy(tmp_path / "backup.db", weir.folder / "weir.db")
     assert [message["sessionId"] for message in weir.serve().search()] == ["kept"]
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_a_callers_text_cannot_forge_a_field_or_a_line(start, form):
+    weir = start(Log__Format=form).serve()
+    weir.call("/api/agent/catalog", key='weir_a" client="x\t_b')
+    line = until(lambda: next((line for line in weir.log.read_text().splitlines() if "bad key" in line), None))
+    assert r'"a\" client=\"x\t"' in line
+
+
+def test_a_log_that_nobody_reads_holds_up_no_request_and_its_drops_are_counted(weir):
+    weir.set_up().kill()
+    weir.process = subprocess.Popen([BINARY], env=weir.env, stderr=subprocess.PIPE)
+    until(lambda: weir.call("/ready").status == 200)
+
+    def flood():
+        with socket.create_connection(("127.0.0.1", weir.port)) as stream:
+            stream.sendall(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n" * 999 + b"GET / HTTP/1.0\r\n\r\n")
+            while stream.recv(1 << 16):
+                pass
+        return "weir_log_lines_dropped_total 0" not in weir.call("/metrics", key=weir.token).text
+
+    until(flood, seconds=120)
+    assert re.search(r"weir_log_lines_dropped_total [1-9]", weir.call("/metrics", key=weir.token).text)

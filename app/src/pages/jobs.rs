@@ -4,7 +4,8 @@ use weir_model::{Action, Job, JobAction, JobPreview, JobState};
 use crate::components::*;
 use crate::{Context, Page, format, links};
 
-const TRIAL: i64 = 10;
+/// How many the form offers to try first.
+pub const TRIAL: i64 = 10;
 
 /// `group` or `ticked` says what was chosen, and goes back with the form.
 pub fn new(context: &Context, action: JobAction, preview: &JobPreview, group: &str, ticked: Vec<String>) -> Page {

@@ -87,11 +87,6 @@ impl Shares {
             Share { shares: self.clone(), key: key.to_owned() }
         })
     }
-
-    /// How many shares `key` holds.
-    pub fn held(&self, key: &str) -> usize {
-        self.0.lock().get(key).copied().unwrap_or(0)
-    }
 }
 
 impl Drop for Share {

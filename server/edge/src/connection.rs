@@ -9,59 +9,80 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::{Sleep, sleep};
+use tokio::time::{Instant, Sleep, sleep};
 
-use crate::idle::{Activity, Phase};
+use crate::idle::Activity;
 use crate::{BufferBudget, Reservation};
 
 pub(crate) const MAX_HEAD: usize = 32 * 1024;
 /// hyper's first buffer. A head that outgrows it is charged to the budget.
 const FREE_HEAD: usize = 8 * 1024;
+/// An answer of up to this size may wait for its reader without being charged.
+const FREE_ANSWER: usize = 64 * 1024;
 const SMALL_ANSWER: usize = 512;
 const LINGER: Duration = Duration::from_secs(2);
+
+/// What all connections share.
+pub(crate) struct Bounds {
+    pub large_heads: BufferBudget,
+    pub unread_answers: BufferBudget,
+    pub write_stall: Duration,
+}
 
 /// The permit lives here, not in the task, so that an upgraded connection still counts.
 pub(crate) struct Io {
     stream: TcpStream,
     activity: Arc<Activity>,
-    budget: BufferBudget,
+    bounds: Arc<Bounds>,
     large_head: Option<Reservation>,
-    write_stall: Duration,
-    write_deadline: Option<Pin<Box<Sleep>>>,
+    /// The most that has been offered for writing since the last flush, which is what hyper is holding.
+    unsent: usize,
+    stall: Option<Stall>,
     linger_deadline: Option<Pin<Box<Sleep>>>,
     _permit: OwnedSemaphorePermit,
 }
 
+/// An answer that the client is not reading as fast as we write it.
+struct Stall {
+    deadline: Pin<Box<Sleep>>,
+    _memory: Option<Reservation>,
+}
+
 impl Io {
-    pub fn new(
-        stream: TcpStream,
-        permit: OwnedSemaphorePermit,
-        activity: Arc<Activity>,
-        budget: BufferBudget,
-        write_stall: Duration,
-    ) -> Self {
-        let (large_head, write_deadline, linger_deadline) = (None, None, None);
-        Self { stream, activity, budget, large_head, write_stall, write_deadline, linger_deadline, _permit: permit }
+    pub fn new(stream: TcpStream, permit: OwnedSemaphorePermit, activity: Arc<Activity>, bounds: Arc<Bounds>) -> Self {
+        let (large_head, unsent, stall, linger_deadline) = Default::default();
+        Self { stream, activity, bounds, large_head, unsent, stall, linger_deadline, _permit: permit }
     }
 
-    /// Fails a write to a client that has stopped reading.
+    /// Fails a write to a client that has stopped reading, or whose answer there is no memory to hold.
     fn unless_stalled(&mut self, cx: &mut Context<'_>, write: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        if write.is_ready() {
-            if self.write_deadline.take().is_some() {
-                self.activity.restart_wait();
+        let Bounds { unread_answers, write_stall, .. } = &*self.bounds;
+        match (&mut self.stall, write.is_ready()) {
+            (None, true) => return write,
+            (Some(stall), true) => {
+                stall.deadline.as_mut().reset(Instant::now() + *write_stall);
+                return write;
             }
-            return write;
+            (Some(_), false) => {}
+            (None, false) => {
+                let charge = || unread_answers.reserve(self.unsent).ok_or(ErrorKind::OutOfMemory);
+                let memory = (self.unsent > FREE_ANSWER).then(charge).transpose()?;
+                self.stall = Some(Stall { deadline: Box::pin(sleep(*write_stall)), _memory: memory });
+                self.activity.set_sending(true);
+            }
         }
-        ready!(self.write_deadline.get_or_insert_with(|| Box::pin(sleep(self.write_stall))).as_mut().poll(cx));
-        Poll::Ready(Err(ErrorKind::TimedOut.into()))
+        match self.stall.as_mut().map(|stall| stall.deadline.as_mut().poll(cx)) {
+            Some(Poll::Ready(())) => Poll::Ready(Err(ErrorKind::TimedOut.into())),
+            _ => Poll::Pending,
+        }
     }
 }
 
 impl AsyncRead for Io {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         // Before the read, so that a body which arrived together with its head is never taken for one.
-        if self.large_head.is_none() && matches!(self.activity.phase(), Phase::Head(FREE_HEAD..)) {
-            self.large_head = Some(self.budget.reserve(MAX_HEAD).ok_or(ErrorKind::OutOfMemory)?);
+        if self.large_head.is_none() && self.activity.head_bytes() >= FREE_HEAD {
+            self.large_head = Some(self.bounds.large_heads.reserve(MAX_HEAD).ok_or(ErrorKind::OutOfMemory)?);
         }
         let before = buf.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
@@ -83,6 +104,7 @@ impl AsyncWrite for Io {
     ) -> Poll<io::Result<usize>> {
         // `send` is a shorter way through the kernel than `writev`, and worth copying a small answer for.
         let (mut joined, length) = ([0; SMALL_ANSWER], bufs.iter().map(|buf| buf.len()).sum::<usize>());
+        self.unsent = self.unsent.max(length);
         if length <= SMALL_ANSWER {
             let length = io::Write::write_vectored(&mut &mut joined[..], bufs)?;
             return self.poll_write(cx, &joined[..length]);
@@ -95,7 +117,12 @@ impl AsyncWrite for Io {
         true
     }
 
+    /// It is called once all that was waiting has been written.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.unsent = 0;
+        if self.stall.take().is_some() {
+            self.activity.set_sending(false);
+        }
         Pin::new(&mut self.stream).poll_flush(cx)
     }
 
@@ -105,7 +132,7 @@ impl AsyncWrite for Io {
         let this = &mut *self;
         if this.linger_deadline.is_none() {
             ready!(Pin::new(&mut this.stream).poll_shutdown(cx))?;
-            if !matches!(this.activity.phase(), Phase::Body | Phase::Head(FREE_HEAD..)) {
+            if !this.activity.has_unread_body() && this.activity.head_bytes() < FREE_HEAD {
                 return Poll::Ready(Ok(()));
             }
         }

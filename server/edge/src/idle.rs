@@ -32,6 +32,10 @@ struct State {
     phase: Phase,
     waiting_since: Instant,
     listed: Option<Place>,
+    /// A request's body was not read to its end.
+    body_unread: bool,
+    /// An answer is waiting for the client to read it, and that has its own deadline.
+    sending: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +49,13 @@ pub(crate) enum Phase {
 
 impl IdleList {
     pub fn open(self: &Arc<Self>) -> Arc<Activity> {
-        let state = Mutex::new(State { phase: Phase::Busy, waiting_since: Instant::now(), listed: None });
+        let state = Mutex::new(State {
+            phase: Phase::Busy,
+            waiting_since: Instant::now(),
+            listed: None,
+            body_unread: false,
+            sending: false,
+        });
         let number = self.opened.fetch_add(1, Relaxed);
         let activity = Arc::new(Activity { list: self.clone(), number, task: OnceLock::new(), state });
         activity.await_head();
@@ -65,9 +75,11 @@ impl IdleList {
             sleep_until(oldest + deadline).await;
             while let Some(activity) = Instant::now().checked_sub(deadline).and_then(|late| self.longest_waiting(late))
             {
-                match activity.phase() {
-                    Phase::Head(_) => activity.close(),
-                    Phase::Body | Phase::Busy => activity.restart_wait(),
+                let state = &mut *activity.state.lock();
+                if state.phase == Phase::Body || state.sending {
+                    activity.restart_wait(state);
+                } else if state.phase != Phase::Busy {
+                    activity.close();
                 }
             }
         }
@@ -93,29 +105,38 @@ impl IdleList {
 impl Activity {
     pub fn await_head(self: &Arc<Self>) {
         let state = &mut *self.state.lock();
-        (state.phase, state.waiting_since) = (Phase::Head(0), Instant::now());
-        self.enlist(state);
-    }
-
-    /// For a client that is slow but not silent, such as one that is still reading a long answer.
-    pub fn restart_wait(self: &Arc<Self>) {
-        let state = &mut *self.state.lock();
-        state.waiting_since = Instant::now();
-        self.enlist(state);
+        state.phase = Phase::Head(0);
+        self.restart_wait(state);
     }
 
     pub fn enter(&self, phase: Phase) {
-        self.state.lock().phase = phase;
+        let state = &mut *self.state.lock();
+        (state.phase, state.body_unread) = (phase, phase == Phase::Body);
     }
 
-    pub fn phase(&self) -> Phase {
-        self.state.lock().phase
+    pub fn set_sending(self: &Arc<Self>, sending: bool) {
+        let state = &mut *self.state.lock();
+        state.sending = sending;
+        self.restart_wait(state);
+    }
+
+    pub fn head_bytes(&self) -> usize {
+        if let Phase::Head(read) = self.state.lock().phase { read } else { 0 }
+    }
+
+    pub fn has_unread_body(&self) -> bool {
+        self.state.lock().body_unread
     }
 
     pub fn note_read(&self, bytes: usize) {
         if let Phase::Head(read) = &mut self.state.lock().phase {
             *read += bytes;
         }
+    }
+
+    fn restart_wait(self: &Arc<Self>, state: &mut State) {
+        state.waiting_since = Instant::now();
+        self.enlist(state);
     }
 
     fn enlist(self: &Arc<Self>, state: &mut State) {

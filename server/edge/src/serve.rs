@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tower::{Service, ServiceExt};
 
-use crate::connection::{Io, MAX_HEAD};
+use crate::connection::{Bounds, Io, MAX_HEAD};
 use crate::exchange::exchange;
 use crate::idle::IdleList;
 use crate::{BufferBudget, Clock, Meter};
@@ -45,6 +45,8 @@ pub struct ConnectionLimits {
     pub shutdown_grace: Duration,
     /// The memory for heads of over 8 KiB. It is apart from that for bodies, so strangers cannot use that up.
     pub large_head_bytes: usize,
+    /// The memory for answers of over 64 KiB that wait for a slow reader. Past it, such a connection is closed.
+    pub unread_answer_bytes: usize,
 }
 
 impl Default for ConnectionLimits {
@@ -55,6 +57,7 @@ impl Default for ConnectionLimits {
             write_stall: Duration::from_secs(30),
             shutdown_grace: Duration::from_secs(6),
             large_head_bytes: 8 << 20,
+            unread_answer_bytes: 64 << 20,
         }
     }
 }
@@ -81,7 +84,11 @@ where
     let capacity = within_descriptor_limit(limits.max_connections);
     let permits = Arc::new(Semaphore::new(capacity));
     let idle = Arc::new(IdleList::default());
-    let large_heads = BufferBudget::new(limits.large_head_bytes, limits.head_deadline);
+    let bounds = Arc::new(Bounds {
+        large_heads: BufferBudget::new(limits.large_head_bytes, limits.head_deadline),
+        unread_answers: BufferBudget::new(limits.unread_answer_bytes, limits.write_stall),
+        write_stall: limits.write_stall,
+    });
     let meter = Meter::new("max-connections", Clock::system());
     let mut http = http1::Builder::new();
     // The idle list keeps the deadline for heads with one timer, where hyper would set one for each request.
@@ -100,7 +107,7 @@ where
             };
             stream.set_nodelay(true).ok();
             let (activity, answer) = (idle.open(), answer.clone());
-            let io = Io::new(stream, permit, activity.clone(), large_heads.clone(), limits.write_stall);
+            let io = Io::new(stream, permit, activity.clone(), bounds.clone());
             let watched = activity.clone();
             let service = service_fn(move |request| exchange(request, Peer(peer), &watched, &answer));
             let connection = http.serve_connection(TokioIo::new(io), service).with_upgrades();

@@ -19,12 +19,15 @@ text_enum! {
 }
 
 impl Status {
+    pub const FAILURES: &[Self] = &[Self::Failed, Self::DeadLettered];
+    pub const SKIPPABLE: &[Self] = &[Self::Failed, Self::DeadLettered, Self::Pending, Self::Deferred];
+
     pub fn is_failure(self) -> bool {
-        matches!(self, Self::Failed | Self::DeadLettered)
+        Self::FAILURES.contains(&self)
     }
 
     pub fn can_be_skipped(self) -> bool {
-        self.is_failure() || matches!(self, Self::Deferred | Self::Pending)
+        Self::SKIPPABLE.contains(&self)
     }
 
     pub fn is_resolved(self) -> bool {

@@ -51,7 +51,7 @@ pub struct Users {
 }
 
 pub async fn users(app: App) -> Result<Json<Users>> {
-    Ok(Json(Users { users: app.store.users().await? }))
+    Ok(Json(Users { users: users::list(&app).await? }))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -100,7 +100,7 @@ pub struct Tokens {
 }
 
 pub async fn tokens(app: App) -> Result<Json<Tokens>> {
-    Ok(Json(Tokens { tokens: credentials::list(&app, |it| it.user_id.is_some()).await? }))
+    Ok(Json(Tokens { tokens: credentials::list(&app, credentials::is_token).await? }))
 }
 
 pub async fn create_token(
@@ -118,7 +118,7 @@ pub struct Keys {
 }
 
 pub async fn keys(app: App) -> Result<Json<Keys>> {
-    Ok(Json(Keys { keys: credentials::list(&app, |it| it.endpoint_id.is_some()).await? }))
+    Ok(Json(Keys { keys: credentials::list(&app, credentials::is_key).await? }))
 }
 
 #[derive(Deserialize, JsonSchema)]

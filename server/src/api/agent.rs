@@ -2,10 +2,9 @@ use axum::Extension;
 use axum::http::{HeaderMap, Method};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use weir_edge::BodyError;
 use weir_model::{EventType, Timestamp};
 
-use super::{Done, Large, OrNothing};
+use super::{Done, OrNothing};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Agent;
@@ -13,15 +12,12 @@ use crate::messages::catalog::{self, Catalog, Definition};
 use crate::messages::publish::{self, Publication};
 use crate::messages::receive::{self, Poll};
 use crate::messages::{JsonText, MessageRef, settle};
-use crate::pipeline::Arrival;
 use crate::store::Published;
+use crate::web::Arrival;
 use crate::web::extract::{Json, Query, header_text};
 
-pub async fn catalog(app: App, agent: Agent) -> Result<Large<Catalog>> {
-    let (_, schema_bytes) = app.store.catalog_size().await?;
-    // Once as rows, and once as JSON.
-    let reservation = app.limits.buffers.reserve(schema_bytes as usize * 2).ok_or(BodyError::NoRoom)?;
-    Ok(Large(catalog::catalog(&app, &agent).await?, reservation))
+pub async fn catalog(app: App, agent: Agent) -> Result<Json<Catalog>> {
+    catalog::catalog(&app, &agent).await.map(Json)
 }
 
 pub async fn define(app: App, agent: Agent, Json(definition): Json<Definition>) -> Result<Json<EventType>> {

@@ -7,14 +7,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::describe::{Input, Operation};
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::identity::{Agent, secret};
+use crate::identity::Agent;
 use crate::messages::publish::{self, Publication};
+use crate::secret;
 use crate::store::Published;
 use crate::text::check_range;
 use crate::web::Web;
+use crate::web::describe::{Input, Operation};
 use crate::web::extract::{self, Json, header_text};
 
 const STRUCTURED: &str = "application/cloudevents+json";

@@ -1,9 +1,7 @@
 //! Prometheus metrics. Labels are route templates, limiter names and endpoints, all of which are bounded.
 
-use std::hash::{Hash, Hasher};
-
 use axum::extract::State;
-use axum::http::{Method, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -11,41 +9,11 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use weir_model::{EndpointHealth, LimiterReport};
 
-use super::describe::{Operation, Output};
 use crate::error::{Error, Result};
 use crate::limits::report;
 use crate::messages::overview;
 use crate::web::Web;
-use crate::web::route::Rule;
-
-#[derive(Clone, Debug, PartialEq, Eq, prometheus_client::encoding::EncodeLabelSet)]
-struct RequestLabels {
-    method: &'static str,
-    route: &'static str,
-    status: u16,
-}
-
-/// Every request hashes this. The labels are ours and few, so a short key will do.
-impl Hash for RequestLabels {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_usize(self.route.len() << 16 | usize::from(self.status));
-    }
-}
-
-#[derive(Default)]
-pub struct Requests(Family<RequestLabels, Counter>);
-
-impl Requests {
-    pub fn count(&self, rule: &Rule, status: u16) {
-        let method = match rule.method {
-            Method::POST => "POST",
-            Method::PUT => "PUT",
-            Method::DELETE => "DELETE",
-            _ => "GET",
-        };
-        self.0.get_or_create(&RequestLabels { method, route: rule.path, status }).inc();
-    }
-}
+use crate::web::describe::{Operation, Output};
 
 /// Prometheus's text format.
 pub struct Exposition(String);

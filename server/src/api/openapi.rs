@@ -1,22 +1,19 @@
-//! The OpenAPI document, made from the route table, and the reference page made from that.
+//! The OpenAPI document, made from the route table.
 
 use std::sync::LazyLock;
 
 use axum::http::header;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
-use weir_app::pages::api_reference;
 
-use super::describe::Operation;
-use crate::identity::Operator;
-use crate::pages::Reply;
+use crate::web::describe::Operation;
 use crate::web::problem::Problem;
 use crate::web::route::Rule;
 use crate::web::{Access, Policy};
 
 /// As text, since anyone may ask for it.
-static DOCUMENT: LazyLock<String> = LazyLock::new(|| build().to_string());
+pub static DOCUMENT: LazyLock<String> = LazyLock::new(|| build().to_string());
 
 pub async fn document() -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/json")], DOCUMENT.as_str())
@@ -80,87 +77,5 @@ fn describe_rule(rule: &Rule, operation: &mut Operation<'_>) {
             let wait = json!({"description": "Seconds until a request can pass.", "required": true, "schema": {"type": "integer", "minimum": 1}});
             operation.value["responses"]["429"]["headers"] = json!({"Retry-After": wait});
         }
-    }
-}
-
-pub async fn reference(operator: Operator) -> Response {
-    let document = build();
-    let mut sections = ["Agents", "Operators", "Administration"].map(|tag| (tag, Vec::new()));
-    for (path, methods) in entries(&document["paths"]) {
-        for (method, operation) in entries(methods) {
-            let shape = |content: &Value| outline(&document, &content["schema"], 0);
-            let query =
-                operation["parameters"].as_array().into_iter().flatten().filter(|parameter| parameter["in"] == "query");
-            let mut shapes: Vec<_> = query
-                .map(|it| {
-                    (
-                        format!("?{}", text(&it["name"])),
-                        format!("{}  {}", shape(it), text(&it["schema"]["description"])),
-                    )
-                })
-                .collect();
-            shapes.extend(
-                entries(&operation["requestBody"]["content"])
-                    .map(|(kind, content)| (format!("Request, {kind}"), shape(content))),
-            );
-            for (status, response) in entries(&operation["responses"]).filter(|(status, _)| status.starts_with('2')) {
-                shapes.extend(
-                    entries(&response["content"]).map(|(_, content)| (format!("Answer, {status}"), shape(content))),
-                );
-            }
-            let (summary, description) = (text(&operation["summary"]), text(&operation["description"]));
-            if let Some((_, section)) = sections.iter_mut().find(|(tag, _)| operation["tags"][0] == *tag) {
-                section.push(api_reference::Operation {
-                    method: method.to_uppercase(),
-                    path: path.clone(),
-                    summary,
-                    description,
-                    shapes,
-                });
-            }
-        }
-    }
-    Reply::to(&operator, "/api-reference").page(api_reference::page(sections.into())).await
-}
-
-fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    object.as_object().into_iter().flatten()
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().replace('\n', " ")
-}
-
-/// A schema as a type is written in TypeScript. None of ours refers to itself.
-fn outline(document: &Value, schema: &Value, depth: usize) -> String {
-    let either =
-        |options: &[Value], show: &dyn Fn(&Value) -> String| options.iter().map(show).collect::<Vec<_>>().join(" | ");
-    if let Some(target) =
-        schema["$ref"].as_str().and_then(|reference| document.pointer(reference.trim_start_matches('#')))
-    {
-        outline(document, target, depth)
-    } else if let Some(options) = schema["anyOf"].as_array() {
-        either(options, &|option| outline(document, option, depth))
-    } else if let Some(values) = schema["enum"].as_array() {
-        either(values, &Value::to_string)
-    } else if schema["items"].is_object() {
-        format!("[{}]", outline(document, &schema["items"], depth))
-    } else if schema["properties"].is_object() {
-        let indent = "  ".repeat(depth);
-        let field = |(name, field): (&String, &Value)| {
-            let mark = if schema["required"].as_array().is_some_and(|required| required.iter().any(|it| it == name)) {
-                ""
-            } else {
-                "?"
-            };
-            let comment =
-                field["description"].is_string().then(|| format!("{indent}  // {}\n", text(&field["description"])));
-            format!("{}{indent}  {name}{mark}: {}\n", comment.unwrap_or_default(), outline(document, field, depth + 1))
-        };
-        format!("{{\n{}{indent}}}", entries(&schema["properties"]).map(field).collect::<String>())
-    } else {
-        schema["type"]
-            .as_array()
-            .map_or_else(|| schema["type"].as_str().unwrap_or("any").to_owned(), |kinds| either(kinds, &text))
     }
 }

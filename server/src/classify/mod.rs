@@ -5,12 +5,12 @@ pub mod offline;
 mod redact;
 mod rules;
 
-use weir_model::{Action, Category, Classification, FailureGroup, Guidance, HistoryKind};
+use weir_model::{Action, Category, Classification, FailureGroup, Guidance, HistoryKind, MessageFilter};
 
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Operator;
-use crate::messages::{MessageRef, no_such_message};
+use crate::messages::{self, MessageRef, Paging, no_such_message, search};
 
 const SURE_ENOUGH: f64 = 0.6;
 
@@ -61,17 +61,25 @@ fn guidance(verdict: &Verdict, resubmits: Resubmits) -> Guidance {
 }
 
 pub async fn latest(app: &App, at: &MessageRef) -> Result<Classification> {
-    let message = app.store.message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)?.message;
+    let message = messages::find(app, at).await?;
     let missing = || {
         Error::not_found("not_classified", "This message has not been classified. POST to this route to classify it.")
     };
     Ok(app.store.classification(message.seq).await?.ok_or_else(missing)?.0)
 }
 
+/// Classifies the group's newest message, which stands for the rest.
+pub async fn classify_group(app: &App, operator: &Operator, id: &str) -> Result<Classification> {
+    let members = MessageFilter { failure_group_id: Some(id.to_owned()), ..MessageFilter::default() };
+    let newest = search::messages(app, members, &Paging::first(1)).await?.messages.pop();
+    let newest = newest.ok_or_else(|| Error::conflict("group_empty", "No message in this group is still failed."))?;
+    classify(app, operator, (&newest).into(), false).await
+}
+
 /// A repeat for the same attempt returns the stored result, unless `force` is set.
 pub async fn classify(app: &App, operator: &Operator, at: MessageRef, force: bool) -> Result<Classification> {
     let audit = operator.authorize_on(app, Action::Classify, at.target()).await?;
-    let message = app.store.message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)?.message;
+    let message = messages::find(app, &at).await?;
     let attempt = message.attempt;
     let stands = move |stored: &(Classification, i64)| stored.1 == attempt && !force;
     if let Some((stored, _)) = app.store.classification(message.seq).await?.filter(stands) {

@@ -139,7 +139,7 @@ pub async fn run(app: &App, command: Command) -> anyhow::Result<()> {
 
 async fn list(app: &App, keys: bool) -> anyhow::Result<()> {
     let directory = app.store.directory();
-    for found in credentials::list(app, |it| it.endpoint_id.is_some() == keys).await? {
+    for found in credentials::list(app, |it| credentials::is_key(it) == keys).await? {
         let user = found.user_id.as_ref().and_then(|id| directory.users.get(id));
         let holder =
             user.map(|user| format!("{}\t{:?}", user.email, found.client.unwrap_or_default())).or(found.endpoint_id);
@@ -160,10 +160,10 @@ async fn user(app: &App, owner: &Operator, command: User) -> anyhow::Result<()> 
             });
         }
         User::List => {
-            for user in app.store.users().await? {
+            for user in users::list(app).await? {
                 let marks = [
                     (user.disabled, "\tdisabled"),
-                    (user.locked_until > Some(app.now()), "\tlocked"),
+                    (user.locked_until.is_some(), "\tlocked"),
                     (user.has_second_factor, "\tsecond factor"),
                 ];
                 let marks: String = marks.iter().filter(|(holds, _)| *holds).map(|(_, mark)| *mark).collect();

@@ -5,9 +5,10 @@ use serde::Deserialize;
 use weir_edge::Client;
 use weir_model::{Action, Credential, Issued, Names, Timestamp};
 
-use super::{Agent, Caller, Operator, Via, secret, users};
+use super::{Agent, Caller, Operator, Via, users};
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
+use crate::secret;
 use crate::store::{Db, NewAudit, Tx};
 use crate::text::{self, check_name, check_range, cut};
 
@@ -152,7 +153,11 @@ pub async fn list(app: &App, wanted: impl Fn(&Credential) -> bool) -> Result<Vec
     Ok(app.store.credentials().await?.into_iter().filter(wanted).collect())
 }
 
-fn is_key(credential: &Credential) -> bool {
+pub fn is_token(credential: &Credential) -> bool {
+    credential.user_id.is_some()
+}
+
+pub fn is_key(credential: &Credential) -> bool {
     credential.endpoint_id.is_some()
 }
 

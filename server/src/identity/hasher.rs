@@ -1,20 +1,17 @@
 //! Argon2id, off the async threads and within a fixed amount of memory.
 
 use argon2::password_hash::phc::PasswordHash;
-use argon2::{Algorithm, Argon2, Block, Params, Version};
+use argon2::{Algorithm, Argon2, Params, Version};
 use base64::prelude::{BASE64_STANDARD_NO_PAD as BASE64, Engine};
 use subtle::ConstantTimeEq;
 use unicode_normalization::UnicodeNormalization;
 use weir_edge::{Clock, Concurrency, Permit};
 
-use super::secret;
 use crate::error::{Error, Result};
+use crate::secret;
 
 /// Holds a whole default login window, so that one address's burst is never refused by the queue.
 const QUEUE: usize = 64;
-/// glibc keeps freed blocks of up to 32 MiB for itself, and hands larger ones back at once.
-/// The part that a hash does not use is never touched, and so costs nothing.
-const RETURNED_BLOCKS: usize = 33 * 1024;
 
 pub struct Hasher(Concurrency);
 
@@ -67,16 +64,14 @@ impl Turn {
         let password: String = password.nfc().collect();
         let (answer, answered) = tokio::sync::oneshot::channel();
         let hashing = move || {
-            // The hash owns the permit, so a caller who hangs up frees nothing early.
-            let _permit = self.permit;
             if self.gives_way {
                 weir_edge::lower_thread_priority();
             }
-            let mut memory = Vec::with_capacity(params.block_count().max(RETURNED_BLOCKS));
-            memory.resize(params.block_count(), Block::default());
             let mut hash = [0; 32];
             let argon2 = Argon2::new(Algorithm::Argon2id, Version::V0x13, params);
-            let outcome = argon2.hash_password_into_with_memory(password.as_bytes(), &salt, &mut hash, &mut memory);
+            let outcome = argon2.hash_password_into(password.as_bytes(), &salt, &mut hash);
+            // The hash owns the permit, so a caller who hangs up frees nothing early.
+            drop(self.permit);
             answer.send(outcome.map(|()| hash)).ok();
         };
         // A thread of its own, since a lowered priority cannot be raised again.

@@ -3,9 +3,10 @@
 use weir_edge::Client;
 use weir_model::{Action, Role, Timestamp, User};
 
-use super::{Operator, secret, users};
+use super::{Operator, users};
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::secret;
 use crate::store::{Db, NewAudit};
 
 const LIFE_SECONDS: i64 = Timestamp::DAY;

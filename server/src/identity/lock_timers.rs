@@ -13,8 +13,9 @@ use weir_model::{Timestamp, User};
 pub struct LockTimers(Mutex<HashMap<String, (Timestamp, Duration)>>);
 
 impl LockTimers {
-    pub(super) fn is_locked(&self, user: &User, clock: &Clock) -> bool {
-        self.start(user, clock).is_some_and(|end| clock.elapsed() < end)
+    /// `None` unless the user is locked.
+    pub(super) fn time_left(&self, user: &User, clock: &Clock) -> Option<Duration> {
+        self.start(user, clock)?.checked_sub(clock.elapsed()).filter(|left| !left.is_zero())
     }
 
     /// Starts timing the user's lock, unless that is being timed already. Returns its monotonic end.

@@ -6,11 +6,12 @@
 use weir_edge::Client;
 use weir_model::{Action, User};
 
-use super::{Operator, rules, secret};
+use super::{Operator, rules};
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
 use crate::limits::{self, Budget};
 use crate::logging;
+use crate::secret;
 use crate::store::{Account, NewAudit};
 
 /// What a passed check leads to.
@@ -95,7 +96,7 @@ pub(super) async fn decide(
     let (known_user, own_app) = (user_id.clone(), app.clone());
     let attempt = move |tx: crate::store::Tx| async move {
         let now = tx.now();
-        let is_locked = |user: &User| own_app.lock_timers.is_locked(user, &own_app.clock);
+        let is_locked = |user: &User| own_app.lock_timers.time_left(user, &own_app.clock).is_some();
         let account = tx.lock_account(&user_id.unwrap_or_default()).await?;
         if let Some(mut account) = account.filter(|account| !account.user.disabled && !is_locked(&account.user)) {
             if account.user.locked_until.take().is_some() {

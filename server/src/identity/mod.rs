@@ -10,10 +10,11 @@ pub mod oidc;
 pub mod profile;
 mod rules;
 pub mod second_factor;
-pub mod secret;
+mod sign_in_store;
 pub mod sign_ins;
 pub mod users;
 
 pub use caller::{Agent, Caller, Operator, Target, Via};
 pub use hasher::Hasher;
 pub use lock_timers::LockTimers;
+pub use sign_in_store::SignInStore;

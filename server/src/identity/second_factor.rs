@@ -5,10 +5,11 @@ use weir_edge::Client;
 use weir_model::{Action, Timestamp, User};
 
 use super::lockout::{self, Purpose};
-use super::{Operator, secret, users};
+use super::{Operator, users};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::limits::{self, Budget};
+use crate::secret;
 use crate::store::Account;
 
 const REQUIRED: &str = "second_factor.required";
@@ -62,7 +63,7 @@ fn normalise(code: &str) -> String {
 /// The last step used makes it differ from any that the user has had before.
 fn offered_secret(app: &App, operator: &Operator, account: &Account) -> String {
     let seed = format!("totp {} {}", operator.sign_in_id().unwrap_or_default(), account.totp_step);
-    secret::hmac(&app.signing_key, &seed).as_ref().iter().take(20).map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&secret::hmac(&app.signing_key, &seed).as_ref()[..20])
 }
 
 fn check_can_enrol(account: &Account) -> Result<()> {

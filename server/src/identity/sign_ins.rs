@@ -1,28 +1,29 @@
 //! Sign-ins, kept in the database behind tower-sessions' signed cookie.
 
 use serde::{Deserialize, Serialize};
-use tower_sessions::session::{Id, Record};
-use tower_sessions::{Session, SessionStore, session_store};
+use tower_sessions::Session;
+use tower_sessions::session::Id;
 use weir_edge::Client;
 use weir_model::{SignIn, Timestamp, User};
 
-use super::{Operator, Via, secret};
+use super::{Operator, Via};
 use crate::app::App;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::secret;
 use crate::text::cut;
 
 pub const IDLE_SECONDS: i64 = 8 * Timestamp::HOUR;
 pub const LIFE_SECONDS: i64 = 7 * Timestamp::DAY;
 const SECOND_FACTOR_SECONDS: i64 = 10 * Timestamp::MINUTE;
-const FIELD: &str = "signIn";
+pub(super) const FIELD: &str = "signIn";
 
 /// What a session record holds.
 #[derive(Serialize, Deserialize)]
-struct Held {
-    user_id: String,
-    complete: bool,
-    address: String,
-    user_agent: String,
+pub(super) struct Held {
+    pub user_id: String,
+    pub complete: bool,
+    pub address: String,
+    pub user_agent: String,
 }
 
 /// Who a cookie belongs to.
@@ -35,7 +36,7 @@ pub enum Visitor {
     },
 }
 
-fn stored_id(id: &Id) -> String {
+pub(super) fn stored_id(id: &Id) -> String {
     secret::hash(&id.to_string())
 }
 
@@ -98,57 +99,5 @@ pub async fn still_holds(app: &App, operator: &Operator) -> bool {
             directory.credentials.get(id).is_some_and(|token| super::credentials::is_live(token, now))
         }
         Via::Mcp { .. } | Via::CommandLine => false,
-    }
-}
-
-/// tower-sessions' view of the `sign_ins` table. Its stock store has no user column, so it could
-/// neither list nor end one user's sign-ins.
-#[derive(Clone)]
-pub struct SignInStore(pub App);
-
-impl std::fmt::Debug for SignInStore {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("SignInStore")
-    }
-}
-
-fn backend(error: impl Into<Error>) -> session_store::Error {
-    session_store::Error::Backend(error.into().with_cause())
-}
-
-impl From<tower_sessions::session::Error> for Error {
-    fn from(error: tower_sessions::session::Error) -> Self {
-        Self::unavailable("database_unavailable", "Sign-ins cannot be reached in the database. Try again shortly.")
-            .because(error)
-    }
-}
-
-#[async_trait::async_trait]
-impl SessionStore for SignInStore {
-    async fn create(&self, record: &mut Record) -> session_store::Result<()> {
-        let held = Held::deserialize(record.data.get(FIELD).unwrap_or_default());
-        let Held { user_id, complete, address, user_agent } = held.map_err(|error| backend(Error::internal(error)))?;
-        let (id, now) = (stored_id(&record.id), self.0.now());
-        let sign_in = SignIn { id, user_id, complete, address, user_agent, created_at: now, last_seen_at: now };
-        self.0.store.write(move |tx| async move { tx.insert_sign_in(&sign_in).await }).await.map_err(backend)
-    }
-
-    /// A sign-in never changes, since each step gets a new id. Writing it again could revive an ended one.
-    async fn save(&self, _: &Record) -> session_store::Result<()> {
-        Ok(())
-    }
-
-    async fn load(&self, id: &Id) -> session_store::Result<Option<Record>> {
-        let found = self.0.store.sign_in(&stored_id(id)).await.map_err(backend)?;
-        Ok(found.filter(|found| is_live(found, self.0.now())).map(|found| {
-            let SignIn { user_id, complete, address, user_agent, created_at, .. } = found;
-            let data = [(FIELD.to_owned(), serde_json::json!(Held { user_id, complete, address, user_agent }))].into();
-            Record { id: *id, data, expiry_date: created_at.plus_seconds(LIFE_SECONDS).utc() }
-        }))
-    }
-
-    async fn delete(&self, id: &Id) -> session_store::Result<()> {
-        let id = stored_id(id);
-        self.0.store.write(move |tx| async move { tx.delete_sign_in(&id).await }).await.map_err(backend)
     }
 }

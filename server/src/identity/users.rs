@@ -2,14 +2,14 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_model::{Action, Role, User};
+use weir_model::{Action, Role, Timestamp, User};
 
 use super::{Operator, rules};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::store::{Account, Db, NewUser, Tx};
 
-pub(super) const MAX_USERS: i64 = 10_000;
+const MAX_USERS: i64 = 10_000;
 
 /// A field that is left out keeps its value.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
@@ -25,6 +25,16 @@ fn no_such_user() -> Error {
 
 pub async fn find(db: &Db, id: &str) -> Result<Account> {
     db.account(id).await?.ok_or_else(no_such_user)
+}
+
+/// Everyone. `locked_until` is set only while signing in would be refused.
+pub async fn list(app: &App) -> Result<Vec<User>> {
+    let mut users = app.store.users().await?;
+    for user in &mut users {
+        user.locked_until =
+            app.lock_timers.time_left(user, &app.clock).map(|left| Timestamp(app.now().0 + left.as_millis() as i64));
+    }
+    Ok(users)
 }
 
 pub async fn find_by_email(app: &App, email: &str) -> Result<User> {

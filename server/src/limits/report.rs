@@ -8,7 +8,7 @@ use weir_model::{CircuitsReport, LimiterReport, LimitsReport, SecurityReport, Th
 use super::{Budget, mcp_access};
 use crate::app::App;
 use crate::error::Result;
-use crate::identity::second_factor;
+use crate::identity::{second_factor, users};
 
 pub(super) const UNTRUSTED_FORWARDING: &str = "X-Forwarded-* headers are arriving and are ignored. If Weir is behind a proxy, \
     all clients share the proxy's limits: set RateLimiting:TrustForwardedForHeader to true, and list it in RateLimiting:KnownProxies.";
@@ -60,8 +60,8 @@ pub fn limits(app: &App) -> LimitsReport {
 
 pub async fn security(app: &App) -> Result<SecurityReport> {
     let now = app.now();
-    let mut locked_accounts = app.store.users().await?;
-    locked_accounts.retain(|user| user.locked_until > Some(now));
+    let mut locked_accounts = users::list(app).await?;
+    locked_accounts.retain(|user| user.locked_until.is_some());
     Ok(SecurityReport {
         limits: limits(app),
         require_second_factor: second_factor::is_required(app),

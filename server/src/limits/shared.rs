@@ -7,7 +7,7 @@ use std::time::Duration;
 use weir_edge::{Allowance, Refusal, Window};
 
 use crate::app::App;
-use crate::identity::secret;
+use crate::secret;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 

@@ -14,12 +14,10 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Operator;
 use crate::pages::view::View;
-use crate::pipeline::{Arrival, is_same_origin};
 use crate::text::check_length;
+use crate::web::Arrival;
 use crate::web::Web;
 use crate::web::extract::Query;
-
-pub const PATH: &str = "/_circuit";
 
 const NORMAL: u16 = 1000;
 const GOING_AWAY: u16 = 1001;
@@ -47,7 +45,7 @@ pub async fn open(
     request: Request,
 ) -> Result<Response> {
     let (app, (mut request, _)) = (web.app.clone(), request.into_parts());
-    if !is_same_origin(&app, &arrival, &request.headers) {
+    if !arrival.is_same_origin(&app, &request.headers) {
         return Err(Error::forbidden(
             "cross_site",
             "Only Weir's own pages may open a circuit. Behind a proxy, set Server:PublicUrl.",

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Notify, watch};
@@ -103,7 +105,10 @@ impl Views {
                 let is_current =
                     matches!(*snapshot.borrow(), Some(Ok(_))) && !matches!(subject, Subject::Page(View::Security));
                 if changed || !is_current {
-                    let rendered = render(&app, role, &subject).await.map_err(|error| error.detail);
+                    // A bug in one page must not freeze all the others.
+                    let rendered = AssertUnwindSafe(render(&app, role, &subject)).catch_unwind().await;
+                    let rendered = rendered.unwrap_or_else(|_| Err(Error::internal("a page panicked")));
+                    let rendered = rendered.map_err(|error| error.detail);
                     snapshot.send_if_modified(|held| replace_if_different(held, rendered));
                 }
             }

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use weir_edge::BodyError;
 use weir_model::EventType;
 
 use super::{JsonText, payload};
@@ -34,6 +35,8 @@ pub struct Catalog {
 }
 
 pub async fn catalog(app: &App, agent: &Agent) -> Result<Catalog> {
+    let (_, schema_bytes) = app.store.catalog_size().await?;
+    let _memory = app.limits.buffers.reserve(schema_bytes as usize).ok_or(BodyError::NoRoom)?;
     let mut event_types = app.store.event_types().await?;
     event_types.retain(|event_type| agent.check_scope(&event_type.event_type_id).is_ok());
     Ok(Catalog { endpoints: app.store.directory().endpoints.keys().cloned().collect(), event_types })

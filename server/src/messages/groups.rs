@@ -6,7 +6,7 @@ use super::attempts::Failure;
 use super::{Paging, new_id, pattern};
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::identity::secret;
+use crate::secret;
 use crate::store::Tx;
 
 /// A cause that comes back after this long without a failure is news again.

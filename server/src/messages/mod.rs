@@ -27,8 +27,10 @@ pub use schemas::Schemas;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use weir_model::Message;
 
-use crate::error::Error;
+use crate::app::App;
+use crate::error::{Error, Result};
 use crate::identity::Target;
 
 /// How operators name a message.
@@ -45,10 +47,14 @@ impl MessageRef {
     }
 }
 
-impl From<&weir_model::Message> for MessageRef {
-    fn from(message: &weir_model::Message) -> Self {
+impl From<&Message> for MessageRef {
+    fn from(message: &Message) -> Self {
         Self { event_id: message.event_id.clone(), message_id: message.message_id.clone() }
     }
+}
+
+pub async fn find(app: &App, at: &MessageRef) -> Result<Message> {
+    Ok(app.store.message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)?.message)
 }
 
 pub fn no_such_message() -> Error {

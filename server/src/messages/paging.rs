@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::identity::secret;
+use crate::secret;
 use crate::text::check_range;
 
 const DEFAULT_PAGE: i64 = 50;

@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use weir_edge::BodyError;
+
 use super::new_id;
 use super::words::Words;
 use crate::app::App;
@@ -24,15 +26,19 @@ pub async fn publish(app: &App, agent: &Agent, publications: Vec<Publication>) -
     for publication in publications {
         events.push(prepare(app, agent, publication).await?);
     }
-    let (events, max_backlog) = (Arc::new(events), app.settings.max_backlog);
+    // A write that is waiting outlives a caller who hangs up, so it holds its own share of the memory.
+    let bytes = events.iter().map(|event| event.payload.len() + event.words.len()).sum();
+    let batch = Arc::new((events, app.limits.buffers.reserve(bytes).ok_or(BodyError::NoRoom)?));
+    let max_backlog = app.settings.max_backlog;
     app.store
         .write(move |tx| async move {
-            match &**events {
+            let (events, _memory) = &*batch;
+            match &events[..] {
                 [only] => tx.lock_session(&only.session_id).await?,
                 _ => tx.lock_all_sessions().await?,
             }
             let mut answers = Vec::with_capacity(events.len());
-            for event in events.iter() {
+            for event in events {
                 answers.push(fan_out(&tx, event, max_backlog).await?);
             }
             Ok(answers)

@@ -87,7 +87,7 @@ pub async fn skip(app: &App, operator: &Operator, at: MessageRef, reason: Option
 
 /// Checks an edit against the schema. Returns it with the words that will find it.
 pub async fn check_edit(app: &App, at: &MessageRef, content: String) -> Result<(String, String)> {
-    let message = app.store.message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)?.message;
+    let message = super::find(app, at).await?;
     let compiled = app.schemas.get(&app.store, &message.event_type_id).await?;
     let words = move |_: &_, value: &_| Ok(Words::of_message(&message.session_id, value).into_text());
     app.schemas.check(compiled, "eventContent", content, words).await

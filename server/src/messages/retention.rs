@@ -14,7 +14,7 @@ use crate::text::check_range;
 const RESOLVED: &[Status] = &[Status::Completed, Status::Skipped];
 const EXPIRING: &[Status] = &[Status::Completed, Status::Skipped, Status::Unrouted];
 /// One purge's share, so that its preview and its answer both come soon.
-pub const MAX_PURGE: i64 = 100_000;
+const MAX_PURGE: i64 = 100_000;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

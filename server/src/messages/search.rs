@@ -5,7 +5,7 @@ use weir_model::{
     Timestamp,
 };
 
-use super::{MessageRef, Paging, no_such_message, words};
+use super::{MessageRef, Paging, words};
 use crate::app::App;
 use crate::error::Result;
 use crate::store::Cursor;
@@ -69,7 +69,7 @@ async fn with_text(
         found = app.store.messages_with_words(&words, filter, after, limit).await?;
     }
     if words.is_empty() || words::is_id(text) {
-        for spelling in std::collections::BTreeSet::from([text.to_owned(), text.to_lowercase()]) {
+        for spelling in std::collections::BTreeSet::from([text.to_owned(), text.to_lowercase(), text.to_uppercase()]) {
             found.extend(app.store.messages_with_id(&spelling, filter, after, limit).await?);
         }
         found.sort_by_key(|message| -message.seq);
@@ -85,10 +85,14 @@ pub async fn audits(app: &App, mut filter: AuditFilter, paging: &Paging) -> Resu
     Ok(AuditPage { audits, continuation_token })
 }
 
+pub async fn payload(app: &App, at: &MessageRef) -> Result<String> {
+    app.store.payload(super::find(app, at).await?.seq).await
+}
+
 /// Without `with_payloads`, `event_content` is empty and edits lack what they replaced.
 pub async fn detail(app: &App, at: &MessageRef, with_payloads: bool) -> Result<MessageDetail> {
     let store = &app.store;
-    let message = store.message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)?.message;
+    let message = super::find(app, at).await?;
     let mut history = store.history(message.seq, with_payloads).await?;
     if message.status == Status::Completed && !history.iter().any(|entry| entry.kind == HistoryKind::Completed) {
         history.insert(history.partition_point(|entry| entry.at <= message.updated_at), completion(&message));

@@ -8,8 +8,8 @@ use weir_model::{FailureGroup, Timestamp};
 
 use crate::app::App;
 use crate::error::Result;
-use crate::identity::secret;
 use crate::outbound;
+use crate::secret;
 use crate::settings::WebhookSettings;
 
 const TIMEOUT: Duration = Duration::from_secs(15);

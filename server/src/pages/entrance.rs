@@ -16,7 +16,7 @@ use crate::app::App;
 use crate::error::{Error, Kind, Result};
 use crate::identity::sign_ins::{self, Visitor};
 use crate::identity::{links, lockout, second_factor};
-use crate::pipeline::Arrival;
+use crate::web::Arrival;
 use crate::web::Web;
 use crate::web::extract::{Form, header_text};
 

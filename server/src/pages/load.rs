@@ -8,7 +8,7 @@ use super::optional;
 use super::view::View;
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::identity::{credentials, oidc};
+use crate::identity::{credentials, oidc, users};
 use crate::limits::{mcp_access, report};
 use crate::messages::{self as operations, MessageRef, Paging, groups, overview as health, search};
 
@@ -26,8 +26,7 @@ pub async fn page(app: &App, context: &Context, view: &View, parts: Parts) -> Re
             overview::page(context, &summary, &activity, *range)
         }
         View::Failures(paging) => {
-            let failed =
-                MessageFilter { status: Some(vec![Status::Failed, Status::DeadLettered]), ..MessageFilter::default() };
+            let failed = MessageFilter { status: Some(Status::FAILURES.into()), ..MessageFilter::default() };
             let latest = search::messages(app, failed, &Paging::first(10)).await?.messages;
             failures::list(context, &groups::list(app, paging).await?, &app.store.latest_jobs(5).await?, &latest)
         }
@@ -126,12 +125,12 @@ async fn audits(app: &App, query: &audit::Query) -> Result<Page> {
 }
 
 pub(super) async fn users(app: &App, context: &Context, link: Option<&str>) -> Result<Page> {
-    let tokens = credentials::list(app, |it| it.user_id.is_some()).await?;
-    Ok(admin::users::page(context, &app.store.users().await?, &tokens, link))
+    let tokens = credentials::list(app, credentials::is_token).await?;
+    Ok(admin::users::page(context, &users::list(app).await?, &tokens, link))
 }
 
 pub(super) async fn agents(app: &App, context: &Context, to_purge: Option<i64>) -> Result<Page> {
-    let keys = credentials::list(app, |it| it.endpoint_id.is_some()).await?;
+    let keys = credentials::list(app, credentials::is_key).await?;
     Ok(admin::agents::page(context, &health::overview(app).await?.endpoints, &keys, to_purge))
 }
 

@@ -22,7 +22,7 @@ pub async fn download(app: App, Path(at): Path<MessageRef>) -> Result<Response> 
         (header::CONTENT_TYPE, "application/json"),
         (header::CONTENT_DISPOSITION, "attachment; filename=payload.json"),
     ];
-    Ok((headers, search::detail(&app, &at, true).await?.event_content).into_response())
+    Ok((headers, search::payload(&app, &at).await?).into_response())
 }
 
 pub async fn resubmit(

@@ -1,6 +1,7 @@
 //! The browser's door. Pages work with links and forms alone.
 
 pub mod admin_forms;
+pub mod api_reference;
 pub mod entrance;
 pub mod load;
 pub mod message_forms;

@@ -2,25 +2,20 @@
 
 use axum::response::Response;
 use weir_app::{Posted, links, pages};
-use weir_model::{JobAction, MessageFilter};
+use weir_model::JobAction;
 
 use super::{Done, Reply, context, optional, required};
 use crate::app::App;
 use crate::classify;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::identity::Operator;
+use crate::messages::endpoints;
 use crate::messages::jobs::{self, JobTerms};
-use crate::messages::{Paging, endpoints, search};
 use crate::store::Selection;
 use crate::web::extract::{Form, Path};
 
-/// Classifies the group's newest message, which stands for the rest.
 pub async fn classify_group(app: App, operator: Operator, Path(id): Path<String>) -> Result<Response> {
-    let members = MessageFilter { failure_group_id: Some(id.clone()), ..MessageFilter::default() };
-    let newest = search::messages(&app, members, &Paging::first(1)).await?.messages.pop();
-    let newest = newest.ok_or_else(|| Error::conflict("group_empty", "No message in this group is still failed."))?;
-    classify::classify(&app, &operator, (&newest).into(), false).await?;
-    Ok(Done::QUIETLY.at(&links::group(&id)))
+    classify::classify_group(&app, &operator, &id).await.map(|_| Done::QUIETLY.at(&links::group(&id)))
 }
 
 fn ticked(posted: &Posted) -> Vec<String> {
@@ -54,7 +49,7 @@ pub async fn start_job(app: App, operator: Operator, Form(posted): Form) -> Resu
     let terms = JobTerms {
         reason: posted.text("reason").into(),
         rate_per_second,
-        trial_size: posted.has("trial").then_some(10),
+        trial_size: posted.has("trial").then_some(pages::jobs::TRIAL),
     };
     match jobs::start(&app, &operator, action, selection, terms).await {
         Ok(job) => Ok(Done::QUIETLY.at(&links::job(&job.job_id))),

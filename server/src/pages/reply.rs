@@ -8,7 +8,7 @@ use weir_app::{Page, Shell, Viewer};
 
 use crate::error::{Error, Result};
 use crate::identity::Operator;
-use crate::pipeline::Arrival;
+use crate::web::Arrival;
 use crate::web::{assets, problem};
 
 /// What a form has just done. A redirect carries only its key, so a link cannot put words on a page.

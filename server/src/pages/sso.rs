@@ -8,7 +8,7 @@ use super::entrance::{Browser, local_path};
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
 use crate::identity::oidc::{Provider, flow};
-use crate::identity::secret;
+use crate::secret;
 use crate::text::cut;
 use crate::web::extract::Form;
 

@@ -5,11 +5,10 @@ use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use tower::ServiceExt;
-use weir_edge::BodyError;
 
 use super::{Passage, Rules};
 use crate::app::App;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::identity::{Caller, Target, Via};
 use crate::limits::{self, Budget, mcp_access};
 use crate::web::extract::header_text;
@@ -86,25 +85,6 @@ async fn authorize(app: &App, rules: &Rules, access: Access, parts: &Parts) -> R
         }
         (Access::Enrolling | Access::Operator(_), _) => {
             wrong_kind("An agent key works only at /api/agent. Use a personal token here.")
-        }
-    }
-}
-
-impl From<BodyError> for Error {
-    fn from(error: BodyError) -> Self {
-        match error {
-            BodyError::TooLarge(limit) => Self::new(
-                Kind::TooLarge,
-                "body_too_large",
-                format!("The body is too large: this route takes at most {} KiB. Send less.", limit / 1024),
-            ),
-            BodyError::Stalled => {
-                Self::new(Kind::TimedOut, "body_stalled", "The body arrived too slowly. Send it again.")
-            }
-            BodyError::NoRoom => {
-                Self::unavailable("buffers_full", "Too many large requests are in flight. Try again shortly.")
-            }
-            BodyError::Broken => Self::invalid("body_incomplete", "The body was cut short. Send it again."),
         }
     }
 }

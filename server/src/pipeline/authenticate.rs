@@ -5,15 +5,15 @@ use axum::http::{HeaderMap, Method, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use weir_app::links;
 
-use super::Arrival;
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
 use crate::identity::sign_ins::{self, Visitor};
 use crate::identity::{Caller, credentials, oidc, second_factor};
+use crate::mcp;
 use crate::web::Access;
+use crate::web::Arrival;
 use crate::web::extract::header_text;
 use crate::web::route::{Class, Rule};
-use crate::{live, mcp};
 
 /// Returns the answer for a caller who does not get in.
 pub(super) async fn authenticate(
@@ -29,11 +29,10 @@ pub(super) async fn authenticate(
         }
         return None;
     }
-    let is_page = rule.class == Class::Browser && rule.path != live::circuit::PATH;
     let caller = match caller(app, rule, arrival, visitor, request.headers()).await {
         Ok(caller) => caller,
         Err(error) if error.kind != Kind::Unauthenticated => return Some(error.into_response()),
-        Err(_) if is_page => {
+        Err(_) if rule.is_page() => {
             let here = request.uri().path_and_query().filter(|here| request.method() == Method::GET && *here != "/");
             return Some(
                 Redirect::to(&links::with_query(
@@ -56,7 +55,7 @@ pub(super) async fn authenticate(
         if rule.access != Access::Enrolling && second_factor::is_owed(app, operator) {
             let error =
                 Error::forbidden("second_factor_required", "Add a second factor first, at /account/second-factor.");
-            return Some(if is_page {
+            return Some(if rule.is_page() {
                 Redirect::to("/account/second-factor").into_response()
             } else {
                 error.into_response()

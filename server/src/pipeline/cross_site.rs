@@ -3,15 +3,13 @@
 use std::convert::Infallible;
 
 use axum::extract::Request;
-use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_http::csrf::{CsrfLayer, ProtectionError};
 
-use super::{Arrival, Passage};
+use super::Passage;
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::web::extract::header_text;
 
 type Rejection = fn(ProtectionError) -> Response;
 pub(super) type CrossSite = CsrfLayer<Rejection>;
@@ -33,12 +31,4 @@ impl Passage {
         let rest = service_fn(|request| async { Ok::<_, Infallible>(self.admit(request).await.into_response()) });
         self.stages.cross_site.layer(rest).oneshot(request).await.into_response()
     }
-}
-
-/// For WebSockets, whose handshake is a GET and so passes the layer above.
-pub fn is_same_origin(app: &App, arrival: &Arrival, headers: &HeaderMap) -> bool {
-    let Some(origin) = header_text(headers, header::ORIGIN) else { return false };
-    let own = header_text(headers, header::HOST)
-        .map(|host| format!("{}://{host}", if arrival.is_https { "https" } else { "http" }));
-    own.iter().chain(&app.settings.public_url).any(|own| own.eq_ignore_ascii_case(origin))
 }

@@ -3,9 +3,9 @@
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::response::Response;
 
-use super::Arrival;
 use crate::app::App;
 use crate::error::{Error, Kind};
+use crate::web::Arrival;
 use crate::web::Web;
 use crate::web::route::Rule;
 

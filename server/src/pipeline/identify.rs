@@ -15,9 +15,10 @@ use super::Passage;
 use super::authenticate::authenticate;
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::identity::sign_ins::{self, SignInStore, Visitor};
+use crate::identity::SignInStore;
+use crate::identity::sign_ins::{self, Visitor};
+use crate::pages;
 use crate::web::route::Class;
-use crate::{live, pages};
 
 pub(super) type Sessions = SessionManagerLayer<SignInStore, SignedCookie>;
 
@@ -35,7 +36,6 @@ pub(super) fn sessions(app: &App) -> Result<Sessions> {
 impl Passage {
     pub(super) async fn identify(self: &Arc<Self>, request: Request) -> Response {
         if self.rule.class == Class::Exempt {
-            self.app().limits.gate.overload.note_favoured();
             return self.handle(request).await;
         }
         // Agents bring no cookie, and need not pay for the session layer.
@@ -71,7 +71,7 @@ impl Passage {
             None => Box::pin(self.refuse_cross_site(request)).await,
         };
         match response.extensions().get::<Error>().cloned() {
-            Some(error) if is_browser && rule.path != live::circuit::PATH => {
+            Some(error) if rule.is_page() => {
                 Box::pin(pages::error_page(response, error, signed_in.as_ref(), arrival)).await
             }
             _ => response,

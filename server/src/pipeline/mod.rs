@@ -1,13 +1,12 @@
 //! What a request passes on its way to a handler, in this order:
 //!
-//! 1. `arrival`: who the client is. It is first, so that limiters, logs and audits agree.
+//! 1. [`Arrival`]: who the client is. It is first, so that limiters, logs and audits agree.
 //! 2. `identify`: the cookie, the edge, and then authentication. Even a redirect to the sign-in page is limited.
 //! 3. `cross_site`: before the policy, or another site could spend a signed-in operator's budget.
 //! 4. `admit`: the named policy, the role, and only then the body, so that a stranger makes us buffer nothing.
 //! 5. `departure`: headers, metrics and the log, for every answer.
 
 mod admit;
-mod arrival;
 mod authenticate;
 mod cross_site;
 mod departure;
@@ -26,15 +25,13 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Either};
 use weir_edge::{Pass, Peer};
 
-pub use arrival::Arrival;
-pub use cross_site::is_same_origin;
 pub use rules::Rules;
 
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::logging::REQUEST_ID;
-use crate::web::Web;
 use crate::web::route::{Class, Rule};
+use crate::web::{Arrival, Web};
 
 /// It is cheap to clone.
 #[derive(Clone)]

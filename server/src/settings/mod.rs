@@ -39,7 +39,7 @@ pub struct Settings {
     pub entries: Vec<Entry>,
 }
 
-pub fn is_database_url(text: &str) -> bool {
+fn is_database_url(text: &str) -> bool {
     let is_file = text.strip_prefix("sqlite:").is_some_and(|path| !path.contains("memory") || path.contains(".db"));
     is_file || url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "postgres" | "postgresql"))
 }

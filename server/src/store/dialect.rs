@@ -13,6 +13,15 @@ impl Db {
         if self.is_shared() { postgres } else { sqlite }
     }
 
+    /// Whether a commit on this connection returns only once it is on disk.
+    pub async fn syncs_every_commit(&self) -> Result<bool> {
+        let sql = self.pick(
+            "SELECT count(*) FROM pragma_synchronous WHERE synchronous >= 2",
+            "SELECT count(*) WHERE current_setting('synchronous_commit') != 'off' AND current_setting('fsync') = 'on'",
+        );
+        Ok(self.count(sql, &[]).await? > 0)
+    }
+
     /// SQLite has one writer, so it needs no row locks.
     pub(super) fn for_update(&self) -> &'static str {
         self.pick("", "FOR UPDATE")

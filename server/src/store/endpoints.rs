@@ -44,25 +44,24 @@ impl Db {
 }
 
 impl Tx {
-    /// False if it exists.
-    pub async fn insert_endpoint(&self, id: &str) -> Result<bool> {
+    /// Leaves an existing one as it is.
+    pub async fn insert_endpoint(&self, id: &str) -> Result<()> {
         let sql = "INSERT INTO endpoints (id, created_at) VALUES ($1, $2) ON CONFLICT (id) DO NOTHING";
-        self.change_directory(sql, &[&id, &self.now()]).await
+        self.change_directory(sql, &[&id, &self.now()]).await.map(drop)
     }
 
-    /// False if there is no such endpoint.
-    pub async fn set_paused(&self, id: &str, paused: bool) -> Result<bool> {
+    pub async fn set_paused(&self, id: &str, paused: bool) -> Result<()> {
         // Its polls have been sleeping through ready messages.
         self.effects().changes.unknown |= !paused;
-        self.change_directory("UPDATE endpoints SET paused = $2 WHERE id = $1", &[&id, &paused]).await
+        self.change_directory("UPDATE endpoints SET paused = $2 WHERE id = $1", &[&id, &paused]).await.map(drop)
     }
 
-    /// False if there is no such endpoint.
-    pub async fn set_retry_policy(&self, id: &str, policy: RetryPolicy) -> Result<bool> {
+    pub async fn set_retry_policy(&self, id: &str, policy: RetryPolicy) -> Result<()> {
         let sql =
             "UPDATE endpoints SET max_attempts = $2, backoff_seconds = $3, max_backoff_seconds = $4 WHERE id = $1";
         self.change_directory(sql, &[&id, &policy.max_attempts, &policy.backoff_seconds, &policy.max_backoff_seconds])
             .await
+            .map(drop)
     }
 
     /// With no types, the poll took any.

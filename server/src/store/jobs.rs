@@ -18,8 +18,6 @@ pub enum Selection {
 
 const UNRESOLVED: &[Status] =
     &[Status::Failed, Status::DeadLettered, Status::Pending, Status::Deferred, Status::Processing];
-const RESUBMITTABLE: &[Status] = &[Status::Failed, Status::DeadLettered];
-const SKIPPABLE: &[Status] = &[Status::Failed, Status::DeadLettered, Status::Pending, Status::Deferred];
 
 impl Db {
     /// A `FROM` and a `WHERE`.
@@ -37,8 +35,8 @@ impl Db {
         };
         let statuses = match (selection, action) {
             (Selection::Backlog { .. }, _) => UNRESOLVED,
-            (_, JobAction::Skip) => SKIPPABLE,
-            (_, JobAction::Resubmit) => RESUBMITTABLE,
+            (_, JobAction::Skip) => Status::SKIPPABLE,
+            (_, JobAction::Resubmit) => Status::FAILURES,
         };
         let statuses = binder.and_in("status", statuses);
         format!("FROM messages {} WHERE {test}{statuses}", self.using(index))

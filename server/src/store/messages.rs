@@ -12,7 +12,7 @@ pub(super) const COLUMNS: &str =
     "seq, event_id, message_id, endpoint_id, event_type_id, session_id, status, enqueued_at,
     updated_at, attempt, due_at, behind, group_id, error_text, error_type, reported, ticket_id";
 /// What a [`Record`] has besides.
-pub(super) const BOOKKEEPING: &str = "failures, lapses, resubmitted_from, job_id";
+const BOOKKEEPING: &str = "failures, lapses, resubmitted_from, job_id";
 
 /// A message with the counters that only its life cycle needs.
 #[derive(Clone, Debug, FromRow)]

@@ -1,5 +1,7 @@
 //! The only SQL. Reads are methods of [`Db`], and writes are methods of [`Tx`].
+//! Only the shared rate windows are written outside a transaction.
 
+mod announcements;
 mod audits;
 mod classifications;
 mod credentials;
@@ -10,6 +12,7 @@ mod effects;
 mod endpoints;
 mod events;
 mod failure;
+mod group_commit;
 mod groups;
 mod history;
 mod jobs;
@@ -71,7 +74,8 @@ struct Shared {
     directory: RwLock<Arc<Directory>>,
     /// Reloads take turns, so that an older one never replaces a newer.
     reloading: tokio::sync::Mutex<()>,
-    directory_is_stale: AtomicBool,
+    /// Makes the next [`Store::catch_up`] assume that anything has changed.
+    missed_changes: AtomicBool,
 }
 
 impl Store {
@@ -89,7 +93,7 @@ impl Store {
     }
 
     /// Runs `write` in a transaction, and returns once that is on disk. An error undoes all of it.
-    /// It may run more than once, so it must have no effect outside the transaction.
+    /// It may run more than once, so any effect outside the transaction must bear repeating.
     pub async fn write<T, F>(&self, write: impl FnOnce(Tx) -> F + Clone + Send + 'static) -> Result<T>
     where
         T: Send + 'static,
@@ -109,7 +113,7 @@ impl Store {
             Writer::Sqlite(writer) => writer.changed_outside().await?,
             Writer::Postgres(_) => false,
         };
-        if changed_outside || self.shared.directory_is_stale.swap(false, SeqCst) {
+        if changed_outside || self.shared.missed_changes.swap(false, SeqCst) {
             self.shared.committed(&Changes::anything()).await;
         }
         Ok(())
@@ -153,14 +157,14 @@ impl Shared {
             signals: Signals::default(),
             directory: RwLock::default(),
             reloading: tokio::sync::Mutex::default(),
-            directory_is_stale: AtomicBool::new(false),
+            missed_changes: AtomicBool::new(false),
         })
     }
 
     /// Runs before a write is answered, so that a revoked key is dead by the time its Owner hears so.
     async fn committed(&self, changes: &Changes) {
         if changes.directory && self.reload_directory().await.is_err() {
-            self.directory_is_stale.store(true, SeqCst);
+            self.missed_changes.store(true, SeqCst);
         }
         self.signals.announce(changes);
     }

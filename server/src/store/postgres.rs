@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -133,7 +134,9 @@ impl Replica {
         }
         let transaction = transaction.lock().await.take();
         if let Some(transaction) = transaction {
-            self.link.while_up(transaction.commit()).await?;
+            // A commit whose answer was lost may still have happened, and we ignore our own notifications.
+            let missed = |_: &Error| self.shared.missed_changes.store(true, SeqCst);
+            self.link.while_up(transaction.commit()).await.inspect_err(missed)?;
         }
         self.shared.committed(&changes).await;
         Ok(())

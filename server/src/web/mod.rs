@@ -1,18 +1,21 @@
 //! What the four doors share: routes, extractors, errors as responses, and the exempt routes.
 
+mod arrival;
 pub mod assets;
+pub mod describe;
 pub mod extract;
 pub mod fallback;
 pub mod probes;
 pub mod problem;
+mod requests;
 pub mod route;
 
 use std::ops::Deref;
 use std::sync::Arc;
 
+pub use arrival::Arrival;
 pub use route::{Access, Policy};
 
-use crate::api::metrics::Requests;
 use crate::app::App;
 use crate::live::Views;
 use crate::mcp;
@@ -24,7 +27,7 @@ pub struct Web(Arc<Parts>);
 pub struct Parts {
     pub app: App,
     pub views: Arc<Views>,
-    pub requests: Requests,
+    pub requests: requests::Requests,
     pub readiness: probes::Readiness,
     pub mcp: mcp::Service,
 }
@@ -36,7 +39,7 @@ impl Web {
         Self(Arc::new(Parts {
             app: app.clone(),
             views: Arc::default(),
-            requests: Requests::default(),
+            requests: requests::Requests::default(),
             readiness: probes::Readiness::default(),
             mcp: mcp::service(app),
         }))

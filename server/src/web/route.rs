@@ -6,9 +6,10 @@ use axum::routing::{MethodFilter, MethodRouter, on};
 use weir_model::Action;
 
 use super::Web;
-use crate::api::describe::{Described, Operation};
+use super::describe::{Described, Operation};
 use crate::limits::{Budget, RECEIVE_POLICY};
 
+pub const CIRCUIT: &str = "/_circuit";
 const SMALL_BODY: usize = 64 * 1024;
 const PAYLOAD_BODY: usize = 4 << 20;
 
@@ -65,6 +66,13 @@ impl Policy {
             Self::Receive => RECEIVE_POLICY,
             Self::Window(budget) => budget.name(),
         }
+    }
+}
+
+impl Rule {
+    /// Whether a person reads the answer, and so should get a page or a redirect instead of JSON.
+    pub fn is_page(&self) -> bool {
+        self.class == Class::Browser && self.path != CIRCUIT
     }
 }
 

@@ -20,7 +20,7 @@ pub fn page(context: &Context, users: &[User], tokens: &[Credential], link: Opti
         select("Role", "role", roles(), posted.text("role")),
         submit("Invite", "primary"),
     ];
-    let rows = users.iter().map(|user| (format!("u{}", user.id), user_cells(context, user))).collect();
+    let rows = users.iter().map(|user| (format!("u{}", user.id), user_cells(user))).collect();
     let list = table(&["User", "Role", "State", "~Last sign-in", "#Actions"], rows, ().into_any());
 
     let token_row = |token: &Credential| {
@@ -37,9 +37,9 @@ pub fn page(context: &Context, users: &[User], tokens: &[Credential], link: Opti
         .fixed(panel("Personal tokens", table(names, tokens.iter().map(token_row).collect(), no_tokens)))
 }
 
-fn user_cells(context: &Context, user: &User) -> Vec<AnyView> {
+fn user_cells(user: &User) -> Vec<AnyView> {
     let action = |name: &str| format!("/admin/users/{}/{name}", user.id);
-    let (is_locked, is_local) = (user.locked_until > Some(context.now), user.issuer.is_none());
+    let (is_locked, is_local) = (user.locked_until.is_some(), user.issuer.is_none());
     let state = match user {
         User { disabled: true, .. } => badge("plain", "Disabled"),
         _ if is_locked => badge("bad", "Locked"),

@@ -34,3 +34,14 @@ fn a_malformed_last_hop_never_yields_an_earlier_one() {
         assert_eq!(trust.resolve(peer, &headers).address, peer, "{last}");
     }
 }
+
+#[test]
+fn other_forwarded_headers_count_from_a_trusted_proxy_alone_and_by_their_last_value() {
+    let lines =
+        ["a.example", "b.example, c.example"].map(|line| ("x-forwarded-host".parse().unwrap(), line.parse().unwrap()));
+    let headers = HeaderMap::from_iter(lines);
+    for (enabled, host) in [(true, Some("c.example")), (false, None)] {
+        let client = ProxyTrust { enabled, known_proxies: vec![] }.resolve("192.0.2.1".parse().ok(), &headers);
+        assert_eq!((client.forwarded(&headers, "x-forwarded-host"), &*client.to_string()), (host, "192.0.2.1"));
+    }
+}

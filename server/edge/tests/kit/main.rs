@@ -3,6 +3,7 @@
 mod address;
 mod circuits;
 mod concurrency;
+mod connections;
 mod gate;
 mod serve;
 mod window;

@@ -14,10 +14,10 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use weir_edge::{BodyError, BufferBudget, ConnectionLimits, Ending, Heartbeat, Upgrade};
 
-const SHORT: Duration = Duration::from_millis(100);
-const GET: &str = "GET / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n";
+pub const SHORT: Duration = Duration::from_millis(100);
+pub const GET: &str = "GET / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n";
 
-async fn start(app: Router, limits: ConnectionLimits) -> SocketAddr {
+pub async fn start(app: Router, limits: ConnectionLimits) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(weir_edge::serve(
@@ -29,14 +29,14 @@ async fn start(app: Router, limits: ConnectionLimits) -> SocketAddr {
     address
 }
 
-async fn send(address: SocketAddr, request: &str) -> TcpStream {
+pub async fn send(address: SocketAddr, request: &str) -> TcpStream {
     let mut stream = TcpStream::connect(address).await.unwrap();
     stream.write_all(request.as_bytes()).await.unwrap();
     stream
 }
 
 /// All that the server says before it closes.
-async fn rest(mut stream: TcpStream) -> String {
+pub async fn rest(mut stream: TcpStream) -> String {
     let mut answer = String::new();
     stream.read_to_string(&mut answer).await.ok();
     answer

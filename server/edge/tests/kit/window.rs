@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use weir_edge::{Algorithm, Clock, Rate, Window};
+use axum::http::HeaderMap;
+use axum::response::IntoResponse;
+use weir_edge::{Algorithm, Clock, Meter, Rate, Throttled, Window};
 
 fn passes(window: &Window, key: &str, tries: usize) -> usize {
     (0..tries).filter(|_| window.spend(key).is_ok()).count()
@@ -75,4 +77,65 @@ fn when_all_are_throttled_newcomers_share_one_bucket() {
     assert_eq!(["a", "b", "c", "d"].map(|key| passes(&window, key, 2)), [2, 2, 2, 0]);
     clock.advance(Duration::from_secs(60));
     assert_eq!(["c", "d"].map(|key| passes(&window, key, 2)), [2, 2]);
+}
+
+#[test]
+fn a_shared_count_is_adopted_unless_its_window_has_jumped_ahead() {
+    let (clock, seconds) = (Clock::manual(), Duration::from_secs);
+    let window = Window::new("p", Rate::fixed(3, 60), clock.clone());
+    assert!(window.adopt("k", 3, seconds(60)) && window.adopt("k", 2, seconds(63)));
+    assert_eq!(window.exhausted_for("k"), Some(seconds(60)));
+    clock.advance(seconds(56));
+    assert!(!window.adopt("k", 1, seconds(60)));
+    clock.advance(seconds(1));
+    assert!(window.adopt("k", 1, seconds(60)));
+    assert_eq!((passes(&window, "k", 3), window.exhausted_for("k")), (2, Some(seconds(60))));
+}
+
+#[test]
+fn a_step_of_the_wall_clock_or_the_same_limit_again_frees_nobody_and_a_new_limit_frees_all() {
+    let clock = Clock::manual();
+    let window = Window::new("p", Rate::fixed(3, 60), clock.clone());
+    passes(&window, "k", 3);
+    let before = clock.unix_ms();
+    clock.step(3_600);
+    window.set_limit(3);
+    assert_eq!((clock.unix_ms() - before, passes(&window, "k", 3)), (3_600_000, 0));
+    window.set_limit(2);
+    assert_eq!(passes(&window, "k", 3), 2);
+}
+
+#[test]
+fn a_pass_tells_what_is_left_and_a_refusal_how_long_to_wait() {
+    for (algorithm, reset, wait) in [(Algorithm::FixedWindow, "7", "7"), (Algorithm::Smooth, "4", "1")] {
+        let clock = Clock::manual();
+        let window = Window::new("p", Rate { algorithm, ..Rate::fixed(4, 8) }, clock.clone());
+        window.spend("k").unwrap();
+        clock.advance(Duration::from_secs(1));
+        let mut headers = HeaderMap::new();
+        window.spend("k").unwrap().describe(&mut headers);
+        let told = ["limit", "remaining", "reset"].map(|name| headers[format!("ratelimit-{name}")].clone());
+        assert_eq!(told, ["4", "2", reset]);
+        passes(&window, "k", 2);
+        let refusal = window.spend("k").unwrap_err();
+        assert_eq!(refusal.to_string(), format!("Too many requests (p). Try again in {wait} s."));
+        let response = refusal.into_response();
+        assert_eq!((response.status().as_u16(), response.headers()["retry-after"].to_str().unwrap()), (429, wait));
+    }
+}
+
+#[test]
+fn the_meter_keeps_an_hour_of_minutes_and_the_last_20_partitions() {
+    let clock = Clock::manual();
+    let (meter, began) = (Meter::new("p", clock.clone()), clock.unix_ms());
+    for minute in 0..70 {
+        for _ in 0..=minute {
+            meter.refuse(&minute, None);
+        }
+        clock.advance(Duration::from_secs(60));
+    }
+    let usage = meter.usage();
+    assert_eq!(usage.refused_by_minute, Vec::from_iter((12..=70).chain([0])));
+    let latest = Throttled { partition: "69".into(), refused: 70, last_unix_ms: began + 69 * 60_000 };
+    assert_eq!((meter.policy(), usage.throttled.len(), &usage.throttled[0]), ("p", 20, &latest));
 }

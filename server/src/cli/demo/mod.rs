@@ -10,8 +10,9 @@ use weir_model::{Names, RetryPolicy, Role};
 use super::say;
 use crate::app::App;
 use crate::identity::credentials::{self, KeyTerms, TokenTerms};
-use crate::identity::{Operator, secret, users};
+use crate::identity::{Operator, users};
 use crate::messages::endpoints;
+use crate::secret;
 use crate::server;
 use crate::settings::Settings;
 

@@ -10,8 +10,8 @@ use super::provider::{TIMEOUT, failed};
 use super::{Claims, Provider, known_user, no_role, provision, rejected};
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
-use crate::identity::secret;
 use crate::outbound;
+use crate::secret;
 
 fn derive(app: &App, purpose: &str, seed: &str) -> String {
     BASE64.encode(secret::hmac(&app.signing_key, &format!("oidc {purpose} {seed}")))

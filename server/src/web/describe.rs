@@ -5,7 +5,6 @@ use axum::http::{HeaderMap, Method};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::{Accepted, Large, OrNothing};
 use crate::app::App;
 use crate::error::Result;
 use crate::identity::{Agent, Operator};
@@ -106,24 +105,5 @@ impl<T: JsonSchema> Input for Query<T> {
 impl<T: JsonSchema> Output for Json<T> {
     fn describe(operation: &mut Operation<'_>) {
         operation.answers::<T>("200", "Done.", "application/json");
-    }
-}
-
-impl<T: JsonSchema> Output for Large<T> {
-    fn describe(operation: &mut Operation<'_>) {
-        <Json<T> as Output>::describe(operation);
-    }
-}
-
-impl<T: JsonSchema> Output for Accepted<T> {
-    fn describe(operation: &mut Operation<'_>) {
-        operation.answers::<T>("202", "The job has started.", "application/json");
-    }
-}
-
-impl<T: JsonSchema> Output for OrNothing<T> {
-    fn describe(operation: &mut Operation<'_>) {
-        <Json<T> as Output>::describe(operation);
-        operation.value["responses"]["204"] = json!({"description": "Nothing came in time."});
     }
 }

@@ -1,0 +1,48 @@
+//! The new failure groups that the webhook has still to announce.
+
+use weir_model::Timestamp;
+
+use super::{Db, Tx};
+use crate::error::Result;
+
+const MAX_ANNOUNCEMENTS: i64 = 1_000;
+
+impl Db {
+    pub async fn next_announcement_at(&self) -> Result<Option<Timestamp>> {
+        self.scalar("SELECT min(due_at) FROM announcements", &[]).await
+    }
+}
+
+impl Tx {
+    /// False if too many are waiting already.
+    pub async fn queue_announcement(&self, id: &str, group_id: &str) -> Result<bool> {
+        let sql = format!(
+            "INSERT INTO announcements (id, group_id, due_at) SELECT $1, $2, $3
+             WHERE (SELECT count(*) FROM announcements) < {MAX_ANNOUNCEMENTS}"
+        );
+        self.effects().changes.announcements = true;
+        Ok(self.execute(&sql, &[&id, &group_id, &self.now()]).await? > 0)
+    }
+
+    /// Takes one due announcement out of other replicas' sight for a while. Returns its id, its group
+    /// and the number of this attempt.
+    pub async fn lease_announcement(&self, seconds: i64) -> Result<Option<(String, String, i64)>> {
+        let sql = format!(
+            "UPDATE announcements SET attempts = attempts + 1, due_at = $2
+             WHERE id = (SELECT id FROM announcements WHERE due_at <= $1 ORDER BY due_at LIMIT 1 {})
+             RETURNING id, group_id, attempts",
+            self.skip_locked()
+        );
+        let now = self.now();
+        self.first(&sql, &[&now, &now.plus_seconds(seconds)]).await
+    }
+
+    pub async fn postpone_announcement(&self, id: &str, seconds: i64) -> Result<()> {
+        let sql = "UPDATE announcements SET due_at = $2 WHERE id = $1";
+        self.execute(sql, &[&id, &self.now().plus_seconds(seconds)]).await.map(drop)
+    }
+
+    pub async fn delete_announcement(&self, id: &str) -> Result<()> {
+        self.execute("DELETE FROM announcements WHERE id = $1", &[&id]).await.map(drop)
+    }
+}
