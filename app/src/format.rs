@@ -30,7 +30,7 @@ pub fn shorten(text: &str, chars: usize) -> String {
 
 /// A failure group's pattern, with its placeholders made quiet.
 pub fn cause(pattern: &str, chars: usize) -> String {
-    shorten(&pattern.replace("<*>", "…"), chars)
+    shorten(&pattern.replace("<*>.", "<*>").replace("<*>", "…"), chars)
 }
 
 /// The line of an error that says most: the first, except in a Python traceback.

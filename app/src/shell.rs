@@ -116,7 +116,7 @@ fn top_bar(search: &str) -> AnyView {
         <header class="top">
             <form role="search" action="/messages">
                 <input id="search" type="search" name="q" value=search.to_owned() maxlength="500" aria-label="Search messages"
-                    placeholder="Search ids, sessions, payloads and errors"/>
+                    placeholder="Search ids, payloads and errors"/>
                 <kbd aria-hidden="true">"/"</kbd>
             </form>
             <span id="circuit" class="circuit" role="status" hidden></span>

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import random
 import re
 import sqlite3
@@ -43,13 +44,26 @@ def cycles_a_second(weir, seconds=2):
     return cycles / microseconds * 1e6
 
 
+def sync_milliseconds(folder):
+    """Of about what one of the cycle's commits writes."""
+    with (folder / "sync").open("wb", buffering=0) as file:
+        times = []
+        for _ in range(20):
+            os.pwrite(file.fileno(), bytes(100_000), 0)
+            began = time.perf_counter()
+            os.fsync(file.fileno())
+            times.append((time.perf_counter() - began) * 1000)
+    return median(times)
+
+
 def cycle(make):
-    weir, busy = make().set_up(SERVER_CORE), []
+    weir, busy, syncs = make().set_up(SERVER_CORE), [], []
 
     def ours():
         cpu, began = cpu_seconds(weir), time.perf_counter()
         rate = cycles_a_second(weir)
         busy.append((cpu_seconds(weir) - cpu) / (time.perf_counter() - began))
+        syncs.append(sync_milliseconds(weir.folder))
         return rate
 
     def theirs():
@@ -64,7 +78,7 @@ def cycle(make):
         )
         (peer.folder / "cycle.sql").write_text(PEER)
         print("Weir against PostgreSQL:", in_turn(11, ours, theirs))
-    print(f"Weir used {median(busy):.0%} of its core")
+    print(f"Weir used {median(busy):.0%} of its core; a sync of the disk took {median(syncs):.1f} ms")
 
 
 def wake(make):
@@ -127,8 +141,9 @@ def store_completed(weir, numbers):
     weir.serve(SERVER_CORE)
 
 
-def page_times(weir, group):
-    cookie, failed = weir.cookie(), weir.search(failureGroupId=group)[0]
+def page_times(small, large, group):
+    """The two hold the same failures, and are asked in turn."""
+    cookies, failed = {weir: weir.cookie() for weir in (small, large)}, small.search(failureGroupId=group)[0]
     paths = [
         "/",
         "/?range=week",
@@ -159,12 +174,15 @@ def page_times(weir, group):
         ]
     ]
 
-    def milliseconds(path):
+    def milliseconds(weir, path):
         began = time.perf_counter()
-        assert weir.call(path, headers={"Cookie": cookie}).status == 200
+        assert weir.call(path, headers={"Cookie": cookies[weir]}).status == 200
         return (time.perf_counter() - began) * 1000
 
-    return {path[:36]: percentile([milliseconds(path) for _ in range(40)], 0.95) for path in paths}
+    for path in paths:
+        rounds = [(milliseconds(small, path), milliseconds(large, path)) for _ in range(60)]
+        before, after = (percentile(times, 0.95) for times in zip(*rounds, strict=True))
+        print(f"p95 {before:5.1f} ms at 100,000, {after:5.1f} ms at 1,000,000: {path[:36]}")
 
 
 async def resubmit_all(weir, group):
@@ -193,16 +211,16 @@ def scale(make):
     asyncio.run(work_off(weir, "Timed out after 30 s"))
     group = weir.search(status=["failed"])[0]["failureGroupId"]
     store_completed(weir, range(40_000, 100_000))
-    small = page_times(weir, group)
-    print("timed at 100,000; storing more")
+    small = make(**UNLIMITED)
+    weir.command("backup", small.folder / "weir.db")
+    small.serve(SERVER_CORE).token = weir.token
     store_completed(weir, range(100_000, 900_000))
     weir.publish("blocked")
     asyncio.run(work_off(weir, "Another cause"))
     asyncio.run(publish_many(weir, range(900_000, 1_000_000), lambda _: "blocked"))
     print(weir.counts())
 
-    for (path, before), after in zip(small.items(), page_times(weir, group).values(), strict=True):
-        print(f"p95 {before:5.1f} ms at 100,000, {after:5.1f} ms at 1,000,000: {path}")
+    page_times(small, weir, group)
     full, bare = (lambda it=it: cycles_a_second(it) for it in (weir, empty))
     print("cycles, full against empty:", in_turn(11, full, bare))
     asyncio.run(resubmit_all(weir, group))

@@ -115,7 +115,8 @@ test("no page has a serious axe finding or overflows, in either theme or on a ph
       const { violations } = await page.evaluate(() => window.axe.run({ preload: false }));
       const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
       findings.push(...serious.map(({ id, nodes }) => `${path} ${colorScheme}: ${id} ${nodes[0].html}`));
-      if ((await page.evaluate(() => document.documentElement.scrollWidth)) > width)
+      const scrollsSideways = (boxes) => boxes.some((box) => box.scrollWidth > box.clientWidth);
+      if (await page.locator("html, nav, .table").evaluateAll(scrollsSideways))
         findings.push(`${path} overflows ${width}`);
     }
   }

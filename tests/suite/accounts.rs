@@ -92,3 +92,12 @@ async fn people_make_and_revoke_their_own_tokens_alone() {
     reader.form(&revoke, &[]).await.is(303);
     token.get("/metrics").await.is(401);
 }
+
+#[tokio::test]
+async fn a_password_that_is_asked_for_again_spends_the_login_budget() {
+    let app = TestApp::with(&[("RateLimiting__Login__PermitLimit", "2")]).await;
+    let operator = app.signed_in(Reader).await;
+    for status in [400, 429] {
+        operator.form("/account/password", &[("current", "guess"), ("password", PASSWORD)]).await.is(status);
+    }
+}

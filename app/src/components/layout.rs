@@ -90,6 +90,11 @@ pub fn table(names: &'static [&'static str], rows: Vec<(String, Vec<AnyView>)>, 
     .into_any()
 }
 
+/// For a table whose columns cannot be left out on a phone. There, each row's cells flow like words.
+pub fn flowing(table: AnyView) -> AnyView {
+    view! { <div class="flowing">{table}</div> }.into_any()
+}
+
 pub fn next_page(href: Option<String>) -> AnyView {
     href.map(|href| view! { <footer><a class="button" rel="next" href=href>"Next page"</a></footer> }).into_any()
 }

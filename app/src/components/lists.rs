@@ -118,5 +118,5 @@ pub fn audit_table(audits: &[Audit], when_empty: AnyView) -> AnyView {
         ];
         (format!("a{}", audit.seq), cells)
     };
-    table(&["When", "Who", "Action", "Comment", "~Endpoint"], audits.iter().map(row).collect(), when_empty)
+    flowing(table(&["When", "Who", "Action", "Comment", "~Endpoint"], audits.iter().map(row).collect(), when_empty))
 }

@@ -125,7 +125,8 @@ pub async fn classify(app: &App, operator: &Operator, at: MessageRef, force: boo
             if let Some(group) = group {
                 tx.classify_group(&group.id, &new).await?;
             }
-            let comment = format!("{}, {} (revision {}, {})", new.category, new.guidance, new.revision, new.provider);
+            let comment =
+                format!("As {} (revision {}, {})", new.category.as_str().replace('_', " "), new.revision, new.provider);
             tx.record_action(&[message.seq], HistoryKind::Classified, &audit.saying(comment), None).await?;
             Ok(new)
         })

@@ -1,7 +1,7 @@
 //! Argon2id, off the async threads and within a fixed amount of memory.
 
 use argon2::password_hash::phc::PasswordHash;
-use argon2::{Algorithm, Argon2, Params, Version};
+use argon2::{Algorithm, Argon2, Block, Params, Version};
 use base64::prelude::{BASE64_STANDARD_NO_PAD as BASE64, Engine};
 use subtle::ConstantTimeEq;
 use unicode_normalization::UnicodeNormalization;
@@ -12,6 +12,9 @@ use crate::secret;
 
 /// Holds a whole default login window, so that one address's burst is never refused by the queue.
 const QUEUE: usize = 64;
+/// Both glibc and mimalloc keep a freed block of a hash's own 19 MiB, and hand one of this size back at once.
+/// The part that a hash does not use is never touched, and so costs nothing.
+const RETURNED_BLOCKS: usize = 33 * 1024;
 
 pub struct Hasher(Concurrency);
 
@@ -67,11 +70,13 @@ impl Turn {
             if self.gives_way {
                 weir_edge::lower_thread_priority();
             }
+            let mut memory = Vec::with_capacity(params.block_count().max(RETURNED_BLOCKS));
+            memory.resize(params.block_count(), Block::default());
             let mut hash = [0; 32];
             let argon2 = Argon2::new(Algorithm::Argon2id, Version::V0x13, params);
-            let outcome = argon2.hash_password_into(password.as_bytes(), &salt, &mut hash);
+            let outcome = argon2.hash_password_into_with_memory(password.as_bytes(), &salt, &mut hash, &mut memory);
             // The hash owns the permit, so a caller who hangs up frees nothing early.
-            drop(self.permit);
+            drop((memory, self.permit));
             answer.send(outcome.map(|()| hash)).ok();
         };
         // A thread of its own, since a lowered priority cannot be raised again.

@@ -7,6 +7,8 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 const MAX_WORD: usize = 96;
+/// A repeated word does no harm, and below this many bytes it costs less to store than to find.
+const WORTH_WEEDING: usize = 2_048;
 
 /// The words of one message, each with a space after it.
 #[derive(Default)]
@@ -65,13 +67,15 @@ impl Words {
         self.0.push(' ');
     }
 
-    /// The distinct words, with spaces between them.
+    /// The words, with spaces between them.
     pub fn into_text(self) -> String {
-        let mut seen = HashSet::with_capacity((self.0.len() / 6).min(1_024));
-        let mut distinct = String::with_capacity(self.0.len().min(8 * 1024));
-        distinct.extend(self.0.split_inclusive(' ').filter(|word| seen.insert(*word)));
-        distinct.pop();
-        distinct
+        let mut seen = HashSet::new();
+        let mut text = match self.0.len() {
+            ..WORTH_WEEDING => self.0,
+            _ => self.0.split_inclusive(' ').filter(|word| seen.insert(*word)).collect(),
+        };
+        text.pop();
+        text
     }
 }
 
@@ -110,6 +114,9 @@ fn fold(text: &str) -> String {
 
 /// Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, in which spaces do not set words apart.
 fn is_unspaced(c: char) -> bool {
+    if c.is_ascii() {
+        return false;
+    }
     matches!(c, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{9fff}')
         || matches!(c, '\u{ac00}'..='\u{d7af}' | '\u{20000}'..='\u{3ffff}')
 }

@@ -37,8 +37,8 @@ pub fn page(context: &Context, access: McpAccess, ceiling: McpAccess, activity: 
     Page::new("MCP access")
         .fixed((heading("MCP access", "Assistants can investigate, and act on one message at a time.", vec![]), off))
         .fixed(columns(views![
-            panel("Access", padded(views![post_form("/admin/mcp", "stack", fields)])),
-            panel("Connect a client", padded(views![how, copyable(snippet)]))
+            panel("Connect a client", padded(views![how, copyable(snippet)])),
+            panel("Access", padded(views![post_form("/admin/mcp", "stack", fields)]))
         ]))
         .live("activity", panel("Recent activity", audit_table(activity, none)))
 }

@@ -21,7 +21,7 @@ pub fn page(context: &Context, users: &[User], tokens: &[Credential], link: Opti
         submit("Invite", "primary"),
     ];
     let rows = users.iter().map(|user| (format!("u{}", user.id), user_cells(user))).collect();
-    let list = table(&["User", "Role", "State", "~Last sign-in", "#Actions"], rows, ().into_any());
+    let list = flowing(table(&["User", "Role", "State", "~Last sign-in", "#Actions"], rows, ().into_any()));
 
     let token_row = |token: &Credential| {
         let holder = users.iter().find(|user| Some(&user.id) == token.user_id.as_ref()).map(|user| user.email.clone());
@@ -34,7 +34,7 @@ pub fn page(context: &Context, users: &[User], tokens: &[Credential], link: Opti
     Page::new("Users")
         .fixed((heading("Users", lead, vec![]), link))
         .fixed(view! { <section class="panel">{list}<footer>{post_form("/admin/users", "inline", invite)}</footer></section> })
-        .fixed(panel("Personal tokens", table(names, tokens.iter().map(token_row).collect(), no_tokens)))
+        .fixed(panel("Personal tokens", flowing(table(names, tokens.iter().map(token_row).collect(), no_tokens))))
 }
 
 fn user_cells(user: &User) -> Vec<AnyView> {
