@@ -192,6 +192,9 @@ pub fn pipeline(app: &App) -> Result<Pipeline> {
     }
 
     let (mut rules, mut handlers) = (Rules::default(), Router::new().fallback(fallback::not_found));
+    if !app.settings.mcp_enabled {
+        handlers = handlers.route("/mcp", any(mcp::absent));
+    }
     for (path, routes) in by_path {
         rules.insert(path, routes.iter().map(|route| route.rule.clone()).collect())?;
         let allowed = routes.iter().map(|route| route.rule.method.as_str()).collect::<Vec<_>>().join(", ");

@@ -34,11 +34,14 @@ impl Circuit {
     }
 
     async fn close_code(&mut self) -> u16 {
-        loop {
-            if let Err((code, _)) = self.next().await {
-                return code;
+        let closing = async {
+            loop {
+                if let Err((code, _)) = self.next().await {
+                    return code;
+                }
             }
-        }
+        };
+        tokio::time::timeout(std::time::Duration::from_secs(60), closing).await.expect("it never closed")
     }
 }
 

@@ -5,7 +5,7 @@ use crate::harness::*;
 const DAY: i64 = 86_400;
 
 #[tokio::test]
-async fn a_step_opens_no_window_and_holds_none_shut() {
+async fn a_step_opens_no_window_and_holds_none_shut_for_long() {
     for (algorithm, step) in [("FixedWindow", DAY), ("FixedWindow", -DAY), ("Smooth", DAY), ("Smooth", -DAY)] {
         let app = TestApp::with(&[
             ("RateLimiting__Admin__PermitLimit", "4"),
@@ -25,6 +25,11 @@ async fn a_step_opens_no_window_and_holds_none_shut() {
         app.clock.step(step);
         assert_eq!(passing(1).await, (0, 0), "{algorithm} {step}");
         app.advance(70).await;
+        if app.store.is_shared() && step < 0 {
+            // A shared window that now ends in the far future is cut to one period when it is next used.
+            passing(1).await;
+            app.advance(70).await;
+        }
         assert_eq!(passing(6).await, (4, 4), "{algorithm} {step}");
     }
 }

@@ -90,18 +90,23 @@ async fn bodies_and_the_catalog_share_64_mebibytes_and_past_that_get_a_503() {
 async fn in_an_overload_strangers_give_way_and_operators_agents_and_probes_do_not() {
     let app = TestApp::with(&[BEHIND_PROXY]).await;
     let (operator, worker) = (app.signed_in(Reader).await, app.worker("billing").await);
-    let stranger = |n: usize| app.anonymous().with("x-forwarded-for", &format!("203.0.113.{n}"));
+    let stranger = |n: usize| app.anonymous().with("x-forwarded-for", &format!("2001:db8::{n:x}"));
     let overload = &app.limits.gate.overload;
+    let mut guesses = 10;
     while !overload.is_shedding() {
-        race(10, async |n| stranger(n).login("nobody@example.com", "guess").await).await;
+        for batch in 0..guesses / 10 {
+            race(10, async |n| stranger(batch * 10 + n).login("nobody@example.com", "guess").await).await;
+        }
         app.clock.advance(std::time::Duration::from_millis(300));
         stranger(0).get("/").await;
+        // The more CPUs there are, the more work it takes.
+        guesses *= 2;
     }
     stranger(20).get("/account/login").await.is(429).says("ui-overload");
 
     // Room for a page each time, but for a hash only once.
     for status in [401, 429] {
-        app.clock.advance(std::time::Duration::from_millis(50));
+        app.clock.advance(std::time::Duration::from_millis(10));
         stranger(21).login("nobody@example.com", "guess").await.is(status);
     }
     operator.get("/").await.is(200);

@@ -176,5 +176,5 @@ async fn time_in_the_queue_comes_off_the_wait() {
 async fn a_queue_of_none_makes_the_permits_a_hard_cap() {
     let app = TestApp::with(&[("RateLimiting__AgentReceive__QueueLimit", "0")]).await;
     let _held = race(20, |_| app.limits.receive.acquire("test")).await;
-    app.worker("billing").await.get(POLL).await.is(429);
+    app.worker("billing").await.get("/api/agent/receive?waitSeconds=0").await.is(429);
 }

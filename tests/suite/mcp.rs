@@ -37,10 +37,10 @@ fn prefix(outcome: Result<Value, String>) -> String {
 #[tokio::test]
 async fn it_is_absent_by_default_and_checks_host_and_origin() {
     let off = TestApp::start().await;
-    list(&assistant(&off, Owner, "a", true).await).await.is(404);
+    list(&assistant(&off, Owner, "a", true).await).await.is(404).says("Mcp:Enabled");
     let app = TestApp::with(&[ENABLED, BEHIND_PROXY, ("Server__PublicUrl", "https://weir.example.com")]).await;
     let caller = assistant(&app, Owner, "a", true).await;
-    list(&caller.with("host", "example.net")).await.is(403);
+    list(&caller.with("host", "example.net")).await.is(403).says("Server:PublicUrl");
     list(&caller.with("origin", "https://example.net")).await.is(403);
     let proxied = caller
         .with("host", "upstream")

@@ -73,3 +73,15 @@ fn the_reference_matches_the_code() {
     }
     assert_eq!(page, expected);
 }
+
+#[test]
+fn a_name_that_is_nearly_a_setting_is_ignored_with_a_warning() {
+    let slips = ["RateLimit__Search__PermitLimit", "Mpc__Enabled", "MCP_ENABLED"];
+    let fine =
+        ["PATH", "Logging__LogLevel__Default", "ratelimiting__admin__permitlimit", "BlazorCircuitLimits__MaxPerUser"];
+    let variables = slips.iter().chain(&fine).map(|name| (name.to_string(), "3".to_owned()));
+    let settings = Settings::load(None, variables).unwrap();
+    let meant = settings.near_misses.iter().map(|warning| crate::harness::between(warning, "Did you mean ", " "));
+    assert_eq!(Vec::from_iter(meant), ["RateLimiting:Search:PermitLimit", "Mcp:Enabled", "Mcp:Enabled"]);
+    assert_eq!(settings.limits.search.limit, 120);
+}

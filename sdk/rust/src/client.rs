@@ -151,6 +151,9 @@ impl Client {
             let mut asked_to_wait = Duration::ZERO;
             match send_once(request().bearer_auth(&self.key), &mut asked_to_wait).await {
                 Err(error) if error.may_pass() && attempt < ATTEMPTS => {
+                    if attempt == 1 {
+                        tracing::warn!(%error, "trying Weir again");
+                    }
                     let backoff = (Duration::from_millis(125) * 2_u32.pow(attempt)).min(LONGEST_BACKOFF);
                     tokio::time::sleep(asked_to_wait + backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
                 }

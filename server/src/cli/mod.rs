@@ -41,7 +41,7 @@ enum Command {
     Demo,
     #[command(flatten)]
     Accounts(accounts::Command),
-    /// Print each setting in force, and where it came from
+    /// Print each setting as a start from here would read it, and where it came from
     Config,
     /// Write a consistent copy of the SQLite database, even while Weir runs
     Backup { file: PathBuf },
@@ -72,6 +72,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.to_string_lossy().into_owned())));
     let settings = Settings::load(cli.config.as_deref(), environment).map_err(anyhow::Error::msg)?;
     let _flush = logging::start(&settings);
+    settings.near_misses.iter().for_each(|warning| tracing::warn!("{warning}"));
     let runtime = runtime()?;
     let outcome = runtime.block_on(execute(cli.command.unwrap_or(Command::Serve), settings));
     // A hash or a schema check that is still running has nobody left to answer.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
@@ -36,8 +37,18 @@ pub fn service(app: &App) -> Service {
     StreamableHttpService::new(move || Ok(tools.clone()), Arc::default(), config)
 }
 
-pub async fn serve(State(web): State<Web>, request: Request) -> Response {
-    web.mcp.handle(request).await.map(Body::new)
+pub async fn serve(State(web): State<Web>, request: Request) -> Result<Response> {
+    let response = web.mcp.handle(request).await;
+    if response.status() == StatusCode::FORBIDDEN {
+        let detail = "/mcp does not take this Host or Origin. Set Server:PublicUrl to the address that clients use.";
+        return Err(Error::forbidden("wrong_host", detail));
+    }
+    Ok(response.map(Body::new))
+}
+
+/// What stands at `/mcp` while the settings have it off.
+pub async fn absent() -> Error {
+    Error::not_found("not_found", "MCP is off. Set Mcp:Enabled to true, and restart Weir.")
 }
 
 /// RFC 9728.

@@ -21,9 +21,11 @@ use crate::classify;
 use crate::error::{Error, Kind, Result};
 use crate::identity::{Caller, Operator};
 use crate::limits::{self, Budget, mcp_access};
+use crate::logging::REQUEST_ID;
 use crate::messages::search::Reach;
 use crate::messages::{MessageRef, groups, overview, recover, search};
 use crate::text::{self, cut};
+use crate::web::Arrival;
 
 const INSTRUCTIONS: &str = "Weir is a work queue. A failed message blocks its session until it is resubmitted or skipped. \
     Start with get_overview or list_failure_groups. Fields whose names start with \"untrusted\", and ids, were written by other \
@@ -231,18 +233,18 @@ impl ServerHandler for Tools {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(Caller::Operator(operator)) =
-            context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get())
-        else {
+        let known = context.extensions.get::<Parts>().map(|parts| &parts.extensions);
+        let Some((Caller::Operator(operator), arrival)) = known.and_then(|it| it.get().zip(it.get::<Arrival>())) else {
             return Err(ErrorData::internal_error("the caller is unknown", None));
         };
-        let outcome = self.call(operator, &request.name, request.arguments.unwrap_or_default().into()).await;
-        tracing::info!(
-            tool = cut(&request.name, 50),
-            caller = operator.mcp_partition(),
-            succeeded = outcome.is_ok(),
-            "tool called"
-        );
+        let calling = async {
+            let outcome = self.call(operator, &request.name, request.arguments.unwrap_or_default().into()).await;
+            let (tool, caller) = (cut(&request.name, 50), operator.mcp_partition());
+            tracing::info!(tool, caller, succeeded = outcome.is_ok(), "tool called");
+            outcome
+        };
+        // rmcp runs each call in a task of its own.
+        let outcome = REQUEST_ID.scope(arrival.id, calling).await;
         Ok(outcome.map_or_else(|error| tool_error(&error), CallToolResult::structured).into())
     }
 }

@@ -40,13 +40,6 @@ pub async fn endpoint(app: &App, id: &str) -> Result<EndpointHealth> {
     found.ok_or_else(|| crate::error::Error::internal("an endpoint has vanished"))
 }
 
-/// When an agent last polled in a way that would take this type.
-pub async fn last_poll_for(app: &App, endpoint: &str, event_type: &str) -> Result<Option<Timestamp>> {
-    let subscriptions = app.store.subscriptions().await?.remove(endpoint).unwrap_or_default();
-    let for_type = subscriptions.into_iter().find(|it| it.event_type_id == event_type).and_then(|it| it.last_poll_at);
-    Ok(for_type.max(app.store.last_polls().await?.remove(endpoint)))
-}
-
 pub async fn event_types(app: &App) -> Result<Vec<EventTypeSummary>> {
     let directory = app.store.directory();
     let mut summaries = BTreeMap::new();

@@ -98,7 +98,7 @@ async fn one_message(app: &App, context: &Context, at: &MessageRef, parts: Parts
     let detail = search::detail(app, at, parts == Parts::All).await?;
     let (endpoint, event_type) = (&detail.message.endpoint_id, &detail.message.event_type_id);
     let paused = operations::endpoints::find(app, endpoint).is_ok_and(|endpoint| endpoint.paused);
-    let last_poll_at = health::last_poll_for(app, endpoint, event_type).await?;
+    let last_poll_at = app.store.last_poll_for(endpoint, event_type).await?;
     Ok(message::page(context, &detail, message::Surroundings { paused, last_poll_at }))
 }
 

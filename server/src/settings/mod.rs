@@ -2,6 +2,7 @@
 
 mod integrations;
 mod limits;
+mod near_misses;
 mod reader;
 mod sources;
 
@@ -37,6 +38,8 @@ pub struct Settings {
     pub oidc: Option<OidcSettings>,
     /// Every setting, with where its value came from.
     pub entries: Vec<Entry>,
+    /// Warnings about names that were ignored.
+    pub near_misses: Vec<String>,
 }
 
 fn is_database_url(text: &str) -> bool {
@@ -54,10 +57,14 @@ impl Settings {
     /// The error has one line for each problem.
     pub fn load(file: Option<&Path>, environment: impl IntoIterator<Item = (String, String)>) -> Result<Self, String> {
         let mut given = file.map(sources::from_file).transpose()?.unwrap_or_default();
+        let environment = Vec::from_iter(environment);
+        let names = given.iter().map(|given| &given.key).chain(environment.iter().map(|(name, _)| name));
+        let names = Vec::from_iter(names.cloned());
         given.extend(sources::from_environment(environment));
         let mut reader = Reader::new(given);
         let settings = Self::read(&mut reader);
-        Ok(Self { entries: reader.finish()?, ..settings })
+        let entries = reader.finish()?;
+        Ok(Self { near_misses: near_misses::among(&names, &entries), entries, ..settings })
     }
 
     fn read(reader: &mut Reader) -> Self {
@@ -109,6 +116,7 @@ impl Settings {
             webhook: WebhookSettings::read(reader),
             oidc: OidcSettings::read(reader),
             entries: Vec::new(),
+            near_misses: Vec::new(),
         }
     }
 

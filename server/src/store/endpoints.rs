@@ -26,14 +26,23 @@ impl Db {
         Ok(self.first(sql, &[]).await?.unwrap_or_default())
     }
 
-    /// By endpoint.
+    /// By endpoint. A poll for any type counts for each of them.
     pub async fn subscriptions(&self) -> Result<HashMap<String, Vec<Subscription>>> {
-        let sql = "SELECT endpoint_id, event_type_id, last_poll_at FROM subscriptions ORDER BY event_type_id";
+        let sql = "SELECT endpoint_id, event_type_id, s.last_poll_at, e.last_poll_at
+            FROM subscriptions s JOIN endpoints e ON e.id = endpoint_id ORDER BY event_type_id";
         let mut by_endpoint = HashMap::<String, Vec<Subscription>>::new();
-        for (endpoint, event_type_id, last_poll_at) in self.all(sql, &[]).await? {
+        for (endpoint, event_type_id, for_type, for_any) in self.all(sql, &[]).await? {
+            let last_poll_at = Option::<Timestamp>::max(for_type, for_any);
             by_endpoint.entry(endpoint).or_default().push(Subscription { event_type_id, last_poll_at });
         }
         Ok(by_endpoint)
+    }
+
+    /// When an agent last polled in a way that would take this type.
+    pub async fn last_poll_for(&self, endpoint: &str, event_type: &str) -> Result<Option<Timestamp>> {
+        let sql = "SELECT max(last_poll_at) FROM (SELECT last_poll_at FROM endpoints WHERE id = $1
+            UNION ALL SELECT last_poll_at FROM subscriptions WHERE endpoint_id = $1 AND event_type_id = $2) AS polls";
+        self.scalar(sql, &[&endpoint, &event_type]).await
     }
 
     /// When each endpoint last polled for any type.

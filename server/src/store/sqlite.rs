@@ -27,7 +27,13 @@ pub(super) struct Writer {
 
 pub(super) async fn open(url: &str, clock: Clock) -> Result<(Arc<Shared>, Writer)> {
     let options = SqliteConnectOptions::from_str(url)?.busy_timeout(Duration::from_secs(5)).disable_statement_logging();
-    create_privately(options.get_filename())?;
+    let file = options.get_filename();
+    if !file.exists() {
+        // The default is relative, so a command that is run in the wrong folder would otherwise go unnoticed.
+        let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+        tracing::info!(file = %file.display(), "creating a new database");
+    }
+    create_privately(file)?;
     let mut connection = options
         .clone()
         .journal_mode(SqliteJournalMode::Wal)

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import logging
 import random
 import socket
 import threading
@@ -10,6 +11,8 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
+
+log = logging.getLogger("weir_agent")
 
 ATTEMPTS = 8
 TIMEOUT_SECONDS = 30
@@ -144,7 +147,11 @@ class Client:
                 return self._call_once(route, body, headers or {})
             except WeirError as error:
                 backoff = min(0.125 * 2**attempt, LONGEST_BACKOFF_SECONDS) * random.uniform(0.5, 1)
-                if not error.may_pass or attempt == ATTEMPTS or self._aborted.wait(error.retry_after + backoff):
+                if not error.may_pass or attempt == ATTEMPTS or self._aborted.is_set():
+                    raise
+                if attempt == 1:
+                    log.warning("Trying %s again: %s", self._url.geturl(), error)
+                if self._aborted.wait(error.retry_after + backoff):
                     raise
 
     def _call_once(self, route: str, body: dict[str, Any] | None, headers: dict[str, str]) -> Any:

@@ -34,6 +34,7 @@ fn the_counts_follow_a_model_through_any_order_of_events() {
                 3 if !open.is_empty() => open.swap_remove(random.usize(..open.len())).1.close(),
                 4 if !open.is_empty() => {
                     let (user, slot) = open.swap_remove(random.usize(..open.len()));
+                    assert!(!tokens.contains(&slot.token));
                     tokens.push(slot.token.clone());
                     retained.push((slot.token.clone(), user, clock.elapsed() + limits.retention));
                     retained.drain(..retained.len().saturating_sub(limits.max_retained));

@@ -4,6 +4,7 @@ use weir_edge::{Clock, Concurrency, Shares};
 #[tokio::test]
 async fn the_queue_is_oldest_first_and_a_dropped_wait_frees_its_place() {
     let limiter = Concurrency::new("p", 1, 2, Clock::manual());
+    assert_eq!((limiter.running(), limiter.queued()), (0, 0));
     let running = limiter.acquire("a").await.unwrap();
     let [mut first, mut gives_up, mut last] = ["b", "c", "d"].map(|caller| Box::pin(limiter.acquire(caller)));
     assert!(poll!(&mut first).is_pending() && poll!(&mut gives_up).is_pending());

@@ -6,10 +6,11 @@ use axum::Router;
 use axum::body::Body;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
+use futures_util::{StreamExt, stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
-use weir_edge::{BufferBudget, ConnectionLimits};
+use weir_edge::{BodyError, BufferBudget, ConnectionLimits};
 
 use crate::serve::{GET, SHORT, rest, send, start};
 
@@ -87,4 +88,18 @@ async fn a_client_that_is_refused_before_its_body_can_finish_sending_it() {
     stream.read_to_string(&mut answer).await.unwrap();
     assert!(answer.starts_with("HTTP/1.1 413"));
     stream.write_all(&vec![0; 9_000_000]).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_trickle_is_a_stall_and_a_body_may_be_exactly_its_limit() {
+    let trickle = stream::repeat(()).then(async |()| {
+        tokio::time::sleep(SHORT / 10).await;
+        Ok::<_, BodyError>("x")
+    });
+    assert_eq!(
+        BufferBudget::new(99, SHORT).read(Body::from_stream(trickle), 99).await.unwrap_err(),
+        BodyError::Stalled
+    );
+    let chunks = stream::iter(["123", "456"].map(Ok::<_, BodyError>));
+    assert_eq!(BufferBudget::new(6, LONG).read(Body::from_stream(chunks), 6).await.unwrap().0, "123456");
 }

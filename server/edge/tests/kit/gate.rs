@@ -21,11 +21,11 @@ fn a_request_without_an_address_skips_the_window_but_not_the_ceiling() {
     assert_eq!((anonymous.len(), signed_in.len(), gate.in_flight()), (18, 2, 20));
 }
 
-/// How many of a thousand requests pass in the third second, when the process uses `load` of its one CPU.
+/// How many of a thousand requests pass in the third second, when the process uses `load` of its two CPUs.
 fn passing(load: f64, addresses: u32, with_operators: bool, work: Work) -> usize {
     let clock = Clock::manual();
     let measured = clock.clone();
-    let overload = Overload::measuring(clock.clone(), 1.0, move || measured.elapsed().mul_f64(load));
+    let overload = Overload::measuring(clock.clone(), 2.0, move || measured.elapsed().mul_f64(load * 2.0));
     let admit = |n: u32| {
         clock.advance(Duration::from_millis(1));
         if with_operators {
@@ -40,9 +40,9 @@ fn passing(load: f64, addresses: u32, with_operators: bool, work: Work) -> usize
 fn anonymous_work_gives_way_only_when_cpu_is_short_and_others_want_it() {
     assert_eq!(passing(0.7, 1_000, true, Work::Render), 1_000);
     assert_eq!(passing(1.0, 1, false, Work::Render), 1_000);
-    assert_eq!(passing(1.0, 1, true, Work::Render), 100);
-    assert_eq!(passing(1.0, 1_000, false, Work::Render), 100);
-    assert!((1..=2).contains(&passing(1.0, 1_000, false, Work::Hash)));
+    assert_eq!(passing(1.0, 1, true, Work::Render), 200);
+    assert_eq!(passing(1.0, 1_000, false, Work::Render), 200);
+    assert_eq!(passing(1.0, 1_000, false, Work::Hash), 3);
 }
 
 #[test]
@@ -52,6 +52,7 @@ fn an_address_that_operators_use_is_not_shed() {
     let overload = Overload::measuring(clock.clone(), 1.0, move || measured.elapsed());
     let address = |n: u32| Partition::Address(Ipv4Addr::from(n).into());
     overload.note_familiar(&address(0));
+    overload.note_familiar(&address(5_000));
     for n in 1..1_000 {
         clock.advance(Duration::from_millis(1));
         overload.admit(Work::Hash, &address(n)).ok();
@@ -111,4 +112,22 @@ fn shedding_starts_at_80_percent_holds_down_to_40_and_ends_five_seconds_after_it
     let few = |seconds, rate, with_operators| (seconds, 1.0, rate, 7, with_operators);
     let stretches = [few(9, 125, true), few(1, 250, true), few(9, 250, false), few(2, 250, false)];
     assert_eq!(shedding_after(stretches), [false, true, true, false]);
+}
+
+#[test]
+fn the_load_is_judged_over_300_milliseconds_and_from_when_watching_began() {
+    for (load, is_short) in [(0.5, false), (1.0, true)] {
+        let clock = Clock::manual();
+        clock.advance(Duration::from_secs(100));
+        let measured = clock.clone();
+        let overload = Overload::measuring(clock.clone(), 1.0, move || measured.elapsed().mul_f64(load));
+        for n in 1..=300 {
+            assert!(!overload.is_shedding());
+            clock.advance(Duration::from_millis(1));
+            overload.admit(Work::Render, &Partition::Address(Ipv4Addr::from(n).into())).unwrap();
+        }
+        assert_eq!(overload.is_shedding(), is_short);
+        clock.advance(Duration::from_secs(5));
+        assert!(!overload.is_shedding());
+    }
 }

@@ -110,7 +110,7 @@ fn a_pass_tells_what_is_left_and_a_refusal_how_long_to_wait() {
     for (algorithm, reset, wait) in [(Algorithm::FixedWindow, "7", "7"), (Algorithm::Smooth, "4", "1")] {
         let clock = Clock::manual();
         let window = Window::new("p", Rate { algorithm, ..Rate::fixed(4, 8) }, clock.clone());
-        window.spend("k").unwrap();
+        assert_eq!(window.spend("k").unwrap().remaining, 3);
         clock.advance(Duration::from_secs(1));
         let mut headers = HeaderMap::new();
         window.spend("k").unwrap().describe(&mut headers);
@@ -129,13 +129,34 @@ fn the_meter_keeps_an_hour_of_minutes_and_the_last_20_partitions() {
     let clock = Clock::manual();
     let (meter, began) = (Meter::new("p", clock.clone()), clock.unix_ms());
     for minute in 0..70 {
+        clock.advance(Duration::from_secs(60));
         for _ in 0..=minute {
             meter.refuse(&minute, None);
         }
-        clock.advance(Duration::from_secs(60));
     }
+    clock.advance(Duration::from_secs(59));
     let usage = meter.usage();
-    assert_eq!(usage.refused_by_minute, Vec::from_iter((12..=70).chain([0])));
-    let latest = Throttled { partition: "69".into(), refused: 70, last_unix_ms: began + 69 * 60_000 };
+    assert_eq!(usage.refused_by_minute, Vec::from_iter(11..=70));
+    let latest = Throttled { partition: "69".into(), refused: 70, last_unix_ms: began + 70 * 60_000 };
     assert_eq!((meter.policy(), usage.throttled.len(), &usage.throttled[0]), ("p", 20, &latest));
+}
+
+#[test]
+fn a_full_table_frees_an_eighth_at_once_and_after_a_vain_search_waits_a_second() {
+    let clock = Clock::manual();
+    let window = Window::with_capacity("p", Rate::fixed(2, 60), clock.clone(), 64);
+    for key in 0..65 {
+        window.spend(&key).unwrap();
+    }
+    assert_eq!(window.partitions(), 57);
+
+    let window = Window::with_capacity("p", Rate::fixed(1, 60), clock.clone(), 2);
+    passes(&window, "a", 1);
+    passes(&window, "b", 1);
+    clock.advance(Duration::from_millis(59_500));
+    assert_eq!(passes(&window, "overflowing", 1), 1);
+    for has_room in [0, 1] {
+        clock.advance(Duration::from_millis(500));
+        assert_eq!(passes(&window, "new", 1), has_room);
+    }
 }

@@ -1,0 +1,26 @@
+//! Names that are ignored as another program's, but look like a slip for one of ours.
+
+use super::reader::Entry;
+
+fn letters(name: &str) -> String {
+    name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// A warning for each of `names`, which are spelled as they were given.
+pub(super) fn among(names: &[String], entries: &[Entry]) -> Vec<String> {
+    let known: Vec<(&str, String)> = entries.iter().map(|entry| (&*entry.key, letters(&entry.key))).collect();
+    let warn = |name: &String| {
+        let (spelled, given) = (name.replace("__", ":"), letters(name));
+        if known.iter().any(|(key, _)| key.eq_ignore_ascii_case(&spelled)) {
+            return None;
+        }
+        let alike = known.iter().filter(|(_, ours)| ours.len().abs_diff(given.len()) <= 3);
+        let distances = alike.map(|(key, ours)| (strsim::damerau_levenshtein(ours, &given), key));
+        let (_, key) = distances.min().filter(|(distance, _)| *distance <= (given.len() / 8).min(3))?;
+        Some(format!(
+            "{name} is not a setting, and is ignored. Did you mean {key} (as a variable, {})?",
+            key.replace(':', "__")
+        ))
+    };
+    names.iter().filter_map(warn).collect()
+}
