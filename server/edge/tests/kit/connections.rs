@@ -103,3 +103,18 @@ async fn a_trickle_is_a_stall_and_a_body_may_be_exactly_its_limit() {
     let chunks = stream::iter(["123", "456"].map(Ok::<_, BodyError>));
     assert_eq!(BufferBudget::new(6, LONG).read(Body::from_stream(chunks), 6).await.unwrap().0, "123456");
 }
+
+#[tokio::test]
+async fn a_connection_waits_from_its_last_answer_and_not_from_its_opening() {
+    let limits = ConnectionLimits { max_connections: 2, head_deadline: LONG, ..ConnectionLimits::default() };
+    let address = start(Router::new(), limits).await;
+    let mut pair = [send(address, "").await, send(address, "").await];
+    for stream in pair.iter_mut().rev() {
+        stream.write_all(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n").await.unwrap();
+        stream.read_u8().await.unwrap();
+    }
+    assert!(rest(send(address, GET).await).await.ends_with("hello"));
+    let [mut older, _quieter] = pair;
+    older.write_all(GET.as_bytes()).await.unwrap();
+    assert_eq!(rest(older).await.matches("hello").count(), 2);
+}
