@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -75,3 +76,16 @@ def test_a_full_disk_gives_503s_stays_readable_and_recovers(start, small_disk, u
         received.append(delivery["payload"])
         assert weir.settle(delivery).status == 200
     assert received == [*kept, '"after"']
+
+
+@pytest.mark.parametrize(("descriptors", "is_lowered"), [("200:200", True), ("200:1000", False)])
+def test_stalled_connections_past_the_descriptor_limit_shut_no_probe_out(start, descriptors, is_lowered):
+    weir = start(Server__MaxConnections="500").serve(prefix=["/usr/bin/prlimit", f"--nofile={descriptors}"])
+    with ExitStack() as stalled:
+        for _ in range(300):
+            stalled.enter_context(socket.create_connection(("127.0.0.1", weir.port))).sendall(b"GET / HT")
+        assert weir.call("/ready").status == 200
+    weir.process.send_signal(signal.SIGTERM)
+    weir.process.wait(10)
+    log = weir.log.read_text()
+    assert ("lowers the connection limit" in log, "could not accept" in log) == (is_lowered, False)
