@@ -9,11 +9,12 @@ use crate::error::{Error, Result};
 use crate::identity::oidc::Provider;
 use crate::identity::{Hasher, LockTimers};
 use crate::limits::Limits;
-use crate::messages::Schemas;
 use crate::pacer::Pacer;
+use crate::queue::{Queue, QueueSettings};
 use crate::secret;
 use crate::settings::Settings;
 use crate::store::Store;
+use crate::word_index::WordIndex;
 
 /// Everything that an operation needs. It is cheap to clone.
 #[derive(Clone)]
@@ -26,7 +27,8 @@ pub struct Parts {
     pub limits: Limits,
     pub hasher: Hasher,
     pub lock_timers: LockTimers,
-    pub schemas: Schemas,
+    pub queue: Queue,
+    pub words: Arc<WordIndex>,
     pub oidc: Option<Provider>,
     pub pacer: Pacer,
     /// Signs cookies. It lives in the database, so that sign-ins survive a restart.
@@ -45,15 +47,21 @@ impl App {
                 store.write(move |tx| async move { tx.set_option_once(SIGNING_KEY, &new).await }).await?
             }
         };
+        let limits = Limits::new(&settings.limits, &store);
+        let words = WordIndex::new(store.clone());
+        let shutdown = CancellationToken::new();
+        let queue_settings =
+            QueueSettings { max_backlog: settings.max_backlog, announces_groups: settings.webhook.is_some() };
         Ok(Self(Arc::new(Parts {
-            limits: Limits::new(&settings.limits, &clock),
+            queue: Queue::new(store.clone(), words.clone(), limits.buffers.clone(), shutdown.clone(), queue_settings),
+            words,
+            limits,
             hasher: Hasher::new(&clock),
             lock_timers: LockTimers::default(),
-            schemas: Schemas::default(),
             oidc: settings.oidc.clone().map(Provider::new),
             pacer: Pacer::new(clock.clone()),
             signing_key: hex::decode(signing_key).map_err(Error::internal)?,
-            shutdown: CancellationToken::new(),
+            shutdown,
             settings,
             clock,
             store,

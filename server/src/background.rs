@@ -9,16 +9,30 @@ use weir_model::Timestamp;
 
 use crate::app::App;
 use crate::error::Result;
-use crate::messages::{self, job_runner, retention, webhook};
+use crate::recovery::{job_runner, retention, webhook};
 
 const TICK: Duration = Duration::from_millis(200);
+const SECOND: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 /// Dropping the set stops the work.
 pub fn start(app: &App) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
-    tasks.spawn(every(app.clone(), TICK, "catching up", |app| async move { app.store.catch_up().await }));
-    tasks.spawn(every(app.clone(), TICK, "ending leases", |app| async move { messages::sweep_due(&app).await }));
+    let catching_up = if app.store.is_shared() { SECOND } else { TICK };
+    tasks.spawn(every(app.clone(), catching_up, "catching up", |app| async move { app.store.catch_up().await }));
+    tasks.spawn(every(app.clone(), SECOND, "rechecking", |app| async move { app.store.recheck().await }));
+    tasks.spawn(every(app.clone(), TICK, "ending leases", |app| async move { app.queue.sweep_due().await }));
+    tasks.spawn(every(app.clone(), SECOND, "routing", |app| async move { app.queue.route_the_rest().await }));
+    tasks.spawn(every(app.clone(), SECOND, "folding totals", |app| async move { app.store.fold_changes().await }));
+    tasks.spawn(every(app.clone(), TICK, "tidying files", |app| async move { app.store.tidy_files().await }));
+    tasks.spawn(every(app.clone(), TICK, "indexing", |app| async move {
+        // Now and then anyway, for what a process that has died left behind.
+        if app.words.is_behind() || app.pacer.is_due("indexing anyway", 10) {
+            app.words.catch_up().await
+        } else {
+            Ok(())
+        }
+    }));
     tasks.spawn(every(app.clone(), Duration::from_secs(600), "retention", |app| async move {
         retention::expire(&app).await
     }));
@@ -30,7 +44,7 @@ pub fn start(app: &App) -> JoinSet<()> {
         app.clone(),
         |app| &app.store.signals().jobs,
         "jobs",
-        |app| async move { job_runner::advance(&app).await },
+        |app| async move { job_runner::advance(&app.store).await },
     ));
     tasks.spawn(on_signal(
         app.clone(),

@@ -51,7 +51,7 @@ pub async fn run(app: &App, listener: TcpListener) -> anyhow::Result<()> {
         shutdown.cancel();
     });
     report::warnings(app).iter().for_each(|warning| tracing::warn!("{warning}"));
-    if matches!(app.store.write(|tx| async move { tx.syncs_every_commit().await }).await, Ok(false)) {
+    if app.store.is_shared() && matches!(app.store.syncs_every_commit().await, Ok(false)) {
         tracing::warn!(
             "a crash of the database can lose acknowledged messages: turn its fsync and synchronous_commit on"
         );

@@ -72,21 +72,6 @@ async fn a_key_made_by_another_process_is_noticed() {
 }
 
 #[tokio::test]
-async fn unsubscribing_skips_that_backlog() {
-    let app = TestApp::start().await;
-    let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
-    worker.failure("s", "1", "boom").await;
-    worker.publish("s", "2").await;
-    worker.publish("leased", "0").await;
-    let leased = worker.receive().await.unwrap();
-    owner.call(Method::DELETE, &format!("/api/admin/endpoints/billing/subscriptions/{TYPE}")).await.is(202);
-    app.advance(0).await;
-    worker.complete(&leased).await.problem(400, "lease_lost");
-    worker.publish("s", "3").await;
-    assert_eq!(column(&owner.search(json!({})).await, "status"), json!(["unrouted", "skipped", "skipped", "skipped"]));
-}
-
-#[tokio::test]
 async fn a_purge_previews_and_then_deletes_resolved_messages_alone() {
     let app = TestApp::start().await;
     let (billing, mail, owner) = (app.worker("billing").await, app.worker("mail").await, app.token(Owner).await);

@@ -1,5 +1,5 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
-use weir::messages::pattern;
+use weir::causes;
 
 use crate::harness::*;
 
@@ -46,8 +46,8 @@ fn what_varies_is_masked_and_causes_stay_apart() {
     ];
     let mut seen = std::collections::HashSet::new();
     for [one, other] in causes {
-        assert_eq!(pattern::of(None, &one), pattern::of(None, &other));
-        assert!(seen.insert(pattern::of(None, &one)), "{one}");
+        assert_eq!(causes::of(None, &one), causes::of(None, &other));
+        assert!(seen.insert(causes::of(None, &one)), "{one}");
     }
 }
 
@@ -119,7 +119,7 @@ fn grouping_holds_up_on_the_held_out_set() {
         let cause: Value = serde_json::from_str(line).unwrap();
         let texts = cause["errorTexts"].as_array().unwrap().iter();
         texts
-            .map(|error| pattern::of(cause["errorType"].as_str(), text(error)))
+            .map(|error| causes::of(cause["errorType"].as_str(), text(error)))
             .collect::<std::collections::BTreeSet<_>>()
     };
     let causes: Vec<_> = include_str!("../data/held-out-groups.jsonl").lines().map(patterns).collect();

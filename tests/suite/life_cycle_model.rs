@@ -93,7 +93,7 @@ async fn run(seed: u64) {
             }
         }
 
-        let overview = weir::messages::overview::overview(&app).await.unwrap().counts;
+        let overview = weir::recovery::overview::overview(&app).await.unwrap().counts;
         let groups = app.store.open_groups(None, 10).await.unwrap();
         let failed = || sessions.values().filter(|session| matches!(session.head, Head::Failed(_)));
         let unresolved: usize = sessions.values().map(|session| session.queue.len()).sum();

@@ -1,11 +1,16 @@
 //! The named policies, at their shipped defaults.
 
 use axum::http::Method;
-use weir::messages::receive::{Poll, receive};
+use weir::queue::Poll;
+use weir::signals::Wants;
 
 use crate::harness::*;
 
 const POLL: &str = "/api/agent/receive?waitSeconds=60";
+
+fn anything_at(endpoint: &str) -> Wants {
+    Wants { endpoint: endpoint.into(), event_types: Vec::new() }
+}
 
 #[track_caller]
 fn assert_exactly(answers: &[Answer], limit: usize, policy: &str, seconds: &str) {
@@ -150,7 +155,7 @@ async fn replicas_share_a_window_only_on_a_shared_database() {
 async fn a_queued_poll_runs_nothing_and_then_looks_once_though_its_wait_is_over() {
     let app = TestApp::with(&[("RateLimiting__AgentReceive__PermitLimit", "1")]).await;
     let (worker, receive) = (app.worker("billing").await, &app.limits.receive);
-    let permit = receive.acquire("test").await.unwrap();
+    let permit = receive.acquire(anything_at("billing"), "test").await.unwrap();
     let queued = async {
         until(async || receive.queued() == 1).await;
         worker.publish("s", "1").await;
@@ -167,14 +172,15 @@ async fn time_in_the_queue_comes_off_the_wait() {
         weir::identity::credentials::authenticate(&app, app.worker("billing").await.secret(), Default::default());
     let Ok(weir::identity::Caller::Agent(agent)) = agent else { panic!("{agent:?}") };
     let arrived = tokio::time::Instant::now() - std::time::Duration::from_secs(60);
-    let poll = Poll { arrived, wait_seconds: Some(60), lease_seconds: None, event_type: None };
-    let polling = tokio::time::timeout(std::time::Duration::from_secs(50), receive(&app, &agent, poll));
-    assert!(polling.await.expect("it waited afresh").unwrap().is_none());
+    let poll =
+        Poll { arrived, place: None, wait_seconds: Some(60), lease_seconds: None, event_type: None, max_messages: 1 };
+    let polling = tokio::time::timeout(std::time::Duration::from_secs(50), app.queue.receive(&agent, poll));
+    assert!(polling.await.expect("it waited afresh").unwrap().is_empty());
 }
 
 #[tokio::test]
 async fn a_queue_of_none_makes_the_permits_a_hard_cap() {
     let app = TestApp::with(&[("RateLimiting__AgentReceive__QueueLimit", "0")]).await;
-    let _held = race(20, |_| app.limits.receive.acquire("test")).await;
+    let _held = race(20, |_| app.limits.receive.acquire(anything_at("billing"), "test")).await;
     app.worker("billing").await.get("/api/agent/receive?waitSeconds=0").await.is(429);
 }

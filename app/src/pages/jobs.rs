@@ -1,5 +1,5 @@
 use leptos::prelude::*;
-use weir_model::{Action, Job, JobAction, JobPreview, JobState};
+use weir_model::{Action, Job, JobAction, JobPreview, JobState, StopReason};
 
 use crate::components::*;
 use crate::{Context, Page, format, links};
@@ -97,6 +97,10 @@ pub fn show(context: &Context, job: &Job) -> Page {
             notice("info", format!("{left} to go. You can leave this page: the job runs on the server."))
         }
         JobState::Completed => notice("good", "Every message has been dealt with."),
+        JobState::Stopped if job.stop_reason == Some(StopReason::StarterLostRight) => notice(
+            "warn",
+            format!("Stopped, because {} may no longer run jobs. {left} left untouched.", job.started_by),
+        ),
         JobState::Stopped => notice(
             "warn",
             format!("Stopped, because the failures recurred. {left} left untouched. Fix the cause, then start again."),

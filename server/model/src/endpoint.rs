@@ -5,6 +5,9 @@ use sqlx::FromRow;
 use crate::text_enum::text_enum;
 use crate::{Status, Timestamp};
 
+/// The type of the console's test event, which goes to one endpoint whatever that subscribes to.
+pub const TEST_EVENT_TYPE: &str = "weir.test";
+
 #[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
 #[serde(rename_all = "camelCase")]
 pub struct Endpoint {
@@ -62,6 +65,13 @@ pub struct Counts {
     pub skipped: i64,
 }
 
+impl Default for RetryPolicy {
+    /// No retry.
+    fn default() -> Self {
+        Self { max_attempts: 1, backoff_seconds: 5, max_backoff_seconds: 600 }
+    }
+}
+
 impl Counts {
     pub fn add(&mut self, status: Status, count: i64) {
         *match status {
@@ -98,7 +108,7 @@ pub struct EndpointHealth {
     pub subscriptions: Vec<Subscription>,
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Subscription {
     pub event_type_id: String,

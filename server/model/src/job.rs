@@ -22,6 +22,14 @@ text_enum! {
     }
 }
 
+text_enum! {
+    /// Why a job stopped by itself.
+    StopReason {
+        FailuresRecurred = "failuresRecurred",
+        StarterLostRight = "starterLostRight",
+    }
+}
+
 impl JobState {
     pub fn is_active(self) -> bool {
         matches!(self, Self::Trial | Self::Running)
@@ -36,6 +44,7 @@ pub struct Job {
     pub job_id: String,
     pub action: JobAction,
     pub state: JobState,
+    pub stop_reason: Option<StopReason>,
     pub total: i64,
     /// Messages dealt with so far, including those that had moved on.
     pub done: i64,
@@ -55,6 +64,9 @@ pub struct Job {
     pub failure_group_id: Option<String>,
     #[sqlx(rename = "actor")]
     pub started_by: String,
+    /// The user whose right it runs on. Null for a job that needs nobody's.
+    #[serde(skip)]
+    pub user_id: Option<String>,
     #[serde(skip)]
     pub client: Option<String>,
     pub created_at: Timestamp,

@@ -7,6 +7,7 @@ mod endpoint;
 mod failure;
 mod identity;
 mod job;
+pub mod life_cycle;
 mod message;
 mod security;
 mod timestamp;

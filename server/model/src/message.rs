@@ -35,6 +35,20 @@ impl Status {
     }
 }
 
+/// How callers name a message.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MessageRef {
+    pub event_id: String,
+    pub message_id: String,
+}
+
+impl From<&Message> for MessageRef {
+    fn from(message: &Message) -> Self {
+        Self { event_id: message.event_id.clone(), message_id: message.message_id.clone() }
+    }
+}
+
 /// One event at one endpoint.
 #[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
 #[serde(rename_all = "camelCase")]

@@ -1,7 +1,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::{
-    Credential, Endpoint, Issued, Job, LimitsReport, McpAccess, Names, RetryPolicy, Role, SecurityReport, User,
+    Credential, Endpoint, Issued, Job, LimitsReport, McpAccess, MessageRef, Names, RetryPolicy, Role, SecurityReport,
+    User,
 };
 
 use super::{Accepted, Done};
@@ -12,8 +13,8 @@ use crate::identity::users::{self, UserChange};
 use crate::identity::{Operator, links, second_factor};
 use crate::limits::mcp_access::{self, McpAccessChange};
 use crate::limits::report;
-use crate::messages::retention::{self, Purge, Purged};
-use crate::messages::{MessageRef, endpoints};
+use crate::recovery::endpoints;
+use crate::recovery::retention::{self, Purge, Purged};
 use crate::web::extract::{Json, Path};
 
 pub async fn limits(app: App) -> Result<Json<LimitsReport>> {

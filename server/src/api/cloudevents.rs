@@ -10,17 +10,15 @@ use serde_json::value::RawValue;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Agent;
-use crate::messages::publish::{self, Publication};
+use crate::queue::Publication;
 use crate::secret;
-use crate::store::Published;
-use crate::text::check_range;
+use crate::store::queue::Published;
 use crate::web::Web;
 use crate::web::describe::{Input, Operation};
 use crate::web::extract::{self, Json, header_text};
 
 const STRUCTURED: &str = "application/cloudevents+json";
 const BATCH: &str = "application/cloudevents-batch+json";
-const MAX_BATCH: usize = 1_000;
 
 #[derive(Deserialize, JsonSchema)]
 struct CloudEvent {
@@ -45,9 +43,9 @@ struct CloudEvent {
 }
 
 /// The events of one request.
-pub struct Events {
-    publications: Vec<Publication>,
-    is_batch: bool,
+pub enum Events {
+    One(Publication),
+    Batch(Vec<Publication>),
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -59,8 +57,10 @@ pub enum Receipts {
 
 /// A batch is stored whole or not at all.
 pub async fn accept(app: App, agent: Agent, events: Events) -> Result<Json<Receipts>> {
-    let mut published = publish::publish(&app, &agent, events.publications).await?;
-    Ok(Json(published.pop_if(|_| !events.is_batch).map_or(Receipts::Batch(published), Receipts::One)))
+    Ok(Json(match events {
+        Events::One(publication) => Receipts::One(app.queue.publish(&agent, publication).await?),
+        Events::Batch(publications) => Receipts::Batch(app.queue.publish_batch(&agent, publications).await?),
+    }))
 }
 
 fn invalid(detail: impl Into<String>) -> Error {
@@ -73,26 +73,26 @@ impl FromRequest<Web> for Events {
     async fn from_request(request: Request, _: &Web) -> Result<Self> {
         let headers = request.headers().clone();
         let (media_type, body) = (extract::media_type(&headers), extract::body(request).await?);
-        let publications = match &*media_type {
+        Ok(match &*media_type {
             STRUCTURED => {
-                vec![extract::parse_json::<CloudEvent>(extract::utf8(&body)?)?.into_publication(&headers, None)?]
+                Self::One(extract::parse_json::<CloudEvent>(extract::utf8(&body)?)?.into_publication(&headers, None)?)
             }
             BATCH => {
                 let events: Vec<CloudEvent> = extract::parse_json(extract::utf8(&body)?)?;
-                check_range("The number of events in a batch", events.len(), 0..=MAX_BATCH)?;
-                events.into_iter().map(|event| event.into_publication(&headers, None)).collect::<Result<_>>()?
+                Self::Batch(
+                    events.into_iter().map(|event| event.into_publication(&headers, None)).collect::<Result<_>>()?,
+                )
             }
             other if other.is_empty() || extract::is_json(other) => {
                 let data = Some(extract::utf8(&body)?).filter(|data| !data.is_empty());
-                vec![CloudEvent::from_headers(&headers)?.into_publication(&headers, data)?]
+                Self::One(CloudEvent::from_headers(&headers)?.into_publication(&headers, data)?)
             }
             _ => {
                 return Err(extract::wrong_media_type(&format!(
                     "{STRUCTURED}, {BATCH}, or in binary mode application/json"
                 )));
             }
-        };
-        Ok(Self { publications, is_batch: media_type == BATCH })
+        })
     }
 }
 

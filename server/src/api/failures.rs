@@ -1,14 +1,14 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_model::{Classification, FailureGroupPage, Job, JobAction};
+use weir_model::{Classification, FailureGroupPage, Job, JobAction, MessageRef};
 
 use super::Accepted;
 use crate::app::App;
 use crate::classify;
 use crate::error::Result;
 use crate::identity::Operator;
-use crate::messages::jobs::{self, JobTerms};
-use crate::messages::{MessageRef, Paging, groups};
+use crate::recovery::jobs::{self, JobTerms};
+use crate::recovery::{Paging, groups};
 use crate::store::Selection;
 use crate::web::extract::{Json, Path, Query};
 

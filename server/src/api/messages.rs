@@ -1,11 +1,14 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_model::{AuditFilter, AuditPage, Endpoint, Message, MessageDetail, MessageFilter, MessagePage, Overview};
+use weir_model::{
+    AuditFilter, AuditPage, Endpoint, Message, MessageDetail, MessageFilter, MessagePage, MessageRef, Overview,
+};
 
 use crate::app::App;
 use crate::error::Result;
 use crate::identity::Operator;
-use crate::messages::{JsonText, MessageRef, Paging, endpoints, overview, recover, search};
+use crate::queue::JsonText;
+use crate::recovery::{Paging, endpoints, overview, recover, search};
 use crate::web::extract::{Json, Path};
 
 pub async fn overview(app: App) -> Result<Json<Overview>> {

@@ -11,7 +11,7 @@ use weir_model::{EndpointHealth, LimiterReport};
 
 use crate::error::{Error, Result};
 use crate::limits::report;
-use crate::messages::overview;
+use crate::recovery::overview;
 use crate::web::Web;
 use crate::web::describe::{Operation, Output};
 

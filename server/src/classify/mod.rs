@@ -5,12 +5,12 @@ pub mod offline;
 mod redact;
 mod rules;
 
-use weir_model::{Action, Category, Classification, FailureGroup, Guidance, HistoryKind, MessageFilter};
+use weir_model::{Action, Category, Classification, FailureGroup, Guidance, HistoryKind, MessageFilter, MessageRef};
 
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::Operator;
-use crate::messages::{self, MessageRef, Paging, no_such_message, search};
+use crate::recovery::{self, Paging, no_such_message, search};
 
 const SURE_ENOUGH: f64 = 0.6;
 
@@ -61,7 +61,7 @@ fn guidance(verdict: &Verdict, resubmits: Resubmits) -> Guidance {
 }
 
 pub async fn latest(app: &App, at: &MessageRef) -> Result<Classification> {
-    let message = messages::find(app, at).await?;
+    let message = recovery::find(app, at).await?;
     let missing = || {
         Error::not_found("not_classified", "This message has not been classified. POST to this route to classify it.")
     };
@@ -78,8 +78,8 @@ pub async fn classify_group(app: &App, operator: &Operator, id: &str) -> Result<
 
 /// A repeat for the same attempt returns the stored result, unless `force` is set.
 pub async fn classify(app: &App, operator: &Operator, at: MessageRef, force: bool) -> Result<Classification> {
-    let audit = operator.authorize_on(app, Action::Classify, at.target()).await?;
-    let message = messages::find(app, &at).await?;
+    let audit = operator.authorize_on(app, Action::Classify, (&at).into()).await?;
+    let message = recovery::find(app, &at).await?;
     let attempt = message.attempt;
     let stands = move |stored: &(Classification, i64)| stored.1 == attempt && !force;
     if let Some((stored, _)) = app.store.classification(message.seq).await?.filter(stands) {
@@ -116,7 +116,7 @@ pub async fn classify(app: &App, operator: &Operator, at: MessageRef, force: boo
 
     app.store
         .write(move |tx| async move {
-            let message = tx.lock_message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)?.message;
+            let message = tx.lock_message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)?;
             match tx.classification(message.seq).await? {
                 Some(stored) if stands(&stored) => return Ok(stored.0),
                 stored => new.revision = stored.map_or(0, |(stored, _)| stored.revision) + 1,
@@ -127,7 +127,7 @@ pub async fn classify(app: &App, operator: &Operator, at: MessageRef, force: boo
             }
             let comment =
                 format!("As {} (revision {}, {})", new.category.as_str().replace('_', " "), new.revision, new.provider);
-            tx.record_action(&[message.seq], HistoryKind::Classified, &audit.saying(comment), None).await?;
+            tx.record_action(&message, HistoryKind::Classified, audit.saying(comment)).await?;
             Ok(new)
         })
         .await

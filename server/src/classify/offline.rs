@@ -8,7 +8,7 @@ use weir_model::Category;
 
 use super::rules::{RULES, Rule};
 use super::{Case, Resubmits, Verdict};
-use crate::messages::pattern;
+use crate::causes;
 use crate::text::cut;
 
 /// One weak hint is not enough to name a category.
@@ -21,7 +21,7 @@ static COMPILED: LazyLock<Vec<(&Rule, Regex)>> = LazyLock::new(|| {
 
 pub fn classify(case: &Case<'_>) -> Verdict {
     // Frames are left out: a trace that passes through a socket library is no timeout.
-    let text = format!("{}: {}", case.error_type.unwrap_or_default(), pattern::cause_lines(case.error_text).join("\n"));
+    let text = format!("{}: {}", case.error_type.unwrap_or_default(), causes::cause_lines(case.error_text).join("\n"));
     let mut findings = BTreeMap::<Category, (u32, Vec<String>)>::new();
     for (rule, regex) in COMPILED.iter() {
         if let Some(found) = regex.find(text.as_bytes()) {

@@ -8,7 +8,7 @@ use super::say;
 use crate::app::App;
 use crate::identity::credentials::{self, KeyTerms, TokenTerms};
 use crate::identity::{Operator, links, users};
-use crate::messages::endpoints;
+use crate::recovery::endpoints;
 
 #[derive(Subcommand)]
 pub enum Command {

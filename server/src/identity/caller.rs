@@ -1,5 +1,5 @@
 use weir_edge::Client;
-use weir_model::{Action, Role, User};
+use weir_model::{Action, MessageRef, Role, User};
 
 use crate::app::App;
 use crate::error::{Error, Result};
@@ -46,6 +46,12 @@ pub struct Target<'a> {
     pub event_id: Option<&'a str>,
     pub message_id: Option<&'a str>,
     pub endpoint_id: Option<&'a str>,
+}
+
+impl<'a> From<&'a MessageRef> for Target<'a> {
+    fn from(at: &'a MessageRef) -> Self {
+        Self { event_id: Some(&at.event_id), message_id: Some(&at.message_id), endpoint_id: None }
+    }
 }
 
 impl Caller {
@@ -109,8 +115,7 @@ impl Operator {
         // Some of these routes have no budget, and a script in a loop must not fill the disk.
         if (0..DENIALS_AUDITED_A_MINUTE).any(|slot| app.pacer.is_due(("denial", &self.user_id, slot), 60)) {
             if let (Some(event_id), Some(message_id)) = (target.event_id, target.message_id) {
-                audit.endpoint_id =
-                    app.store.message(event_id, message_id).await?.map(|found| found.message.endpoint_id);
+                audit.endpoint_id = app.store.message(event_id, message_id).await?.map(|found| found.endpoint_id);
             }
             let audit = NewAudit { denied: true, ..audit.saying(&denial.detail) };
             app.store.write(move |tx| async move { tx.audit(audit).await }).await?;

@@ -8,12 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use weir_edge::{
-    Algorithm, Allowance, BufferBudget, Circuits, Client, Clock, Concurrency, Gate, Permit, Refusal, Share, Shares,
-    Window,
+    Algorithm, Allowance, BufferBudget, Circuits, Client, Concurrency, Gate, Refusal, Share, Shares, Window,
 };
 
 use crate::app::App;
+use crate::queue::{Place, Places};
 use crate::settings::LimitSettings;
+use crate::signals::Wants;
+use crate::store::Store;
 
 /// The named policies that count requests in a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +48,7 @@ impl Budget {
 
 pub struct Limits {
     windows: [Window; 6],
-    pub receive: Concurrency,
+    pub receive: Arc<Places>,
     agents: Shares,
     pub gate: Gate,
     pub circuits: Arc<Circuits>,
@@ -58,12 +60,13 @@ pub struct Limits {
 
 /// A long-poll's place under the receive policy.
 pub struct ReceivePermit {
-    _permit: Permit,
+    pub place: Place,
     _share: Option<Share>,
 }
 
 impl Limits {
-    pub fn new(settings: &LimitSettings, clock: &Clock) -> Self {
+    pub fn new(settings: &LimitSettings, store: &Store) -> Self {
+        let clock = store.clock();
         let rate = |budget| match budget {
             Budget::Admin => settings.admin,
             Budget::Search => settings.search,
@@ -74,7 +77,7 @@ impl Limits {
         };
         Self {
             windows: Budget::ALL.map(|budget| Window::new(budget.name(), rate(budget), clock.clone())),
-            receive: Concurrency::new(RECEIVE_POLICY, settings.receive_permits, settings.receive_queue, clock.clone()),
+            receive: Places::new(RECEIVE_POLICY, settings.receive_permits, settings.receive_queue, store.clone()),
             agents: Shares::default(),
             gate: Gate::new(settings.gate, clock.clone()),
             circuits: Circuits::new(settings.circuits, clock.clone()),
@@ -124,7 +127,7 @@ pub fn refuse_if_exhausted(window: &Window, partition: &str) -> Result<(), Refus
 }
 
 /// Waits for a long-poll's turn.
-pub async fn admit_receive(app: &App, partition: &str) -> Result<Option<ReceivePermit>, Refusal> {
+pub async fn admit_receive(app: &App, partition: &str, wants: Wants) -> Result<Option<ReceivePermit>, Refusal> {
     let (settings, Limits { receive, agents, .. }) = (&app.settings.limits, &app.limits);
     if !settings.enabled {
         return Ok(None);
@@ -133,5 +136,5 @@ pub async fn admit_receive(app: &App, partition: &str) -> Result<Option<ReceiveP
         0 => None,
         cap => Some(agents.take(partition, cap).ok_or_else(|| receive.meter().refuse(partition, None))?),
     };
-    Ok(Some(ReceivePermit { _permit: receive.acquire(partition).await?, _share: share }))
+    Ok(Some(ReceivePermit { place: receive.acquire(wants, partition).await?, _share: share }))
 }

@@ -9,6 +9,8 @@ use super::{Budget, mcp_access};
 use crate::app::App;
 use crate::error::Result;
 use crate::identity::{second_factor, users};
+use crate::queue::Places;
+use crate::store::MISSING_NOTIFICATIONS;
 
 pub(super) const UNTRUSTED_FORWARDING: &str = "X-Forwarded-* headers are arriving and are ignored. If Weir is behind a proxy, \
     all clients share the proxy's limits: set RateLimiting:TrustForwardedForHeader to true, and list it in RateLimiting:KnownProxies.";
@@ -25,6 +27,7 @@ pub fn warnings(app: &App) -> Vec<String> {
         (!settings.gate.enabled, "UiRateLimiting:Enabled is false: nothing limits requests from browsers."),
         (limits.saw_untrusted_forwarding.load(Relaxed), UNTRUSTED_FORWARDING),
         (limits.counting_locally.load(Relaxed), COUNTING_LOCALLY),
+        (app.store.misses_notifications(), MISSING_NOTIFICATIONS),
         (limits.gate.overload.is_shedding(), "Weir is short of CPU, and is turning anonymous requests away."),
         (crate::logging::dropped_lines() > 0, "Log lines have been dropped, because the log was read too slowly."),
     ];
@@ -34,7 +37,7 @@ pub fn warnings(app: &App) -> Vec<String> {
 pub fn limits(app: &App) -> LimitsReport {
     let (settings, limits) = (&app.settings.limits, &app.limits);
     let (gate, circuits) = (&limits.gate, limits.circuits.counts());
-    let mut policies = vec![concurrency(&limits.receive, settings.enabled)];
+    let mut policies = vec![polls(&limits.receive, settings.enabled)];
     for budget in Budget::ALL {
         mcp_access::apply_limit(app, budget);
         policies.push(window(limits.window(budget), settings.enabled));
@@ -106,6 +109,14 @@ fn ceiling(counts: &Meter, enabled: bool, limit: usize, running: Option<usize>) 
         permit_limit: Some(limit as u64),
         running: running.map(|count| count as u64),
         ..meter(counts, enabled)
+    }
+}
+
+fn polls(places: &Places, enabled: bool) -> LimiterReport {
+    LimiterReport {
+        queue_limit: Some(places.queue_limit() as u64),
+        queued: Some(places.queued() as u64),
+        ..ceiling(places.meter(), enabled, places.permit_limit(), Some(places.running()))
     }
 }
 

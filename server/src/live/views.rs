@@ -16,9 +16,9 @@ use weir_model::{EndpointHealth, Role};
 
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::messages::overview;
 use crate::pages::load::{self, Parts};
 use crate::pages::view::View;
+use crate::recovery::overview;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);

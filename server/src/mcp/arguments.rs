@@ -2,9 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
-use weir_model::{Action, AuditFilter, MessageFilter, Status, Timestamp};
+use weir_model::{Action, AuditFilter, MessageFilter, MessageRef, Status, Timestamp};
 
-use crate::messages::{MessageRef, Paging};
+use crate::recovery::Paging;
 
 const DEFAULT_PAGE: i64 = 20;
 const MAX_PAGE: i64 = 50;

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use weir_model::Action;
+use weir_model::{Action, MessageRef};
 
 use super::{arguments, results};
 use crate::app::App;
@@ -22,8 +22,8 @@ use crate::error::{Error, Kind, Result};
 use crate::identity::{Caller, Operator};
 use crate::limits::{self, Budget, mcp_access};
 use crate::logging::REQUEST_ID;
-use crate::messages::search::Reach;
-use crate::messages::{MessageRef, groups, overview, recover, search};
+use crate::recovery::search::Reach;
+use crate::recovery::{groups, overview, recover, search};
 use crate::text::{self, cut};
 use crate::web::Arrival;
 
@@ -191,7 +191,7 @@ impl Tools {
         at: &MessageRef,
         reason: Option<&str>,
     ) -> Result<()> {
-        operator.authorize_on(&self.app, action, at.target()).await?;
+        operator.authorize_on(&self.app, action, at.into()).await?;
         reason.map(|reason| text::required("reason", reason, recover::MAX_REASON)).transpose()?;
         limits::spend(&self.app, Budget::McpMutations, &operator.mcp_partition()).await?;
         Ok(())

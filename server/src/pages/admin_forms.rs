@@ -11,8 +11,8 @@ use crate::identity::credentials::{self, KeyTerms};
 use crate::identity::users::{self, UserChange};
 use crate::identity::{Operator, links, second_factor};
 use crate::limits::mcp_access::{self, McpAccessChange};
-use crate::messages::endpoints;
-use crate::messages::retention::{self, Purge};
+use crate::recovery::endpoints;
+use crate::recovery::retention::{self, Purge};
 use crate::web::extract::{Form, Path};
 
 const USERS: &str = "/admin/users";

@@ -2,7 +2,7 @@
 
 use weir_app::pages::{admin, audit, endpoints, event_types, failures, jobs, message, messages, overview};
 use weir_app::{Context, Page};
-use weir_model::{AuditFilter, Issued, MessageFilter, Status};
+use weir_model::{AuditFilter, Issued, MessageFilter, MessageRef, Status};
 
 use super::optional;
 use super::view::View;
@@ -10,7 +10,7 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::{credentials, oidc, users};
 use crate::limits::{mcp_access, report};
-use crate::messages::{self as operations, MessageRef, Paging, groups, overview as health, search};
+use crate::recovery::{self as operations, Paging, groups, overview as health, search};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Parts {
@@ -45,9 +45,9 @@ pub async fn page(app: &App, context: &Context, view: &View, parts: Parts) -> Re
             &health::activity(app, *range, Some(id)).await?,
             *range,
         ),
-        View::EventTypes => event_types::list(&health::event_types(app).await?),
+        View::EventTypes => event_types::list(&health::event_types(app, None).await?),
         View::EventType(id) => {
-            let summary = health::event_types(app).await?.into_iter().find(|summary| summary.id == *id);
+            let summary = health::event_types(app, Some(id)).await?.pop();
             let missing = || Error::not_found("event_type_not_found", "No agent has defined this event type yet.");
             let (event_type, summary) = app.store.event_type(id).await?.zip(summary).ok_or_else(missing)?;
             event_types::show(&event_type, &summary)
@@ -85,13 +85,7 @@ async fn message_list(app: &App, context: &Context, query: &messages::Query) -> 
         ..MessageFilter::default()
     };
     let found = search::messages(app, filter, &Paging::from(Some(query.page.clone()))).await?;
-    Ok(messages::list(
-        context,
-        query,
-        &found,
-        app.store.directory().endpoints.keys().cloned().collect(),
-        app.settings.retention_days,
-    ))
+    Ok(messages::list(context, query, &found, app.store.routing().endpoint_ids(), app.settings.retention_days))
 }
 
 async fn one_message(app: &App, context: &Context, at: &MessageRef, parts: Parts) -> Result<Page> {

@@ -4,13 +4,14 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use weir_app::pages::message_edit;
 use weir_app::{Posted, links};
+use weir_model::MessageRef;
 
 use super::{Done, Reply, context, settle};
 use crate::app::App;
 use crate::classify;
 use crate::error::Result;
 use crate::identity::Operator;
-use crate::messages::{MessageRef, recover, search};
+use crate::recovery::{recover, search};
 use crate::web::extract::{Form, Path};
 
 fn address(at: &MessageRef) -> String {

@@ -9,8 +9,8 @@ use crate::app::App;
 use crate::classify;
 use crate::error::Result;
 use crate::identity::Operator;
-use crate::messages::endpoints;
-use crate::messages::jobs::{self, JobTerms};
+use crate::recovery::endpoints;
+use crate::recovery::jobs::{self, JobTerms};
 use crate::store::Selection;
 use crate::web::extract::{Form, Path};
 

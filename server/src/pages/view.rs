@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 use weir_app::pages::{audit, messages};
-use weir_model::{Action, Range};
+use weir_model::{Action, MessageRef, Range};
 
 use crate::error::{Error, Result};
-use crate::messages::{MessageRef, Paging};
+use crate::recovery::Paging;
 use crate::web::extract::parse_query;
 
 #[derive(Clone, Debug)]

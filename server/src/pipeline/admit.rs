@@ -1,5 +1,7 @@
 //! Applies the named policy, checks that the caller may use the route, and buffers the body.
 
+use std::sync::Arc;
+
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::request::Parts;
@@ -11,6 +13,7 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::identity::{Caller, Target, Via};
 use crate::limits::{self, Budget, mcp_access};
+use crate::queue;
 use crate::web::extract::header_text;
 use crate::web::{Access, Policy};
 
@@ -33,12 +36,17 @@ impl Passage {
 
     async fn proceed(&self, request: Request) -> Result<Response> {
         let (app, rule) = (self.app(), &self.rule);
-        let (parts, body) = request.into_parts();
+        let (mut parts, body) = request.into_parts();
         authorize(app, &self.stages.rules, rule.access, &parts).await?;
-        let _permit = match (rule.policy, parts.extensions.get::<Caller>()) {
-            (Some(Policy::Receive), Some(caller)) => limits::admit_receive(app, &caller.partition()).await?,
-            _ => None,
-        };
+        if let (Some(Policy::Receive), Some(caller @ Caller::Agent(agent))) = (rule.policy, parts.extensions.get()) {
+            let query = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+            let event_type = query.into_iter().find(|(name, value)| name == "eventTypeId" && !value.is_empty());
+            let wants = queue::wants(agent, event_type.as_ref().map(|(_, value)| &**value));
+            if let Some(permit) = limits::admit_receive(app, &caller.partition(), wants).await? {
+                // Its handler holds it from here on.
+                parts.extensions.insert(Arc::new(permit));
+            }
+        }
         let (body, _reservation) = match rule.max_body {
             0 => Default::default(),
             limit => app.limits.buffers.read(body, limit).await.map(|(body, reservation)| (body, Some(reservation)))?,

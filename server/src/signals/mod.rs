@@ -1,51 +1,30 @@
 //! How a commit reaches whatever is waiting for it, so that nothing polls a table.
 
+mod changes;
+mod prospects;
 mod waiters;
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 use weir_model::Timestamp;
 
+pub use changes::Changes;
+pub use prospects::Prospects;
 pub use waiters::Waiters;
 
-/// What one commit changed. On PostgreSQL it also travels to the other replicas.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Changes {
-    /// Newly ready messages, by endpoint and then by event type.
-    pub ready: BTreeMap<String, BTreeMap<String, usize>>,
-    /// The earliest new lease end or retry time.
-    pub due: Option<Timestamp>,
-    /// Something that a page shows.
-    pub visible: bool,
-    /// Users, sign-ins, credentials, endpoints or options.
-    pub directory: bool,
-    pub jobs: bool,
-    pub announcements: bool,
-    /// The details are unknown, so every poll should look again.
-    pub unknown: bool,
-}
-
-impl Changes {
-    pub fn anything() -> Self {
-        let due = Some(Timestamp(0));
-        Self {
-            ready: BTreeMap::new(),
-            due,
-            visible: true,
-            directory: true,
-            jobs: true,
-            announcements: true,
-            unknown: true,
-        }
-    }
+/// What a poll takes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wants {
+    pub endpoint: String,
+    /// Empty means all.
+    pub event_types: Vec<String>,
 }
 
 #[derive(Default)]
 pub struct Signals {
     pub waiters: Waiters,
+    pub prospects: Prospects,
     pub visible: watch::Sender<()>,
     pub directory: watch::Sender<()>,
     pub jobs: Notify,
@@ -56,22 +35,20 @@ pub struct Signals {
 
 impl Signals {
     pub fn announce(&self, changes: &Changes) {
+        self.prospects.note(changes);
         for (endpoint, types) in &changes.ready {
             for (event_type, count) in types {
                 self.waiters.wake(endpoint, event_type, *count);
             }
         }
-        if changes.unknown {
-            self.waiters.wake_all();
+        if changes.unknown || !changes.maybe_ready.is_empty() {
+            self.waiters.wake_all(|endpoint| changes.unknown || changes.maybe_ready.contains(endpoint));
         }
         if let Some(due) = changes.due {
             self.note_due(due);
         }
-        if changes.visible || changes.directory {
+        if changes.visible {
             self.visible.send_replace(());
-        }
-        if changes.directory {
-            self.directory.send_replace(());
         }
         if changes.jobs {
             self.jobs.notify_one();
@@ -79,6 +56,11 @@ impl Signals {
         if changes.announcements {
             self.announcements.notify_one();
         }
+    }
+
+    pub fn note_new_directory(&self) {
+        self.visible.send_replace(());
+        self.directory.send_replace(());
     }
 
     pub fn note_due(&self, due: Timestamp) {

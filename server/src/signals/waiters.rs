@@ -5,14 +5,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::Wants;
+
 /// Longest waiting first.
 #[derive(Default)]
 pub struct Waiters(Mutex<Vec<Entry>>);
 
 struct Entry {
-    endpoint: String,
-    /// Empty means all.
-    event_types: Vec<String>,
+    wants: Wants,
     bell: Arc<Notify>,
     /// The type of the message that this poll has been woken for, and has not yet looked for.
     woken_for: Option<String>,
@@ -27,26 +27,26 @@ pub struct Waiter<'a> {
 
 impl Waiters {
     /// Register before the first look, or a commit between the look and the wait would be missed.
-    pub fn register(&self, endpoint: &str, event_types: &[String]) -> Waiter<'_> {
+    pub fn register(&self, wants: &Wants) -> Waiter<'_> {
         let bell = Arc::new(Notify::new());
-        let (endpoint, event_types) = (endpoint.to_owned(), event_types.to_vec());
-        self.0.lock().push(Entry { endpoint, event_types, bell: bell.clone(), woken_for: None });
+        self.0.lock().push(Entry { wants: wants.clone(), bell: bell.clone(), woken_for: None });
         Waiter { waiters: self, bell, answering: None }
     }
 
     pub fn wake(&self, endpoint: &str, event_type: &str, count: usize) {
-        let wants =
-            |entry: &Entry| entry.event_types.is_empty() || entry.event_types.iter().any(|own| own == event_type);
+        let wants = |entry: &Entry| {
+            entry.wants.event_types.is_empty() || entry.wants.event_types.iter().any(|own| own == event_type)
+        };
         let mut entries = self.0.lock();
-        let asleep = entries.iter_mut().filter(|entry| entry.woken_for.is_none() && entry.endpoint == endpoint);
+        let asleep = entries.iter_mut().filter(|entry| entry.woken_for.is_none() && entry.wants.endpoint == endpoint);
         for entry in asleep.filter(|entry| wants(entry)).take(count) {
             entry.woken_for = Some(event_type.to_owned());
             entry.bell.notify_one();
         }
     }
 
-    pub fn wake_all(&self) {
-        self.0.lock().iter().for_each(|entry| entry.bell.notify_one());
+    pub fn wake_all(&self, is_meant: impl Fn(&str) -> bool) {
+        self.0.lock().iter().filter(|entry| is_meant(&entry.wants.endpoint)).for_each(|entry| entry.bell.notify_one());
     }
 
     pub fn count(&self) -> usize {
@@ -75,7 +75,7 @@ impl Drop for Waiter<'_> {
         let own = self.waiters.0.lock().extract_if(.., |entry| Arc::ptr_eq(&entry.bell, &self.bell)).next();
         if let Some(entry) = own {
             for event_type in self.answering.iter().chain(&entry.woken_for) {
-                self.waiters.wake(&entry.endpoint, event_type, 1);
+                self.waiters.wake(&entry.wants.endpoint, event_type, 1);
             }
         }
     }

@@ -5,7 +5,9 @@ use weir_model::Timestamp;
 use super::{Db, Tx};
 use crate::error::Result;
 
-const MAX_ANNOUNCEMENTS: i64 = 1_000;
+/// Takes an id, a group and the time. It stores nothing if too many are waiting already.
+pub(super) const QUEUE_ANNOUNCEMENT: &str = "INSERT INTO announcements (id, group_id, due_at) SELECT $1, $2, $3
+    WHERE (SELECT count(*) FROM announcements) < 1000";
 
 impl Db {
     pub async fn next_announcement_at(&self) -> Result<Option<Timestamp>> {
@@ -14,16 +16,6 @@ impl Db {
 }
 
 impl Tx {
-    /// False if too many are waiting already.
-    pub async fn queue_announcement(&self, id: &str, group_id: &str) -> Result<bool> {
-        let sql = format!(
-            "INSERT INTO announcements (id, group_id, due_at) SELECT $1, $2, $3
-             WHERE (SELECT count(*) FROM announcements) < {MAX_ANNOUNCEMENTS}"
-        );
-        self.effects().changes.announcements = true;
-        Ok(self.execute(&sql, &[&id, &group_id, &self.now()]).await? > 0)
-    }
-
     /// Takes one due announcement out of other replicas' sight for a while. Returns its id, its group
     /// and the number of this attempt.
     pub async fn lease_announcement(&self, seconds: i64) -> Result<Option<(String, String, i64)>> {

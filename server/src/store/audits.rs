@@ -1,7 +1,7 @@
 use weir_edge::Client;
 use weir_model::{Action, Audit, AuditFilter};
 
-use super::db::Binder;
+use super::value::Binder;
 use super::{Cursor, Db, Tx};
 use crate::error::Result;
 
@@ -51,7 +51,7 @@ impl Tx {
             &[&at, action, actor, client, via_mcp, address, event_id, message_id, endpoint_id, denied, comment],
         )
         .await?;
-        self.effects().changes.visible = true;
+        self.changes().visible = true;
         Ok(())
     }
 }

@@ -46,7 +46,7 @@ impl Tx {
 
     pub async fn note_credential_use(&self, id: &str) -> Result<()> {
         self.execute("UPDATE credentials SET last_used_at = $2 WHERE id = $1", &[&id, &self.now()]).await?;
-        self.effects().changes.visible = true;
+        self.changes().visible = true;
         Ok(())
     }
 }

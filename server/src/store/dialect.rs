@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 impl Db {
     /// Whether other replicas may be using this database, which is so on PostgreSQL alone.
     pub fn is_shared(&self) -> bool {
-        matches!(self.source, Source::PostgresPool(..) | Source::PostgresTransaction(..))
+        matches!(self.0, Source::PostgresPool(..) | Source::PostgresTransaction(..))
     }
 
     pub(super) fn pick<T>(&self, sqlite: T, postgres: T) -> T {

@@ -1,11 +1,34 @@
-//! Endpoints, event types and subscriptions.
+//! Endpoints and event types.
 
-use std::collections::HashMap;
+use weir_model::{EventType, RetryPolicy, Timestamp};
 
-use weir_model::{EventType, RetryPolicy, Subscription, Timestamp};
-
+use super::value::Binder;
 use super::{Db, Tx};
 use crate::error::Result;
+
+#[derive(sqlx::FromRow)]
+pub struct EndpointTimes {
+    pub id: String,
+    /// The last poll that took any type.
+    pub last_poll_at: Option<Timestamp>,
+    pub oldest_ready: Option<Timestamp>,
+    /// The oldest that is deferred, or waits out a retry delay.
+    pub oldest_held: Option<Timestamp>,
+}
+
+/// The last poll that asked for one type by name.
+#[derive(sqlx::FromRow)]
+pub struct TypePoll {
+    pub endpoint_id: String,
+    pub event_type_id: String,
+    pub last_poll_at: Timestamp,
+}
+
+#[derive(Default, sqlx::FromRow)]
+pub struct CatalogSize {
+    pub types: i64,
+    pub schema_bytes: i64,
+}
 
 impl Db {
     pub async fn event_type(&self, id: &str) -> Result<Option<EventType>> {
@@ -20,22 +43,39 @@ impl Db {
         self.all("SELECT id, coalesce(description, name) FROM event_types", &[]).await
     }
 
-    /// How many types there are, and the length of all their schemas.
-    pub async fn catalog_size(&self) -> Result<(i64, i64)> {
-        let sql = "SELECT count(*), CAST(coalesce(sum(length(json_schema)), 0) AS BIGINT) FROM event_types";
+    /// It reads the schemas' lengths, and not the schemas.
+    pub async fn catalog_size(&self) -> Result<CatalogSize> {
+        let sql =
+            "SELECT count(*) AS types, CAST(coalesce(sum(octet_length(json_schema)), 0) AS BIGINT) AS schema_bytes
+            FROM event_types";
         Ok(self.first(sql, &[]).await?.unwrap_or_default())
     }
 
-    /// By endpoint. A poll for any type counts for each of them.
-    pub async fn subscriptions(&self) -> Result<HashMap<String, Vec<Subscription>>> {
-        let sql = "SELECT endpoint_id, event_type_id, s.last_poll_at, e.last_poll_at
-            FROM subscriptions s JOIN endpoints e ON e.id = endpoint_id ORDER BY event_type_id";
-        let mut by_endpoint = HashMap::<String, Vec<Subscription>>::new();
-        for (endpoint, event_type_id, for_type, for_any) in self.all(sql, &[]).await? {
-            let last_poll_at = Option::<Timestamp>::max(for_type, for_any);
-            by_endpoint.entry(endpoint).or_default().push(Subscription { event_type_id, last_poll_at });
-        }
-        Ok(by_endpoint)
+    /// Of one endpoint, or of all.
+    pub async fn endpoint_times(&self, only: Option<&str>) -> Result<Vec<EndpointTimes>> {
+        let mut binder = Binder::default();
+        let sql = format!(
+            "SELECT id, last_poll_at,
+                (SELECT enqueued_at FROM messages {} WHERE endpoint_id = e.id AND status = 'pending' AND retry_at IS NULL
+                    ORDER BY seq LIMIT 1) AS oldest_ready,
+                (SELECT enqueued_at FROM messages {} WHERE endpoint_id = e.id AND (status = 'deferred' OR retry_at IS NOT NULL)
+                    ORDER BY enqueued_at LIMIT 1) AS oldest_held
+             FROM endpoints e WHERE TRUE{}",
+            self.using("messages_ready"),
+            self.using("messages_held"),
+            binder.and("id =", &only)
+        );
+        self.all(&sql, &binder.0).await
+    }
+
+    /// Of one endpoint, or of all.
+    pub async fn type_polls(&self, only: Option<&str>) -> Result<Vec<TypePoll>> {
+        let mut binder = Binder::default();
+        let sql = format!(
+            "SELECT endpoint_id, event_type_id, last_poll_at FROM subscriptions WHERE last_poll_at IS NOT NULL{}",
+            binder.and("endpoint_id =", &only)
+        );
+        self.all(&sql, &binder.0).await
     }
 
     /// When an agent last polled in a way that would take this type.
@@ -44,31 +84,26 @@ impl Db {
             UNION ALL SELECT last_poll_at FROM subscriptions WHERE endpoint_id = $1 AND event_type_id = $2) AS polls";
         self.scalar(sql, &[&endpoint, &event_type]).await
     }
-
-    /// When each endpoint last polled for any type.
-    pub async fn last_polls(&self) -> Result<HashMap<String, Timestamp>> {
-        let sql = "SELECT id, last_poll_at FROM endpoints WHERE last_poll_at IS NOT NULL";
-        Ok(self.all::<(String, Timestamp)>(sql, &[]).await?.into_iter().collect())
-    }
 }
 
 impl Tx {
     /// Leaves an existing one as it is.
     pub async fn insert_endpoint(&self, id: &str) -> Result<()> {
         let sql = "INSERT INTO endpoints (id, created_at) VALUES ($1, $2) ON CONFLICT (id) DO NOTHING";
-        self.change_directory(sql, &[&id, &self.now()]).await.map(drop)
+        self.execute(sql, &[&id, &self.now()]).await?;
+        self.revise_endpoint(id).await
     }
 
     pub async fn set_paused(&self, id: &str, paused: bool) -> Result<()> {
-        // Its polls have been sleeping through ready messages.
-        self.effects().changes.unknown |= !paused;
-        self.change_directory("UPDATE endpoints SET paused = $2 WHERE id = $1", &[&id, &paused]).await.map(drop)
+        self.revise_endpoint(id).await?;
+        self.execute("UPDATE endpoints SET paused = $2 WHERE id = $1", &[&id, &paused]).await.map(drop)
     }
 
     pub async fn set_retry_policy(&self, id: &str, policy: RetryPolicy) -> Result<()> {
+        self.revise_endpoint(id).await?;
         let sql =
             "UPDATE endpoints SET max_attempts = $2, backoff_seconds = $3, max_backoff_seconds = $4 WHERE id = $1";
-        self.change_directory(sql, &[&id, &policy.max_attempts, &policy.backoff_seconds, &policy.max_backoff_seconds])
+        self.execute(sql, &[&id, &policy.max_attempts, &policy.backoff_seconds, &policy.max_backoff_seconds])
             .await
             .map(drop)
     }
@@ -83,7 +118,7 @@ impl Tx {
             let sql = "UPDATE subscriptions SET last_poll_at = $3 WHERE endpoint_id = $1 AND event_type_id = $2";
             self.execute(sql, &[&endpoint, event_type, &now]).await?;
         }
-        self.effects().changes.visible = true;
+        self.changes().visible = true;
         Ok(())
     }
 
@@ -93,23 +128,7 @@ impl Tx {
             VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO NOTHING";
         let EventType { event_type_id, name, description, json_schema, session_key_path } = new;
         self.execute(sql, &[event_type_id, name, description, json_schema, session_key_path]).await?;
-        self.effects().changes.visible = true;
+        self.changes().visible = true;
         Ok(())
-    }
-
-    /// False if it exists.
-    pub async fn insert_subscription(&self, endpoint: &str, event_type: &str) -> Result<bool> {
-        let sql = "INSERT INTO subscriptions (endpoint_id, event_type_id) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        self.change_directory(sql, &[&endpoint, &event_type]).await
-    }
-
-    pub async fn subscription_count(&self, endpoint: &str) -> Result<i64> {
-        self.count("SELECT count(*) FROM subscriptions WHERE endpoint_id = $1", &[&endpoint]).await
-    }
-
-    /// False if there is none.
-    pub async fn delete_subscription(&self, endpoint: &str, event_type: &str) -> Result<bool> {
-        let sql = "DELETE FROM subscriptions WHERE endpoint_id = $1 AND event_type_id = $2";
-        self.change_directory(sql, &[&endpoint, &event_type]).await
     }
 }

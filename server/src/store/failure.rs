@@ -1,4 +1,4 @@
-//! Turns the database's errors into ours.
+//! Turns the databases' errors into ours.
 
 use sqlx::migrate::MigrateError;
 
@@ -6,40 +6,96 @@ use crate::error::Error;
 
 /// The code of a transaction that lost a race, and can simply run again.
 pub(super) const CONTENDED: &str = "database_contended";
+/// The code of one that can run again once the routing has been read anew.
+pub(super) const ROUTING_CHANGED: &str = "routing_changed";
+pub(super) const JOB_MOVED_ON: &str = "job_moved_on";
+pub const INDEXED_ELSEWHERE: &str = "indexed_elsewhere";
 
 pub(super) fn unreachable() -> Error {
     Error::unavailable("database_unavailable", "The database cannot be reached. Try again shortly.")
 }
 
+pub(super) fn contended() -> Error {
+    Error::unavailable(CONTENDED, "The database is busy. Try again shortly.")
+}
+
+/// A row was missing from those that a group locked, since another transaction moved it meanwhile.
+pub(super) fn not_locked() -> Error {
+    contended().because("a message or its session was not locked")
+}
+
+pub(super) fn routing_changed() -> Error {
+    Error::unavailable(ROUTING_CHANGED, "The subscriptions keep changing. Try again shortly.")
+}
+
+pub(super) fn job_moved_on() -> Error {
+    Error::conflict(JOB_MOVED_ON, "The job has ended, or another replica has taken this step.")
+}
+
+pub(super) fn indexed_elsewhere() -> Error {
+    Error::conflict(INDEXED_ELSEWHERE, "These words have just been indexed or deleted.")
+}
+
+fn full() -> Error {
+    Error::unavailable("storage_full", "The database cannot write to its disk. Free some space.")
+}
+
+/// Whether PostgreSQL's connection is of no more use after this error.
+pub(super) fn ends_connection(error: &sqlx::Error) -> bool {
+    use sqlx::postgres::{PgDatabaseError, PgSeverity};
+    match error.as_database_error().and_then(|error| error.try_downcast_ref::<PgDatabaseError>()) {
+        Some(error) => error.severity() != PgSeverity::Error,
+        None => true,
+    }
+}
+
+fn of_sqlite(extended_code: i32) -> Option<Error> {
+    use rusqlite::ffi::{SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_FULL, SQLITE_IOERR};
+    match extended_code & 0xff {
+        SQLITE_FULL | SQLITE_IOERR => Some(full()),
+        SQLITE_BUSY | SQLITE_CANTOPEN => Some(unreachable()),
+        _ => None,
+    }
+}
+
+fn of_postgres(code: &str, constraint: Option<&str>) -> Option<Error> {
+    match code {
+        "53100" => Some(full()),
+        // Serialisation, a deadlock, a lock that was waited for too long, and a transaction that idled too long.
+        "40001" | "40P01" | "55P03" | "25P03" => Some(contended()),
+        // Another replica has just used the idempotency key, so the next run will find its answer.
+        "23505" if constraint == Some("events_once") => Some(contended()),
+        // Connection, resources, shutdown, I/O, and a primary that has become a standby.
+        _ if ["08", "53", "57", "58", "25006"].iter().any(|class| code.starts_with(class)) => Some(unreachable()),
+        _ => None,
+    }
+}
+
+fn known_or_internal(known: Option<Error>, cause: impl std::fmt::Display) -> Error {
+    match known {
+        Some(known) => known.because(cause),
+        None => Error::internal(cause),
+    }
+}
+
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls, WorkerCrashed};
-        let full = || Error::unavailable("storage_full", "The database cannot write to its disk. Free some space.");
         let known = match &error {
             Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed => Some(unreachable()),
             Database(failure) if failure.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() => {
-                const BUSY: u32 = 5;
-                const IO: u32 = 10;
-                const FULL: u32 = 13;
-                const CANNOT_OPEN: u32 = 14;
-                match failure.code().and_then(|code| code.parse::<u32>().ok()).map(|extended| extended & 0xff) {
-                    Some(FULL | IO) => Some(full()),
-                    Some(BUSY | CANNOT_OPEN) => Some(unreachable()),
-                    _ => None,
-                }
+                failure.code().and_then(|code| of_sqlite(code.parse().ok()?))
             }
-            Database(failure) => match failure.code().as_deref().unwrap_or_default() {
-                "53100" => Some(full()),
-                "40001" | "40P01" => Some(Error::unavailable(CONTENDED, "The database is busy. Try again shortly.")),
-                // Connection, resources, shutdown, I/O, and a primary that has become a standby.
-                code if ["08", "53", "57", "58", "25006"].iter().any(|class| code.starts_with(class)) => {
-                    Some(unreachable())
-                }
-                _ => None,
-            },
+            Database(failure) => of_postgres(failure.code().as_deref().unwrap_or_default(), failure.constraint()),
             _ => None,
         };
-        known.map_or_else(|| Error::internal(&error), |known| known.because(&error))
+        known_or_internal(known, error)
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        known_or_internal(error.sqlite_error().and_then(|failure| of_sqlite(failure.extended_code)), error)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use weir_model::{Classification, FailureGroup, Timestamp};
 
-use super::db::Binder;
+use super::value::Binder;
 use super::{Db, Tx};
 use crate::error::Result;
 
@@ -49,29 +49,6 @@ impl Db {
 }
 
 impl Tx {
-    /// Notes one more failure of a group, creating it if need be. True if it was created.
-    pub async fn note_failure(&self, id: &str, endpoint: &str, pattern: &str, sample_error: &str) -> Result<bool> {
-        let now = self.now();
-        let insert =
-            "INSERT INTO failure_groups (id, endpoint_id, pattern, sample_error, count, waiting, first_seen, last_seen)
-            VALUES ($1, $2, $3, $4, 0, 0, $5, $5) ON CONFLICT (id) DO NOTHING";
-        let created = self.execute(insert, &[&id, &endpoint, &pattern, &sample_error, &now]).await? > 0;
-        if !created {
-            let update = "UPDATE failure_groups SET sample_error = $2, last_seen = $3 WHERE id = $1";
-            self.execute(update, &[&id, &sample_error, &now]).await?;
-        }
-        let trend = "INSERT INTO group_trend (group_id, at, count) VALUES ($1, $2, 1)
-            ON CONFLICT (group_id, at) DO UPDATE SET count = group_trend.count + 1";
-        self.execute(trend, &[&id, &now.floor(Timestamp::HOUR)]).await?;
-        Ok(created)
-    }
-
-    pub fn note_resubmit_outcome(&self, group_id: &str, completed: bool) {
-        let mut effects = self.effects();
-        let group = effects.group(group_id);
-        *(if completed { &mut group.resubmits_completed } else { &mut group.resubmits_failed }) += 1;
-    }
-
     pub async fn classify_group(&self, id: &str, classification: &Classification) -> Result<()> {
         let sql = "UPDATE failure_groups SET category = $2, guidance = $3 WHERE id = $1";
         self.execute(sql, &[&id, &classification.category, &classification.guidance]).await.map(drop)

@@ -1,20 +1,11 @@
 use weir_model::{HistoryEntry, HistoryKind, Message};
 
-use super::dialect::json;
 use super::{Db, NewAudit, Tx};
 use crate::error::Result;
 
 const ENTRIES_SHOWN: i64 = 200;
 /// Each may be 1 MiB, so only the original and the latest few are read.
 const REPLACED_PAYLOADS_SHOWN: i64 = 3;
-
-#[derive(Default)]
-pub struct NewHistory<'a> {
-    pub actor: &'a str,
-    pub comment: Option<&'a str>,
-    pub error_type: Option<&'a str>,
-    pub error_text: Option<&'a str>,
-}
 
 impl Db {
     /// The latest entries, oldest first.
@@ -38,41 +29,18 @@ impl Db {
 }
 
 impl Tx {
-    /// Writes an operator's action into the history and the audit of each of these messages, as they stand now.
-    pub async fn record_action(
-        &self,
-        seqs: &[i64],
-        kind: HistoryKind,
-        audit: &NewAudit,
-        previous_content: Option<&str>,
-    ) -> Result<()> {
-        let (list, at, these) =
-            (json(seqs.chunks(1))?, self.now(), format!("FROM messages WHERE seq {}", self.among_listed()));
-        let NewAudit { action, actor, client, via_mcp, address, comment, .. } = audit;
-        let history = format!(
-            "INSERT INTO history (message_seq, message_id, attempt, at, kind, actor, comment, previous_content)
-             SELECT seq, message_id, attempt, $2, $3, $4, $5, $6 {these}"
-        );
-        self.execute(&history, &[&list, &at, &kind, &audit.signature(), comment, &previous_content]).await?;
-        let audits = format!(
-            "INSERT INTO audits (event_id, message_id, endpoint_id, at, action, actor, client, via_mcp, address, comment)
-             SELECT event_id, message_id, endpoint_id, $2, $3, $4, $5, $6, $7, $8 {these}"
-        );
-        self.execute(&audits, &[&list, &at, action, actor, client, via_mcp, address, comment]).await?;
-        self.effects().changes.visible = true;
-        Ok(())
-    }
-
-    /// Records how an attempt at `message` ended, under the id that it has now, which keeps that id findable.
-    pub async fn add_history(&self, message: &Message, kind: HistoryKind, entry: NewHistory<'_>) -> Result<()> {
-        let sql =
-            "INSERT INTO history (message_seq, message_id, attempt, kind, at, actor, comment, error_type, error_text)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+    /// Writes an operator's remark on a message into its history and the audit.
+    pub async fn record_action(&self, message: &Message, kind: HistoryKind, audit: NewAudit) -> Result<()> {
+        let sql = "INSERT INTO history (message_seq, message_id, attempt, at, kind, actor, comment)
+            VALUES ($1, $2, $3, $4, $5, $6, $7)";
         let Message { seq, message_id, attempt, .. } = message;
-        let NewHistory { actor, comment, error_type, error_text } = &entry;
-        let at = self.now();
-        self.execute(sql, &[seq, message_id, attempt, &kind, &at, actor, comment, error_type, error_text]).await?;
-        self.effects().changes.visible = true;
-        Ok(())
+        self.execute(sql, &[seq, message_id, attempt, &self.now(), &kind, &audit.signature(), &audit.comment]).await?;
+        self.audit(NewAudit {
+            event_id: Some(message.event_id.clone()),
+            message_id: Some(message_id.clone()),
+            endpoint_id: Some(message.endpoint_id.clone()),
+            ..audit
+        })
+        .await
     }
 }

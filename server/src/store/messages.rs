@@ -1,40 +1,45 @@
-//! Reading single messages.
+//! Reading single messages, and the marks on them that are no part of their life cycle.
 
 use sqlx::FromRow;
-use weir_model::{Message, Timestamp};
+use weir_model::{Message, Status, Timestamp};
 
-use super::dialect::json;
 use super::{Db, Tx};
 use crate::error::{Error, Result};
+use crate::signals::Changes;
 
-/// What a [`Message`] is read from.
+/// What a [`Message`] is read from, given `messages m`.
 pub(super) const COLUMNS: &str =
-    "seq, event_id, message_id, endpoint_id, event_type_id, session_id, status, enqueued_at,
-    updated_at, attempt, due_at, behind, group_id, error_text, error_type, reported, ticket_id";
-/// What a [`Record`] has besides.
-const BOOKKEEPING: &str = "failures, lapses, resubmitted_from, job_id";
+    "m.seq, m.event_id, m.message_id, m.endpoint_id, m.event_type_id, m.session_id, m.status,
+    m.enqueued_at, m.updated_at, m.attempt, coalesce(m.lease_ends_at, m.retry_at) AS due_at, m.group_id, m.error_text,
+    m.error_type, m.reported, m.ticket_id, (SELECT s.waiting FROM sessions s WHERE s.endpoint_id = m.endpoint_id
+        AND s.session_id = m.session_id AND s.leader_event_id = m.event_id) AS behind";
 
-/// A message with the counters that only its life cycle needs.
+/// How a command names a message.
 #[derive(Clone, Debug, FromRow)]
-pub struct Record {
-    #[sqlx(flatten)]
-    pub message: Message,
-    pub failures: i64,
-    pub lapses: i64,
-    pub resubmitted_from: Option<String>,
-    pub job_id: Option<String>,
+pub struct Current {
+    pub event_id: String,
+    pub message_id: String,
+    pub endpoint_id: String,
+}
+
+#[derive(FromRow)]
+struct WaitingWork {
+    lease_ends_at: Option<Timestamp>,
+    retry_at: Option<Timestamp>,
+    has_jobs: bool,
+    has_announcements: bool,
 }
 
 impl Db {
     /// Finds a message by its current id or by any past one.
-    pub async fn message(&self, event_id: &str, message_id: &str) -> Result<Option<Record>> {
+    pub async fn message(&self, event_id: &str, message_id: &str) -> Result<Option<Message>> {
         self.find_message(event_id, message_id, "").await
     }
 
-    async fn find_message(&self, event_id: &str, message_id: &str, locking: &str) -> Result<Option<Record>> {
+    async fn find_message(&self, event_id: &str, message_id: &str, locking: &str) -> Result<Option<Message>> {
         let sql = format!(
-            "SELECT {COLUMNS}, {BOOKKEEPING} FROM messages {} WHERE event_id = $1 AND (message_id = $2
-                OR seq IN (SELECT message_seq FROM history WHERE history.message_id = $2)) {locking}",
+            "SELECT {COLUMNS} FROM messages m {} WHERE m.event_id = $1 AND (m.message_id = $2
+                OR m.seq IN (SELECT message_seq FROM history WHERE history.message_id = $2)) {locking}",
             self.using("messages_by_event")
         );
         self.first(&sql, &[&event_id, &message_id]).await
@@ -43,8 +48,9 @@ impl Db {
     /// The message that the rest of its session waits for.
     pub async fn leader(&self, endpoint: &str, session_id: &str) -> Result<Option<Message>> {
         let sql = format!(
-            "SELECT {COLUMNS} FROM messages {} WHERE endpoint_id = $1 AND session_id = $2 AND behind IS NOT NULL",
-            self.using("messages_leading")
+            "SELECT {COLUMNS} FROM messages m {} WHERE m.endpoint_id || '' = $1
+                AND m.event_id = (SELECT leader_event_id FROM sessions WHERE endpoint_id = $1 AND session_id = $2)",
+            self.using("messages_by_event")
         );
         self.first(&sql, &[&endpoint, &session_id]).await
     }
@@ -61,35 +67,59 @@ impl Db {
         payload.ok_or_else(|| Error::not_found("message_not_found", "The message has just been purged."))
     }
 
+    /// Up to `limit` whose lease has ended, and as many whose retry delay has.
+    pub async fn due_messages(&self, now: Timestamp, limit: i64) -> Result<Vec<Current>> {
+        let due = |column| {
+            format!(
+                "SELECT * FROM (SELECT event_id, message_id, endpoint_id FROM messages WHERE {column} <= $1
+                 ORDER BY {column} LIMIT {limit}) AS due"
+            )
+        };
+        self.all(&format!("{} UNION ALL {}", due("lease_ends_at"), due("retry_at")), &[&now]).await
+    }
+
+    /// When the next lease or retry delay ends.
     pub async fn next_due(&self) -> Result<Option<Timestamp>> {
-        self.scalar("SELECT min(due_at) FROM messages WHERE due_at IS NOT NULL", &[]).await
+        Ok(self.waiting_work(false).await?.due)
+    }
+
+    /// What the signals would have said of the work that is waiting now.
+    pub(super) async fn waiting_work(&self, with_ready: bool) -> Result<Changes> {
+        let sql = "SELECT (SELECT min(lease_ends_at) FROM messages WHERE lease_ends_at IS NOT NULL) AS lease_ends_at,
+            (SELECT min(retry_at) FROM messages WHERE retry_at IS NOT NULL) AS retry_at,
+            EXISTS (SELECT 1 FROM jobs WHERE state IN ('trial', 'running')) AS has_jobs,
+            EXISTS (SELECT 1 FROM announcements) AS has_announcements";
+        let mut found = Changes::default();
+        if let Some(work) = self.first::<WaitingWork>(sql, &[]).await? {
+            found.due = work.lease_ends_at.into_iter().chain(work.retry_at).min();
+            found.jobs = work.has_jobs;
+            found.announcements = work.has_announcements;
+        }
+        if with_ready {
+            let sql = format!(
+                "SELECT id FROM endpoints e WHERE NOT paused AND (SELECT seq FROM messages {} WHERE endpoint_id = e.id
+                    AND status = 'pending' AND retry_at IS NULL ORDER BY seq LIMIT 1) IS NOT NULL",
+                self.using("messages_ready")
+            );
+            found.maybe_ready = self.all::<(String,)>(&sql, &[]).await?.into_iter().map(|row| row.0).collect();
+        }
+        Ok(found)
     }
 }
 
 impl Tx {
-    /// Finds a message as [`Db::message`] does, and locks it and its session.
-    pub async fn lock_message(&self, event_id: &str, message_id: &str) -> Result<Option<Record>> {
-        if self.is_shared() {
-            let session: Option<String> =
-                self.scalar("SELECT session_id FROM events WHERE id = $1", &[&event_id]).await?;
-            self.lock_session(&session.unwrap_or_default()).await?;
+    /// Finds a message as [`Db::message`] does, and keeps it from changing.
+    pub async fn lock_message(&self, event_id: &str, message_id: &str) -> Result<Option<Message>> {
+        let found = self.find_message(event_id, message_id, self.pick("", "FOR UPDATE OF m")).await?;
+        // A claim passes over it meanwhile, and must be told to look again.
+        if let Some(message) = found.as_ref().filter(|message| message.status == Status::Pending) {
+            self.changes().note_ready(&message.endpoint_id, &message.event_type_id, 1);
         }
-        self.find_message(event_id, message_id, self.for_update()).await
+        Ok(found)
     }
 
-    /// Call [`Tx::lock_all_sessions`] first.
-    pub async fn lock_messages_at(&self, seqs: &[i64]) -> Result<Vec<Record>> {
-        let (listed, locking) = (self.among_listed(), self.for_update());
-        let sql = format!("SELECT {COLUMNS}, {BOOKKEEPING} FROM messages WHERE seq {listed} ORDER BY seq {locking}");
-        self.all(&sql, &[&json(seqs.chunks(1))?]).await
-    }
-
-    /// Messages whose lease or retry delay has ended. Call [`Tx::lock_all_sessions`] first.
-    pub async fn lock_due(&self, limit: i64) -> Result<Vec<Record>> {
-        let sql = format!(
-            "SELECT {COLUMNS}, {BOOKKEEPING} FROM messages WHERE due_at <= $1 ORDER BY due_at LIMIT $2 {}",
-            self.for_update()
-        );
-        self.all(&sql, &[&self.now(), &limit]).await
+    pub async fn save_report(&self, message: &Message) -> Result<()> {
+        let sql = "UPDATE messages SET reported = $2, ticket_id = $3 WHERE seq = $1";
+        self.execute(sql, &[&message.seq, &message.reported, &message.ticket_id]).await.map(drop)
     }
 }

@@ -1,5 +1,7 @@
-//! The only SQL. Reads are methods of [`Db`], and writes are methods of [`Tx`].
-//! Only the shared rate windows are written outside a transaction.
+//! The only SQL.
+//!
+//! Reads are methods of [`Db`]. Messages change by the typed commands of [`queue`]. Everything else is written by
+//! the methods of [`Tx`], within [`Store::write`].
 
 mod announcements;
 mod audits;
@@ -8,54 +10,65 @@ mod credentials;
 mod db;
 mod dialect;
 mod directory;
-mod effects;
 mod endpoints;
-mod events;
 mod failure;
-mod group_commit;
 mod groups;
 mod history;
+mod job_lists;
 mod jobs;
+mod memory;
 mod messages;
 mod postgres;
+pub mod queue;
 mod retention;
+mod routing;
 mod search;
 mod sign_ins;
 mod sqlite;
+mod subscriptions;
 mod totals;
 pub mod transfer;
-mod transitions;
 mod tx;
 mod users;
+mod value;
 mod windows;
 mod words;
 mod write;
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use parking_lot::RwLock;
 use weir_edge::Clock;
+use weir_model::Timestamp;
 
 pub use audits::NewAudit;
 pub use db::Db;
 pub use directory::Directory;
-pub use events::{NewEvent, Published};
-pub use history::NewHistory;
-pub use jobs::Selection;
-pub use messages::Record;
+pub use failure::INDEXED_ELSEWHERE;
+pub use job_lists::{Listed, Selection};
+pub use jobs::ActiveJob;
+pub use messages::Current;
+pub use routing::Routing;
 pub use search::Cursor;
-pub use transitions::Claimed;
+pub use subscriptions::Withdrawal;
 pub use tx::Tx;
 pub use users::{Account, NewUser};
+pub use words::{Span, Unindexed, WordList};
 
-use crate::error::{Error, Result};
-use crate::signals::{Changes, Signals};
+use crate::error::Result;
+use crate::signals::Signals;
+use memory::Memory;
 
-/// A database, which reads as a [`Db`].
-pub struct Store {
-    shared: Arc<Shared>,
+pub const MISSING_NOTIFICATIONS: &str = "PostgreSQL's notifications are not arriving, so this replica hears of the others' \
+    changes up to two seconds late. Connect directly, or through a pooler in session mode.";
+
+/// A database, which reads as a [`Db`]. It is cheap to clone.
+#[derive(Clone)]
+pub struct Store(Arc<Parts>);
+
+struct Parts {
+    readers: Db,
+    memory: Arc<Memory>,
     writer: Writer,
 }
 
@@ -64,32 +77,16 @@ enum Writer {
     Postgres(postgres::Writer),
 }
 
-/// What the store shares with the tasks that commit and listen.
-struct Shared {
-    readers: Db,
-    /// Commits wait for a reload, so on SQLite it has a connection that no slow search can hold.
-    directory_reader: Db,
-    clock: Clock,
-    signals: Signals,
-    directory: RwLock<Arc<Directory>>,
-    /// Reloads take turns, so that an older one never replaces a newer.
-    reloading: tokio::sync::Mutex<()>,
-    /// Makes the next [`Store::catch_up`] assume that anything has changed.
-    missed_changes: AtomicBool,
-}
-
 impl Store {
     /// Connects, creating and migrating the database as needed.
     pub async fn open(url: &str, max_connections: u32, clock: Clock) -> Result<Self> {
-        let (shared, writer) = if url.starts_with("sqlite:") {
-            sqlite::open(url, clock).await.map(|(shared, writer)| (shared, Writer::Sqlite(writer)))?
+        let parts = if url.starts_with("sqlite:") {
+            sqlite::open(url, clock).await?
         } else {
-            postgres::open(url, max_connections, clock)
-                .await
-                .map(|(shared, writer)| (shared, Writer::Postgres(writer)))?
+            postgres::open(url, max_connections, clock).await?
         };
-        shared.reload_directory().await?;
-        Ok(Self { shared, writer })
+        parts.memory.refresh().await?;
+        Ok(Self(Arc::new(parts)))
     }
 
     /// Runs `write` in a transaction, and returns once that is on disk. An error undoes all of it.
@@ -100,36 +97,70 @@ impl Store {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let (write, answer) = write::erase(write);
-        match &self.writer {
-            Writer::Sqlite(writer) => writer.submit(write).await?,
-            Writer::Postgres(writer) => writer.submit(write).await?,
+        match &self.0.writer {
+            Writer::Sqlite(writer) => writer.write(write).await?,
+            Writer::Postgres(writer) => writer.write(write).await?,
         }
         answer.await.map_err(|_| failure::unreachable())?
     }
 
-    /// Catches up with what other processes have committed. Call it a few times a second.
+    /// Notices what other processes have changed of accounts and routing. Notifications only make that sooner.
     pub async fn catch_up(&self) -> Result<()> {
-        let changed_outside = match &self.writer {
-            Writer::Sqlite(writer) => writer.changed_outside().await?,
-            Writer::Postgres(_) => false,
-        };
-        if changed_outside || self.shared.missed_changes.swap(false, SeqCst) {
-            self.shared.committed(&Changes::anything()).await;
+        self.0.memory.refresh().await
+    }
+
+    /// Signals all the work that is waiting, in case another process's word of it was lost.
+    pub async fn recheck(&self) -> Result<()> {
+        let mut found = self.waiting_work(self.signals().waiters.count() > 0).await?;
+        found.visible = self.misses_notifications();
+        self.signals().announce(&found);
+        Ok(())
+    }
+
+    /// Whether this replica has stopped hearing its own notifications, and so everybody else's.
+    pub fn misses_notifications(&self) -> bool {
+        matches!(&self.0.writer, Writer::Postgres(writer) if writer.misses_notifications())
+    }
+
+    /// Folds the commits' changes to counts and charts into their totals, which keeps those quick to read.
+    pub async fn fold_changes(&self) -> Result<()> {
+        if self.has_changes_to_fold().await? {
+            while self.write(|tx| async move { tx.fold_some_changes().await }).await? {}
         }
         Ok(())
     }
 
+    /// Keeps SQLite's log short, and gives free space back to the disk. PostgreSQL sees to both itself.
+    pub async fn tidy_files(&self) -> Result<()> {
+        match &self.0.writer {
+            Writer::Sqlite(writer) => writer.files.tidy().await,
+            Writer::Postgres(_) => Ok(()),
+        }
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.0.memory.clock
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.0.memory.now()
+    }
+
     pub fn directory(&self) -> Arc<Directory> {
-        self.shared.directory.read().clone()
+        self.0.memory.directory()
+    }
+
+    pub fn routing(&self) -> Arc<Routing> {
+        self.0.memory.routing()
     }
 
     pub fn signals(&self) -> &Signals {
-        &self.shared.signals
+        &self.0.memory.signals
     }
 
     /// Finishes the writes that are waiting, and disconnects.
     pub async fn close(&self) {
-        match &self.writer {
+        match &self.0.writer {
             Writer::Sqlite(writer) => {
                 // Its queue is in order, so an answer to this means that all before it are done.
                 self.write(|_| async { Ok(()) }).await.ok();
@@ -144,35 +175,6 @@ impl Deref for Store {
     type Target = Db;
 
     fn deref(&self) -> &Db {
-        &self.shared.readers
-    }
-}
-
-impl Shared {
-    fn new(readers: Db, directory_reader: Db, clock: Clock) -> Arc<Self> {
-        Arc::new(Self {
-            readers,
-            directory_reader,
-            clock,
-            signals: Signals::default(),
-            directory: RwLock::default(),
-            reloading: tokio::sync::Mutex::default(),
-            missed_changes: AtomicBool::new(false),
-        })
-    }
-
-    /// Runs before a write is answered, so that a revoked key is dead by the time its Owner hears so.
-    async fn committed(&self, changes: &Changes) {
-        if changes.directory && self.reload_directory().await.is_err() {
-            self.missed_changes.store(true, SeqCst);
-        }
-        self.signals.announce(changes);
-    }
-
-    async fn reload_directory(&self) -> Result<(), Error> {
-        let _turn = self.reloading.lock().await;
-        let directory = Arc::new(self.directory_reader.load_directory().await?);
-        *self.directory.write() = directory;
-        Ok(())
+        &self.0.readers
     }
 }

@@ -2,20 +2,29 @@
 
 use weir_model::{Status, Timestamp};
 
-use super::db::Binder;
 use super::dialect::json;
+use super::tx::Chore;
+use super::value::Binder;
 use super::{Db, Tx};
 use crate::error::Result;
 
 const BATCH: i64 = 500;
+const BATCH_BYTES: i64 = 8 << 20;
 const MAX_FAILED_SIGN_INS: i64 = 50_000;
+
+#[derive(sqlx::FromRow)]
+struct Expired {
+    seq: i64,
+    event_id: String,
+    payload_bytes: i64,
+}
 
 impl Db {
     /// A `FROM` and a `WHERE` for the messages in `statuses` that have not changed since `$1`.
     fn older<'a>(&self, statuses: &'a [Status], endpoint: &'a Option<String>, binder: &mut Binder<'a>) -> String {
         format!(
-            "FROM totals t CROSS JOIN messages m {} WHERE t.count > 0{}{} AND m.endpoint_id = t.endpoint_id
-                AND m.event_type_id = t.event_type_id AND m.status = t.status AND m.enqueued_at <= $1 AND m.updated_at <= $1",
+            "FROM runs t CROSS JOIN messages m {} WHERE m.endpoint_id = t.endpoint_id AND m.event_type_id = t.event_type_id
+                AND m.status = t.status AND m.enqueued_at <= $1 AND m.updated_at <= $1{}{}",
             self.using("messages_by_total"),
             binder.and_in("t.status", statuses),
             binder.and("t.endpoint_id =", endpoint),
@@ -39,65 +48,72 @@ impl Db {
 impl Tx {
     /// Deletes one batch of messages with all that belongs to them. Returns how many.
     pub async fn delete_older(&self, statuses: &[Status], endpoint: &Option<String>, before: Timestamp) -> Result<i64> {
-        self.lock_all_sessions().await?;
+        // Or two replicas could each delete one of an event's last two messages, and neither the event.
+        self.lock_chore(Chore::Deleting).await?;
         let mut binder = Binder(vec![&before]);
         let older = self.older(statuses, endpoint, &mut binder);
-        let sql = format!("SELECT m.seq, m.event_id, m.endpoint_id, m.event_type_id, m.status {older} LIMIT {BATCH}");
-        let doomed: Vec<(i64, String, String, String, Status)> = self.all(&sql, &binder.0).await?;
-        if doomed.is_empty() {
+        let sql = format!(
+            "SELECT m.seq, m.event_id, coalesce(m.payload_bytes, (SELECT octet_length(payload) FROM events WHERE id = m.event_id), 0)
+                AS payload_bytes {older} LIMIT {BATCH} {}",
+            self.pick("", "FOR UPDATE OF m SKIP LOCKED")
+        );
+        let mut batch: Vec<Expired> = self.all(&sql, &binder.0).await?;
+        let mut bytes = 0;
+        batch.retain(|message| {
+            let fits = bytes < BATCH_BYTES;
+            bytes += message.payload_bytes;
+            fits
+        });
+        if batch.is_empty() {
             return Ok(0);
         }
 
-        let list = json(doomed.iter().map(|(seq, event_id, ..)| (seq, event_id)))?;
+        let list = json(batch.iter().map(|message| (message.seq, &message.event_id)))?;
         let seqs = self.among_listed();
-        self.delete_words(&list).await?;
+        let uncount = format!(
+            "INSERT INTO total_changes (endpoint_id, event_type_id, status, count)
+             SELECT endpoint_id, event_type_id, status, -count(*) FROM messages {} WHERE seq {seqs} GROUP BY 1, 2, 3",
+            self.by_seq()
+        );
+        self.execute(&uncount, &[&list]).await?;
         for (table, column) in [("messages", "seq"), ("history", "message_seq"), ("classifications", "message_seq")] {
             self.execute(&format!("DELETE FROM {table} WHERE {column} {seqs}"), &[&list]).await?;
         }
+        self.delete_words(&list).await?;
         let events = self.among(&format!("SELECT value->>1 FROM {}", self.json_rows()));
         let orphans = format!(
-            "DELETE FROM events WHERE id {events} AND NOT EXISTS (SELECT 1 FROM messages WHERE event_id = events.id)"
+            "DELETE FROM events WHERE id {events} AND (SELECT seq FROM messages WHERE event_id = events.id LIMIT 1) IS NULL"
         );
         self.execute(&orphans, &[&list]).await?;
-
-        let mut effects = self.effects();
-        for (_, _, endpoint, event_type, status) in &doomed {
-            effects.count(endpoint, event_type, *status, -1);
-        }
-        Ok(doomed.len() as i64)
+        self.changes().visible = true;
+        Ok(batch.len() as i64)
     }
 
-    /// Deletes one batch. Returns how many.
-    pub async fn delete_audits(&self, before: Timestamp) -> Result<i64> {
-        let sql =
-            format!("DELETE FROM audits WHERE seq IN (SELECT seq FROM audits WHERE at < $1 ORDER BY at LIMIT {BATCH})");
-        self.execute(&sql, &[&before]).await
-    }
-
-    /// Trims the small tables. Closed groups and ended jobs go when they are older than `before`.
-    pub async fn delete_leftovers(&self, before: Timestamp) -> Result<()> {
-        self.lock_all_sessions().await?;
+    /// Deletes one batch from each of the other tables that grow. Closed groups and ended jobs go when they are older
+    /// than `before`. True if more may be left.
+    pub async fn delete_leftovers(&self, before: Timestamp, audits_before: Timestamp) -> Result<bool> {
+        self.lock_chore(Chore::Deleting).await?;
         let days_ago = |days: i64| self.now().plus_seconds(-days * Timestamp::DAY);
         let beyond_cap = format!(
-            "DELETE FROM failed_sign_ins WHERE at < $1
-                OR at < (SELECT at FROM failed_sign_ins ORDER BY at DESC LIMIT 1 OFFSET {MAX_FAILED_SIGN_INS})"
+            "at < $1 OR at < (SELECT at FROM failed_sign_ins ORDER BY at DESC LIMIT 1 OFFSET {MAX_FAILED_SIGN_INS})"
         );
-        let statements = [
-            ("DELETE FROM activity WHERE step = 60 AND at < $1", days_ago(1)),
-            ("DELETE FROM activity WHERE step = 3600 AND at < $1", days_ago(8)),
-            ("DELETE FROM group_trend WHERE at < $1", days_ago(1)),
-            ("DELETE FROM jobs WHERE created_at < $1 AND state NOT IN ('trial', 'running')", before),
-            ("DELETE FROM links WHERE expires_at < $1", days_ago(0)),
-            (
-                "DELETE FROM failure_groups WHERE last_seen < $1
-                    AND NOT EXISTS (SELECT 1 FROM messages WHERE group_id = failure_groups.id)",
-                before,
-            ),
-            (&beyond_cap, days_ago(1)),
+        let rules = [
+            ("audits", "at < $1", audits_before),
+            ("activity", "step = 60 AND at < $1", days_ago(1)),
+            ("activity", "step = 3600 AND at < $1", days_ago(8)),
+            ("group_trend", "at < $1", days_ago(1)),
+            ("jobs", "created_at < $1 AND state NOT IN ('trial', 'running')", before),
+            ("links", "expires_at < $1", days_ago(0)),
+            ("failure_groups", "last_seen < $1 AND count = 0", before),
+            ("failed_sign_ins", &beyond_cap, days_ago(1)),
         ];
-        for (sql, cutoff) in statements {
-            self.execute(sql, &[&cutoff]).await?;
+        let id = self.pick("rowid", "ctid");
+        let mut has_more = false;
+        for (table, is_old, cutoff) in rules {
+            let batch =
+                self.among(&format!("SELECT {id} FROM {table} WHERE {is_old} LIMIT {BATCH} {}", self.skip_locked()));
+            has_more |= self.execute(&format!("DELETE FROM {table} WHERE {id} {batch}"), &[&cutoff]).await? == BATCH;
         }
-        Ok(())
+        Ok(has_more)
     }
 }

@@ -1,10 +1,13 @@
 //! Lists of messages, newest first. Each path reads about a page's worth of some index.
 
+use std::collections::HashSet;
+
 use weir_model::{Message, MessageFilter, Timestamp};
 
-use super::Db;
-use super::db::Binder;
+use super::dialect::json;
 use super::messages::COLUMNS;
+use super::value::Binder;
+use super::{Db, Span, WordList};
 use crate::error::Result;
 
 /// The last row of the page before.
@@ -26,25 +29,28 @@ impl Db {
         let mut binder = Binder(vec![&after.at, &after.seq]);
         let page = format!("(enqueued_at, seq) < ($1, $2){}", times(filter, &mut binder));
         let (kinds, ids) = (kinds(filter, "t.", &mut binder), ids(filter, &mut binder));
-        let sql = if ids.is_empty() {
+        let newest = if ids.is_empty() {
             let run = self.among(&format!(
                 "SELECT seq FROM messages r {} WHERE r.endpoint_id = t.endpoint_id AND r.event_type_id = t.event_type_id
                     AND r.status = t.status AND {page} {NEWEST_FIRST} LIMIT {limit}",
                 self.using("messages_by_total")
             ));
-            let newest = self.among(&format!(
-                "SELECT m.seq FROM totals t CROSS JOIN messages m WHERE m.seq {run} AND t.count > 0{kinds}
-                 {NEWEST_FIRST} LIMIT {limit}"
-            ));
-            format!("SELECT {COLUMNS} FROM messages WHERE seq {newest} {NEWEST_FIRST}")
+            format!(
+                "SELECT m.seq FROM runs t CROSS JOIN messages m WHERE m.seq {run}{kinds} {NEWEST_FIRST} LIMIT {limit}"
+            )
         } else {
             let index = self.index_for_ids(filter);
-            format!("SELECT {COLUMNS} FROM messages t {index} WHERE {page}{kinds}{ids} {NEWEST_FIRST} LIMIT {limit}")
+            format!("SELECT seq FROM messages t {index} WHERE {page}{kinds}{ids} {NEWEST_FIRST} LIMIT {limit}")
         };
-        self.all(&sql, &binder.0).await
+        self.all(
+            &format!("SELECT {COLUMNS} FROM messages m WHERE m.seq {} {NEWEST_FIRST}", self.among(&newest)),
+            &binder.0,
+        )
+        .await
     }
 
-    /// Messages that have all of `words`, in the word index's own order, which lets it stop early.
+    /// Messages whose indexed words have all of `words`. Each part is in the index's own order, which lets it stop
+    /// early, so the newest `limit` are among them, but may be there twice.
     pub async fn messages_with_words(
         &self,
         words: &[String],
@@ -52,29 +58,92 @@ impl Db {
         after: Cursor,
         limit: i64,
     ) -> Result<Vec<Message>> {
-        let (query, mut found) = (words.join(" "), Vec::new());
-        for (first, last) in self.spans_of(filter).await?.into_iter().filter(|(first, _)| *first < after.seq) {
-            let last = last.min(after.seq - 1);
-            let mut binder = Binder(vec![&query, &first, &last]);
-            let allowed = everything(filter, &mut binder);
-            let newest = self.word_tables("$1").into_iter().map(|(table, has_words)| {
-                format!(
-                    "SELECT * FROM (SELECT {COLUMNS} FROM {table} CROSS JOIN messages WHERE {has_words}
-                        AND {table}.rowid BETWEEN $2 AND $3 AND seq = {table}.rowid{allowed}
-                        ORDER BY {table}.rowid DESC LIMIT {limit}) AS newest"
-                )
-            });
-            let sql = format!("{} ORDER BY seq DESC LIMIT {limit}", newest.collect::<Vec<_>>().join(" UNION ALL "));
-            found.extend(self.all(&sql, &binder.0).await?);
-            if found.len() >= limit as usize {
+        let query = words.join(" ");
+        let mut found = Vec::new();
+        for mut range in self.ranges_of(filter).await?.into_iter().filter(|range| range.first_seq < after.seq) {
+            range.last_seq = range.last_seq.min(after.seq - 1);
+            let own = self.messages_with_own_words(&query, filter, range, limit).await?;
+            if let Some(oldest) = own.get(limit as usize - 1) {
+                range.first_seq = oldest.seq;
+            }
+            let spans = self.spans_with_words(&query, filter, range, limit).await?;
+            found.extend(own);
+            found.extend(self.messages_in_spans(WordList::Events, &spans, filter, range, limit).await?);
+            if found.iter().map(|message| message.seq).collect::<HashSet<_>>().len() >= limit as usize {
                 break;
             }
         }
         Ok(found)
     }
 
-    /// Messages that have `id` as their event's, their session's or their own, in the order of
-    /// [`Db::messages_with_words`].
+    async fn messages_with_own_words(
+        &self,
+        query: &String,
+        filter: &MessageFilter,
+        range: Span,
+        limit: i64,
+    ) -> Result<Vec<Message>> {
+        let mut binder = Binder(vec![query, &range.first_seq, &range.last_seq]);
+        let newest = format!(
+            "SELECT seq FROM message_words CROSS JOIN messages {} WHERE {} AND message_words.rowid BETWEEN $2 AND $3
+                AND seq = message_words.rowid{} ORDER BY message_words.rowid DESC LIMIT {limit}",
+            self.by_seq(),
+            self.has_words(WordList::Messages, "$1"),
+            everything(filter, &mut binder)
+        );
+        self.messages_at(&newest, &binder).await
+    }
+
+    async fn spans_with_words(
+        &self,
+        query: &String,
+        filter: &MessageFilter,
+        range: Span,
+        limit: i64,
+    ) -> Result<Vec<Span>> {
+        let mut binder = Binder(vec![query, &range.first_seq, &range.last_seq]);
+        // The span that holds the range's first message may begin before it.
+        let from = "coalesce((SELECT max(first_seq) FROM event_spans WHERE first_seq <= $2), $2)";
+        let sql = format!(
+            "SELECT first_seq, last_seq FROM event_words CROSS JOIN event_spans WHERE {} AND event_words.rowid BETWEEN {from} AND $3
+                AND first_seq = event_words.rowid AND (SELECT seq FROM messages {} WHERE seq BETWEEN first_seq AND last_seq
+                    AND seq + 0 BETWEEN $2 AND $3 AND edited_payload IS NULL{} ORDER BY seq LIMIT 1) IS NOT NULL
+             ORDER BY event_words.rowid DESC LIMIT {limit}",
+            self.has_words(WordList::Events, "$1"),
+            self.by_seq(),
+            everything(filter, &mut binder)
+        );
+        self.all(&sql, &binder.0).await
+    }
+
+    /// The newest messages, within `range`, that words of this list have been found for.
+    pub async fn messages_in_spans(
+        &self,
+        list: WordList,
+        spans: &[Span],
+        filter: &MessageFilter,
+        range: Span,
+        limit: i64,
+    ) -> Result<Vec<Message>> {
+        if spans.is_empty() {
+            return Ok(Vec::new());
+        }
+        let seqs =
+            spans.iter().flat_map(|span| span.first_seq.max(range.first_seq)..=span.last_seq.min(range.last_seq));
+        let seqs = json(seqs.map(|seq| [seq]))?;
+        let mut binder = Binder(vec![&seqs]);
+        // An edit takes its event's words from a message.
+        let unedited = if list == WordList::Events { " AND edited_payload IS NULL" } else { "" };
+        let newest = format!(
+            "SELECT seq FROM messages {} WHERE seq {}{unedited}{} ORDER BY seq DESC LIMIT {limit}",
+            self.by_seq(),
+            self.among_listed(),
+            everything(filter, &mut binder)
+        );
+        self.messages_at(&newest, &binder).await
+    }
+
+    /// Messages that have `id` as their event's, their session's or their own.
     pub async fn messages_with_id(
         &self,
         id: &str,
@@ -87,20 +156,26 @@ impl Db {
             "SELECT seq FROM messages WHERE event_id = $1 UNION SELECT seq FROM messages WHERE session_id = $1 UNION {}",
             with_message_id("$1")
         ));
-        let sql = format!(
-            "SELECT {COLUMNS} FROM messages {} WHERE seq {named} AND seq < $2{} ORDER BY seq DESC LIMIT {limit}",
+        let newest = format!(
+            "SELECT seq FROM messages {} WHERE seq {named} AND seq < $2{} ORDER BY seq DESC LIMIT {limit}",
             self.by_seq(),
             everything(filter, &mut binder)
         );
+        self.messages_at(&newest, &binder).await
+    }
+
+    /// The messages whose `seq` the statement selects, highest first.
+    async fn messages_at(&self, seqs: &str, binder: &Binder<'_>) -> Result<Vec<Message>> {
+        let sql = format!("SELECT {COLUMNS} FROM messages m WHERE m.seq {} ORDER BY m.seq DESC", self.among(seqs));
         self.all(&sql, &binder.0).await
     }
 
     /// The ranges of `seq`, newest first, that hold all that a narrow filter allows, so that a common
     /// word is not followed through every other message.
-    async fn spans_of(&self, filter: &MessageFilter) -> Result<Vec<(i64, i64)>> {
+    async fn ranges_of(&self, filter: &MessageFilter) -> Result<Vec<Span>> {
         const NARROW: i64 = 50_000;
         const BLOCK: i64 = 8_192;
-        const ALL: (i64, i64) = (0, i64::MAX);
+        const ALL: Span = Span { first_seq: 0, last_seq: i64::MAX };
         let mut binder = Binder::default();
         let (times, kinds, ids) =
             (times(filter, &mut binder), kinds(filter, "t.", &mut binder), ids(filter, &mut binder));
@@ -109,7 +184,7 @@ impl Db {
         }
         let allowed = if ids.is_empty() {
             format!(
-                "totals t CROSS JOIN messages m {} WHERE m.endpoint_id = t.endpoint_id
+                "runs t CROSS JOIN messages m {} WHERE m.endpoint_id = t.endpoint_id
                     AND m.event_type_id = t.event_type_id AND m.status = t.status{kinds}{times}",
                 self.using("messages_by_total")
             )
@@ -122,7 +197,11 @@ impl Db {
         );
         let blocks: Vec<(i64, i64, i64)> = self.all(&sql, &binder.0).await?;
         let is_narrow = blocks.iter().map(|(.., count)| count).sum::<i64>() < NARROW;
-        Ok(if is_narrow { blocks.into_iter().map(|(first, last, _)| (first, last)).collect() } else { vec![ALL] })
+        Ok(if is_narrow {
+            blocks.into_iter().map(|(first_seq, last_seq, _)| Span { first_seq, last_seq }).collect()
+        } else {
+            vec![ALL]
+        })
     }
 
     fn index_for_ids(&self, filter: &MessageFilter) -> String {
@@ -149,7 +228,7 @@ fn times<'a>(filter: &'a MessageFilter, binder: &mut Binder<'a>) -> String {
     binder.and("enqueued_at >=", &filter.enqueued_at_from) + &binder.and("enqueued_at <=", &filter.enqueued_at_to)
 }
 
-/// The tests that a row of `totals` can answer as well as a message can.
+/// The tests that a row of `runs` can answer as well as a message can.
 fn kinds<'a>(filter: &'a MessageFilter, table: &str, binder: &mut Binder<'a>) -> String {
     binder.and(&format!("{table}endpoint_id ="), &filter.endpoint_id)
         + &binder.and_in(&format!("{table}event_type_id"), filter.event_type_id.as_deref().unwrap_or_default())

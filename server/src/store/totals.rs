@@ -1,57 +1,149 @@
-//! Counts and charts, from maintained totals.
+//! Counts and charts. Commits append their changes, which readers add to the totals until they are folded in.
+
+use std::collections::BTreeMap;
 
 use sqlx::FromRow;
 use weir_model::{Activity, Status, Timestamp};
 
-use super::db::Binder;
+use super::dialect::json;
+use super::tx::Chore;
+use super::value::Binder;
 use super::{Db, Tx};
 use crate::error::Result;
 
+const FOLDED_AT_ONCE: usize = 2_000;
+
+/// How many messages of one endpoint, or of one event type, have a status.
 #[derive(Debug, FromRow)]
 pub struct Total {
-    pub endpoint_id: String,
-    pub event_type_id: String,
+    pub id: String,
     pub status: Status,
     pub count: i64,
-    /// For messages that are waiting, when the oldest was enqueued.
-    pub oldest: Option<Timestamp>,
+}
+
+#[derive(FromRow)]
+struct TotalChange {
+    endpoint_id: String,
+    event_type_id: String,
+    status: Status,
+    count: i64,
+}
+
+#[derive(FromRow)]
+struct ActivityChange {
+    endpoint_id: String,
+    #[sqlx(flatten)]
+    activity: Activity,
 }
 
 impl Db {
-    pub async fn totals(&self) -> Result<Vec<Total>> {
+    /// Of one endpoint, or of all. Unrouted events have the empty id.
+    pub async fn endpoint_totals(&self, only: Option<&str>) -> Result<Vec<Total>> {
+        self.totals_by("endpoint_id", "endpoint_totals", only).await
+    }
+
+    /// Of one event type, or of all.
+    pub async fn event_type_totals(&self, only: Option<&str>) -> Result<Vec<Total>> {
+        self.totals_by("event_type_id", "totals", only).await
+    }
+
+    async fn totals_by(&self, column: &str, table: &str, only: Option<&str>) -> Result<Vec<Total>> {
+        let mut binder = Binder::default();
+        let wanted = binder.and(&format!("{column} ="), &only);
         let sql = format!(
-            "SELECT t.*, CASE WHEN t.status IN ('pending', 'deferred') THEN (SELECT min(m.enqueued_at) FROM messages m {}
-                WHERE m.endpoint_id = t.endpoint_id AND m.event_type_id = t.event_type_id AND m.status = t.status)
-             END AS oldest FROM totals t WHERE t.count > 0",
-            self.using("messages_by_total")
+            "SELECT {column} AS id, status, CAST(sum(count) AS BIGINT) AS count FROM (
+                SELECT {column}, status, count FROM {table} WHERE count <> 0{wanted}
+                UNION ALL SELECT {column}, status, count FROM total_changes WHERE TRUE{wanted}) AS counts GROUP BY 1, 2"
         );
-        self.all(&sql, &[]).await
+        self.all(&sql, &binder.0).await
+    }
+
+    pub async fn unresolved_count(&self, endpoint: &str, event_type: &str) -> Result<i64> {
+        let sql = "SELECT CAST(sum(count) AS BIGINT) FROM (SELECT * FROM totals UNION ALL SELECT * FROM total_changes) AS counts
+            WHERE endpoint_id = $1 AND event_type_id = $2 AND status NOT IN ('completed', 'skipped')";
+        self.count(sql, &[&endpoint, &event_type]).await
     }
 
     /// Activity since `from`, in rows of `step` seconds. Quiet steps have no row.
     pub async fn activity(&self, step: i64, from: Timestamp, endpoint: Option<&str>) -> Result<Vec<Activity>> {
         let mut binder = Binder(vec![&step, &from]);
+        let wanted = binder.and("endpoint_id =", &endpoint);
         let sql = format!(
             "SELECT at, CAST(sum(completed) AS BIGINT) AS completed, CAST(sum(failed) AS BIGINT) AS failed,
-                CAST(sum(latency_ms) AS BIGINT) AS latency_ms FROM activity WHERE step = $1 AND at >= $2{} GROUP BY at",
-            binder.and("endpoint_id =", &endpoint)
+                CAST(sum(latency_ms) AS BIGINT) AS latency_ms FROM (
+                SELECT at, completed, failed, latency_ms FROM activity WHERE step = $1 AND at >= $2{wanted}
+                UNION ALL SELECT at - at % ($1 * 1000), completed, failed, latency_ms FROM activity_changes WHERE at >= $2{wanted}
+             ) AS points GROUP BY at"
         );
         self.all(&sql, &binder.0).await
+    }
+
+    pub(super) async fn has_changes_to_fold(&self) -> Result<bool> {
+        let sql = "SELECT count(*) FROM (SELECT 1 FROM total_changes UNION ALL SELECT 1 FROM activity_changes LIMIT 1) AS some_change";
+        Ok(self.count(sql, &[]).await? > 0)
     }
 }
 
 impl Tx {
-    /// Unresolved messages, this transaction's included.
-    pub async fn backlog(&self) -> Result<i64> {
-        let known = self.effects().backlog_before;
-        let sql = "SELECT CAST(sum(count) AS BIGINT) FROM totals WHERE status NOT IN ('completed', 'skipped')";
-        let before = match known {
-            Some(before) => before,
-            None => self.count(sql, &[]).await?,
-        };
-        let mut effects = self.effects();
-        effects.backlog_before = Some(before);
-        let unresolved = effects.totals.iter().filter(|((_, _, status), _)| !status.is_resolved());
-        Ok(before + unresolved.map(|(_, change)| change).sum::<i64>())
+    /// Folds some of the changes in. True if more may be left.
+    pub(super) async fn fold_some_changes(&self) -> Result<bool> {
+        self.lock_chore(Chore::Folding).await?;
+        let totals: Vec<TotalChange> = self.all(&self.take_some("total_changes"), &[]).await?;
+        let activity: Vec<ActivityChange> = self.all(&self.take_some("activity_changes"), &[]).await?;
+        self.fold_totals(&totals).await?;
+        self.fold_activity(&activity).await?;
+        Ok(totals.len().max(activity.len()) == FOLDED_AT_ONCE)
+    }
+
+    fn take_some(&self, table: &str) -> String {
+        let id = self.pick("rowid", "ctid");
+        let some = self.among(&format!("SELECT {id} FROM {table} LIMIT {FOLDED_AT_ONCE}"));
+        format!("DELETE FROM {table} WHERE {id} {some} RETURNING *")
+    }
+
+    async fn fold_totals(&self, changes: &[TotalChange]) -> Result<()> {
+        let mut sums = BTreeMap::<_, i64>::new();
+        for change in changes {
+            *sums.entry((&change.endpoint_id, &change.event_type_id, change.status)).or_default() += change.count;
+        }
+        let sums =
+            json(sums.iter().map(|((endpoint, event_type, status), count)| (endpoint, event_type, status, count)))?;
+        let rows = self.json_rows();
+        let by_type = format!(
+            "INSERT INTO totals (endpoint_id, event_type_id, status, count)
+             SELECT value->>0, value->>1, value->>2, CAST(value->>3 AS BIGINT) FROM {rows} WHERE TRUE
+             ON CONFLICT (endpoint_id, event_type_id, status) DO UPDATE SET count = totals.count + excluded.count"
+        );
+        let by_endpoint = format!(
+            "INSERT INTO endpoint_totals (endpoint_id, status, count)
+             SELECT value->>0, value->>2, sum(CAST(value->>3 AS BIGINT)) FROM {rows} WHERE TRUE GROUP BY 1, 2
+             ON CONFLICT (endpoint_id, status) DO UPDATE SET count = endpoint_totals.count + excluded.count"
+        );
+        self.execute(&by_type, &[&sums]).await?;
+        self.execute(&by_endpoint, &[&sums]).await.map(drop)
+    }
+
+    async fn fold_activity(&self, changes: &[ActivityChange]) -> Result<()> {
+        let mut sums = BTreeMap::<_, Activity>::new();
+        for ActivityChange { endpoint_id, activity } in changes {
+            for step in [Timestamp::MINUTE, Timestamp::HOUR] {
+                let sum = sums.entry((step, activity.at.floor(step).0, endpoint_id)).or_default();
+                sum.completed += activity.completed;
+                sum.failed += activity.failed;
+                sum.latency_ms += activity.latency_ms;
+            }
+        }
+        let sql = format!(
+            "INSERT INTO activity (step, at, endpoint_id, completed, failed, latency_ms)
+             SELECT CAST(value->>0 AS BIGINT), CAST(value->>1 AS BIGINT), value->>2, CAST(value->>3 AS BIGINT),
+                CAST(value->>4 AS BIGINT), CAST(value->>5 AS BIGINT) FROM {} WHERE TRUE
+             ON CONFLICT (step, at, endpoint_id) DO UPDATE SET completed = activity.completed + excluded.completed,
+                failed = activity.failed + excluded.failed, latency_ms = activity.latency_ms + excluded.latency_ms",
+            self.json_rows()
+        );
+        let points = sums
+            .iter()
+            .map(|((step, at, endpoint), sum)| (step, at, endpoint, sum.completed, sum.failed, sum.latency_ms));
+        self.execute(&sql, &[&json(points)?]).await.map(drop)
     }
 }

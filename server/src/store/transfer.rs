@@ -9,14 +9,14 @@ use sqlx::{
     AssertSqlSafe, Column, ConnectOptions, Connection, PgConnection, Row, SqliteConnection, TypeInfo, ValueRef,
 };
 
-use super::sqlite::create_privately;
-use super::words::MERGE_WAITING;
+use super::sqlite::{create_privately, migrate};
+use super::{WordList, postgres};
 use crate::error::{Error, Result};
 
 const BATCH_ROWS: usize = 1_000;
 const BATCH_BYTES: usize = 8 << 20;
 const REPORT_EVERY_ROWS: i64 = 100_000;
-const SERIAL_TABLES: [&str; 3] = ["messages", "history", "audits"];
+const SERIAL_TABLES: [&str; 3] = ["history", "audits", "unindexed_messages"];
 
 /// Opens the file as it is: nothing is created or migrated.
 fn existing(url: &str) -> Result<SqliteConnectOptions> {
@@ -60,13 +60,12 @@ pub async fn copy(from: &str, to: &str, progress: impl Fn(&str, i64, i64)) -> Re
         |error| Error::conflict("database_in_use", "The SQLite database is in use. Stop Weir first.").because(error);
     let mut source = options.connect().await.map_err(in_use)?;
     sqlx::query("BEGIN EXCLUSIVE; COMMIT").execute(&mut source).await.map_err(in_use)?;
-    sqlx::migrate!("migrations/sqlite").run_direct(None, &mut source, false).await?;
-    let mut target = PgConnection::connect(to).await?;
+    migrate(&mut source).await?;
+    let mut target = postgres::options(to)?.connect().await?;
     sqlx::migrate!("migrations/postgres").run_direct(None, &mut target, false).await?;
 
-    sqlx::query(MERGE_WAITING).execute(&mut source).await?;
     let list = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'
-        AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_*' AND name != 'waiting_words'";
+        AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_*'";
     let tables: Vec<String> = sqlx::query_scalar(list).fetch_all(&mut source).await?;
     let mut target = target.begin().await?;
     for table in &tables {
@@ -79,15 +78,15 @@ pub async fn copy(from: &str, to: &str, progress: impl Fn(&str, i64, i64)) -> Re
         }
     }
 
+    let mut selects: Vec<(&str, String)> =
+        tables.iter().map(|table| (&**table, format!("SELECT * FROM {table}"))).collect();
     // The word index keeps no text, so its words are read back from the index itself.
-    sqlx::query("CREATE VIRTUAL TABLE temp.words USING fts5vocab(main, message_words, instance)")
-        .execute(&mut source)
-        .await?;
-    let words = "SELECT doc AS rowid, '{' || string_agg('\"' || term || '\"', ',') || '}' AS words FROM temp.words GROUP BY doc";
-    let selects = tables
-        .iter()
-        .map(|table| (&**table, format!("SELECT * FROM {table}")))
-        .chain([("message_words", words.to_owned())]);
+    for table in WordList::ALL.map(WordList::table) {
+        let terms = format!("CREATE VIRTUAL TABLE temp.{table}_terms USING fts5vocab(main, {table}, instance)");
+        sqlx::query(AssertSqlSafe(terms)).execute(&mut source).await?;
+        let array = r#"'{' || string_agg('"' || term || '"', ',') || '}'"#;
+        selects.push((table, format!("SELECT doc AS rowid, {array} AS words FROM temp.{table}_terms GROUP BY doc")));
+    }
     let mut rows = 0;
     for (table, select) in selects {
         rows += copy_table(&mut source, &mut target, table, &select, &progress).await?;
@@ -96,6 +95,9 @@ pub async fn copy(from: &str, to: &str, progress: impl Fn(&str, i64, i64)) -> Re
         let advance = format!("SELECT setval(pg_get_serial_sequence('{table}', 'seq'), max(seq)) FROM {table}");
         sqlx::query(AssertSqlSafe(advance)).execute(&mut *target).await?;
     }
+    let last_used = "SELECT setval('messages_seq_seq', greatest((SELECT max(seq) FROM messages),
+        (SELECT max(last_seq) FROM event_spans), (SELECT max(last_seq) FROM withdrawals)))";
+    sqlx::query(last_used).execute(&mut *target).await?;
     sqlx::query("ANALYZE").execute(&mut *target).await?;
     target.commit().await?;
     Ok(rows)

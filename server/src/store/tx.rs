@@ -6,13 +6,14 @@ use weir_edge::Clock;
 use weir_model::Timestamp;
 
 use super::db::{Db, Source};
-use super::effects::Effects;
+use super::postgres::locks;
+use super::value::Params;
 use crate::error::Result;
+use crate::signals::Changes;
 
-/// Advisory locks of the two-key form, in a range of our own.
-const ALL_SESSIONS: &str = "22337, 0";
-const ACCOUNTS: &str = "22337, 1";
-const ONE_SESSION: &str = "22338";
+/// Counts one more change to the part of [`super::memory`] that `$1` names.
+pub(super) const NEXT_REVISION: &str = "INSERT INTO revisions (name, value) VALUES ($1, 1)
+    ON CONFLICT (name) DO UPDATE SET value = revisions.value + 1";
 
 /// An open transaction, which also reads as a [`Db`].
 #[derive(Clone)]
@@ -21,41 +22,40 @@ pub struct Tx(Arc<Inner>);
 struct Inner {
     db: Db,
     clock: Clock,
-    effects: Mutex<Effects>,
+    changes: Mutex<Changes>,
+}
+
+/// Background work that one replica does at a time.
+#[derive(Clone, Copy)]
+pub(super) enum Chore {
+    Folding,
+    Deleting,
 }
 
 impl Tx {
     pub(super) fn new(source: Source, clock: Clock) -> Self {
-        Self(Arc::new(Inner { db: Db::new(source), clock, effects: Mutex::default() }))
+        Self(Arc::new(Inner { db: Db(source), clock, changes: Mutex::default() }))
     }
 
     pub fn now(&self) -> Timestamp {
         Timestamp(self.0.clock.unix_ms())
     }
 
-    pub(super) fn effects(&self) -> MutexGuard<'_, Effects> {
-        self.0.effects.lock()
-    }
-
-    /// Whatever changes a session's order, at any endpoint, takes this first. Claims do not need it.
-    pub async fn lock_session(&self, session_id: &str) -> Result<()> {
-        if self.is_shared() {
-            let sql = format!(
-                "SELECT pg_advisory_xact_lock_shared({ALL_SESSIONS}), pg_advisory_xact_lock({ONE_SESSION}, hashtext($1))"
-            );
-            self.execute(&sql, &[&session_id]).await?;
-        }
-        Ok(())
-    }
-
-    /// For work across many sessions, which would deadlock if it locked them one by one.
-    pub async fn lock_all_sessions(&self) -> Result<()> {
-        self.lock(ALL_SESSIONS).await
+    /// What will be signalled after the commit.
+    pub(super) fn changes(&self) -> MutexGuard<'_, Changes> {
+        self.0.changes.lock()
     }
 
     /// For rules that span rows, such as that one Owner must remain.
     pub async fn lock_accounts(&self) -> Result<()> {
-        self.lock(ACCOUNTS).await
+        self.lock(locks::ACCOUNTS).await
+    }
+
+    pub(super) async fn lock_chore(&self, chore: Chore) -> Result<()> {
+        match chore {
+            Chore::Folding => self.lock(locks::FOLDING).await,
+            Chore::Deleting => self.lock(locks::DELETING).await,
+        }
     }
 
     async fn lock(&self, key: &str) -> Result<()> {
@@ -66,10 +66,19 @@ impl Tx {
     }
 
     /// Runs a statement that changes what the [`super::Directory`] holds. False if it changed no row.
-    pub(super) async fn change_directory(&self, sql: &str, params: super::db::Params<'_>) -> Result<bool> {
+    pub(super) async fn change_directory(&self, sql: &str, params: Params<'_>) -> Result<bool> {
         let changed = self.execute(sql, params).await? > 0;
-        self.effects().changes.directory |= changed;
+        self.changes().directory |= changed;
         Ok(changed)
+    }
+
+    /// Call it just before the commit, so that the revision's row is the last to be locked.
+    pub(super) async fn finish(&self) -> Result<Changes> {
+        let changes = std::mem::take(&mut *self.changes());
+        if changes.directory {
+            self.execute(NEXT_REVISION, &[&"directory"]).await?;
+        }
+        Ok(changes)
     }
 }
 

@@ -1,71 +1,172 @@
-//! The index of each message's words.
+//! The index of words. A commit only marks what is to be indexed, and the words follow in batches.
 //!
-//! SQLite's FTS5 writes a new segment at every commit, which costs more than all the rest of a publish. So new
-//! words wait in a plain table, which searches also read, and enter the index a few hundred messages at a time.
-//! PostgreSQL's GIN index does the same by itself.
+//! An event's words are stored once, for the span of its messages. A message that has failed or been edited also
+//! has words of its own.
 
-use std::collections::BTreeMap;
+use sqlx::FromRow;
 
 use super::dialect::json;
-use super::{Db, Tx};
+use super::{Db, Tx, failure};
 use crate::error::Result;
 
-/// How much may wait. It bounds what a search reads, and how long one merge holds up other writes.
-pub(super) const MAX_WAITING: usize = 256 * 1024;
-/// What a message counts for, besides the bytes of its words.
-const WEIGHT_OF_A_ROW: usize = 512;
+const BATCH_ROWS: i64 = 1_000;
+const BATCH_BYTES: i64 = 1 << 20;
 
-pub(super) const MERGE_WAITING: &str =
-    "INSERT OR REPLACE INTO message_words (rowid, words) SELECT rowid, words FROM waiting_words ORDER BY rowid;
-     DELETE FROM waiting_words";
+/// Consecutive messages of one event.
+#[derive(Clone, Copy, Debug, FromRow, serde::Serialize)]
+pub struct Span {
+    pub first_seq: i64,
+    pub last_seq: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WordList {
+    Events,
+    Messages,
+}
+
+/// The texts of an event or a message whose words are not in the index yet.
+#[derive(Debug, FromRow)]
+pub struct Unindexed {
+    /// Rises through its list.
+    pub mark: i64,
+    #[sqlx(flatten)]
+    pub span: Span,
+    pub session_id: String,
+    pub payload: String,
+    pub error_type: Option<String>,
+    pub error_text: Option<String>,
+}
+
+pub struct Batch {
+    pub items: Vec<Unindexed>,
+    pub has_more: bool,
+}
+
+#[derive(FromRow)]
+struct BatchRow {
+    #[sqlx(flatten)]
+    item: Unindexed,
+    /// How many were marked, of which the batch may hold fewer.
+    marked: i64,
+}
+
+impl WordList {
+    pub const ALL: [Self; 2] = [Self::Events, Self::Messages];
+
+    pub(super) fn table(self) -> &'static str {
+        match self {
+            Self::Events => "event_words",
+            Self::Messages => "message_words",
+        }
+    }
+}
 
 impl Db {
-    /// Each table that holds words, with a test that its row has all of the words in the parameter `words`,
-    /// which has spaces between them.
-    pub(super) fn word_tables(&self, words: &str) -> Vec<(&'static str, String)> {
-        if self.is_shared() {
-            return vec![("message_words", format!("words @> string_to_array({words}, ' ')"))];
-        }
+    /// A test that the list's row has all of the words in the parameter `words`, which has spaces between them.
+    pub(super) fn has_words(&self, list: WordList, words: &str) -> String {
         // Quoted, so that no word is read as an operator. Words hold only letters, digits and marks.
-        let quoted = |between: &str| format!("replace({words}, ' ', '{between}')");
-        let indexed = format!(
-            "message_words MATCH ('\"' || {} || '\"') AND message_words.rowid NOT IN (SELECT rowid FROM waiting_words)",
-            quoted("\" \"")
+        let sqlite = format!("{} MATCH ('\"' || replace({words}, ' ', '\" \"') || '\"')", list.table());
+        self.pick(sqlite, format!("words @> string_to_array({words}, ' ')"))
+    }
+
+    /// The next batch of the list, which is bounded in rows and in bytes.
+    pub async fn unindexed(&self, list: WordList, after_mark: i64) -> Result<Batch> {
+        let (marked, texts) = match list {
+            WordList::Events => (
+                format!(
+                    "SELECT first_seq AS mark, first_seq, last_seq, (SELECT min(seq) FROM messages WHERE seq >= first_seq
+                        AND seq <= last_seq) AS seq FROM event_spans {} WHERE NOT is_indexed AND first_seq > $1",
+                    self.using("event_spans_unindexed")
+                ),
+                "e.payload, CAST(NULL AS TEXT) AS error_type, CAST(NULL AS TEXT) AS error_text".to_owned(),
+            ),
+            WordList::Messages => {
+                // A resubmit clears the error, which its history keeps.
+                let latest = |column| {
+                    format!(
+                        "coalesce(m.{column}, (SELECT h.{column} FROM history h WHERE h.message_seq = m.seq
+                         AND h.kind IN ('failed', 'edited') ORDER BY h.seq DESC LIMIT 1)) AS {column}"
+                    )
+                };
+                (
+                    "SELECT seq AS mark, message_seq AS first_seq, message_seq AS last_seq, message_seq AS seq
+                     FROM unindexed_messages WHERE seq > $1"
+                        .to_owned(),
+                    format!("coalesce(m.edited_payload, e.payload) AS payload, {}, {}", latest("error_type"), latest("error_text")),
+                )
+            }
+        };
+        let bytes =
+            "(SELECT coalesce(m.payload_bytes, (SELECT octet_length(payload) FROM events WHERE id = m.event_id))
+            + coalesce(octet_length(m.error_text), 0) FROM messages m WHERE m.seq = found.seq)";
+        let sql = format!(
+            "SELECT mark, first_seq, last_seq, marked, m.session_id, {texts} FROM (
+                SELECT found.*, sum({bytes}) OVER (ORDER BY mark ROWS UNBOUNDED PRECEDING) AS bytes_so_far,
+                    row_number() OVER (ORDER BY mark ROWS UNBOUNDED PRECEDING) AS number, count(*) OVER () AS marked
+                FROM ({marked} ORDER BY 1 LIMIT {BATCH_ROWS}) AS found) AS batch
+             CROSS JOIN messages m CROSS JOIN events e
+             WHERE (number = 1 OR bytes_so_far <= {BATCH_BYTES}) AND m.seq = batch.seq AND e.id = m.event_id"
         );
-        let waiting = format!(
-            "NOT EXISTS (SELECT 1 FROM json_each('[\" ' || {} || ' \"]') WHERE instr(words, value) = 0)",
-            quoted(" \", \" ")
-        );
-        vec![("message_words", indexed), ("waiting_words", waiting)]
+        let mut rows: Vec<BatchRow> = self.all(&sql, &[&after_mark]).await?;
+        rows.sort_unstable_by_key(|row| row.item.mark);
+        let has_more = rows.first().is_some_and(|row| row.marked == BATCH_ROWS || row.marked > rows.len() as i64);
+        Ok(Batch { items: rows.into_iter().map(|row| row.item).collect(), has_more })
     }
 }
 
 impl Tx {
-    /// Makes a message findable by these words, and by no others.
-    pub fn index_words(&self, seq: i64, words: &str) {
-        self.effects().words.insert(seq, words.to_owned());
-    }
-
-    /// What this transaction will add to the words that wait.
-    pub(super) fn weight_of_words(&self) -> usize {
-        self.effects().words.values().map(|words| words.len() + WEIGHT_OF_A_ROW).sum()
-    }
-
-    pub(super) async fn write_words(&self, words: BTreeMap<i64, String>) -> Result<()> {
-        let sql = self.pick(
-            "INSERT OR REPLACE INTO waiting_words SELECT value->>0, ' ' || (value->>1) || ' ' FROM json_each($1)",
-            "INSERT INTO message_words (rowid, words)
-             SELECT (value->>0)::bigint, string_to_array(value->>1, ' ') FROM jsonb_array_elements($1::jsonb)
-             ON CONFLICT (rowid) DO UPDATE SET words = excluded.words",
-        );
-        self.execute(sql, &[&json(words)?]).await.map(drop)
-    }
-
-    /// `list` is JSON rows that each begin with a message's `seq`.
-    pub(super) async fn delete_words(&self, list: &String) -> Result<()> {
-        for table in self.pick(&["message_words", "waiting_words"][..], &["message_words"]) {
-            self.execute(&format!("DELETE FROM {table} WHERE rowid {}", self.among_listed()), &[list]).await?;
+    /// `rows` is JSON: `[[seq, words], …]`, with each `seq` once. Nothing is stored if any of the marks has gone,
+    /// since another replica has then stored newer words, or their message has been deleted.
+    pub async fn index_words(&self, list: WordList, marks: &[i64], rows: &str) -> Result<()> {
+        let listed = self.among_listed();
+        let take = match list {
+            WordList::Events => {
+                format!("UPDATE event_spans SET is_indexed = TRUE WHERE first_seq {listed} AND NOT is_indexed")
+            }
+            WordList::Messages => format!("DELETE FROM unindexed_messages WHERE seq {listed}"),
+        };
+        if self.execute(&take, &[&json(marks.chunks(1))?]).await? != marks.len() as i64 {
+            return Err(failure::indexed_elsewhere());
         }
-        Ok(())
+        let table = list.table();
+        let sqlite =
+            format!("INSERT OR REPLACE INTO {table} (rowid, words) SELECT value->>0, value->>1 FROM json_each($1)");
+        let postgres = format!(
+            "INSERT INTO {table} (rowid, words) SELECT (value->>0)::bigint, string_to_array(value->>1, ' ')
+             FROM jsonb_array_elements($1::jsonb) ON CONFLICT (rowid) DO UPDATE SET words = excluded.words"
+        );
+        self.execute(&self.pick(sqlite, postgres), &[&rows]).await.map(drop)
+    }
+
+    /// Call it after the messages have been deleted. `list` is JSON rows that each begin with a message's `seq`.
+    pub(super) async fn delete_words(&self, list: &String) -> Result<()> {
+        let listed = self.among_listed();
+        // Marks first: that waits for an indexer which has them, whose words the next statement then sees.
+        self.execute(&format!("DELETE FROM unindexed_messages WHERE message_seq {listed}"), &[list]).await?;
+        self.execute(&format!("DELETE FROM message_words WHERE rowid {listed}"), &[list]).await?;
+
+        let their_spans = self.among(&format!(
+            "SELECT (SELECT max(first_seq) FROM event_spans WHERE first_seq <= CAST(value->>0 AS BIGINT)) FROM {}",
+            self.json_rows()
+        ));
+        let emptied = format!(
+            "DELETE FROM event_spans WHERE first_seq {their_spans}
+                AND (SELECT min(seq) FROM messages WHERE seq >= first_seq AND seq <= last_seq) IS NULL RETURNING first_seq"
+        );
+        let emptied: Vec<(i64,)> = self.all(&emptied, &[list]).await?;
+        self.execute(&format!("DELETE FROM event_words WHERE rowid {listed}"), &[&json(emptied)?]).await.map(drop)
+    }
+
+    /// SQLite keeps deleted words until their part of the index is rewritten. True if more may be left to rewrite.
+    pub async fn compact_words(&self) -> Result<bool> {
+        let mut has_more = false;
+        for table in WordList::ALL.map(WordList::table).into_iter().filter(|_| !self.is_shared()) {
+            let before = self.count("SELECT total_changes()", &[]).await?;
+            self.execute(&format!("INSERT INTO {table} ({table}, rank) VALUES ('merge', 100)"), &[]).await?;
+            // As FTS5's manual has it: the command counts as one change, and any work as more.
+            has_more |= self.count("SELECT total_changes()", &[]).await? - before >= 2;
+        }
+        Ok(has_more)
     }
 }

@@ -1,7 +1,6 @@
 //! Reads an OpenAPI operation off a handler's signature, so that the document cannot drift from the code.
 
-use axum::Extension;
-use axum::http::{HeaderMap, Method};
+use axum::http::HeaderMap;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
@@ -78,9 +77,7 @@ described!(A, B, C, D, E);
 impl Input for App {}
 impl Input for Agent {}
 impl Input for Operator {}
-impl Input for Method {}
 impl Input for HeaderMap {}
-impl<T> Input for Extension<T> {}
 impl<T> Input for axum::extract::State<T> {}
 /// Its parameters are read from the route's path.
 impl<T> Input for Path<T> {}

@@ -13,7 +13,7 @@ use super::Web;
 use crate::app::App;
 use crate::error::{Error, Kind, Result};
 use crate::identity::{Agent, Caller, Operator};
-use crate::messages::payload;
+use crate::queue::payload;
 use crate::text::cut;
 
 /// A JSON body. An absent one counts as `{}`.
@@ -60,8 +60,8 @@ pub fn utf8(body: &[u8]) -> Result<&str> {
 }
 
 pub fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T> {
-    // A payload may sit two levels down, in a batch of events.
-    if payload::depth(text) > payload::MAX_DEPTH + 2 {
+    // A payload may sit three levels down, in a batch of events.
+    if payload::depth(text) > payload::MAX_DEPTH + 3 {
         return Err(Error::invalid(
             "nested_too_deep",
             format!("The body is nested more than {} levels deep. Flatten it.", payload::MAX_DEPTH),

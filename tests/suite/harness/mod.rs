@@ -14,7 +14,7 @@ pub use serde_json::{Value, json};
 use weir::app::App;
 use weir::identity::credentials::{self, KeyTerms, TokenTerms};
 use weir::identity::{Operator, users};
-use weir::messages::{self, endpoints, job_runner, webhook};
+use weir::recovery::{endpoints, job_runner, webhook};
 use weir::settings::Settings;
 use weir_edge::Clock;
 pub use weir_model::Role::{self, Contributor, Owner, Reader};
@@ -62,8 +62,8 @@ impl TestApp {
     /// Moves the clock on, and does the background work that has then fallen due.
     pub async fn advance(&self, seconds: u64) {
         self.clock.advance(Duration::from_secs(seconds));
-        messages::sweep_due(self).await.unwrap();
-        while job_runner::advance(self).await.unwrap().is_some_and(|next| next <= self.now()) {}
+        self.queue.sweep_due().await.unwrap();
+        while job_runner::advance(&self.store).await.unwrap().is_some_and(|next| next <= self.now()) {}
         while webhook::advance(self).await.unwrap().is_some_and(|next| next <= self.now()) {}
     }
 

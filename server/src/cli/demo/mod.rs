@@ -11,7 +11,7 @@ use super::say;
 use crate::app::App;
 use crate::identity::credentials::{self, KeyTerms, TokenTerms};
 use crate::identity::{Operator, users};
-use crate::messages::endpoints;
+use crate::recovery::endpoints;
 use crate::secret;
 use crate::server;
 use crate::settings::Settings;

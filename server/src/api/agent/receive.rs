@@ -1,0 +1,155 @@
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::Method;
+use axum::http::request::Parts;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use weir_model::Timestamp;
+
+use crate::api::OrNothing;
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::identity::Agent;
+use crate::limits::ReceivePermit;
+use crate::queue::Poll;
+use crate::store::queue;
+use crate::web::describe::Input;
+use crate::web::extract::Query;
+use crate::web::{Arrival, Web};
+
+const DEFAULT_BATCH: i64 = 10;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Receive {
+    /// 20 by default, and clamped to 0 to 60. An idle poll may be answered sooner, to make room for another.
+    wait_seconds: Option<i64>,
+    /// Takes only this type, and subscribes to it.
+    event_type_id: Option<String>,
+    /// 300 by default.
+    #[schemars(range(min = 1, max = 3_600))]
+    lease_seconds: Option<i64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BatchSize {
+    /// 10 by default. A batch also stops short of 1 MiB of payloads.
+    #[schemars(range(min = 1, max = 100))]
+    max_messages: Option<i64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Delivery {
+    event_type_id: String,
+    /// Byte for byte as it was published.
+    payload: String,
+    attempt: i64,
+    lease_expires_at: Timestamp,
+    /// The W3C trace context of the publish.
+    traceparent: Option<String>,
+    coordinates: Coordinates,
+}
+
+/// Send these back to renew or settle.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Coordinates {
+    event_id: String,
+    message_id: String,
+    session_id: String,
+    event_type_id: String,
+    /// The event's id, which all of its messages share.
+    correlation_id: String,
+    /// The id of this message's first attempt.
+    originating_message_id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Deliveries {
+    /// Oldest first, and each from a different session.
+    messages: Vec<Delivery>,
+}
+
+/// A poll that the receive policy has let through.
+pub struct Admitted {
+    is_head: bool,
+    arrived: Instant,
+    permit: Option<Arc<ReceivePermit>>,
+}
+
+pub async fn receive(
+    app: App,
+    agent: Agent,
+    admitted: Admitted,
+    Query(query): Query<Receive>,
+) -> Result<OrNothing<Delivery>> {
+    Ok(OrNothing(poll(&app, &agent, admitted, query, 1).await?.pop()))
+}
+
+pub async fn receive_batch(
+    app: App,
+    agent: Agent,
+    admitted: Admitted,
+    Query(query): Query<Receive>,
+    Query(size): Query<BatchSize>,
+) -> Result<OrNothing<Deliveries>> {
+    let messages = poll(&app, &agent, admitted, query, size.max_messages.unwrap_or(DEFAULT_BATCH)).await?;
+    Ok(OrNothing((!messages.is_empty()).then_some(Deliveries { messages })))
+}
+
+async fn poll(
+    app: &App,
+    agent: &Agent,
+    admitted: Admitted,
+    query: Receive,
+    max_messages: i64,
+) -> Result<Vec<Delivery>> {
+    // The answer to a HEAD has no body, so a message claimed for one would be lost until its lease ran out.
+    if admitted.is_head {
+        return Ok(Vec::new());
+    }
+    let poll = Poll {
+        arrived: admitted.arrived,
+        place: admitted.permit.as_ref().map(|permit| &permit.place),
+        wait_seconds: query.wait_seconds,
+        lease_seconds: query.lease_seconds,
+        event_type: query.event_type_id.filter(|id| !id.is_empty()),
+        max_messages,
+    };
+    Ok(app.queue.receive(agent, poll).await?.into_iter().map(Delivery::from).collect())
+}
+
+impl From<queue::Delivery> for Delivery {
+    fn from(leased: queue::Delivery) -> Self {
+        Self {
+            event_type_id: leased.event_type_id.clone(),
+            payload: leased.content.payload,
+            attempt: leased.attempt,
+            lease_expires_at: leased.lease_ends_at,
+            traceparent: leased.content.traceparent,
+            coordinates: Coordinates {
+                correlation_id: leased.event_id.clone(),
+                originating_message_id: leased.content.first_message_id.unwrap_or_else(|| leased.message_id.clone()),
+                event_id: leased.event_id,
+                message_id: leased.message_id,
+                session_id: leased.session_id,
+                event_type_id: leased.event_type_id,
+            },
+        }
+    }
+}
+
+impl FromRequestParts<Web> for Admitted {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Web) -> Result<Self> {
+        let arrival = parts.extensions.get::<Arrival>().ok_or_else(|| Error::internal("a request has no arrival"))?;
+        Ok(Self { is_head: parts.method == Method::HEAD, arrived: arrival.at, permit: parts.extensions.remove() })
+    }
+}
+
+impl Input for Admitted {}

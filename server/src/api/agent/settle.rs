@@ -1,0 +1,95 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use weir_model::{MessageRef, Timestamp};
+
+use crate::api::Done;
+use crate::app::App;
+use crate::error::Result;
+use crate::identity::Agent;
+use crate::queue::{Ending, Settlement};
+use crate::web::extract::{Json, parse_json};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Renew {
+    coordinates: MessageRef,
+    #[schemars(range(min = 1, max = 3_600))]
+    lease_seconds: Option<i64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Renewed {
+    lease_expires_at: Timestamp,
+}
+
+pub async fn renew(app: App, agent: Agent, Json(body): Json<Renew>) -> Result<Json<Renewed>> {
+    Ok(Json(Renewed { lease_expires_at: app.queue.renew(&agent, &body.coordinates, body.lease_seconds).await? }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    Complete,
+    Fail,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Settle {
+    coordinates: MessageRef,
+    outcome: Outcome,
+    /// Any JSON. Its start is kept in the message's history.
+    #[schemars(with = "Option<serde_json::Value>")]
+    result: Option<Box<RawValue>>,
+    /// Needed for `fail`. Past 16 KiB, its middle is cut.
+    error_text: Option<String>,
+    error_type: Option<String>,
+}
+
+pub async fn settle(app: App, agent: Agent, Json(body): Json<Settle>) -> Result<Json<Done>> {
+    app.queue.settle(&agent, body.into()).await.map(|()| Json(Done {}))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SettleBatch {
+    // Each is read by itself, so that a malformed one spoils no other.
+    #[schemars(with = "Vec<Settle>", length(max = 1_000))]
+    settlements: Vec<Box<RawValue>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct SettledBatch {
+    /// In the order of the settlements.
+    results: Vec<Settled>,
+}
+
+/// Empty for a success. Otherwise what a single settle's error would have said.
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Settled {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    code: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
+}
+
+pub async fn settle_batch(app: App, agent: Agent, Json(body): Json<SettleBatch>) -> Result<Json<SettledBatch>> {
+    let settlements = body.settlements.iter().map(|raw| parse_json::<Settle>(raw.get()).map(Settlement::from));
+    let results = app.queue.settle_batch(&agent, settlements).await?.into_iter().map(|outcome| match outcome {
+        Ok(()) => Settled::default(),
+        Err(error) => Settled { code: Some(error.code), detail: Some(error.detail) },
+    });
+    Ok(Json(SettledBatch { results: results.collect() }))
+}
+
+impl From<Settle> for Settlement {
+    fn from(body: Settle) -> Self {
+        let as_text = |raw: Box<RawValue>| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().to_owned());
+        let ending = match body.outcome {
+            Outcome::Complete => Ending::Complete { result: body.result.map(as_text) },
+            Outcome::Fail => Ending::Fail { error_type: body.error_type, error_text: body.error_text },
+        };
+        Self { at: body.coordinates, ending }
+    }
+}

@@ -1,0 +1,62 @@
+//! What agents do: define types, subscribe, publish, receive and settle.
+
+mod catalog;
+mod failure;
+mod patterns;
+pub mod payload;
+mod places;
+mod publish;
+mod receive;
+mod schemas;
+mod settle;
+mod subscriptions;
+mod timers;
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use weir_edge::BufferBudget;
+
+pub(crate) use catalog::insert_type;
+pub use catalog::{Catalog, Definition};
+pub use payload::JsonText;
+pub use places::{Place, Places};
+pub use publish::Publication;
+pub use receive::{Poll, wants};
+pub use settle::{Ending, Settlement};
+pub(crate) use subscriptions::subscribe_in;
+
+use crate::pacer::Pacer;
+use crate::store::Store;
+use crate::word_index::WordIndex;
+use schemas::Schemas;
+
+pub struct Queue {
+    store: Store,
+    words: Arc<WordIndex>,
+    buffers: BufferBudget,
+    shutdown: CancellationToken,
+    settings: QueueSettings,
+    schemas: Schemas,
+    pacer: Pacer,
+}
+
+#[derive(Clone, Copy)]
+pub struct QueueSettings {
+    pub max_backlog: i64,
+    /// Whether there is a webhook to tell of new failure groups.
+    pub announces_groups: bool,
+}
+
+impl Queue {
+    pub fn new(
+        store: Store,
+        words: Arc<WordIndex>,
+        buffers: BufferBudget,
+        shutdown: CancellationToken,
+        settings: QueueSettings,
+    ) -> Self {
+        let pacer = Pacer::new(store.clock().clone());
+        Self { store, words, buffers, shutdown, settings, schemas: Schemas::default(), pacer }
+    }
+}

@@ -1,0 +1,221 @@
+//! Compiled event types, and the check of a payload against one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use serde_json_path::JsonPath;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use weir_model::EventType;
+
+use super::patterns::{self, Pattern, Patterns, TooSlow};
+use super::payload;
+use crate::error::{Error, Result};
+use crate::store::Db;
+use crate::text::cut;
+
+const MAX_CACHED_BYTES: usize = 48 << 20;
+/// A rough figure for what each byte of a schema takes once it is compiled.
+const BYTES_PER_SCHEMA_BYTE: usize = 16;
+const PROBLEMS_NAMED: usize = 10;
+/// The payload's bytes times the schema's, which bounds the number of problems.
+const ALL_PROBLEMS_UP_TO: usize = 1 << 22;
+/// Up to here, a check is quicker than handing it to another thread.
+const SMALL_BYTES: usize = 16 * 1024;
+/// A single match cannot be interrupted, so its caller stops waiting instead.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+pub(super) struct Schemas {
+    /// A type never changes, so nothing here goes stale.
+    compiled: Mutex<HashMap<String, Arc<Compiled>>>,
+    /// A parsed payload can be thirty times the size of its text, so few large ones are held at once.
+    large_turns: Arc<Semaphore>,
+    small_turns: Arc<Semaphore>,
+}
+
+pub(super) struct Compiled {
+    id: String,
+    validator: jsonschema::Validator,
+    name_patterns: Vec<Pattern>,
+    session_key: Option<JsonPath>,
+    schema_bytes: usize,
+    cached_bytes: usize,
+    /// References and patterns can take long even on a small payload.
+    may_be_slow: bool,
+    /// Such a type is checked on one thread at a time, so that it can keep only itself waiting.
+    turn: Arc<Semaphore>,
+}
+
+pub(super) struct Checked {
+    pub text: String,
+    /// The scalar at the type's session key path, if the payload has one there.
+    pub session_key: Option<String>,
+}
+
+impl Default for Schemas {
+    fn default() -> Self {
+        Self {
+            compiled: Mutex::default(),
+            large_turns: Arc::new(Semaphore::new(2)),
+            small_turns: Arc::new(Semaphore::new(8)),
+        }
+    }
+}
+
+impl Schemas {
+    /// `field` names the text in errors.
+    pub async fn check(&self, db: &Db, event_type: &str, field: &'static str, text: String) -> Result<Checked> {
+        let known = self.compiled.lock().get(event_type).cloned();
+        let compiled = match known {
+            Some(compiled) => compiled,
+            None => Box::pin(self.load(db, event_type)).await?,
+        };
+        if !compiled.may_be_slow && text.len() + compiled.schema_bytes <= SMALL_BYTES {
+            return compiled.check(field, text);
+        }
+        Box::pin(self.check_off_thread(compiled, field, text)).await
+    }
+
+    async fn check_off_thread(&self, compiled: Arc<Compiled>, field: &'static str, text: String) -> Result<Checked> {
+        let turns = if text.len() <= SMALL_BYTES { &self.small_turns } else { &self.large_turns };
+        if !compiled.may_be_slow {
+            return off_thread(turns, move || compiled.check(field, text)).await;
+        }
+        let Ok(own_turn) = timeout(LONGEST_WAIT, compiled.turn.clone().acquire_owned()).await else {
+            let detail = format!("Other payloads of {} are taking long to check. Try again shortly.", compiled.id);
+            return Err(Error::unavailable("schema_busy", detail));
+        };
+        let too_slow = compiled.too_slow(field);
+        let checking = off_thread(turns, move || {
+            let _own_turn = own_turn;
+            compiled.check(field, text)
+        });
+        timeout(LONGEST_WAIT, checking).await.unwrap_or(Err(too_slow))
+    }
+
+    async fn load(&self, db: &Db, id: &str) -> Result<Arc<Compiled>> {
+        let event_type = db.event_type(id).await?.ok_or_else(|| {
+            let detail = format!(
+                "The event type {:?} is not defined. Define it with POST /api/agent/event-types.",
+                cut(id, 200)
+            );
+            Error::not_found("event_type_not_found", detail)
+        })?;
+        let new = Arc::new(self.compile(event_type).await?);
+        let mut compiled = self.compiled.lock();
+        let mut bytes: usize = compiled.values().map(|it| it.cached_bytes).sum::<usize>() + new.cached_bytes;
+        // The map's order is as good as random, which makes no pattern of use miss every time.
+        compiled.retain(|_, it| {
+            let stays = bytes <= MAX_CACHED_BYTES;
+            bytes -= if stays { 0 } else { it.cached_bytes };
+            stays
+        });
+        Ok(compiled.entry(id.to_owned()).or_insert(new).clone())
+    }
+
+    pub async fn compile(&self, event_type: EventType) -> Result<Compiled> {
+        let turns = if event_type.json_schema.len() <= SMALL_BYTES { &self.small_turns } else { &self.large_turns };
+        off_thread(turns, move || Compiled::new(event_type)).await
+    }
+}
+
+async fn off_thread<T: Send + 'static>(
+    turns: &Arc<Semaphore>,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let turn = turns.clone().acquire_owned().await.map_err(Error::internal)?;
+    let working = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        work()
+    });
+    working.await.map_err(Error::internal)?
+}
+
+impl Compiled {
+    fn new(EventType { event_type_id: id, json_schema, session_key_path, .. }: EventType) -> Result<Self> {
+        let schema =
+            payload::parse("jsonSchema", &json_schema).map_err(|error| Error { code: "invalid_schema", ..error })?;
+        let patterns = Patterns::default();
+        // Offline, so that a schema can make the server neither fetch a URL nor read a file.
+        let validator = patterns.install(jsonschema::options().offline()).build(&schema).map_err(|error| {
+            let (at, problem) = (error.instance_path().to_string(), cut(&error.to_string(), 300));
+            Error::invalid(
+                "invalid_schema",
+                format!("jsonSchema is not a valid, self-contained JSON Schema (at {at:?}): {problem}."),
+            )
+        })?;
+        let session_key = session_key_path.as_deref().map(parse_path).transpose()?;
+        let may_be_slow = ["ef\"", "pattern", "\\u"].iter().any(|mark| json_schema.contains(mark));
+        Ok(Self {
+            id,
+            validator,
+            name_patterns: patterns.of_property_names(&schema),
+            session_key,
+            schema_bytes: json_schema.len(),
+            cached_bytes: json_schema.len() * BYTES_PER_SCHEMA_BYTE + patterns.count() * patterns::AUTOMATON_BYTES,
+            may_be_slow,
+            turn: Arc::new(Semaphore::new(1)),
+        })
+    }
+
+    fn check(&self, field: &str, text: String) -> Result<Checked> {
+        let value = payload::parse(field, &text)?;
+        patterns::rehearse(&self.name_patterns, &value)
+            .and_then(|()| patterns::within_time(|| self.validate(field, &value, text.len())))
+            .map_err(|TooSlow| self.too_slow(field))??;
+        Ok(Checked { session_key: self.session_key(&value), text })
+    }
+
+    fn too_slow(&self, field: &str) -> Error {
+        let detail = format!(
+            "{field} takes too long to check against the patterns in the schema of {}. Send shorter or fewer strings, \
+             or define a type whose patterns do not nest repeats, as (\\w+\\s?)* does.",
+            self.id
+        );
+        Error::invalid("pattern_too_slow", detail)
+    }
+
+    fn validate(&self, field: &str, value: &Value, bytes: usize) -> Result<()> {
+        let Err(first) = self.validator.validate(value) else { return Ok(()) };
+        // The library gathers every problem before it yields one, and a large payload can have millions.
+        let problems = match bytes * self.schema_bytes {
+            ..ALL_PROBLEMS_UP_TO => self.validator.iter_errors(value).take(PROBLEMS_NAMED).collect(),
+            _ => vec![first],
+        };
+        let problems = problems.into_iter().map(|problem| {
+            let path = problem.instance_path().to_string();
+            format!(
+                "at {}: {}",
+                if path.is_empty() { "/".into() } else { cut(&path, 200) },
+                cut(&problem.masked().to_string(), 200)
+            )
+        });
+        let problems = problems.collect::<Vec<_>>().join("; ");
+        Err(Error::invalid(
+            "schema_violation",
+            format!("{field} does not match the schema of {}: {problems}.", self.id),
+        ))
+    }
+
+    fn session_key(&self, value: &Value) -> Option<String> {
+        match self.session_key.as_ref()?.query(value).first()? {
+            Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
+            scalar @ (Value::Number(_) | Value::Bool(_)) => Some(scalar.to_string()),
+            _ => None,
+        }
+    }
+}
+
+fn parse_path(path: &str) -> Result<JsonPath> {
+    let invalid = |why: String| {
+        Error::invalid("invalid_session_key_path", format!("sessionKeyPath {why}. Use a JSONPath such as $.order.id."))
+    };
+    // Nested filters and descents take exponential time, to parse and to run.
+    if path.matches(['?', '(', ',']).count() + path.matches("..").count() > 2 {
+        return Err(invalid("has too many filters, unions or descents".into()));
+    }
+    JsonPath::parse(path).map_err(|error| invalid(format!("is not valid ({error})")))
+}

@@ -1,0 +1,134 @@
+//! What the holder of a lease may do: renew it, or end it.
+
+use weir_model::life_cycle::Command;
+use weir_model::{MessageRef, Status, Timestamp};
+
+use super::failure::group_id;
+use super::{Queue, receive};
+use crate::error::{Error, Result};
+use crate::identity::Agent;
+use crate::store::queue::{Actor, Change, Details, Rejection};
+use crate::text::{check_range, cut};
+
+const MAX_RESULT: usize = 4 * 1024;
+const MAX_BATCH: usize = 1_000;
+
+pub struct Settlement {
+    pub at: MessageRef,
+    pub ending: Ending,
+}
+
+pub enum Ending {
+    Complete { result: Option<String> },
+    Fail { error_type: Option<String>, error_text: Option<String> },
+}
+
+impl Queue {
+    pub async fn renew(&self, agent: &Agent, at: &MessageRef, lease_seconds: Option<i64>) -> Result<Timestamp> {
+        let command = Command::Renew { lease_seconds: receive::lease_seconds(lease_seconds)? };
+        let outcome = self.store.change(vec![change(agent, at, command, Details::None)]).await?.pop();
+        let renewed = outcome.ok_or_else(lease_lost)?.map_err(|rejection| refusal(agent, rejection))?;
+        renewed.lease_ends_at.ok_or_else(lease_lost)
+    }
+
+    pub async fn settle(&self, agent: &Agent, settlement: Settlement) -> Result<()> {
+        self.settle_batch(agent, std::iter::once(Ok(settlement))).await?.pop().ok_or_else(lease_lost)?
+    }
+
+    /// Each stands or falls on its own, so one that could not be read keeps its place as an error.
+    pub async fn settle_batch(
+        &self,
+        agent: &Agent,
+        settlements: impl ExactSizeIterator<Item = Result<Settlement>>,
+    ) -> Result<Vec<Result<()>>> {
+        check_range("The number of settlements in a batch", settlements.len(), 0..=MAX_BATCH)?;
+        let mut changes = Vec::new();
+        let mut submitted = Vec::new();
+        for settlement in settlements {
+            submitted.push(settlement.and_then(|settlement| {
+                changes.push(self.settling_change(agent, &settlement)?);
+                Ok(settlement)
+            }));
+        }
+        let mut outcomes = if changes.is_empty() { Vec::new() } else { self.store.change(changes).await? }.into_iter();
+
+        let mut results = Vec::new();
+        for settlement in submitted {
+            results.push(match settlement.map(|settlement| (settlement, outcomes.next())) {
+                Err(unreadable) => Err(unreadable),
+                Ok((settlement, Some(Ok(settled)))) => {
+                    if matches!(settlement.ending, Ending::Fail { .. }) {
+                        self.words.note_unindexed(1, settled.payload_bytes as usize);
+                    }
+                    Ok(())
+                }
+                Ok((settlement, Some(Err(Rejection::Stale))))
+                    if Box::pin(self.is_repeat(agent, &settlement)).await? =>
+                {
+                    Ok(())
+                }
+                Ok((_, outcome)) => Err(refusal(agent, outcome.and_then(Result::err).unwrap_or(Rejection::Stale))),
+            });
+        }
+        Ok(results)
+    }
+
+    fn settling_change(&self, agent: &Agent, Settlement { at, ending }: &Settlement) -> Result<Change> {
+        match ending {
+            Ending::Complete { result } => {
+                let details = result.as_ref().map_or(Details::None, |result| Details::Result(cut(result, MAX_RESULT)));
+                Ok(change(agent, at, Command::Complete, details))
+            }
+            Ending::Fail { error_type, error_text } => {
+                let error_text = error_text.as_deref().filter(|text| !text.trim().is_empty()).ok_or_else(|| {
+                    Error::invalid(
+                        "missing_value",
+                        "The outcome \"fail\" needs an errorText that says what went wrong.",
+                    )
+                })?;
+                let failure = self.failure(error_type.as_deref(), error_text);
+                let command = Command::Fail {
+                    group: group_id(&agent.id, &failure),
+                    policy: self.store.routing().of(&agent.id).map(|it| it.endpoint.retry_policy).unwrap_or_default(),
+                    jitter: fastrand::f64(),
+                };
+                Ok(change(agent, at, command, Details::Failure(failure)))
+            }
+        }
+    }
+
+    /// Whether this attempt has been settled in the same way already.
+    async fn is_repeat(&self, agent: &Agent, Settlement { at, ending }: &Settlement) -> Result<bool> {
+        let found = self.store.message(&at.event_id, &at.message_id).await?;
+        // Another endpoint's message looks the same as one that does not exist.
+        let Some(message) = found.filter(|message| message.endpoint_id == agent.id) else { return Ok(false) };
+        match ending {
+            Ending::Complete { .. } => Ok(message.status == Status::Completed && message.message_id == at.message_id),
+            Ending::Fail { .. } => self.store.attempt_failed(&at.message_id).await,
+        }
+    }
+}
+
+fn change(agent: &Agent, at: &MessageRef, command: Command, details: Details) -> Change {
+    Change {
+        event_id: at.event_id.clone(),
+        message_id: at.message_id.clone(),
+        command,
+        by: Actor::Agent { endpoint_id: agent.id.clone(), event_types: agent.event_types.clone() },
+        details,
+    }
+}
+
+fn refusal(agent: &Agent, rejection: Rejection) -> Error {
+    match rejection {
+        Rejection::OutOfScope { event_type } => agent.check_scope(&event_type).err().unwrap_or_else(lease_lost),
+        Rejection::Stale => lease_lost(),
+    }
+}
+
+fn lease_lost() -> Error {
+    Error::invalid(
+        "lease_lost",
+        "You no longer hold this message's lease, and someone else may have it. Drop it, and receive again.",
+    )
+}

@@ -1,0 +1,154 @@
+//! The messages that a job is about. Its list is gathered, used up and thrown away a piece at a time.
+
+use weir_model::{JobAction, JobPreview, Status, Timestamp};
+
+use super::dialect::json;
+use super::messages::COLUMNS;
+use super::value::Binder;
+use super::{Current, Cursor, Db, Tx, Withdrawal};
+use crate::error::Result;
+
+const PIECE: i64 = 2_000;
+/// A list whose job has not started by then belongs to a process that died while gathering it.
+const GATHERED_WITHIN_SECONDS: i64 = Timestamp::DAY;
+
+#[derive(Clone, Debug)]
+pub enum Selection {
+    /// A group's open failures, except those that failed after `as_of`.
+    Group { id: String, as_of: Timestamp },
+    /// Messages by their current ids.
+    Messages(Vec<String>),
+}
+
+#[derive(Clone, sqlx::FromRow)]
+pub struct Selected {
+    pub seq: i64,
+    pub enqueued_at: Timestamp,
+    pub message_id: String,
+}
+
+/// An item of a job's list. Its ids are null if the message has been deleted.
+#[derive(sqlx::FromRow)]
+pub struct Listed {
+    pub seq: i64,
+    pub event_id: Option<String>,
+    pub message_id: Option<String>,
+}
+
+impl Db {
+    /// A `FROM` and a `WHERE`.
+    fn selected<'a>(&self, selection: &'a Selection, action: JobAction, binder: &mut Binder<'a>) -> String {
+        let (index, test) = match selection {
+            Selection::Group { id, as_of } => (
+                "messages_by_group",
+                format!("m.group_id = {} AND m.updated_at <= {}", binder.bind(id), binder.bind(as_of)),
+            ),
+            Selection::Messages(ids) => ("messages_by_id", format!("TRUE{}", binder.and_in("m.message_id", ids))),
+        };
+        let statuses = match action {
+            JobAction::Skip => Status::SKIPPABLE,
+            JobAction::Resubmit => Status::FAILURES,
+        };
+        format!("FROM messages m {} WHERE {test}{}", self.using(index), binder.and_in("m.status", statuses))
+    }
+
+    pub async fn preview_job(&self, selection: &Selection, action: JobAction, as_of: Timestamp) -> Result<JobPreview> {
+        let mut binder = Binder::default();
+        let selected = format!("SELECT {COLUMNS} {}", self.selected(selection, action, &mut binder));
+        let (total, waiting) = match selection {
+            Selection::Group { id, .. } => self.group(id).await?.map(|group| (group.count, group.waiting)),
+            Selection::Messages(_) => {
+                let sql =
+                    format!("SELECT count(*), CAST(coalesce(sum(behind), 0) AS BIGINT) FROM ({selected}) AS selected");
+                self.first(&sql, &binder.0).await?
+            }
+        }
+        .unwrap_or_default();
+        let sample = self.all(&format!("{selected} ORDER BY m.enqueued_at, m.seq LIMIT 10"), &binder.0).await?;
+        Ok(JobPreview { total, waiting, sample, as_of })
+    }
+
+    /// The next piece of a selection, newest first.
+    pub async fn select_for_job(
+        &self,
+        selection: &Selection,
+        action: JobAction,
+        after: Cursor,
+    ) -> Result<Vec<Selected>> {
+        let mut binder = Binder(vec![&after.at, &after.seq]);
+        let sql = format!(
+            "SELECT seq, enqueued_at, message_id {} AND (enqueued_at, seq) < ($1, $2) ORDER BY enqueued_at DESC, seq DESC LIMIT {PIECE}",
+            self.selected(selection, action, &mut binder)
+        );
+        self.all(&sql, &binder.0).await
+    }
+
+    /// Skips go newest first, so that skipping a message never sets free one that is still to be skipped.
+    pub async fn next_listed(&self, job_id: &str, action: JobAction, limit: i64) -> Result<Vec<Listed>> {
+        let order = if action == JobAction::Skip { "DESC" } else { "ASC" };
+        // An unsubscribe of format 1 listed no ids, and means each message whatever has become of it.
+        let sql = format!(
+            "SELECT message_seq AS seq, (SELECT event_id FROM messages WHERE seq = message_seq) AS event_id,
+                coalesce(i.message_id, (SELECT m.message_id FROM messages m WHERE m.seq = message_seq)) AS message_id
+             FROM job_items i WHERE i.job_id = $1 ORDER BY message_seq {order} LIMIT {limit}"
+        );
+        self.all(&sql, &[&job_id]).await
+    }
+
+    /// Some of what is left of a withdrawal, in this status.
+    pub async fn withdrawn(&self, withdrawal: &Withdrawal, status: Status, limit: i64) -> Result<Vec<Current>> {
+        let sql = format!(
+            "SELECT event_id, message_id, endpoint_id FROM messages {} WHERE endpoint_id = $1 AND event_type_id = $2
+                AND status = $3 AND seq <= $4 ORDER BY enqueued_at, seq LIMIT {limit}",
+            self.using("messages_by_total")
+        );
+        self.all(&sql, &[&withdrawal.endpoint_id, &withdrawal.event_type_id, &status, &withdrawal.last_seq]).await
+    }
+
+    /// Whether any of a withdrawal is unresolved. It is one statement, so that none is missed between two statuses.
+    pub async fn has_withdrawn(&self, withdrawal: &Withdrawal) -> Result<bool> {
+        let sql = format!(
+            "SELECT count(*) FROM (SELECT 1 FROM messages {} WHERE endpoint_id = $1 AND event_type_id = $2 AND seq <= $3
+                AND status IN ('deferred', 'pending', 'processing', 'failed', 'deadLettered') LIMIT 1) AS unresolved",
+            self.using("messages_by_total")
+        );
+        Ok(self.count(&sql, &[&withdrawal.endpoint_id, &withdrawal.event_type_id, &withdrawal.last_seq]).await? > 0)
+    }
+
+    pub async fn discarded_list(&self, now: Timestamp) -> Result<Option<String>> {
+        self.scalar("SELECT min(job_id) FROM loose_job_lists WHERE discard_at <= $1", &[&now]).await
+    }
+}
+
+impl Tx {
+    /// Adds to the list of a job that has not started yet.
+    pub async fn extend_list(&self, job_id: &str, piece: &[Selected]) -> Result<()> {
+        self.discard_list(job_id, self.now().plus_seconds(GATHERED_WITHIN_SECONDS)).await?;
+        let sql = format!(
+            "INSERT INTO job_items (job_id, message_seq, message_id) SELECT $2, CAST(value->>0 AS BIGINT), value->>1 FROM {}",
+            self.json_rows()
+        );
+        self.execute(&sql, &[&json(piece.iter().map(|it| (it.seq, &it.message_id)))?, &job_id]).await.map(drop)
+    }
+
+    pub(super) async fn forget_loose_list(&self, job_id: &str) -> Result<()> {
+        self.execute("DELETE FROM loose_job_lists WHERE job_id = $1", &[&job_id]).await.map(drop)
+    }
+
+    pub(super) async fn discard_list(&self, job_id: &str, at: Timestamp) -> Result<()> {
+        let sql = "INSERT INTO loose_job_lists (job_id, discard_at) VALUES ($1, $2) ON CONFLICT (job_id) DO UPDATE SET discard_at = $2";
+        self.execute(sql, &[&job_id, &at]).await.map(drop)
+    }
+
+    /// Deletes one piece of a list that has been discarded.
+    pub async fn delete_from_list(&self, job_id: &str) -> Result<()> {
+        let piece = self
+            .among(&format!("SELECT message_seq FROM job_items WHERE job_id = $1 ORDER BY message_seq LIMIT {PIECE}"));
+        if self.execute(&format!("DELETE FROM job_items WHERE job_id = $1 AND message_seq {piece}"), &[&job_id]).await?
+            < PIECE
+        {
+            self.forget_loose_list(job_id).await?;
+        }
+        Ok(())
+    }
+}

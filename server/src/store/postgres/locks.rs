@@ -1,0 +1,10 @@
+//! Advisory locks, of the two-key form, in a range of our own.
+
+pub(in crate::store) const ACCOUNTS: &str = "22337, 1";
+pub(in crate::store) const FOLDING: &str = "22337, 2";
+pub(in crate::store) const DELETING: &str = "22337, 3";
+
+/// The first key of an event type's lock. Its publishers share it, and a change of its subscribers has it alone.
+pub(in crate::store) const EVENT_TYPE: i32 = 22339;
+/// The second key, from the column `event_type`. The server has room for only a few thousand locks, so types share them.
+pub(in crate::store) const EVENT_TYPE_KEY: &str = "hashtext(event_type) & 255";

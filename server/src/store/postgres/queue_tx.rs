@@ -1,0 +1,208 @@
+//! The queue's steps on PostgreSQL: one statement each, since each costs a round trip.
+
+use sqlx::postgres::PgRow;
+use sqlx::{AssertSqlSafe, FromRow, Postgres, Row};
+
+use super::Connection;
+use super::locks::{EVENT_TYPE, EVENT_TYPE_KEY};
+use super::statement::Statement;
+use crate::error::Result;
+use crate::store::queue::{
+    CONTENT_COLUMNS, COUNT_BACKLOG, Content, Locked, Opened, Opening, Published, QueueTx, ReadyRun, STORED_COLUMNS,
+    Saved, Saving, Session, SessionKey, Stored,
+};
+use crate::store::value::{Params, arguments, storable};
+
+pub(super) struct PostgresTx<'a>(pub &'a mut Connection);
+
+impl QueueTx for PostgresTx<'_> {
+    async fn open(&mut self, opening: &Opening<'_>) -> Result<Opened> {
+        let mut statement = Statement::default();
+        let event_types = statement.bind(&opening.event_types)?;
+        let endpoints = statement.bind(Vec::from_iter(opening.sessions.iter().map(|(key, _)| &*key.endpoint_id)))?;
+        let sessions = statement.bind(Vec::from_iter(opening.sessions.iter().map(|(key, _)| &*key.session_id)))?;
+        let leaders = statement.bind(Vec::from_iter(opening.sessions.iter().map(|(_, leader)| *leader)))?;
+        let seqs = statement.bind(opening.seqs as i64)?;
+        // Three kinds of row come back: the sessions that were there, the repeats, and one with the numbers.
+        // Each part reads the one before, which is what orders them.
+        let mut sql = format!(
+            "WITH types AS MATERIALIZED (SELECT count(pg_advisory_xact_lock_shared({EVENT_TYPE}, key)) AS locked FROM
+                (SELECT DISTINCT {EVENT_TYPE_KEY} AS key FROM unnest({event_types}) AS event_type ORDER BY 1) AS keys),
+             opened AS (INSERT INTO sessions AS s (endpoint_id, session_id, leader_event_id)
+                SELECT * FROM unnest({endpoints}, {sessions}, {leaders}) WHERE (SELECT locked FROM types) >= 0
+                ON CONFLICT (endpoint_id, session_id) DO UPDATE SET waiting = s.waiting RETURNING s.*, s.xmax = 0 AS is_new)
+             SELECT endpoint_id, session_id, leader_event_id, waiting, last_place, group_id, NULL::bigint[] AS seqs,
+                NULL::bigint AS repeat_of, NULL AS event_id, NULL::bigint AS subscribers FROM opened WHERE NOT is_new
+             UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL,
+                ARRAY(SELECT nextval('messages_seq_seq') FROM generate_series(1, {seqs})), NULL, NULL, NULL FROM types"
+        );
+        if !opening.idempotency_keys.is_empty() {
+            let publishers = statement.bind(Vec::from_iter(opening.idempotency_keys.iter().map(|it| it.publisher)))?;
+            let keys = statement.bind(Vec::from_iter(opening.idempotency_keys.iter().map(|it| it.key)))?;
+            sql += &format!(
+                " UNION ALL SELECT NULL, e.session_id, NULL, NULL, NULL, NULL, NULL, given.at - 1, e.id, e.subscribers
+                  FROM unnest({publishers}, {keys}) WITH ORDINALITY AS given (publisher, key, at),
+                  LATERAL (SELECT * FROM events WHERE publisher = given.publisher AND idempotency_key = given.key LIMIT 1) AS e"
+            );
+        }
+
+        let mut opened = Opened::default();
+        for row in statement.fetch(self.0, sql).await? {
+            if let Some(seqs) = row.try_get("seqs")? {
+                opened.seqs = seqs;
+            } else if let Some(index) = row.try_get::<Option<i64>, _>("repeat_of")? {
+                opened.repeats.insert(index as usize, Published::from_row(&row)?);
+            } else {
+                opened.sessions.push((SessionKey::from_row(&row)?, Session::from_row(&row)?));
+            }
+        }
+        Ok(opened)
+    }
+
+    async fn lock_ready(&mut self, runs: &[ReadyRun]) -> Result<Vec<Vec<Stored>>> {
+        let mut found = vec![Vec::new(); runs.len()];
+        for is_by_type in [false, true] {
+            let (indexes, runs): (Vec<usize>, Vec<&ReadyRun>) =
+                runs.iter().enumerate().filter(|(_, run)| run.event_type.is_some() == is_by_type).unzip();
+            if runs.is_empty() {
+                continue;
+            }
+            let mut statement = Statement::default();
+            let endpoints = statement.bind(Vec::from_iter(runs.iter().map(|run| &*run.endpoint_id)))?;
+            let event_types = statement.bind(Vec::from_iter(runs.iter().map(|run| run.event_type.as_deref())))?;
+            let after = statement.bind(Vec::from_iter(runs.iter().map(|run| run.after_seq)))?;
+            let limits = statement.bind(Vec::from_iter(runs.iter().map(|run| run.limit as i64)))?;
+            // Each is ordered by the whole of its index, so that the planner sees no other way to that order.
+            let from_index = match is_by_type {
+                true => {
+                    "AND event_type_id = ANY (ARRAY[run.event_type]) AND seq > run.after_seq ORDER BY event_type_id, seq"
+                }
+                false => "ORDER BY seq",
+            };
+            let sql = format!(
+                "SELECT run.at - 1 AS run, m.* FROM unnest({endpoints}, {event_types}, {after}, {limits})
+                    WITH ORDINALITY AS run (endpoint, event_type, after_seq, wanted, at),
+                 LATERAL (SELECT {STORED_COLUMNS} FROM messages m WHERE endpoint_id = run.endpoint AND status = 'pending'
+                    AND retry_at IS NULL {from_index} LIMIT run.wanted FOR UPDATE OF m SKIP LOCKED) AS m"
+            );
+            for row in statement.fetch(self.0, sql).await? {
+                let index = indexes.get(row.try_get::<i64, _>("run")? as usize);
+                if let Some(run) = index.and_then(|index| found.get_mut(*index)) {
+                    run.push(Stored::from_row(&row)?);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    async fn lock_messages(&mut self, message_ids: &[&str]) -> Result<Locked> {
+        let mut statement = Statement::default();
+        let ids = statement.bind(Vec::from_iter(message_ids.iter().map(|id| storable(id).into_owned())))?;
+        // A locked row is read as it is once the lock is had, whatever the statement first saw of it.
+        // The "C" order is the one in which `open` is given its sessions.
+        let sql = format!(
+            "WITH named AS MATERIALIZED (SELECT DISTINCT ON (m.endpoint_id COLLATE \"C\", m.session_id COLLATE \"C\", m.seq) m.*
+                FROM unnest({ids}) AS id, LATERAL (SELECT seq, endpoint_id, session_id FROM messages WHERE message_id = id LIMIT 1) AS m
+                ORDER BY m.endpoint_id COLLATE \"C\", m.session_id COLLATE \"C\", m.seq),
+             held AS MATERIALIZED (SELECT named.seq, s.* FROM named LEFT JOIN LATERAL (SELECT leader_event_id, waiting, last_place,
+                group_id AS leader_group_id FROM sessions WHERE endpoint_id = named.endpoint_id AND session_id = named.session_id
+                FOR UPDATE) AS s ON TRUE)
+             SELECT m.*, leader_event_id, waiting, last_place, leader_group_id FROM (SELECT * FROM held ORDER BY seq OFFSET 0) AS held,
+                LATERAL (SELECT {STORED_COLUMNS} FROM messages m WHERE m.seq = held.seq FOR UPDATE OF m) AS m"
+        );
+        let mut locked = Locked::default();
+        for row in statement.fetch(self.0, sql).await? {
+            let message = Stored::from_row(&row)?;
+            if let Some(leader_event_id) = row.try_get("leader_event_id")? {
+                let session = Session {
+                    leader_event_id,
+                    waiting: row.try_get("waiting")?,
+                    last_place: row.try_get("last_place")?,
+                    group_id: row.try_get("leader_group_id")?,
+                };
+                locked.sessions.push((message.session_key(), session));
+            }
+            locked.messages.push(message);
+        }
+        Ok(locked)
+    }
+
+    async fn first_deferred(&mut self, wanted: &[(&SessionKey, i64)]) -> Result<Vec<Stored>> {
+        let mut statement = Statement::default();
+        let endpoints = statement.bind(Vec::from_iter(wanted.iter().map(|(key, _)| &*key.endpoint_id)))?;
+        let sessions = statement.bind(Vec::from_iter(wanted.iter().map(|(key, _)| &*key.session_id)))?;
+        let counts = statement.bind(Vec::from_iter(wanted.iter().map(|(_, count)| *count)))?;
+        let sql = format!(
+            "SELECT m.* FROM unnest({endpoints}, {sessions}, {counts}) AS line (endpoint, session, wanted),
+             LATERAL (SELECT {STORED_COLUMNS} FROM messages m WHERE endpoint_id = line.endpoint AND session_id = line.session
+                AND status = 'deferred' ORDER BY place LIMIT line.wanted) AS m"
+        );
+        decode(&statement.fetch(self.0, sql).await?)
+    }
+
+    async fn lock_unrouted(&mut self, event_type: &str, limit: i64) -> Result<Vec<Stored>> {
+        // A statement of its own, so that the next one sees all that the publishers committed before it.
+        let lock = format!(
+            "SELECT pg_advisory_xact_lock({EVENT_TYPE}, {EVENT_TYPE_KEY}) FROM (SELECT $1) AS given (event_type)"
+        );
+        self.execute(&lock, &[&event_type]).await?;
+        let mut statement = Statement::default();
+        let event_type = statement.bind(event_type)?;
+        let sql = format!(
+            "SELECT {STORED_COLUMNS} FROM messages m WHERE event_type_id = {event_type} AND status = 'unrouted'
+             ORDER BY seq LIMIT {limit} FOR UPDATE OF m"
+        );
+        decode(&statement.fetch(self.0, sql).await?)
+    }
+
+    async fn count_backlog(&mut self) -> Result<i64> {
+        self.0.run(|connection| Box::pin(sqlx::query_scalar(COUNT_BACKLOG).fetch_one(connection))).await
+    }
+
+    async fn save(&mut self, saving: &Saving<'_>) -> Result<Saved> {
+        let mut statement = Statement::default();
+        let mut parts = Vec::new();
+        for (index, set) in saving.rows.iter().enumerate() {
+            parts.push(format!("written{index} AS ({})", statement.write(set)?));
+        }
+        let mut routing = "SELECT 0::bigint AS subscriptions, 0::bigint AS revision".to_owned();
+        if !saving.event_types.is_empty() {
+            let event_types = statement.bind(saving.event_types)?;
+            routing = format!(
+                "SELECT count(*) AS subscriptions, coalesce(max(revision), 0) AS revision FROM subscriptions
+                 WHERE event_type_id = ANY ({event_types})"
+            );
+        }
+        parts.push(format!("routing AS ({routing})"));
+        let mut read = "SELECT subscriptions, revision FROM routing".to_owned();
+        if !saving.leased.is_empty() {
+            let endpoints = statement.bind(saving.endpoints)?;
+            let leased = statement.bind(saving.leased)?;
+            read = format!(
+                "SELECT subscriptions, greatest(revision, (SELECT max(revision) FROM endpoints WHERE id = ANY ({endpoints})))
+                    AS revision, content.* FROM routing, unnest({leased}) AS leased, LATERAL (SELECT m.seq, {CONTENT_COLUMNS}
+                    FROM messages m, LATERAL (SELECT * FROM events WHERE id = m.event_id LIMIT 1) AS e
+                    WHERE m.seq = leased LIMIT 1) AS content"
+            );
+        }
+
+        let mut saved = Saved::default();
+        for row in statement.fetch(self.0, format!("WITH {} {read}", parts.join(", "))).await? {
+            saved.subscriptions = row.try_get("subscriptions")?;
+            saved.revision = row.try_get("revision")?;
+            if !saving.leased.is_empty() {
+                saved.contents.insert(row.try_get("seq")?, Content::from_row(&row)?);
+            }
+        }
+        Ok(saved)
+    }
+
+    async fn execute(&mut self, sql: &str, params: Params<'_>) -> Result<u64> {
+        let query = sqlx::query_with(AssertSqlSafe(sql), arguments::<Postgres>(params)?);
+        Ok(self.0.run(|connection| Box::pin(query.execute(connection))).await?.rows_affected())
+    }
+}
+
+fn decode(rows: &[PgRow]) -> Result<Vec<Stored>> {
+    Ok(rows.iter().map(Stored::from_row).collect::<Result<_, _>>()?)
+}

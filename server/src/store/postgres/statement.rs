@@ -1,0 +1,65 @@
+//! Puts one statement together from parts, with each column of many rows bound as one array.
+
+use sqlx::postgres::{PgArguments, PgRow};
+use sqlx::{Arguments, AssertSqlSafe, Encode, Postgres, Type};
+
+use super::Connection;
+use crate::error::{Error, Result};
+use crate::store::queue::{Operation, RowSet};
+use crate::store::value::Value;
+
+#[derive(Default)]
+pub(super) struct Statement {
+    arguments: PgArguments,
+}
+
+impl Statement {
+    /// Returns the placeholder to put in the text.
+    pub fn bind<'q>(&mut self, value: impl Encode<'q, Postgres> + Type<Postgres>) -> Result<String> {
+        self.arguments.add(value).map_err(Error::internal)?;
+        Ok(format!("${}", self.arguments.len()))
+    }
+
+    /// The text that writes the rows.
+    pub fn write(&mut self, set: &RowSet<'_>) -> Result<String> {
+        let RowSet { table, columns, .. } = set;
+        let arrays: Vec<String> =
+            (0..columns.len()).map(|index| self.bind_column(set, index)).collect::<Result<_>>()?;
+        let names = columns.join(", ");
+        let given = format!("unnest({}) AS given ({names})", arrays.join(", "));
+        let found_by = |keys: &[&str]| {
+            keys.iter().map(|key| format!("{table}.{key} = given.{key}")).collect::<Vec<_>>().join(" AND ")
+        };
+        Ok(match set.operation {
+            Operation::Insert => format!("INSERT INTO {table} ({names}) SELECT * FROM {given}"),
+            Operation::Update { keys } => {
+                let (keys, others) = columns.split_at(keys);
+                let assigned: Vec<String> = others.iter().map(|column| format!("{column} = given.{column}")).collect();
+                format!("UPDATE {table} SET {} FROM {given} WHERE {}", assigned.join(", "), found_by(keys))
+            }
+            Operation::Delete => format!("DELETE FROM {table} USING {given} WHERE {}", found_by(columns)),
+        })
+    }
+
+    fn bind_column(&mut self, set: &RowSet<'_>, index: usize) -> Result<String> {
+        let column = || set.rows().filter_map(|row| row.get(index));
+        macro_rules! array {
+            ($variant:ident, |$it:ident| $convert:expr) => {
+                self.bind(Vec::from_iter(
+                    column().map(|value| if let Value::$variant($it) = value { $convert } else { None }),
+                ))
+            };
+        }
+        match column().next() {
+            Some(Value::Int(_)) => array!(Int, |it| *it),
+            Some(Value::Real(_)) => array!(Real, |it| *it),
+            Some(Value::Bool(_)) => array!(Bool, |it| *it),
+            Some(Value::Text(_)) | None => array!(Text, |it| it.as_deref()),
+        }
+    }
+
+    pub async fn fetch(self, connection: &mut Connection, sql: String) -> Result<Vec<PgRow>> {
+        let query = sqlx::query_with(AssertSqlSafe(sql), self.arguments);
+        connection.run(|connection| Box::pin(query.fetch_all(connection))).await
+    }
+}

@@ -1,0 +1,40 @@
+//! How many messages are unresolved, without counting them for each publish.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+/// Other replicas' publishes and deletions go unseen for this long at most.
+const TRUSTED_FOR: Duration = Duration::from_secs(1);
+
+pub(in crate::store) const COUNT_BACKLOG: &str = "SELECT CAST(coalesce(sum(count), 0) AS BIGINT) FROM
+    (SELECT status, count FROM endpoint_totals UNION ALL SELECT status, count FROM total_changes) AS counts
+    WHERE status NOT IN ('completed', 'skipped')";
+
+/// The last count, with this process's publishes since.
+#[derive(Default)]
+pub(in crate::store) struct Backlog(Mutex<Option<Estimate>>);
+
+struct Estimate {
+    at_most: i64,
+    counted_at: Instant,
+}
+
+impl Backlog {
+    /// `None` if it is time to count again, or if only a count can tell whether it is under `limit`.
+    pub(super) fn estimate(&self, limit: i64) -> Option<i64> {
+        let estimate = self.0.lock();
+        let usable = estimate.as_ref().filter(|it| it.at_most < limit && it.counted_at.elapsed() < TRUSTED_FOR);
+        usable.map(|it| it.at_most)
+    }
+
+    pub(super) fn counted(&self, count: i64) {
+        *self.0.lock() = Some(Estimate { at_most: count, counted_at: Instant::now() });
+    }
+
+    pub(super) fn add(&self, messages: i64) {
+        if let Some(estimate) = &mut *self.0.lock() {
+            estimate.at_most += messages;
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! What can be asked of the queue, and what it answers.
+
+use weir_edge::Reservation;
+use weir_model::{Timestamp, life_cycle};
+
+use super::Stored;
+use crate::error::Result;
+use crate::store::NewAudit;
+
+/// One publish makes at most this many messages, which bounds its transaction.
+pub const MAX_MESSAGES_PER_PUBLISH: usize = 10_000;
+/// A claim stops short of this many bytes of payloads, unless its first message alone has them.
+pub const MAX_CLAIMED_BYTES: i64 = 1 << 20;
+
+pub(in crate::store) enum Command {
+    Publish(Publish),
+    Claim(Claim),
+    Change { changes: Vec<Change>, job_step: Option<JobStep> },
+    Route { event_type: String },
+}
+
+pub(in crate::store) enum Answer {
+    Published(Result<Vec<Published>>),
+    Claimed(Claimed),
+    Changed(Vec<Result<Stored, Rejection>>),
+    Routed { has_more: bool },
+}
+
+pub struct Publish {
+    pub publisher: String,
+    pub events: Vec<NewEvent>,
+    /// With this many messages unresolved, only repeats are answered.
+    pub max_backlog: i64,
+    /// The one endpoint to go to, whatever it subscribes to.
+    pub only_to: Option<String>,
+    pub audit: Option<NewAudit>,
+    /// A command outlives a caller who hangs up, so it holds its own share of the buffers.
+    pub memory: Option<Reservation>,
+}
+
+pub struct NewEvent {
+    pub id: String,
+    pub event_type_id: String,
+    pub session_id: String,
+    pub idempotency_key: Option<String>,
+    pub traceparent: Option<String>,
+    pub payload: String,
+}
+
+#[derive(Clone, Debug, sqlx::FromRow, serde::Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Published {
+    pub event_id: String,
+    pub session_id: String,
+    /// How many endpoints got a message. With none, the event waits for the first to subscribe.
+    pub subscribers: i64,
+}
+
+#[derive(Clone)]
+pub struct Claim {
+    pub endpoint_id: String,
+    /// Empty means all.
+    pub event_types: Vec<String>,
+    pub max_messages: usize,
+    pub lease_seconds: i64,
+}
+
+#[derive(Default)]
+pub struct Claimed {
+    /// Oldest first.
+    pub deliveries: Vec<Delivery>,
+    /// Whether it saw the last of what was ready. If not, an empty answer only means that others were quicker.
+    pub saw_all: bool,
+}
+
+pub struct Delivery {
+    pub event_id: String,
+    pub message_id: String,
+    pub session_id: String,
+    pub event_type_id: String,
+    pub attempt: i64,
+    pub lease_ends_at: Timestamp,
+    pub content: Content,
+}
+
+#[derive(Default, sqlx::FromRow)]
+pub struct Content {
+    pub payload: String,
+    pub traceparent: Option<String>,
+    /// Null while the message still has its first id.
+    pub first_message_id: Option<String>,
+}
+
+/// One step of the life cycle for the message whose current id this is.
+pub struct Change {
+    pub event_id: String,
+    pub message_id: String,
+    pub command: life_cycle::Command,
+    pub by: Actor,
+    pub details: Details,
+}
+
+#[derive(Clone)]
+pub enum Actor {
+    /// It may touch only its own endpoint's messages, and if `event_types` has any, only those.
+    Agent {
+        endpoint_id: String,
+        event_types: Vec<String>,
+    },
+    /// The audit commits with the change.
+    Operator(Box<NewAudit>),
+    Weir,
+}
+
+/// What is stored with a change, but decides nothing.
+#[derive(Default)]
+pub enum Details {
+    #[default]
+    None,
+    Result(String),
+    Failure(Failure),
+    Edit {
+        previous: String,
+        payload: String,
+    },
+}
+
+#[derive(Clone)]
+pub struct Failure {
+    pub error_type: Option<String>,
+    pub error_text: String,
+    /// These two describe its group.
+    pub pattern: String,
+    pub headline: String,
+    /// Whether the webhook is to hear of a group that is new, or has come back.
+    pub announces: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Rejection {
+    /// No message of this actor's has that id now, or its state does not allow the command.
+    Stale,
+    OutOfScope {
+        event_type: String,
+    },
+}
+
+pub struct JobStep {
+    pub job_id: String,
+    /// The job's count when the step was planned. Another replica may have taken it since.
+    pub done_before: i64,
+    pub next_at: Timestamp,
+    /// The part of the job's list that it uses up. A job that skips a withdrawal has no list.
+    pub listed: Option<ListPart>,
+}
+
+pub struct ListPart {
+    pub first_seq: i64,
+    pub last_seq: i64,
+    pub length: i64,
+}

@@ -1,0 +1,352 @@
+//! What follows from a group's changes to messages: history, audits, totals, charts, groups, jobs and signals.
+
+use std::collections::BTreeMap;
+
+use weir_model::life_cycle::{Outcome, Watchers};
+use weir_model::{HistoryKind, Status, Timestamp};
+
+use super::rows::Rows;
+use super::{Actor, Details, Failure, JobStep, QueueTx, Session, Stored};
+use crate::error::Result;
+use crate::ids::new_id;
+use crate::signals::Changes;
+use crate::store::announcements::QUEUE_ANNOUNCEMENT;
+use crate::store::value::{Param, Value};
+use crate::store::{NewAudit, failure};
+
+/// A cause that comes back after this long without a failure is news again.
+const QUIET_SECONDS: i64 = Timestamp::DAY;
+
+pub(super) struct Consequences<'a> {
+    now: Timestamp,
+    history: Vec<History<'a>>,
+    pub audits: Vec<&'a NewAudit>,
+    totals: BTreeMap<TotalKey, i64>,
+    activity: BTreeMap<String, Activity>,
+    unindexed: Vec<i64>,
+    edited: Vec<i64>,
+    // Sorted, so that two commits lock these rows in the same order.
+    groups: BTreeMap<String, GroupChange<'a>>,
+    jobs: BTreeMap<String, JobChange<'a>>,
+    pub changes: Changes,
+}
+
+struct History<'a> {
+    /// As it was before the change.
+    message: Stored,
+    kind: HistoryKind,
+    by: &'a Actor,
+    details: &'a Details,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct TotalKey {
+    endpoint_id: String,
+    event_type_id: String,
+    status: Status,
+}
+
+#[derive(Default)]
+struct Activity {
+    completed: i64,
+    failed: i64,
+    latency_ms: i64,
+}
+
+#[derive(Default)]
+struct GroupChange<'a> {
+    count: i64,
+    waiting: i64,
+    resubmits_completed: i64,
+    resubmits_failed: i64,
+    failures: i64,
+    /// With its endpoint.
+    latest_failure: Option<(String, &'a Failure)>,
+}
+
+#[derive(Default)]
+struct JobChange<'a> {
+    succeeded: i64,
+    failed_again: i64,
+    /// Strikes never fall below zero, so after these outcomes they are at least this.
+    least_strikes: i64,
+    /// With the number of messages that it acted on.
+    step: Option<(&'a JobStep, i64)>,
+}
+
+impl<'a> Consequences<'a> {
+    pub fn new(now: Timestamp) -> Self {
+        Self {
+            now,
+            history: Vec::new(),
+            audits: Vec::new(),
+            totals: BTreeMap::new(),
+            activity: BTreeMap::new(),
+            unindexed: Vec::new(),
+            edited: Vec::new(),
+            groups: BTreeMap::new(),
+            jobs: BTreeMap::new(),
+            changes: Changes::default(),
+        }
+    }
+
+    pub fn record(&mut self, message: &Stored, kind: HistoryKind, by: &'a Actor, details: &'a Details) {
+        if details.is_worth_recording(kind) {
+            self.history.push(History { message: message.clone(), kind, by, details });
+        }
+    }
+
+    /// The message has words that its event does not.
+    pub fn reindex(&mut self, seq: i64) {
+        self.unindexed.push(seq);
+    }
+
+    /// The words that it had must stop finding it at once.
+    pub fn replace_words(&mut self, seq: i64) {
+        self.edited.push(seq);
+        self.reindex(seq);
+    }
+
+    pub fn join_group(&mut self, id: &str, endpoint: &str, failure: &'a Failure) {
+        let group = self.group(id);
+        group.failures += 1;
+        group.latest_failure = Some((endpoint.to_owned(), failure));
+    }
+
+    /// Tells the charts how an attempt ended, and the group and job that were waiting to hear.
+    pub fn announce(&mut self, message: &Stored, outcome: Outcome, watchers: Watchers) {
+        self.changes.jobs |= watchers.job.is_some();
+        let completed = match outcome {
+            Outcome::Completed => true,
+            Outcome::Failed => false,
+            Outcome::Skipped => return,
+        };
+        let activity = self.activity.entry(message.endpoint_id.clone()).or_default();
+        if completed {
+            activity.completed += 1;
+            activity.latency_ms += (self.now.0 - message.enqueued_at.0).max(0);
+        } else {
+            activity.failed += 1;
+        }
+        if let Some(id) = watchers.group {
+            let group = self.group(&id);
+            group.resubmits_completed += i64::from(completed);
+            group.resubmits_failed += i64::from(!completed);
+        }
+        if let Some(id) = watchers.job {
+            let job = self.jobs.entry(id).or_default();
+            job.succeeded += i64::from(completed);
+            job.failed_again += i64::from(!completed);
+            job.least_strikes = if completed { (job.least_strikes - 1).max(0) } else { job.least_strikes + 1 };
+        }
+    }
+
+    pub fn count_job_step(&mut self, step: &'a JobStep, acted_on: i64) {
+        self.jobs.entry(step.job_id.clone()).or_default().step = Some((step, acted_on));
+        self.changes.jobs = true;
+        self.changes.visible = true;
+    }
+
+    pub fn tally_message(&mut self, before: Option<&Stored>, now: &Stored) {
+        if before.is_none_or(|before| before.status != now.status) {
+            before.into_iter().for_each(|before| self.count(before, -1));
+            self.count(now, 1);
+        }
+        // Even if it was ready before: a claim elsewhere may have passed over it while it was locked here.
+        if now.is_ready() {
+            self.changes.note_ready(&now.endpoint_id, &now.event_type_id, 1);
+        }
+        if let Some(due) = now.lease_ends_at.or(now.retry_at) {
+            self.changes.note_due(due);
+            self.changes.visible |= before.is_none_or(|before| before.lease_ends_at != now.lease_ends_at);
+        }
+    }
+
+    fn count(&mut self, message: &Stored, change: i64) {
+        let key = TotalKey {
+            endpoint_id: message.endpoint_id.clone(),
+            event_type_id: message.event_type_id.clone(),
+            status: message.status,
+        };
+        *self.totals.entry(key).or_default() += change;
+        self.changes.visible = true;
+    }
+
+    /// Each of a group's messages leads one session, so its counts are those of the sessions that it blocks.
+    pub fn tally_session(&mut self, before: Option<&Session>, now: Option<&Session>) {
+        if before == now {
+            return;
+        }
+        for (session, sign) in [(before, -1), (now, 1)] {
+            if let Some(Session { group_id: Some(id), waiting, .. }) = session {
+                let group = self.group(id);
+                group.count += sign;
+                group.waiting += sign * waiting;
+            }
+        }
+    }
+
+    fn group(&mut self, id: &str) -> &mut GroupChange<'a> {
+        self.groups.entry(id.to_owned()).or_default()
+    }
+
+    /// What is only ever appended, and so waits for no lock.
+    pub fn rows<'s>(&'s self, rows: &mut Rows<'s>) {
+        for entry in &self.history {
+            entry.insert(&self.now, rows);
+        }
+        for audit in &self.audits {
+            insert_audit(audit, None, &self.now, rows);
+        }
+        for (key, change) in self.totals.iter().filter(|(_, change)| **change != 0) {
+            rows.insert(
+                "total_changes",
+                [
+                    ("endpoint_id", key.endpoint_id.value()),
+                    ("event_type_id", key.event_type_id.value()),
+                    ("status", key.status.value()),
+                    ("count", change.value()),
+                ],
+            );
+        }
+        for (endpoint, activity) in &self.activity {
+            rows.insert(
+                "activity_changes",
+                [
+                    ("at", self.now.value()),
+                    ("endpoint_id", endpoint.value()),
+                    ("completed", activity.completed.value()),
+                    ("failed", activity.failed.value()),
+                    ("latency_ms", activity.latency_ms.value()),
+                ],
+            );
+        }
+        for seq in &self.edited {
+            rows.delete("message_words", [("rowid", seq.value())]);
+        }
+        for seq in &self.unindexed {
+            rows.insert("unindexed_messages", [("message_seq", seq.value())]);
+        }
+    }
+
+    /// Writes the rows that commits share. It comes last, so that they are locked briefly.
+    pub async fn save_shared(&mut self, tx: &mut impl QueueTx) -> Result<()> {
+        for (id, change) in &self.groups {
+            self.changes.announcements |= change.save(tx, id, self.now).await?;
+        }
+        for (id, change) in &self.jobs {
+            change.save(tx, id).await?;
+        }
+        Ok(())
+    }
+}
+
+impl History<'_> {
+    fn insert<'s>(&'s self, now: &'s Timestamp, rows: &mut Rows<'s>) {
+        let null = || Value::Text(None);
+        let (actor, comment) = match (self.by, self.details) {
+            (Actor::Operator(audit), _) => (audit.signature().value().into_owned(), audit.comment.value()),
+            (_, Details::Result(result)) => (self.message.endpoint_id.value(), result.value()),
+            _ => (self.message.endpoint_id.value(), null()),
+        };
+        let failure = match self.details {
+            Details::Failure(failure) if self.kind == HistoryKind::Failed => Some(failure),
+            _ => None,
+        };
+        let previous = if let Details::Edit { previous, .. } = self.details { previous.value() } else { null() };
+        rows.insert(
+            "history",
+            [
+                ("message_seq", self.message.seq.value()),
+                ("message_id", self.message.message_id.value()),
+                ("attempt", self.message.attempt.value()),
+                ("kind", self.kind.value()),
+                ("at", now.value()),
+                ("actor", actor),
+                ("comment", comment),
+                ("error_type", failure.map_or_else(null, |failure| failure.error_type.value())),
+                ("error_text", failure.map_or_else(null, |failure| failure.error_text.value())),
+                ("previous_content", previous),
+            ],
+        );
+        if let Actor::Operator(audit) = self.by {
+            insert_audit(audit, Some(&self.message), now, rows);
+        }
+    }
+}
+
+fn insert_audit<'s>(audit: &'s NewAudit, about: Option<&'s Stored>, now: &'s Timestamp, rows: &mut Rows<'s>) {
+    rows.insert(
+        "audits",
+        [
+            ("at", now.value()),
+            ("action", audit.action.value()),
+            ("actor", audit.actor.value()),
+            ("client", audit.client.value()),
+            ("via_mcp", audit.via_mcp.value()),
+            ("address", audit.address.value()),
+            ("event_id", about.map_or(audit.event_id.value(), |message| message.event_id.value())),
+            ("message_id", about.map_or(audit.message_id.value(), |message| message.message_id.value())),
+            ("endpoint_id", about.map_or(audit.endpoint_id.value(), |message| message.endpoint_id.value())),
+            ("comment", audit.comment.value()),
+        ],
+    );
+}
+
+impl GroupChange<'_> {
+    /// True if it queued an announcement.
+    async fn save(&self, tx: &mut impl QueueTx, id: &String, now: Timestamp) -> Result<bool> {
+        let mut is_announced = false;
+        if let Some((endpoint, failure)) = &self.latest_failure {
+            // It counts a row only if the group is news, but locks it either way.
+            let open =
+                "INSERT INTO failure_groups AS g (id, endpoint_id, pattern, sample_error, count, waiting, first_seen,
+                    last_seen) VALUES ($1, $2, $3, '', 0, 0, $4, $4)
+                ON CONFLICT (id) DO UPDATE SET last_seen = $4 WHERE g.count = 0 AND g.last_seen <= $5";
+            let quiet_since = now.plus_seconds(-QUIET_SECONDS);
+            let is_news = tx.execute(open, &[id, endpoint, &failure.pattern, &now, &quiet_since]).await? > 0;
+            if is_news && failure.announces {
+                is_announced = tx.execute(QUEUE_ANNOUNCEMENT, &[&format!("msg_{}", new_id()), id, &now]).await? > 0;
+                if !is_announced {
+                    tracing::warn!(
+                        group = id,
+                        "too many webhook calls are waiting, so this failure group is not announced"
+                    );
+                }
+            }
+            let trend = "INSERT INTO group_trend (group_id, at, count) VALUES ($1, $2, $3)
+                ON CONFLICT (group_id, at) DO UPDATE SET count = group_trend.count + $3";
+            tx.execute(trend, &[id, &now.floor(Timestamp::HOUR), &self.failures]).await?;
+        }
+        let counts = "UPDATE failure_groups SET count = count + $2, waiting = waiting + $3,
+            resubmits_completed = resubmits_completed + $4, resubmits_failed = resubmits_failed + $5,
+            sample_error = coalesce($6, sample_error), last_seen = coalesce($7, last_seen) WHERE id = $1";
+        let sample = self.latest_failure.as_ref().map(|(_, failure)| &*failure.headline);
+        let last_seen = sample.map(|_| now);
+        let Self { count, waiting, resubmits_completed, resubmits_failed, .. } = self;
+        tx.execute(counts, &[id, count, waiting, resubmits_completed, resubmits_failed, &sample, &last_seen]).await?;
+        Ok(is_announced)
+    }
+}
+
+impl JobChange<'_> {
+    async fn save(&self, tx: &mut impl QueueTx, id: &String) -> Result<()> {
+        if self.succeeded + self.failed_again > 0 {
+            let outcomes = "UPDATE jobs SET succeeded = succeeded + $2, failed_again = failed_again + $3,
+                strikes = CASE WHEN strikes + $3 - $2 > $4 THEN strikes + $3 - $2 ELSE $4 END WHERE id = $1";
+            tx.execute(outcomes, &[id, &self.succeeded, &self.failed_again, &self.least_strikes]).await?;
+        }
+        let Some((step, acted_on)) = self.step else { return Ok(()) };
+        let done = step.listed.as_ref().map_or(acted_on, |part| part.length);
+        let progress = "UPDATE jobs SET done = done + $3, moved_on = moved_on + $4, next_at = $5
+            WHERE id = $1 AND done = $2 AND state IN ('trial', 'running')";
+        if tx.execute(progress, &[id, &step.done_before, &done, &(done - acted_on), &step.next_at]).await? == 0 {
+            return Err(failure::job_moved_on());
+        }
+        if let Some(part) = &step.listed {
+            let used = "DELETE FROM job_items WHERE job_id = $1 AND message_seq BETWEEN $2 AND $3";
+            tx.execute(used, &[id, &part.first_seq, &part.last_seq]).await?;
+        }
+        Ok(())
+    }
+}

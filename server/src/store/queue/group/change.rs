@@ -1,0 +1,79 @@
+use std::collections::{BTreeMap, HashMap};
+
+use super::Group;
+use crate::error::Result;
+use crate::store::queue::sessions::LockedSession;
+use crate::store::queue::working_set::Act;
+use crate::store::queue::{Actor, Change, JobStep, QueueTx, Rejection, SessionKey, Stored};
+
+/// One command's changes.
+pub(super) struct Changes<'a> {
+    pub own: &'a [Change],
+    pub job_step: &'a Option<JobStep>,
+}
+
+type Outcome = Result<Stored, Rejection>;
+
+impl<'a, T: QueueTx> Group<'a, T> {
+    pub(super) async fn change(&mut self, commands: &[Changes<'a>]) -> Result<Vec<Vec<Outcome>>> {
+        let ids: Vec<&str> = commands.iter().flat_map(|command| command.own).map(|it| &*it.message_id).collect();
+        let seqs = if ids.is_empty() { HashMap::new() } else { self.load(&ids).await? };
+
+        let mut answers = Vec::new();
+        for command in commands {
+            let mut outcomes = Vec::new();
+            for change in command.own {
+                outcomes.push(match seqs.get(&change.message_id) {
+                    Some(seq) => self.change_one(*seq, change)?,
+                    None => Err(Rejection::Stale),
+                });
+            }
+            if let Some(step) = command.job_step {
+                self.set.consequences.count_job_step(step, outcomes.iter().flatten().count() as i64);
+            }
+            answers.push(outcomes);
+        }
+        Ok(answers)
+    }
+
+    /// Returns each message's `seq`, by its id.
+    async fn load(&mut self, ids: &[&str]) -> Result<HashMap<String, i64>> {
+        let locked = self.tx.lock_messages(ids).await?;
+        for (key, session) in locked.sessions {
+            self.set.add_session(key, LockedSession::found(session));
+        }
+        // Each message that is named can use up one of those that wait, by making way for it or by being it.
+        let mut successors = BTreeMap::<SessionKey, i64>::new();
+        let mut seqs = HashMap::new();
+        for message in locked.messages {
+            let key = message.session_key();
+            if self.set.session(&key).is_some_and(|session| session.waiting > 0) {
+                *successors.entry(key).or_default() += 1;
+            }
+            seqs.insert(message.message_id.clone(), message.seq);
+            self.set.add_message(message);
+        }
+        if !successors.is_empty() {
+            let wanted = Vec::from_iter(successors.iter().map(|(key, count)| (key, *count)));
+            self.tx.first_deferred(&wanted).await?.into_iter().for_each(|next| self.set.add_deferred(next));
+        }
+        Ok(seqs)
+    }
+
+    fn change_one(&mut self, seq: i64, change: &'a Change) -> Result<Outcome> {
+        let is_named =
+            |message: &&Stored| message.event_id == change.event_id && message.message_id == change.message_id;
+        let Some(message) = self.set.message(seq).filter(is_named) else { return Ok(Err(Rejection::Stale)) };
+        if let Actor::Agent { endpoint_id, event_types } = &change.by {
+            if *endpoint_id != message.endpoint_id {
+                return Ok(Err(Rejection::Stale));
+            }
+            if !event_types.is_empty() && !event_types.contains(&message.event_type_id) {
+                return Ok(Err(Rejection::OutOfScope { event_type: message.event_type_id.clone() }));
+            }
+        }
+        let is_allowed =
+            self.set.apply(seq, Act { command: &change.command, by: &change.by, details: &change.details })?;
+        Ok(self.set.message(seq).filter(|_| is_allowed).cloned().ok_or(Rejection::Stale))
+    }
+}

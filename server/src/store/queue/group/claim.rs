@@ -1,0 +1,108 @@
+use std::collections::HashMap;
+
+use weir_model::TEST_EVENT_TYPE;
+use weir_model::life_cycle::Command;
+
+use super::Group;
+use crate::error::Result;
+use crate::store::Routing;
+use crate::store::queue::working_set::Act;
+use crate::store::queue::{Claim, Claimed, Content, Delivery, MAX_CLAIMED_BYTES, QueueTx, ReadyRun, Stored};
+
+/// A claim's messages, before their contents have been read.
+pub(super) struct Taken {
+    messages: Vec<Stored>,
+    saw_all: bool,
+}
+
+impl<'a, T: QueueTx> Group<'a, T> {
+    pub(super) async fn claim(&mut self, claims: &[&'a Claim]) -> Result<Vec<Taken>> {
+        // Claims that want the same share one run, as long as all that they ask for.
+        let mut runs = Vec::<ReadyRun>::new();
+        let mut runs_of_claims = Vec::new();
+        for claim in claims {
+            let indexes = runs_for(claim, &self.routing).into_iter().map(|own| {
+                let is_same = |run: &ReadyRun| run.endpoint_id == own.endpoint_id && run.event_type == own.event_type;
+                let Some((index, shared)) = runs.iter_mut().enumerate().find(|(_, run)| is_same(run)) else {
+                    runs.push(own);
+                    return runs.len() - 1;
+                };
+                shared.limit += own.limit;
+                index
+            });
+            runs_of_claims.push(indexes.collect::<Vec<_>>());
+        }
+
+        let found = if runs.is_empty() { Vec::new() } else { self.tx.lock_ready(&runs).await? };
+        let seqs: Vec<Vec<i64>> = found.iter().map(|run| run.iter().map(|message| message.seq).collect()).collect();
+        found.into_iter().flatten().for_each(|message| self.set.add_message(message));
+
+        let mut answers = Vec::new();
+        for (claim, own_runs) in claims.iter().zip(runs_of_claims) {
+            // Past the end of a run that was cut short, an older message may be missing.
+            let cut_short = own_runs.iter().filter(|index| seqs[**index].len() >= runs[**index].limit);
+            let horizon = cut_short.filter_map(|index| seqs[*index].last().copied()).min();
+            let mut candidates: Vec<i64> = own_runs.iter().flat_map(|index| &seqs[*index]).copied().collect();
+            candidates.retain(|seq| horizon.is_none_or(|horizon| *seq <= horizon));
+            candidates.sort_unstable();
+            let mut taken = self.take(claim, candidates)?;
+            taken.saw_all &= horizon.is_none();
+            answers.push(taken);
+        }
+        Ok(answers)
+    }
+
+    fn take(&mut self, claim: &'a Claim, candidates: Vec<i64>) -> Result<Taken> {
+        let command = Command::Claim { lease_seconds: claim.lease_seconds };
+        let mut messages = Vec::new();
+        let mut bytes = 0;
+        for seq in candidates {
+            let Some(candidate) = self.set.message(seq).filter(|message| message.is_ready()) else { continue };
+            bytes += candidate.payload_bytes;
+            if messages.len() == claim.max_messages || (bytes > MAX_CLAIMED_BYTES && !messages.is_empty()) {
+                return Ok(Taken { messages, saw_all: false });
+            }
+            self.set.apply(seq, Act::plain(&command))?;
+            messages.extend(self.set.message(seq).cloned());
+            self.leased.push(seq);
+            self.endpoints.insert(&claim.endpoint_id);
+        }
+        Ok(Taken { messages, saw_all: true })
+    }
+}
+
+/// Where a claim may find messages. It is one run unless it must leave some types out.
+fn runs_for(claim: &Claim, routing: &Routing) -> Vec<ReadyRun> {
+    let Some(routes) = routing.of(&claim.endpoint_id).filter(|routes| !routes.endpoint.paused) else {
+        return Vec::new();
+    };
+    let run = |event_type: Option<&str>| ReadyRun {
+        endpoint_id: claim.endpoint_id.clone(),
+        event_type: event_type.map(str::to_owned),
+        after_seq: event_type.and_then(|event_type| routes.withdrawn.get(event_type)).copied().unwrap_or(0),
+        limit: claim.max_messages,
+    };
+    let mut event_types: Vec<&str> = claim.event_types.iter().map(String::as_str).collect();
+    if event_types.is_empty() {
+        if routes.withdrawn.is_empty() {
+            return vec![run(None)];
+        }
+        event_types.extend(routes.subscriptions.iter().map(String::as_str).chain([TEST_EVENT_TYPE]));
+    }
+    event_types.into_iter().map(Some).map(run).collect()
+}
+
+impl Taken {
+    pub fn with_contents(self, contents: &mut HashMap<i64, Content>) -> Claimed {
+        let deliveries = self.messages.into_iter().map(|message| Delivery {
+            content: contents.remove(&message.seq).unwrap_or_default(),
+            event_id: message.event_id,
+            message_id: message.message_id,
+            session_id: message.session_id,
+            event_type_id: message.event_type_id,
+            attempt: message.attempt,
+            lease_ends_at: message.lease_ends_at.unwrap_or_default(),
+        });
+        Claimed { deliveries: deliveries.collect(), saw_all: self.saw_all }
+    }
+}

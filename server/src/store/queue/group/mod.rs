@@ -1,0 +1,106 @@
+//! Runs a group of commands in one transaction.
+
+mod change;
+mod claim;
+mod publish;
+mod route;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::rows::Rows;
+use super::working_set::WorkingSet;
+use super::{Answer, Command, QueueTx, Request, Saving};
+use crate::error::Result;
+use crate::signals::Changes;
+use crate::store::memory::Memory;
+use crate::store::{Routing, failure};
+
+/// What a group leaves to be done once it has committed.
+pub(in crate::store) struct Done {
+    /// In the order of the commands.
+    pub answers: Vec<Answer>,
+    pub changes: Changes,
+}
+
+struct Group<'a, T> {
+    tx: &'a mut T,
+    memory: &'a Memory,
+    routing: Arc<Routing>,
+    set: WorkingSet<'a>,
+    events: Vec<publish::Accepted<'a>>,
+    leased: Vec<i64>,
+    /// The parts of `routing` that the outcome depends on.
+    event_types: BTreeSet<&'a str>,
+    endpoints: BTreeSet<&'a str>,
+}
+
+/// The caller begins the transaction, and commits it unless this fails.
+pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, requests: &[Request]) -> Result<Done> {
+    let mut group = Group {
+        tx,
+        memory,
+        routing: memory.routing(),
+        set: WorkingSet::new(memory.now()),
+        events: Vec::new(),
+        leased: Vec::new(),
+        event_types: BTreeSet::new(),
+        endpoints: BTreeSet::new(),
+    };
+    let mut claims = Vec::new();
+    let mut changes = Vec::new();
+    let mut publishes = Vec::new();
+    let mut has_more_to_route = false;
+    for request in requests {
+        match &*request.command {
+            Command::Claim(claim) => claims.push(claim),
+            Command::Change { changes: own, job_step } => changes.push(change::Changes { own, job_step }),
+            Command::Publish(publish) => publishes.push(publish),
+            Command::Route { event_type } => has_more_to_route = group.route(event_type).await?,
+        }
+    }
+
+    // None of their callers has had an answer, so any order is as true as another.
+    let mut claimed = group.claim(&claims).await?.into_iter();
+    let mut changed = group.change(&changes).await?.into_iter();
+    let mut published = group.publish(&publishes).await?.into_iter();
+    let mut saved = group.save().await?;
+    if let [request] = requests
+        && let Command::Route { event_type } = &*request.command
+        && !has_more_to_route
+    {
+        group.end_routing(event_type).await?;
+    }
+
+    let answers = requests.iter().filter_map(|request| match &*request.command {
+        Command::Claim(_) => claimed.next().map(|taken| Answer::Claimed(taken.with_contents(&mut saved.contents))),
+        Command::Change { .. } => changed.next().map(Answer::Changed),
+        Command::Publish(_) => published.next().map(Answer::Published),
+        Command::Route { .. } => Some(Answer::Routed { has_more: has_more_to_route }),
+    });
+    Ok(Done { answers: answers.collect(), changes: group.set.consequences.changes })
+}
+
+impl<T: QueueTx> Group<'_, T> {
+    async fn save(&mut self) -> Result<super::Saved> {
+        self.set.tally();
+        let mut rows = Rows::default();
+        self.events.iter().for_each(|event| event.rows(&mut rows));
+        self.set.rows(&mut rows);
+        let event_types = Vec::from_iter(self.event_types.iter().copied());
+        let endpoints = Vec::from_iter(self.endpoints.iter().copied());
+
+        let mut saved = super::Saved::default();
+        if !rows.0.is_empty() || !event_types.is_empty() {
+            let saving =
+                Saving { rows: &rows.0, leased: &self.leased, event_types: &event_types, endpoints: &endpoints };
+            saved = self.tx.save(&saving).await?;
+            let known = event_types.iter().map(|event_type| self.routing.audience(event_type).endpoints.len());
+            if saved.subscriptions != known.sum::<usize>() as i64 || Some(saved.revision) > self.routing.revision {
+                return Err(failure::routing_changed());
+            }
+        }
+        self.set.consequences.save_shared(self.tx).await?;
+        Ok(saved)
+    }
+}

@@ -1,0 +1,45 @@
+//! Gives a type's unrouted events to its first subscriber, a few in each transaction.
+
+use std::collections::BTreeMap;
+
+use super::Group;
+use crate::error::Result;
+use crate::store::queue::{Opening, QueueTx, SessionKey};
+use crate::store::subscriptions::{END_INHERITANCE, REVISE_ENDPOINT};
+use crate::store::tx::NEXT_REVISION;
+
+const BATCH: usize = 200;
+
+impl<'a, T: QueueTx> Group<'a, T> {
+    /// True if more may be left.
+    pub(super) async fn route(&mut self, event_type: &'a str) -> Result<bool> {
+        let Some(heir) = self.routing.audience(event_type).heir.clone() else { return Ok(false) };
+        self.event_types.insert(event_type);
+        let unrouted = self.tx.lock_unrouted(event_type, BATCH as i64).await?;
+
+        let mut sessions = BTreeMap::new();
+        for message in &unrouted {
+            let key = SessionKey { endpoint_id: heir.clone(), session_id: message.session_id.clone() };
+            sessions.entry(key).or_insert(&*message.event_id);
+        }
+        self.open(&mut Opening { sessions: sessions.into_iter().collect(), ..Opening::default() }).await?;
+
+        let has_more = unrouted.len() == BATCH;
+        for message in unrouted {
+            let seq = message.seq;
+            self.set.add_message(message);
+            self.set.join(seq, &heir)?;
+        }
+        Ok(has_more)
+    }
+
+    /// In the transaction that took the last of them, so that no publish can leave another behind.
+    pub(super) async fn end_routing(&mut self, event_type: &str) -> Result<()> {
+        let Some(heir) = self.routing.audience(event_type).heir.clone() else { return Ok(()) };
+        self.tx.execute(NEXT_REVISION, &[&"routing"]).await?;
+        self.tx.execute(REVISE_ENDPOINT, &[&heir]).await?;
+        self.tx.execute(END_INHERITANCE, &[&heir, &event_type]).await?;
+        self.set.consequences.changes.routing = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! A message's row as the life cycle sees it.
+
+use weir_model::life_cycle::{Life, State, Watchers};
+use weir_model::{Status, Timestamp};
+
+use super::SessionKey;
+use super::rows::{Field, Rows};
+use crate::store::value::{Param, Value};
+
+/// What a [`Stored`] is read from, given `messages m`.
+pub(in crate::store) const STORED_COLUMNS: &str = "m.seq, m.event_id, m.message_id, m.endpoint_id, m.event_type_id,
+    m.session_id, m.status, m.enqueued_at, m.updated_at, m.attempt, m.retry_at, m.lease_ends_at, m.place, m.failures,
+    m.lapses, m.group_id, m.resubmitted_from, m.job_id, coalesce(m.payload_bytes, octet_length(m.edited_payload),
+        (SELECT octet_length(payload) FROM events WHERE id = m.event_id), 0) AS payload_bytes";
+
+/// A message without its texts.
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Stored {
+    pub seq: i64,
+    pub event_id: String,
+    pub message_id: String,
+    /// Empty for no endpoint, since it is part of the key of every total.
+    pub endpoint_id: String,
+    pub event_type_id: String,
+    pub session_id: String,
+    pub status: Status,
+    pub enqueued_at: Timestamp,
+    /// When its status last changed.
+    pub updated_at: Timestamp,
+    pub attempt: i64,
+    pub retry_at: Option<Timestamp>,
+    pub lease_ends_at: Option<Timestamp>,
+    pub place: i64,
+    pub failures: i64,
+    pub lapses: i64,
+    pub group_id: Option<String>,
+    pub resubmitted_from: Option<String>,
+    pub job_id: Option<String>,
+    pub payload_bytes: i64,
+}
+
+/// The columns that are written, but never loaded.
+#[derive(Default)]
+pub(super) struct Texts<'a> {
+    /// `Some` if the error changes.
+    pub error: Option<ErrorTexts<'a>>,
+    pub edited_payload: Option<&'a String>,
+}
+
+#[derive(Default)]
+pub(super) struct ErrorTexts<'a> {
+    pub error_type: Option<&'a str>,
+    pub error_text: Option<&'a str>,
+}
+
+impl Stored {
+    pub(in crate::store) fn session_key(&self) -> SessionKey {
+        SessionKey { endpoint_id: self.endpoint_id.clone(), session_id: self.session_id.clone() }
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.status == Status::Pending && self.retry_at.is_none()
+    }
+
+    pub(super) fn life(&self) -> Life {
+        let group = || self.group_id.clone().unwrap_or_default();
+        let state = match self.status {
+            Status::Unrouted => State::Unrouted,
+            Status::Deferred => State::Deferred { place: self.place },
+            Status::Pending => self.retry_at.map_or(State::Ready, |at| State::Retrying { at }),
+            Status::Processing => State::Leased { until: self.lease_ends_at.unwrap_or_default() },
+            Status::Failed => State::Failed { group: group() },
+            Status::DeadLettered => State::DeadLettered { group: group() },
+            Status::Completed => State::Completed,
+            Status::Skipped => State::Skipped,
+        };
+        let watchers = Watchers { group: self.resubmitted_from.clone(), job: self.job_id.clone() };
+        Life { state, attempt: self.attempt, failures: self.failures, lapses: self.lapses, watchers }
+    }
+
+    pub(super) fn set_life(&mut self, life: Life, now: Timestamp) {
+        if self.status != life.state.status() {
+            self.status = life.state.status();
+            self.updated_at = now;
+        }
+        self.retry_at = if let State::Retrying { at } = life.state { Some(at) } else { None };
+        self.lease_ends_at = if let State::Leased { until } = life.state { Some(until) } else { None };
+        if let State::Deferred { place } = life.state {
+            self.place = place;
+        }
+        self.group_id = life.state.group().map(str::to_owned);
+        self.attempt = life.attempt;
+        self.failures = life.failures;
+        self.lapses = life.lapses;
+        self.resubmitted_from = life.watchers.group;
+        self.job_id = life.watchers.job;
+    }
+
+    pub(super) fn insert<'a>(&'a self, rows: &mut Rows<'a>) {
+        rows.insert(
+            "messages",
+            [
+                ("seq", self.seq.value()),
+                ("event_id", self.event_id.value()),
+                ("message_id", self.message_id.value()),
+                ("endpoint_id", self.endpoint_id.value()),
+                ("event_type_id", self.event_type_id.value()),
+                ("session_id", self.session_id.value()),
+                ("status", self.status.value()),
+                ("enqueued_at", self.enqueued_at.value()),
+                ("updated_at", self.updated_at.value()),
+                ("place", self.place.value()),
+                ("payload_bytes", self.payload_bytes.value()),
+            ],
+        );
+    }
+
+    /// Sets only what differs, since SQLite rewrites the index entries of every column that is set.
+    pub(super) fn update<'a>(&'a self, before: &Self, texts: &'a Texts<'_>, rows: &mut Rows<'a>) {
+        let differing = self.changeable().into_iter().zip(before.changeable()).filter(|(new, old)| new.1 != old.1);
+        let mut fields: Vec<Field> = differing.map(|(new, _)| new).collect();
+        if !fields.is_empty() {
+            fields.push(("updated_at", self.updated_at.value()));
+        }
+        if let Some(error) = &texts.error {
+            fields.extend([("error_type", error.error_type.value()), ("error_text", error.error_text.value())]);
+        }
+        if let Some(payload) = texts.edited_payload {
+            fields.extend([
+                ("edited_payload", payload.value()),
+                ("payload_bytes", Value::Int(Some(payload.len() as i64))),
+            ]);
+        }
+        rows.update("messages", [("seq", self.seq.value())], fields);
+    }
+
+    fn changeable(&self) -> [Field<'_>; 12] {
+        [
+            ("message_id", self.message_id.value()),
+            ("endpoint_id", self.endpoint_id.value()),
+            ("status", self.status.value()),
+            ("attempt", self.attempt.value()),
+            ("retry_at", self.retry_at.value()),
+            ("lease_ends_at", self.lease_ends_at.value()),
+            ("place", self.place.value()),
+            ("failures", self.failures.value()),
+            ("lapses", self.lapses.value()),
+            ("group_id", self.group_id.value()),
+            ("resubmitted_from", self.resubmitted_from.value()),
+            ("job_id", self.job_id.value()),
+        ]
+    }
+}

@@ -1,0 +1,107 @@
+//! The commands that change messages.
+//!
+//! Those that wait together run as one [`group`]: lock and load what they name, pass each through the life cycle in
+//! memory, save the difference, commit. Each database supplies the few steps of [`QueueTx`].
+
+mod backlog;
+mod commands;
+mod consequences;
+mod group;
+mod messages;
+mod queue_tx;
+mod rows;
+mod sessions;
+mod waiting;
+mod working_set;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+pub(super) use backlog::Backlog;
+pub use commands::*;
+pub(super) use group::{Done, run};
+pub(super) use messages::STORED_COLUMNS;
+pub use messages::Stored;
+pub(super) use queue_tx::*;
+pub(super) use rows::{Operation, RowSet};
+pub(super) use sessions::{Session, SessionKey};
+pub(super) use waiting::{Request, Waiting};
+
+use super::{Store, Writer, failure};
+use crate::error::{Error, Result};
+
+/// How long a command that keeps losing races is tried for.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+impl Store {
+    /// Stores all of the events, in order, or none.
+    pub async fn publish(&self, publish: Publish) -> Result<Vec<Published>> {
+        match self.submit(Command::Publish(publish)).await? {
+            Answer::Published(published) => published,
+            _ => Err(wrong_answer()),
+        }
+    }
+
+    /// Leases the oldest ready messages.
+    pub async fn claim(&self, claim: Claim) -> Result<Claimed> {
+        match self.submit(Command::Claim(claim)).await? {
+            Answer::Claimed(claimed) => Ok(claimed),
+            _ => Err(wrong_answer()),
+        }
+    }
+
+    /// Each change stands or falls on its own.
+    pub async fn change(&self, changes: Vec<Change>) -> Result<Vec<Result<Stored, Rejection>>> {
+        match self.submit(Command::Change { changes, job_step: None }).await? {
+            Answer::Changed(outcomes) => Ok(outcomes),
+            _ => Err(wrong_answer()),
+        }
+    }
+
+    /// Makes the changes and counts them on the job, or does neither if the job has moved on meanwhile.
+    pub async fn take_job_step(&self, step: JobStep, changes: Vec<Change>) -> Result<()> {
+        match self.submit(Command::Change { changes, job_step: Some(step) }).await {
+            Err(error) if error.code != failure::JOB_MOVED_ON => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives some of a type's unrouted events to their heir. True if more may be left.
+    pub async fn route(&self, event_type: &str) -> Result<bool> {
+        let Answer::Routed { has_more } = self.submit(Command::Route { event_type: event_type.to_owned() }).await?
+        else {
+            return Err(wrong_answer());
+        };
+        if !has_more {
+            self.0.memory.refresh().await?;
+        }
+        Ok(has_more)
+    }
+
+    async fn submit(&self, command: Command) -> Result<Answer> {
+        let command = Arc::new(command);
+        let give_up_at = Instant::now() + PATIENCE;
+        loop {
+            let queue = match &self.0.writer {
+                Writer::Sqlite(writer) => &writer.commands,
+                Writer::Postgres(writer) => writer.lanes.of(&command, &self.routing()),
+            };
+            let (reply, answer) = oneshot::channel();
+            let request = Request::new(command.clone(), &self.routing(), reply);
+            queue.send(request).await.map_err(|_| failure::unreachable())?;
+            match answer.await.map_err(|_| failure::unreachable())? {
+                Err(error) if Instant::now() > give_up_at => return Err(error),
+                Err(error) if error.code == failure::ROUTING_CHANGED => Box::pin(self.0.memory.refresh()).await?,
+                Err(error) if error.code == failure::CONTENDED => {}
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+fn wrong_answer() -> Error {
+    Error::internal("a command got another kind's answer")
+}

@@ -1,0 +1,103 @@
+//! What a group needs from a database.
+
+use std::collections::HashMap;
+
+use super::{Content, Published, RowSet, Session, SessionKey, Stored};
+use crate::error::Result;
+use crate::store::value::Params;
+
+pub(in crate::store) use super::backlog::COUNT_BACKLOG;
+
+/// What a [`Content`] is read from, given `messages m` and `events e`.
+pub(in crate::store) const CONTENT_COLUMNS: &str = "coalesce(m.edited_payload, e.payload) AS payload, e.traceparent,
+    CASE WHEN m.attempt > 0 THEN (SELECT h.message_id FROM history h WHERE h.message_seq = m.seq ORDER BY h.seq LIMIT 1)
+    END AS first_message_id";
+
+/// An open transaction. Each step is one statement on PostgreSQL, and a loop of prepared ones on SQLite.
+///
+/// Locks are taken in one order, so that no two groups deadlock: event types, sessions, messages, groups, jobs.
+pub(in crate::store) trait QueueTx {
+    /// Keeps the types' subscriptions from changing, and locks the sessions, creating those that are new.
+    async fn open(&mut self, opening: &Opening<'_>) -> Result<Opened>;
+
+    /// The oldest ready messages of each run, passing over any that another transaction has.
+    async fn lock_ready(&mut self, runs: &[ReadyRun]) -> Result<Vec<Vec<Stored>>>;
+
+    /// The messages that have these ids now, with their sessions.
+    async fn lock_messages(&mut self, message_ids: &[&str]) -> Result<Locked>;
+
+    /// So many of the first deferred messages of each of these locked sessions.
+    async fn first_deferred(&mut self, wanted: &[(&SessionKey, i64)]) -> Result<Vec<Stored>>;
+
+    /// Shuts out the type's publishers, and locks its oldest unrouted messages.
+    async fn lock_unrouted(&mut self, event_type: &str, limit: i64) -> Result<Vec<Stored>>;
+
+    async fn count_backlog(&mut self) -> Result<i64>;
+
+    /// Writes the rows, and reads what could only be trusted once the locks were held.
+    async fn save(&mut self, saving: &Saving<'_>) -> Result<Saved>;
+
+    /// Returns the number of rows changed.
+    async fn execute(&mut self, sql: &str, params: Params<'_>) -> Result<u64>;
+}
+
+#[derive(Default)]
+pub(in crate::store) struct Opening<'a> {
+    pub event_types: Vec<&'a str>,
+    /// Each with the event that leads it if it is new. In the order of their keys.
+    pub sessions: Vec<(SessionKey, &'a str)>,
+    pub idempotency_keys: Vec<IdempotencyKey<'a>>,
+    /// How many numbers to draw for new messages.
+    pub seqs: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::store) struct IdempotencyKey<'a> {
+    pub publisher: &'a str,
+    pub key: &'a str,
+}
+
+#[derive(Default)]
+pub(in crate::store) struct Opened {
+    /// Those that were there already.
+    pub sessions: Vec<(SessionKey, Session)>,
+    /// The first answers, by the index of their key in the [`Opening`].
+    pub repeats: HashMap<usize, Published>,
+    /// Rising.
+    pub seqs: Vec<i64>,
+}
+
+/// A stretch of an index of ready messages.
+#[derive(Clone, PartialEq, Eq)]
+pub(in crate::store) struct ReadyRun {
+    pub endpoint_id: String,
+    /// `None` for all types.
+    pub event_type: Option<String>,
+    pub after_seq: i64,
+    pub limit: usize,
+}
+
+#[derive(Default)]
+pub(in crate::store) struct Locked {
+    pub messages: Vec<Stored>,
+    pub sessions: Vec<(SessionKey, Session)>,
+}
+
+pub(in crate::store) struct Saving<'a> {
+    pub rows: &'a [RowSet<'a>],
+    /// The messages whose content is wanted.
+    pub leased: &'a [i64],
+    /// What the group took from [`crate::store::Routing`].
+    pub event_types: &'a [&'a str],
+    pub endpoints: &'a [&'a str],
+}
+
+#[derive(Default)]
+pub(in crate::store) struct Saved {
+    /// By the message's `seq`.
+    pub contents: HashMap<i64, Content>,
+    /// How many subscriptions the event types have.
+    pub subscriptions: i64,
+    /// The newest among those, and the endpoints.
+    pub revision: i64,
+}

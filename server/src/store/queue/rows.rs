@@ -1,0 +1,67 @@
+//! The rows that a group writes, gathered so that each database can write those of one shape together.
+
+use crate::store::value::Value;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::store) enum Operation {
+    Insert,
+    /// The first so many columns find the row, and the others are set.
+    Update {
+        keys: usize,
+    },
+    Delete,
+}
+
+pub(in crate::store) struct RowSet<'a> {
+    pub table: &'static str,
+    pub operation: Operation,
+    pub columns: Vec<&'static str>,
+    /// Row after row.
+    pub values: Vec<Value<'a>>,
+}
+
+pub(super) type Field<'a> = (&'static str, Value<'a>);
+
+/// A row may be named only once, since PostgreSQL writes all of them in one statement.
+#[derive(Default)]
+pub(super) struct Rows<'a>(pub Vec<RowSet<'a>>);
+
+impl<'a> Rows<'a> {
+    pub fn insert<const N: usize>(&mut self, table: &'static str, fields: [Field<'a>; N]) {
+        self.add(table, Operation::Insert, fields);
+    }
+
+    pub fn update<const N: usize>(&mut self, table: &'static str, key: [Field<'a>; N], fields: Vec<Field<'a>>) {
+        if !fields.is_empty() {
+            self.add(table, Operation::Update { keys: N }, key.into_iter().chain(fields).collect::<Vec<_>>());
+        }
+    }
+
+    pub fn delete<const N: usize>(&mut self, table: &'static str, key: [Field<'a>; N]) {
+        self.add(table, Operation::Delete, key);
+    }
+
+    fn add<F>(&mut self, table: &'static str, operation: Operation, fields: F)
+    where
+        F: AsRef<[Field<'a>]> + IntoIterator<Item = Field<'a>>,
+    {
+        let names = || fields.as_ref().iter().map(|(name, _)| *name);
+        let same_shape = |set: &&mut RowSet| {
+            set.table == table && set.operation == operation && set.columns.iter().copied().eq(names())
+        };
+        match self.0.iter_mut().find(same_shape) {
+            Some(set) => set.values.extend(fields.into_iter().map(|(_, value)| value)),
+            None => {
+                let columns = names().collect();
+                let values = fields.into_iter().map(|(_, value)| value).collect();
+                self.0.push(RowSet { table, operation, columns, values });
+            }
+        }
+    }
+}
+
+impl<'a> RowSet<'a> {
+    pub fn rows(&self) -> impl Iterator<Item = &[Value<'a>]> {
+        self.values.chunks(self.columns.len())
+    }
+}

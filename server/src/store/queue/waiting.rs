@@ -1,0 +1,116 @@
+//! Commands that wait for a writer, and how they are cut into groups.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Answer, Command, Details};
+use crate::error::Result;
+use crate::store::Routing;
+
+const MAX_WAITING: usize = 1_024;
+/// What one group may hold, in messages or in kibibytes. A heavier command runs alone.
+const MAX_WEIGHT: usize = 1_000;
+/// From here on, a command could keep others waiting for long enough to notice.
+const BULKY: usize = 200;
+
+pub(in crate::store) struct Request {
+    pub command: Arc<Command>,
+    weight: usize,
+    reply: oneshot::Sender<Result<Answer>>,
+}
+
+/// Bulky commands and small ones take turns, so that a line of the first does not hold up the second.
+pub(in crate::store) struct Waiting {
+    pub arrivals: mpsc::Receiver<Request>,
+    small: VecDeque<Request>,
+    bulky: VecDeque<Request>,
+    is_bulky_turn: bool,
+}
+
+impl Command {
+    fn weight(&self, routing: &Routing) -> usize {
+        match self {
+            Self::Publish(publish) => {
+                let messages =
+                    publish.events.iter().map(|event| routing.audience(&event.event_type_id).endpoints.len().max(1));
+                let bytes = publish.events.iter().map(|event| event.payload.len());
+                messages.sum::<usize>().max(bytes.sum::<usize>() / 1024)
+            }
+            // It reads up to a mebibyte, however few it asks for.
+            Self::Claim(claim) => claim.max_messages.max(MAX_WEIGHT / 32),
+            // These can fail their whole transaction, or lock in an order of their own.
+            Self::Change { job_step: Some(_), .. } | Self::Route { .. } => MAX_WEIGHT,
+            Self::Change { changes, .. } => changes.iter().map(|change| 1 + change.details.bytes() / 1024).sum(),
+        }
+    }
+
+    pub fn is_bulky(&self, routing: &Routing) -> bool {
+        self.weight(routing) >= BULKY
+    }
+}
+
+impl Details {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::None => 0,
+            Self::Result(result) => result.len(),
+            Self::Failure(failure) => failure.error_text.len(),
+            Self::Edit { previous, payload } => previous.len() + payload.len(),
+        }
+    }
+}
+
+impl Request {
+    pub fn new(command: Arc<Command>, routing: &Routing, reply: oneshot::Sender<Result<Answer>>) -> Self {
+        Self { weight: command.weight(routing).max(1), command, reply }
+    }
+
+    /// Gives each of a group its answer, or all of them the group's error.
+    pub fn answer_all(group: Vec<Self>, answers: Result<Vec<Answer>>) {
+        match answers {
+            Ok(answers) => group.into_iter().zip(answers).for_each(|(request, answer)| request.answer(Ok(answer))),
+            Err(error) => group.into_iter().for_each(|request| request.answer(Err(error.clone()))),
+        }
+    }
+
+    fn answer(self, answer: Result<Answer>) {
+        // Its caller may have hung up.
+        self.reply.send(answer).ok();
+    }
+}
+
+impl Waiting {
+    pub fn new() -> (mpsc::Sender<Request>, Self) {
+        let (sender, arrivals) = mpsc::channel(MAX_WAITING);
+        (sender, Self { arrivals, small: VecDeque::new(), bulky: VecDeque::new(), is_bulky_turn: false })
+    }
+
+    pub fn push(&mut self, request: Request) {
+        if request.weight >= BULKY { self.bulky.push_back(request) } else { self.small.push_back(request) }
+    }
+
+    /// Whether all that has been taken from `arrivals` has been handed on.
+    pub fn is_empty(&self) -> bool {
+        self.small.is_empty() && self.bulky.is_empty()
+    }
+
+    pub fn take_group(&mut self) -> Vec<Request> {
+        while self.small.len() + self.bulky.len() < MAX_WAITING
+            && let Ok(request) = self.arrivals.try_recv()
+        {
+            self.push(request);
+        }
+        let takes_bulky = self.small.is_empty() || (self.is_bulky_turn && !self.bulky.is_empty());
+        self.is_bulky_turn = !takes_bulky;
+        let line = if takes_bulky { &mut self.bulky } else { &mut self.small };
+        let mut weight = 0;
+        let fitting = line.iter().take_while(|request| {
+            weight += request.weight;
+            weight <= MAX_WEIGHT
+        });
+        let count = fitting.count().max(1).min(line.len());
+        line.drain(..count).collect()
+    }
+}

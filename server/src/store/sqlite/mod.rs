@@ -1,0 +1,157 @@
+//! SQLite: a few readers, and two connections that take turns to write.
+
+mod commands;
+mod files;
+mod queue_tx;
+mod writes;
+
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, SqliteConnection, SqlitePool};
+use tokio::sync::{Mutex, RwLock, RwLockReadGuard, mpsc};
+use weir_edge::Clock;
+
+use super::db::{Db, Source};
+use super::memory::Memory;
+use super::queue::Request;
+use super::write::Write;
+use super::{Parts, failure};
+use crate::error::{Error, Result};
+use files::Files;
+
+const READERS: u32 = 4;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// For both of the connections that write.
+const WRITER_PRAGMAS: &str = "
+    PRAGMA synchronous = FULL;
+    PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA journal_size_limit = 33554432;
+    -- The container's root is read-only, so there is nowhere for temporary files.
+    PRAGMA temp_store = MEMORY;";
+
+/// The right to write. It is fair, where SQLite's own lock would have each side sleep and try again.
+type Turn = Arc<Mutex<()>>;
+
+pub(super) struct Writer {
+    pub commands: mpsc::Sender<Request>,
+    pub files: Files,
+    writes: mpsc::Sender<Box<dyn Write>>,
+    pools: [SqlitePool; 2],
+}
+
+#[derive(Clone)]
+pub(super) struct Readers {
+    pub pool: SqlitePool,
+    /// Shut for a moment when the log must start again, which it cannot while anybody reads it.
+    gate: Arc<RwLock<()>>,
+}
+
+pub(super) async fn open(url: &str, clock: Clock) -> Result<Parts> {
+    let options = SqliteConnectOptions::from_str(url)?.busy_timeout(BUSY_TIMEOUT).disable_statement_logging();
+    let file = options.get_filename().to_owned();
+    if !file.exists() {
+        // The default is relative, so a command that is run in the wrong folder would otherwise go unnoticed.
+        let file = std::path::absolute(&file).unwrap_or_else(|_| file.clone());
+        tracing::info!(file = %file.display(), "creating a new database");
+    }
+    create_privately(&file)?;
+    let mut connection = options.clone().synchronous(SqliteSynchronous::Full).connect().await?;
+    migrate(&mut connection).await?;
+    connection.close().await?;
+
+    let mut connection = options.clone().journal_mode(SqliteJournalMode::Wal).connect().await?;
+    sqlx::query(WRITER_PRAGMAS).execute(&mut connection).await?;
+    let connection = Arc::new(Mutex::new(connection));
+    let options = options.pragma("temp_store", "MEMORY");
+    let readers = Readers::new(&options, READERS);
+    let refresher = Readers::new(&options, 1);
+    let memory = Memory::new(Db(Source::SqlitePool(refresher.clone())), clock);
+    let turn = Turn::default();
+    let writer = Writer {
+        commands: commands::start(&file, turn.clone(), memory.clone())?,
+        writes: writes::start(connection.clone(), turn.clone(), memory.clone()),
+        pools: [readers.pool.clone(), refresher.pool],
+        files: Files::new(&file, connection, turn, readers.clone()),
+    };
+    Ok(Parts { readers: Db(Source::SqlitePool(readers)), memory, writer: super::Writer::Sqlite(writer) })
+}
+
+/// It takes the write lock only if there is something to do.
+pub(super) async fn migrate(connection: &mut SqliteConnection) -> Result<()> {
+    let migrator = sqlx::migrate!("migrations/sqlite");
+    let applied: Vec<i64> = match sqlx::query_scalar("SELECT count(*) FROM sqlite_schema")
+        .fetch_one(&mut *connection)
+        .await?
+    {
+        0_i64 => {
+            // It can be chosen only before the first page is written.
+            sqlx::query("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
+                .execute(&mut *connection)
+                .await?;
+            Vec::new()
+        }
+        _ => sqlx::query_scalar("SELECT version FROM _sqlx_migrations ORDER BY 1").fetch_all(&mut *connection).await?,
+    };
+    if migrator.iter().map(|migration| migration.version).eq(applied.iter().copied()) {
+        return Ok(());
+    }
+    if !applied.is_empty() {
+        tracing::info!("upgrading the database");
+        // A new index is sorted in files beside the database, so that memory does not grow with it.
+        let file: String =
+            sqlx::query_scalar("SELECT file FROM pragma_database_list").fetch_one(&mut *connection).await?;
+        let folder = Path::new(&file).parent().unwrap_or(Path::new(".")).to_string_lossy().replace('\'', "''");
+        sqlx::query(AssertSqlSafe(format!("PRAGMA temp_store_directory = '{folder}'")))
+            .execute(&mut *connection)
+            .await?;
+    }
+    // One transaction, so that a server and a command that start together migrate in turn.
+    let mut migrating = connection.begin_with("BEGIN IMMEDIATE").await?;
+    migrator.run_direct(None, &mut *migrating, false).await?;
+    Ok(migrating.commit().await?)
+}
+
+/// The file holds payloads and the signing key, so only its owner may read it.
+pub(super) fn create_privately(file: &Path) -> Result<()> {
+    use std::os::unix::fs::OpenOptionsExt;
+    // Closing any descriptor of a file drops this process's locks on it, so an existing one is left alone.
+    if file.exists() {
+        return Ok(());
+    }
+    let folder = file.parent().map_or(Ok(()), std::fs::create_dir_all);
+    folder
+        .and_then(|()| std::fs::File::options().append(true).create(true).mode(0o600).open(file))
+        .map(drop)
+        .map_err(|error| Error::invalid("database_unwritable", format!("Cannot create {}: {error}.", file.display())))
+}
+
+impl Readers {
+    fn new(options: &SqliteConnectOptions, count: u32) -> Self {
+        let pool = SqlitePoolOptions::new().max_connections(count).test_before_acquire(false);
+        Self { pool: pool.connect_lazy_with(options.clone()), gate: Arc::default() }
+    }
+
+    /// Hold it for as long as a query runs.
+    pub async fn enter(&self) -> RwLockReadGuard<'_, ()> {
+        self.gate.read().await
+    }
+}
+
+impl Writer {
+    pub async fn write(&self, write: Box<dyn Write>) -> Result<()> {
+        self.writes.send(write).await.map_err(|_| failure::unreachable())
+    }
+
+    pub async fn close(&self) {
+        for pool in &self.pools {
+            pool.close().await;
+        }
+        // Leaves the whole database in its one file, unless another process is using it.
+        self.files.empty_log().await.ok();
+    }
+}

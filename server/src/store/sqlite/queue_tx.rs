@@ -1,0 +1,220 @@
+//! The queue's steps on SQLite. A statement costs microseconds here, and the one writer needs no locks.
+
+use rusqlite::types::{ToSqlOutput, Type, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Row, ToSql, params, params_from_iter};
+use weir_model::Timestamp;
+
+use crate::error::{Error, Result};
+use crate::store::queue::{
+    CONTENT_COLUMNS, COUNT_BACKLOG, Content, Locked, Opened, Opening, Operation, Published, QueueTx, ReadyRun, RowSet,
+    STORED_COLUMNS, Saved, Saving, Session, SessionKey, Stored,
+};
+use crate::store::value::{Params, Value};
+
+pub(super) struct SqliteTx<'a>(pub &'a Connection);
+
+impl QueueTx for SqliteTx<'_> {
+    async fn open(&mut self, opening: &Opening<'_>) -> Result<Opened> {
+        let mut opened = Opened::default();
+        let create = "INSERT INTO sessions (endpoint_id, session_id, leader_event_id) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        let mut create = self.0.prepare_cached(create)?;
+        for (key, leader) in &opening.sessions {
+            if create.execute(params![key.endpoint_id, key.session_id, leader])? == 0 {
+                opened.sessions.extend(self.session(key)?.map(|session| (key.clone(), session)));
+            }
+        }
+        for (index, it) in opening.idempotency_keys.iter().enumerate() {
+            let sql = "SELECT id, session_id, subscribers FROM events WHERE publisher = ?1 AND idempotency_key = ?2";
+            let published =
+                |row: &Row| Ok(Published { event_id: row.get(0)?, session_id: row.get(1)?, subscribers: row.get(2)? });
+            let found = self.0.prepare_cached(sql)?.query_row([it.publisher, it.key], published).optional()?;
+            opened.repeats.extend(found.map(|first_answer| (index, first_answer)));
+        }
+        // A span or a withdrawal may outlive its last message, whose number must not be used again.
+        let sql = "SELECT max(coalesce((SELECT max(seq) FROM messages), 0),
+            coalesce((SELECT last_seq FROM event_spans ORDER BY first_seq DESC LIMIT 1), 0),
+            coalesce((SELECT max(last_seq) FROM withdrawals), 0))";
+        let last: i64 = self.0.prepare_cached(sql)?.query_row([], |row| row.get(0))?;
+        opened.seqs = (last + 1..).take(opening.seqs).collect();
+        Ok(opened)
+    }
+
+    async fn lock_ready(&mut self, runs: &[ReadyRun]) -> Result<Vec<Vec<Stored>>> {
+        const READY: &str = "endpoint_id = ?1 AND status = 'pending' AND retry_at IS NULL";
+        let read = |run: &ReadyRun| {
+            match &run.event_type {
+            None => self.messages(
+                &format!("INDEXED BY messages_ready WHERE {READY} ORDER BY seq LIMIT ?2"),
+                params![run.endpoint_id, run.limit as i64],
+            ),
+            Some(event_type) => self.messages(
+                &format!(
+                    "INDEXED BY messages_ready_by_type WHERE {READY} AND event_type_id = ?3 AND seq > ?4 ORDER BY seq LIMIT ?2"
+                ),
+                params![run.endpoint_id, run.limit as i64, event_type, run.after_seq],
+            ),
+        }
+        };
+        runs.iter().map(read).collect()
+    }
+
+    async fn lock_messages(&mut self, message_ids: &[&str]) -> Result<Locked> {
+        let sql = format!(
+            "SELECT {STORED_COLUMNS}, s.leader_event_id, s.waiting, s.last_place, s.group_id FROM messages m
+             INDEXED BY messages_by_id LEFT JOIN sessions s USING (endpoint_id, session_id) WHERE m.message_id = ?1"
+        );
+        let mut statement = self.0.prepare_cached(&sql)?;
+        let first_of_session = statement.column_count() - 4;
+        let mut locked = Locked::default();
+        for id in message_ids {
+            let mut rows = statement.query([id])?;
+            let Some(row) = rows.next()? else { continue };
+            let message = stored(row)?;
+            if row.get_ref(first_of_session)? != ValueRef::Null {
+                locked.sessions.push((message.session_key(), session(row, first_of_session)?));
+            }
+            locked.messages.push(message);
+        }
+        Ok(locked)
+    }
+
+    async fn first_deferred(&mut self, wanted: &[(&SessionKey, i64)]) -> Result<Vec<Stored>> {
+        let line = "INDEXED BY messages_deferred WHERE endpoint_id = ?1 AND session_id = ?2 AND status = 'deferred'
+            ORDER BY place LIMIT ?3";
+        let mut found = Vec::new();
+        for (key, count) in wanted {
+            found.extend(self.messages(line, params![key.endpoint_id, key.session_id, count])?);
+        }
+        Ok(found)
+    }
+
+    async fn lock_unrouted(&mut self, event_type: &str, limit: i64) -> Result<Vec<Stored>> {
+        let oldest =
+            "INDEXED BY messages_unrouted WHERE event_type_id = ?1 AND status = 'unrouted' ORDER BY seq LIMIT ?2";
+        self.messages(oldest, params![event_type, limit])
+    }
+
+    async fn count_backlog(&mut self) -> Result<i64> {
+        Ok(self.0.prepare_cached(COUNT_BACKLOG)?.query_row([], |row| row.get(0))?)
+    }
+
+    async fn save(&mut self, saving: &Saving<'_>) -> Result<Saved> {
+        for set in saving.rows {
+            let mut statement = self.0.prepare_cached(&statement_for(set))?;
+            for row in set.rows() {
+                statement.execute(params_from_iter(row))?;
+            }
+        }
+        let mut saved = Saved::default();
+        if !saving.leased.is_empty() {
+            let sql =
+                format!("SELECT {CONTENT_COLUMNS} FROM messages m JOIN events e ON e.id = m.event_id WHERE m.seq = ?1");
+            let mut statement = self.0.prepare_cached(&sql)?;
+            let content = |row: &Row| {
+                Ok(Content { payload: row.get(0)?, traceparent: row.get(1)?, first_message_id: row.get(2)? })
+            };
+            for seq in saving.leased {
+                saved.contents.insert(*seq, statement.query_row([seq], content)?);
+            }
+        }
+        for event_type in saving.event_types {
+            let sql = "SELECT count(*), coalesce(max(revision), 0) FROM subscriptions WHERE event_type_id = ?1";
+            let (count, revision): (i64, i64) =
+                self.0.prepare_cached(sql)?.query_row([event_type], |row| row.try_into())?;
+            saved.subscriptions += count;
+            saved.revision = saved.revision.max(revision);
+        }
+        for endpoint in saving.endpoints {
+            let sql = "SELECT revision FROM endpoints WHERE id = ?1";
+            saved.revision = saved.revision.max(self.0.prepare_cached(sql)?.query_row([endpoint], |row| row.get(0))?);
+        }
+        Ok(saved)
+    }
+
+    async fn execute(&mut self, sql: &str, params: Params<'_>) -> Result<u64> {
+        let mut statement = self.0.prepare_cached(sql)?;
+        // To SQLite, `$2` is a name and not a position.
+        for (index, param) in params.iter().enumerate() {
+            statement.raw_bind_parameter(&*format!("${}", index + 1), param.value())?;
+        }
+        Ok(statement.raw_execute()? as u64)
+    }
+}
+
+impl SqliteTx<'_> {
+    fn messages(&self, which: &str, params: impl rusqlite::Params) -> Result<Vec<Stored>> {
+        let mut statement = self.0.prepare_cached(&format!("SELECT {STORED_COLUMNS} FROM messages m {which}"))?;
+        statement.query_map(params, stored)?.map(|row| row.map_err(Error::from)).collect()
+    }
+
+    fn session(&self, key: &SessionKey) -> Result<Option<Session>> {
+        let sql = "SELECT leader_event_id, waiting, last_place, group_id FROM sessions WHERE endpoint_id = ?1 AND session_id = ?2";
+        Ok(self
+            .0
+            .prepare_cached(sql)?
+            .query_row([&key.endpoint_id, &key.session_id], |row| session(row, 0))
+            .optional()?)
+    }
+}
+
+fn statement_for(set: &RowSet<'_>) -> String {
+    let RowSet { table, columns, .. } = set;
+    let equalities: Vec<String> = columns.iter().zip(1..).map(|(column, at)| format!("{column} = ?{at}")).collect();
+    match set.operation {
+        Operation::Insert => {
+            format!("INSERT INTO {table} ({}) VALUES ({})", columns.join(", "), vec!["?"; columns.len()].join(", "))
+        }
+        Operation::Update { keys } => {
+            let (found_by, assigned) = equalities.split_at(keys);
+            format!("UPDATE {table} SET {} WHERE {}", assigned.join(", "), found_by.join(" AND "))
+        }
+        Operation::Delete => format!("DELETE FROM {table} WHERE {}", equalities.join(" AND ")),
+    }
+}
+
+/// In the order of [`STORED_COLUMNS`].
+fn stored(row: &Row<'_>) -> rusqlite::Result<Stored> {
+    let time = |index| row.get::<_, Option<i64>>(index).map(|at| at.map(Timestamp));
+    let unknown_status = |why: String| rusqlite::Error::FromSqlConversionFailure(6, Type::Text, why.into());
+    Ok(Stored {
+        seq: row.get(0)?,
+        event_id: row.get(1)?,
+        message_id: row.get(2)?,
+        endpoint_id: row.get(3)?,
+        event_type_id: row.get(4)?,
+        session_id: row.get(5)?,
+        status: row.get_ref(6)?.as_str()?.parse().map_err(unknown_status)?,
+        enqueued_at: Timestamp(row.get(7)?),
+        updated_at: Timestamp(row.get(8)?),
+        attempt: row.get(9)?,
+        retry_at: time(10)?,
+        lease_ends_at: time(11)?,
+        place: row.get(12)?,
+        failures: row.get(13)?,
+        lapses: row.get(14)?,
+        group_id: row.get(15)?,
+        resubmitted_from: row.get(16)?,
+        job_id: row.get(17)?,
+        payload_bytes: row.get(18)?,
+    })
+}
+
+fn session(row: &Row<'_>, first: usize) -> rusqlite::Result<Session> {
+    Ok(Session {
+        leader_event_id: row.get(first)?,
+        waiting: row.get(first + 1)?,
+        last_place: row.get(first + 2)?,
+        group_id: row.get(first + 3)?,
+    })
+}
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        match self {
+            Self::Int(value) => value.to_sql(),
+            Self::Real(value) => value.to_sql(),
+            Self::Bool(value) => value.to_sql(),
+            Self::Text(value) => Ok(ToSqlOutput::Borrowed(value.as_deref().map_or(ValueRef::Null, ValueRef::from))),
+        }
+    }
+}

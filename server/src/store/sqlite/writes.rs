@@ -1,0 +1,56 @@
+//! Runs the waiting [`Write`]s in one transaction, so that they share one sync of the disk.
+
+use std::sync::Arc;
+
+use sqlx::SqliteConnection;
+use tokio::sync::{Mutex, mpsc};
+
+use super::Turn;
+use crate::error::Result;
+use crate::signals::Changes;
+use crate::store::Tx;
+use crate::store::db::Source;
+use crate::store::memory::Memory;
+use crate::store::write::Write;
+
+const MAX_GROUP: usize = 64;
+
+pub(super) fn start(
+    connection: Arc<Mutex<SqliteConnection>>,
+    turn: Turn,
+    memory: Arc<Memory>,
+) -> mpsc::Sender<Box<dyn Write>> {
+    let (sender, mut waiting) = mpsc::channel::<Box<dyn Write>>(MAX_GROUP);
+    tokio::spawn(async move {
+        let mut group = Vec::new();
+        while waiting.recv_many(&mut group, MAX_GROUP).await > 0 {
+            // Held until the routing in memory is current, so that no command runs on the old.
+            let _turn = turn.lock().await;
+            let tx = Tx::new(Source::SqliteTransaction(connection.clone()), memory.clock.clone());
+            let committed = commit(&tx, &mut group).await;
+            match &committed {
+                Ok(changes) => memory.committed(changes).await,
+                // It fails if SQLite has rolled back already.
+                Err(_) => drop(tx.execute("ROLLBACK", &[]).await),
+            }
+            let outcome = committed.map(drop);
+            group.drain(..).for_each(|write| write.answer(outcome.clone()));
+        }
+    });
+    sender
+}
+
+async fn commit(tx: &Tx, group: &mut [Box<dyn Write>]) -> Result<Changes> {
+    tx.execute("BEGIN IMMEDIATE", &[]).await?;
+    for write in group {
+        tx.execute("SAVEPOINT write", &[]).await?;
+        if let Err(error) = write.run(tx.clone()).await {
+            // After some errors, such as a full disk, SQLite has rolled back the whole transaction.
+            tx.execute("ROLLBACK TO write", &[]).await.map_err(|_| error)?;
+        }
+        tx.execute("RELEASE write", &[]).await?;
+    }
+    let changes = tx.finish().await?;
+    tx.execute("COMMIT", &[]).await?;
+    Ok(changes)
+}

@@ -1,0 +1,117 @@
+//! What is bound to a statement, whichever driver runs it.
+
+use std::borrow::Cow;
+
+use weir_model::{Action, Category, Guidance, HistoryKind, JobAction, JobState, Role, Status, StopReason, Timestamp};
+
+/// Nulls keep their type, which PostgreSQL needs.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Value<'a> {
+    Int(Option<i64>),
+    Real(Option<f64>),
+    Bool(Option<bool>),
+    Text(Option<Cow<'a, str>>),
+}
+
+pub(super) trait Param: Sync {
+    fn value(&self) -> Value<'_>;
+}
+
+pub(super) type Params<'a> = &'a [&'a dyn Param];
+
+macro_rules! params {
+    ($variant:ident, |$it:ident| $convert:expr, $($type:ty),+) => {$(
+        impl Param for $type {
+            fn value(&self) -> Value<'_> {
+                let $it = self;
+                Value::$variant(Some($convert))
+            }
+        }
+
+        impl Param for Option<$type> {
+            fn value(&self) -> Value<'_> {
+                Value::$variant(self.as_ref().map(|$it| $convert))
+            }
+        }
+    )+};
+}
+
+params!(Int, |it| *it, i64);
+params!(Int, |it| it.0, Timestamp);
+params!(Real, |it| *it, f64);
+params!(Bool, |it| *it, bool);
+params!(Text, |it| storable(it), &str, String);
+params!(
+    Text,
+    |it| it.as_str().into(),
+    Action,
+    Category,
+    Guidance,
+    HistoryKind,
+    JobAction,
+    JobState,
+    Role,
+    Status,
+    StopReason
+);
+
+/// PostgreSQL cannot store NUL, and both databases must hold the same.
+pub(super) fn storable(text: &str) -> Cow<'_, str> {
+    if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text.into() }
+}
+
+impl Value<'_> {
+    pub fn into_owned(self) -> Value<'static> {
+        match self {
+            Self::Int(value) => Value::Int(value),
+            Self::Real(value) => Value::Real(value),
+            Self::Bool(value) => Value::Bool(value),
+            Self::Text(value) => Value::Text(value.map(|text| text.into_owned().into())),
+        }
+    }
+}
+
+/// Collects the parameters of a statement that is put together at run time.
+#[derive(Default)]
+pub(super) struct Binder<'a>(pub Vec<&'a dyn Param>);
+
+impl<'a> Binder<'a> {
+    /// Returns the placeholder to put in the text.
+    pub fn bind(&mut self, param: &'a dyn Param) -> String {
+        self.0.push(param);
+        format!("${}", self.0.len())
+    }
+
+    /// ` AND <test> $n` if there is a value, and nothing otherwise.
+    pub fn and<T: Param>(&mut self, test: &str, value: &'a Option<T>) -> String {
+        value.as_ref().map(|value| format!(" AND {test} {}", self.bind(value))).unwrap_or_default()
+    }
+
+    /// ` AND <column> IN (...)` if there are values, and nothing otherwise.
+    pub fn and_in<T: Param>(&mut self, column: &str, values: &'a [T]) -> String {
+        let list: Vec<String> = values.iter().map(|value| self.bind(value)).collect();
+        if list.is_empty() { String::new() } else { format!(" AND {column} IN ({})", list.join(", ")) }
+    }
+}
+
+/// The parameters as sqlx takes them, for either database.
+pub(super) fn arguments<DB: sqlx::Database>(params: Params<'_>) -> crate::error::Result<DB::Arguments>
+where
+    for<'q> Option<i64>: sqlx::Encode<'q, DB> + sqlx::Type<DB>,
+    for<'q> Option<f64>: sqlx::Encode<'q, DB> + sqlx::Type<DB>,
+    for<'q> Option<bool>: sqlx::Encode<'q, DB> + sqlx::Type<DB>,
+    for<'q> Option<&'q str>: sqlx::Encode<'q, DB> + sqlx::Type<DB>,
+{
+    use sqlx::Arguments;
+    let mut arguments = DB::Arguments::default();
+    for param in params {
+        let added = match param.value() {
+            Value::Int(value) => arguments.add(value),
+            Value::Real(value) => arguments.add(value),
+            Value::Bool(value) => arguments.add(value),
+            Value::Text(value) => arguments.add(value.as_deref()),
+        };
+        added.map_err(crate::error::Error::internal)?;
+    }
+    Ok(arguments)
+}

@@ -1,0 +1,156 @@
+//! Finds messages by their words.
+//!
+//! Words enter the index in batches, after their commit. Until then a search reads them from the messages
+//! themselves, so whatever has been acknowledged can be found at once.
+
+pub mod words;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use tokio::sync::{Mutex, Semaphore};
+use weir_model::{Message, MessageFilter};
+
+use crate::error::{Error, Result};
+use crate::store::{Cursor, INDEXED_ELSEWHERE, Span, Store, Unindexed, WordList};
+use words::Words;
+
+/// What an event counts for, besides the bytes of its payload.
+const WEIGHT_OF_A_ROW: usize = 256;
+/// Past this much unindexed, a large publish does its share of the indexing first. Past four times it, any does.
+/// That bounds what a search has to read.
+const MAX_UNINDEXED: usize = 2 << 20;
+const LARGE_PUBLISH: usize = 32 * 1024;
+
+pub struct WordIndex {
+    store: Store,
+    /// What this process has stored since the index last caught up.
+    unindexed: AtomicUsize,
+    indexing: Mutex<()>,
+    /// A parsed payload can be thirty times the size of its text, so few searches parse at once.
+    scans: Semaphore,
+}
+
+impl WordIndex {
+    pub fn new(store: Store) -> Arc<Self> {
+        Arc::new(Self { store, unindexed: AtomicUsize::new(0), indexing: Mutex::default(), scans: Semaphore::new(1) })
+    }
+
+    pub fn note_unindexed(&self, rows: usize, bytes: usize) {
+        self.unindexed.fetch_add(rows * WEIGHT_OF_A_ROW + bytes, Relaxed);
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.unindexed.load(Relaxed) > 0
+    }
+
+    /// Call it before publishing `bytes`. If indexing fails, the publish will report what is wrong.
+    pub async fn make_room(&self, bytes: usize) {
+        let limit = if bytes >= LARGE_PUBLISH { MAX_UNINDEXED } else { 4 * MAX_UNINDEXED };
+        let is_full = || self.unindexed.load(Relaxed) > limit;
+        if is_full() {
+            let _turn = self.indexing.lock().await;
+            while is_full() && matches!(Box::pin(self.index_some()).await, Ok(true)) {}
+        }
+    }
+
+    /// Indexes what is waiting, whichever process stored it. It leaves what arrives meanwhile to make a full batch.
+    pub async fn catch_up(&self) -> Result<()> {
+        loop {
+            let _turn = self.indexing.lock().await;
+            if !self.index_some().await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Indexes one batch of each list. True if more may be left.
+    async fn index_some(&self) -> Result<bool> {
+        let noted = self.unindexed.load(Relaxed);
+        let mut weight = 0;
+        let mut has_more = false;
+        for list in WordList::ALL {
+            let batch = self.store.unindexed(list, 0).await?;
+            has_more |= batch.has_more;
+            weight += batch.items.iter().map(|it| WEIGHT_OF_A_ROW + it.payload.len()).sum::<usize>();
+            match self.index(list, batch.items).await {
+                Err(error) if error.code == INDEXED_ELSEWHERE => has_more = true,
+                outcome => outcome?,
+            }
+        }
+        // Only the holder of `indexing` subtracts, so it is still at least `noted`.
+        self.unindexed.fetch_sub(if has_more { weight.min(noted) } else { noted }, Relaxed);
+        Ok(has_more)
+    }
+
+    async fn index(&self, list: WordList, batch: Vec<Unindexed>) -> Result<()> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let marks: Arc<[i64]> = batch.iter().map(|it| it.mark).collect();
+        let splitting = tokio::task::spawn_blocking(move || {
+            // A message may have been marked twice.
+            let once: BTreeMap<i64, &Unindexed> = batch.iter().map(|it| (it.span.first_seq, it)).collect();
+            serde_json::to_string(&Vec::from_iter(once.into_iter().map(|(seq, it)| (seq, words_of(it)))))
+        });
+        let rows = Arc::new(splitting.await.map_err(Error::internal)?.map_err(Error::internal)?);
+        self.store.write(move |tx| async move { tx.index_words(list, &marks, &rows).await }).await
+    }
+
+    /// Messages that have all of `words`. The newest `limit` are among them, in no order, and perhaps twice.
+    pub async fn find(
+        &self,
+        words: &[String],
+        filter: &MessageFilter,
+        after: Cursor,
+        limit: i64,
+    ) -> Result<Vec<Message>> {
+        let mut found = Vec::new();
+        // These first: whatever leaves them meanwhile has entered the index by the time that is read.
+        for list in WordList::ALL {
+            let spans = self.scan_unindexed(list, words).await?;
+            let range = Span { first_seq: 0, last_seq: after.seq - 1 };
+            found.extend(self.store.messages_in_spans(list, &spans, filter, range, limit).await?);
+        }
+        found.extend(self.store.messages_with_words(words, filter, after, limit).await?);
+        Ok(found)
+    }
+
+    async fn scan_unindexed(&self, list: WordList, words: &[String]) -> Result<Vec<Span>> {
+        let _turn = self.scans.acquire().await.map_err(Error::internal)?;
+        let mut spans = Vec::new();
+        let mut after_mark = 0;
+        loop {
+            let batch = self.store.unindexed(list, after_mark).await?;
+            let Some(last) = batch.items.last() else { return Ok(spans) };
+            after_mark = last.mark;
+            let wanted = words.to_vec();
+            let scanning = tokio::task::spawn_blocking(move || {
+                Vec::from_iter(batch.items.iter().filter(|it| has_all(&words_of(it), &wanted)).map(|it| it.span))
+            });
+            spans.extend(scanning.await.map_err(Error::internal)?);
+            if !batch.has_more {
+                return Ok(spans);
+            }
+        }
+    }
+}
+
+fn has_all(text: &str, wanted: &[String]) -> bool {
+    let mut missing: HashSet<&str> = wanted.iter().map(String::as_str).collect();
+    // Most texts lack even the letters, which is far quicker to see.
+    if missing.iter().all(|word| text.contains(word)) {
+        for word in text.split(' ') {
+            missing.remove(word);
+        }
+    }
+    missing.is_empty()
+}
+
+fn words_of(source: &Unindexed) -> String {
+    let payload = serde_json::from_str(&source.payload).unwrap_or_default();
+    let mut words = Words::of_message(&source.session_id, &payload);
+    source.error_text.iter().chain(&source.error_type).for_each(|text| words.add_label(text));
+    words.into_text()
+}
