@@ -2,13 +2,15 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 
 use crate::{Client, Error, Failure, Message};
 
 /// The console's "Send a test event" sends this type.
 const TEST_TYPE: &str = "weir.test";
+const MAX_BATCH: usize = 100;
 
 type Handler = Box<dyn Fn(Message) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>;
 
@@ -35,7 +37,7 @@ impl Agent {
         self
     }
 
-    /// Handles up to this many messages at once, each from a different session.
+    /// Handles up to this many messages at once, each from a different session. The agent still holds one poll.
     pub fn concurrency(self, concurrency: usize) -> Self {
         Self { concurrency: concurrency.max(1), ..self }
     }
@@ -63,24 +65,44 @@ impl Agent {
             () = stop.clone() => return Ok(()),
             subscribed = subscribe => subscribed?,
         }
-        join_all((0..self.concurrency).map(|_| self.work(stop.clone()))).await.into_iter().collect()
+
+        let mut working = FuturesUnordered::new();
+        let mut poll = None;
+        let outcome = loop {
+            let room = (self.concurrency - working.len()).min(MAX_BATCH);
+            if poll.is_none() && room > 0 {
+                poll = Some(Box::pin(self.receive(room)));
+            }
+            tokio::select! {
+                biased;
+                () = stop.clone() => break Ok(()),
+                Some(()) = working.next() => {}
+                Some(received) = OptionFuture::from(poll.as_mut()) => {
+                    poll = None;
+                    match received {
+                        Ok(messages) => working.extend(messages.into_iter().map(|message| self.work(message))),
+                        Err(error) => break Err(error),
+                    }
+                }
+            }
+        };
+        // A poll that hangs up claims nothing.
+        drop(poll);
+        working.collect::<()>().await;
+        outcome
     }
 
-    async fn work(&self, stop: impl Future<Output = ()> + Clone) -> Result<(), Error> {
-        loop {
-            let received = tokio::select! {
-                biased;
-                () = stop.clone() => return Ok(()),
-                received = outlasting(|| self.client.receive(self.lease)) => received?,
-            };
-            let Some(message) = received else { continue };
-            let outcome = tokio::select! {
-                outcome = self.handle(message.clone()) => outcome,
-                never = self.keep_renewing(&message) => match never {},
-            };
-            if let Err(error) = self.client.settle(&message, outcome).await {
-                tracing::warn!(%error, message.event_id, "could not settle a message, so it will be delivered again");
-            }
+    async fn receive(&self, room: usize) -> Result<Vec<Message>, Error> {
+        outlasting(|| self.client.receive_batch(room, self.lease)).await
+    }
+
+    async fn work(&self, message: Message) {
+        let outcome = tokio::select! {
+            outcome = self.handle(message.clone()) => outcome,
+            never = self.keep_renewing(&message) => match never {},
+        };
+        if let Err(error) = self.client.settle(&message, outcome).await {
+            tracing::warn!(%error, message.event_id, "could not settle a message, so it will be delivered again");
         }
     }
 

@@ -2,13 +2,19 @@ use std::time::Duration;
 
 use reqwest::{RequestBuilder, StatusCode};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::message::Delivery;
 use crate::{Event, Failure, Message, Published};
 
 const ATTEMPTS: u32 = 8;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// A poll that finds no place is soon given one, but only if it keeps asking.
+const LONGEST_POLL_BACKOFF: Duration = Duration::from_millis(1_500);
+/// For all of a batch together. JSON may take six bytes for one.
+const MAX_BATCH_ERROR_TEXT: usize = 600 * 1024;
 /// Weir keeps far less, and refuses a body of 4 MiB.
 const MAX_ERROR_TEXT: usize = 256 * 1024;
 
@@ -92,52 +98,83 @@ impl Client {
         Ok(serde_json::from_slice(&self.send(request).await?)?)
     }
 
-    pub(crate) async fn receive(&self, lease: Duration) -> Result<Option<Message>, Error> {
+    /// Publishes up to 1,000 events, of 4 MiB in all: in order, once, and all or none.
+    pub async fn publish_batch(&self, events: impl IntoIterator<Item = Event>) -> Result<Vec<Published>, Error> {
         #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Delivery {
-            payload: String,
-            attempt: u64,
-            traceparent: Option<String>,
-            coordinates: Coordinates,
+        struct Answer {
+            events: Vec<Published>,
         }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Coordinates {
-            event_id: String,
-            message_id: String,
-            session_id: String,
-            event_type_id: String,
-        }
-        let body = self
-            .send(|| self.http.get(format!("{}/receive?waitSeconds=20&leaseSeconds={}", self.base, lease.as_secs())))
-            .await?;
-        if body.is_empty() {
-            return Ok(None);
-        }
-        let Delivery { payload, attempt, traceparent, coordinates } = serde_json::from_slice(&body)?;
-        let Coordinates { event_id, message_id, session_id, event_type_id: event_type } = coordinates;
-        Ok(Some(Message { event_id, message_id, event_type, session_id, payload, attempt, traceparent }))
+        let events = events.into_iter().map(|event| {
+            json!({
+                "eventTypeId": event.event_type,
+                "payload": event.payload,
+                "sessionId": event.session_id,
+                "idempotencyKey": event.idempotency_key,
+                "traceparent": event.traceparent,
+            })
+        });
+        let body = json!({"events": Vec::from_iter(events)});
+        Ok(serde_json::from_slice::<Answer>(&self.send(|| self.post("publish-batch", &body)).await?)?.events)
     }
 
-    pub(crate) async fn renew(&self, message: &Message, lease: Duration) -> Result<(), Error> {
+    /// Waits up to 20 seconds for a message, and leases it.
+    pub async fn receive(&self, lease: Duration) -> Result<Option<Message>, Error> {
+        Ok(self.poll::<Delivery>("receive?", lease).await?.map(Message::from))
+    }
+
+    /// Waits up to 20 seconds for a message, and leases up to 100 that are ready, each from a different session.
+    pub async fn receive_batch(&self, max_messages: usize, lease: Duration) -> Result<Vec<Message>, Error> {
+        #[derive(Deserialize)]
+        struct Answer {
+            messages: Vec<Delivery>,
+        }
+        let answer = self.poll::<Answer>(&format!("receive-batch?maxMessages={max_messages}&"), lease).await?;
+        Ok(answer.into_iter().flat_map(|answer| answer.messages).map(Message::from).collect())
+    }
+
+    async fn poll<T: DeserializeOwned>(&self, route: &str, lease: Duration) -> Result<Option<T>, Error> {
+        let url = format!("{}/{route}waitSeconds=20&leaseSeconds={}", self.base, lease.as_secs());
+        let body = self.send(|| self.http.get(&url)).await?;
+        Ok((!body.is_empty()).then(|| serde_json::from_slice(&body)).transpose()?)
+    }
+
+    /// Makes a message's lease last for `lease` from now.
+    pub async fn renew(&self, message: &Message, lease: Duration) -> Result<(), Error> {
         let body = json!({"coordinates": coordinates(message), "leaseSeconds": lease.as_secs()});
         self.send(|| self.post("renew", &body)).await.map(drop)
     }
 
-    pub(crate) async fn settle(&self, message: &Message, outcome: Result<(), Failure>) -> Result<(), Error> {
-        let body = match outcome {
-            Ok(()) => json!({"coordinates": coordinates(message), "outcome": "complete"}),
-            Err(Failure { error_type, text }) => {
-                let text = if text.trim().is_empty() {
-                    "(no text)"
-                } else {
-                    &text[..text.floor_char_boundary(MAX_ERROR_TEXT)]
-                };
-                json!({"coordinates": coordinates(message), "outcome": "fail", "errorType": error_type, "errorText": text})
-            }
-        };
+    /// Completes a message, or fails it.
+    pub async fn settle(&self, message: &Message, outcome: Result<(), Failure>) -> Result<(), Error> {
+        let body = settlement(message, &outcome, MAX_ERROR_TEXT);
         self.send(|| self.post("settle", &body)).await.map(drop)
+    }
+
+    /// Completes or fails up to 1,000 messages. Returns, for each, whether it was settled.
+    pub async fn settle_batch<'a>(
+        &self,
+        outcomes: impl IntoIterator<Item = (&'a Message, Result<(), Failure>)>,
+    ) -> Result<Vec<Result<(), Error>>, Error> {
+        #[derive(Deserialize)]
+        struct Answer {
+            results: Vec<Settled>,
+        }
+        #[derive(Deserialize)]
+        struct Settled {
+            code: Option<String>,
+            detail: Option<String>,
+        }
+        let outcomes = Vec::from_iter(outcomes);
+        let failures = outcomes.iter().filter(|(_, outcome)| outcome.is_err()).count();
+        let longest_error = MAX_ERROR_TEXT.min(MAX_BATCH_ERROR_TEXT / failures.max(1));
+        let settlements = outcomes.iter().map(|(message, outcome)| settlement(message, outcome, longest_error));
+        let body = json!({"settlements": Vec::from_iter(settlements)});
+        let answer: Answer = serde_json::from_slice(&self.send(|| self.post("settle-batch", &body)).await?)?;
+        let results = answer.results.into_iter().map(|Settled { code, detail }| match code {
+            Some(code) => Err(Error::Refused { status: 400, code, detail: detail.unwrap_or_default() }),
+            None => Ok(()),
+        });
+        Ok(results.collect())
     }
 
     fn post(&self, route: &str, body: &Value) -> RequestBuilder {
@@ -151,10 +188,13 @@ impl Client {
             let mut asked_to_wait = Duration::ZERO;
             match send_once(request().bearer_auth(&self.key), &mut asked_to_wait).await {
                 Err(error) if error.may_pass() && attempt < ATTEMPTS => {
-                    if attempt == 1 {
+                    // Only the ceiling on polls refuses without saying for how long.
+                    let has_no_place = matches!(error, Error::Refused { status: 429, .. }) && asked_to_wait.is_zero();
+                    if attempt == 1 && !has_no_place {
                         tracing::warn!(%error, "trying Weir again");
                     }
-                    let backoff = (Duration::from_millis(125) * 2_u32.pow(attempt)).min(LONGEST_BACKOFF);
+                    let longest = if has_no_place { LONGEST_POLL_BACKOFF } else { LONGEST_BACKOFF };
+                    let backoff = (Duration::from_millis(125) * 2_u32.pow(attempt)).min(longest);
                     tokio::time::sleep(asked_to_wait + backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
                 }
                 outcome => return outcome,
@@ -165,6 +205,14 @@ impl Client {
 
 fn coordinates(message: &Message) -> Value {
     json!({"eventId": message.event_id, "messageId": message.message_id})
+}
+
+fn settlement(message: &Message, outcome: &Result<(), Failure>, longest_error: usize) -> Value {
+    let Err(Failure { error_type, text }) = outcome else {
+        return json!({"coordinates": coordinates(message), "outcome": "complete"});
+    };
+    let text = if text.trim().is_empty() { "(no text)" } else { &text[..text.floor_char_boundary(longest_error)] };
+    json!({"coordinates": coordinates(message), "outcome": "fail", "errorType": error_type, "errorText": text})
 }
 
 async fn send_once(request: RequestBuilder, asked_to_wait: &mut Duration) -> Result<Vec<u8>, Error> {

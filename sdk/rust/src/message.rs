@@ -31,6 +31,31 @@ impl Message {
     }
 }
 
+/// A message as Weir sends it.
+#[derive(Deserialize)]
+pub(crate) struct Delivery {
+    payload: String,
+    attempt: u64,
+    traceparent: Option<String>,
+    coordinates: Coordinates,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Coordinates {
+    event_id: String,
+    message_id: String,
+    session_id: String,
+    event_type_id: String,
+}
+
+impl From<Delivery> for Message {
+    fn from(Delivery { payload, attempt, traceparent, coordinates }: Delivery) -> Self {
+        let Coordinates { event_id, message_id, session_id, event_type_id: event_type } = coordinates;
+        Self { event_id, message_id, event_type, session_id, payload, attempt, traceparent }
+    }
+}
+
 /// An event to publish.
 #[derive(Clone, Debug)]
 pub struct Event {

@@ -1,6 +1,6 @@
 """Write a Weir agent: register a handler and run."""
 
 from .agent import Agent
-from .client import Client, Message, Published, WeirError
+from .client import Client, Event, Failure, Message, Published, WeirError
 
-__all__ = ["Agent", "Client", "Message", "Published", "WeirError"]
+__all__ = ["Agent", "Client", "Event", "Failure", "Message", "Published", "WeirError"]

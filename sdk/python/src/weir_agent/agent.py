@@ -7,7 +7,7 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import TypeVar
 
@@ -15,6 +15,7 @@ from .client import Client, Message, WeirError
 
 # The console's "Send a test event" sends this type.
 TEST_TYPE = "weir.test"
+MAX_BATCH = 100
 
 Handler = TypeVar("Handler", bound=Callable[[Message], object])
 Result = TypeVar("Result")
@@ -25,6 +26,7 @@ log = logging.getLogger("weir_agent")
 class Agent:
     """Handles up to `concurrency` messages at once, each in a thread and from a different session.
 
+    It holds one poll, for as many messages as it has room for.
     If this process dies, its messages go to another after `lease_seconds`.
     """
 
@@ -53,12 +55,9 @@ class Agent:
         try:
             for event_type in self._handlers:
                 self._outlasting(partial(self._poller.subscribe, event_type))
-            with ThreadPoolExecutor(self._concurrency) as pool:
-                workers = [pool.submit(self._work) for _ in range(self._concurrency)]
-                wait(workers, return_when=FIRST_EXCEPTION)
-                self.stop()
-            for worker in workers:
-                worker.result()
+            # On another thread, since a signal's handler must not interrupt one that holds our locks.
+            with ThreadPoolExecutor(1) as polling:
+                polling.submit(self._keep_polling).result()
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
@@ -79,19 +78,33 @@ class Agent:
                     log.warning("Still trying: %s", error)
         return None
 
-    def _work(self) -> None:
-        while not self._stopping.is_set():
-            message = self._outlasting(lambda: self._poller.receive(lease_seconds=self._lease_seconds))
-            if message is None:
-                continue
-            settled = threading.Event()
-            threading.Thread(target=self._keep_renewing, args=(message, settled), daemon=True).start()
-            try:
-                self._handle(message)
-            except WeirError as error:
-                log.warning("Could not settle %s, so it will be delivered again: %s", message.event_id, error)
-            finally:
-                settled.set()
+    def _keep_polling(self) -> None:
+        working: set[Future[None]] = set()
+        with ThreadPoolExecutor(self._concurrency) as pool:
+            while not self._stopping.is_set():
+                is_full = len(working) >= self._concurrency
+                done, working = wait(working, timeout=None if is_full else 0, return_when=FIRST_COMPLETED)
+                for work in done:
+                    work.result()
+                room = min(self._concurrency - len(working), MAX_BATCH)
+                receive = partial(self._poller.receive_batch, room, lease_seconds=self._lease_seconds)
+                working |= {pool.submit(self._work, message) for message in self._outlasting(receive) or []}
+        for work in working:
+            work.result()
+
+    def _work(self, message: Message) -> None:
+        settled = threading.Event()
+        threading.Thread(target=self._keep_renewing, args=(message, settled), daemon=True).start()
+        try:
+            self._handle(message)
+        except WeirError as error:
+            log.warning("Could not settle %s, so it will be delivered again: %s", message.event_id, error)
+        except BaseException:
+            # Such as a handler's sys.exit(), which `run()` raises in turn.
+            self.stop()
+            raise
+        finally:
+            settled.set()
 
     def _handle(self, message: Message) -> None:
         handler = self._handlers.get(message.event_type)

@@ -8,6 +8,7 @@ import random
 import socket
 import threading
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,8 +18,12 @@ log = logging.getLogger("weir_agent")
 ATTEMPTS = 8
 TIMEOUT_SECONDS = 30
 LONGEST_BACKOFF_SECONDS = 30
+# A poll that finds no place is soon given one, but only if it keeps asking.
+LONGEST_POLL_BACKOFF_SECONDS = 1.5
 # Weir keeps far less, and refuses a body of 4 MiB.
 MAX_ERROR_TEXT = 256 * 1024
+# For all of a batch together. JSON may take twelve bytes for one character.
+MAX_BATCH_ERROR_TEXT = 300 * 1024
 
 
 class WeirError(Exception):
@@ -60,6 +65,25 @@ class Published:
     subscribers: int
 
 
+@dataclass(frozen=True)
+class Event:
+    """One event of a batch. The fields are those of `Client.publish`."""
+
+    event_type: str
+    payload: Any
+    session_id: str | None = None
+    idempotency_key: str | None = None
+    traceparent: str | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a message of a batch failed."""
+
+    error_type: str
+    error_text: str
+
+
 class Client:
     """Safe to share between threads."""
 
@@ -94,43 +118,50 @@ class Client:
         headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
         if traceparent:
             headers["traceparent"] = traceparent
-        body = {
-            "eventTypeId": event_type,
-            "payload": json.dumps(payload, ensure_ascii=False, allow_nan=False),
-            "sessionId": session_id,
-        }
-        answer = self._call("publish", body, headers)
-        return Published(answer["eventId"], answer["sessionId"], answer["subscribers"])
+        body = {"eventTypeId": event_type, "payload": _as_json(payload), "sessionId": session_id}
+        return _published(self._call("publish", body, headers))
+
+    def publish_batch(self, events: Iterable[Event]) -> list[Published]:
+        """Publishes up to 1,000 events, of 4 MiB in all: in order, once, and all or none."""
+        listed = [
+            {
+                "eventTypeId": event.event_type,
+                "payload": _as_json(event.payload),
+                "sessionId": event.session_id,
+                "idempotencyKey": event.idempotency_key or str(uuid.uuid4()),
+                "traceparent": event.traceparent,
+            }
+            for event in events
+        ]
+        return [_published(answer) for answer in self._call("publish-batch", {"events": listed})["events"]]
 
     def receive(self, *, lease_seconds: int = 60) -> Message | None:
         """Waits up to 20 seconds for a message."""
         answer = self._call(f"receive?waitSeconds=20&leaseSeconds={lease_seconds}")
-        if answer is None:
-            return None
-        at = answer["coordinates"]
-        return Message(
-            at["eventId"],
-            at["messageId"],
-            at["eventTypeId"],
-            at["sessionId"],
-            answer["payload"],
-            answer["attempt"],
-            answer.get("traceparent"),
-        )
+        return None if answer is None else _message(answer)
+
+    def receive_batch(self, max_messages: int, *, lease_seconds: int = 60) -> list[Message]:
+        """Waits up to 20 seconds for a message, and takes up to 100 that are ready, each from a different session."""
+        answer = self._call(f"receive-batch?waitSeconds=20&leaseSeconds={lease_seconds}&maxMessages={max_messages}")
+        return [] if answer is None else [_message(delivery) for delivery in answer["messages"]]
 
     def renew(self, message: Message, *, lease_seconds: int = 60) -> None:
         self._call("renew", {"coordinates": _coordinates(message), "leaseSeconds": lease_seconds})
 
     def complete(self, message: Message) -> None:
-        self._call("settle", {"coordinates": _coordinates(message), "outcome": "complete"})
+        self._call("settle", _settlement(message, None, MAX_ERROR_TEXT))
 
     def fail(self, message: Message, error_type: str, error_text: str) -> None:
-        # A traceback ends with its cause, and may hold lone surrogates from file names.
-        text = error_text[-MAX_ERROR_TEXT:].encode(errors="replace").decode()
-        self._call(
-            "settle",
-            {"coordinates": _coordinates(message), "outcome": "fail", "errorType": error_type, "errorText": text},
-        )
+        self._call("settle", _settlement(message, Failure(error_type, error_text), MAX_ERROR_TEXT))
+
+    def settle_batch(self, outcomes: Iterable[tuple[Message, Failure | None]]) -> list[WeirError | None]:
+        """Completes each message, or fails it if it has a `Failure`. Returns, for each, why it was not settled."""
+        listed = list(outcomes)
+        failures = sum(failure is not None for _, failure in listed)
+        longest_error = min(MAX_ERROR_TEXT, MAX_BATCH_ERROR_TEXT // max(failures, 1))
+        settlements = [_settlement(message, failure, longest_error) for message, failure in listed]
+        results = self._call("settle-batch", {"settlements": settlements})["results"]
+        return [WeirError(result["detail"], 400, result["code"]) if result else None for result in results]
 
     def abort(self) -> None:
         """Ends the calls in flight, and refuses new ones. A poll that hangs up claims nothing."""
@@ -146,10 +177,12 @@ class Client:
             try:
                 return self._call_once(route, body, headers or {})
             except WeirError as error:
-                backoff = min(0.125 * 2**attempt, LONGEST_BACKOFF_SECONDS) * random.uniform(0.5, 1)
+                has_no_place = error.status == 429 and route.startswith("receive")
+                longest = LONGEST_POLL_BACKOFF_SECONDS if has_no_place else LONGEST_BACKOFF_SECONDS
+                backoff = min(0.125 * 2**attempt, longest) * random.uniform(0.5, 1)
                 if not error.may_pass or attempt == ATTEMPTS or self._aborted.is_set():
                     raise
-                if attempt == 1:
+                if attempt == 1 and not has_no_place:
                     log.warning("Trying %s again: %s", self._url.geturl(), error)
                 if self._aborted.wait(error.retry_after + backoff):
                     raise
@@ -185,3 +218,32 @@ class Client:
 
 def _coordinates(message: Message) -> dict[str, str]:
     return {"eventId": message.event_id, "messageId": message.message_id}
+
+
+def _as_json(payload: Any) -> str:
+    return json.dumps(payload, ensure_ascii=False, allow_nan=False)
+
+
+def _published(answer: dict[str, Any]) -> Published:
+    return Published(answer["eventId"], answer["sessionId"], answer["subscribers"])
+
+
+def _message(delivery: dict[str, Any]) -> Message:
+    at = delivery["coordinates"]
+    return Message(
+        event_id=at["eventId"],
+        message_id=at["messageId"],
+        event_type=at["eventTypeId"],
+        session_id=at["sessionId"],
+        payload=delivery["payload"],
+        attempt=delivery["attempt"],
+        traceparent=delivery.get("traceparent"),
+    )
+
+
+def _settlement(message: Message, failure: Failure | None, longest_error: int) -> dict[str, Any]:
+    if failure is None:
+        return {"coordinates": _coordinates(message), "outcome": "complete"}
+    # A traceback ends with its cause, and may hold lone surrogates from file names.
+    text = failure.error_text[-longest_error:].encode(errors="replace").decode()
+    return {"coordinates": _coordinates(message), "outcome": "fail", "errorType": failure.error_type, "errorText": text}
