@@ -1,4 +1,5 @@
--- One worker for each of wrk's threads: publish, receive, settle. Arguments: a key, and a file of events.
+-- One worker for each of wrk's threads: publish, receive, settle.
+-- Arguments: a key, a file of request bodies to publish, and the size of a batch, which is 1 for the single routes.
 local threads = {}
 
 function setup(thread)
@@ -8,30 +9,43 @@ end
 
 function init(arguments)
   headers = { ["Authorization"] = "Bearer " .. arguments[1], ["Content-Type"] = "application/json" }
+  size = tonumber(arguments[3])
+  suffix = size > 1 and "-batch" or ""
   publishes, settled, errors, step = {}, 0, 0, "publish"
-  for event in io.lines(arguments[2]) do
-    table.insert(publishes, wrk.format("POST", "/api/agent/publish", headers, event))
+  for body in io.lines(arguments[2]) do
+    table.insert(publishes, wrk.format("POST", "/api/agent/publish" .. suffix, headers, body))
   end
   headers["Content-Length"] = nil
-  receive = wrk.format("GET", "/api/agent/receive?waitSeconds=1", headers)
+  receive = wrk.format("GET", "/api/agent/receive" .. suffix .. "?waitSeconds=1&maxMessages=" .. size, headers)
   math.randomseed(seed)
 end
 
 function request()
   if step == "publish" then return publishes[math.random(#publishes)] end
   if step == "receive" then return receive end
-  return wrk.format("POST", "/api/agent/settle", headers, '{"outcome":"complete",' .. coordinates)
+  local list = table.concat(settlements, ",")
+  return wrk.format("POST", "/api/agent/settle" .. suffix, headers, size > 1 and '{"settlements":[' .. list .. "]}" or list)
+end
+
+local function settlements_for(body)
+  local found, from = {}, body:find('"coordinates":', 1, true)
+  while from do
+    local to = body:find("}", from, true)
+    table.insert(found, '{"outcome":"complete",' .. body:sub(from, to) .. "}")
+    from = body:find('"coordinates":', to, true)
+  end
+  return found
 end
 
 function response(status, _, body)
-  if status ~= 200 then
+  if status ~= 200 or (step == "settle" and body:find('"code"', 1, true)) then
     errors, step = errors + 1, "publish"
   elseif step == "publish" then
     step = "receive"
   elseif step == "receive" then
-    coordinates, step = body:sub((body:find('"coordinates":', 1, true))), "settle"
+    settlements, step = settlements_for(body), "settle"
   else
-    settled, step = settled + 1, "publish"
+    settled, step = settled + #settlements, "publish"
   end
 end
 

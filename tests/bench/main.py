@@ -5,8 +5,11 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import cycle
 import edge
+import fair_polls
 import queue_speed
+import shapes
 import siege
 from processes import Weir
 
@@ -16,9 +19,20 @@ BENCHMARKS = {
     "limiters": edge.limiter_cost,
     "addresses": edge.addresses,
     "circuits": edge.circuits,
-    "cycle": queue_speed.cycle,
+    "cycle": cycle.sqlite,
+    "slow-disk": cycle.slow_disk,
+    "postgres": cycle.postgres,
+    "distant-postgres": cycle.distant_postgres,
     "wake": queue_speed.wake,
     "scale": queue_speed.scale,
+    "fair-polls": fair_polls.fair_polls,
+    "fan-out": shapes.fan_out,
+    "patterns": shapes.patterns,
+    "bulk": shapes.bulk,
+    "wide": shapes.wide,
+    "failing-again": shapes.failing_again,
+    "frozen-replica": shapes.frozen_replica,
+    "files": shapes.files,
     "siege": siege.siege,
 }
 

@@ -1,84 +1,13 @@
-"""How fast messages move, and how the console holds up with a million stored."""
+"""How soon a poll wakes, and how Weir holds up with a million messages stored."""
 
 import asyncio
 import json
-import os
-import random
-import re
-import sqlite3
-import subprocess
 import time
-from contextlib import closing
-from functools import cache
-from pathlib import Path
 from statistics import median
 
-from processes import TYPE, Postgres
-from tools import SERVER_CORE, UNLIMITED, Connection, cpu_seconds, in_turn, percentile
-
-WORDS = [f"word{chr(97 + n % 26)}{chr(97 + n // 26 % 26)}{chr(97 + n // 676)}" for n in range(2_000)]
-PEER = """
-INSERT INTO queue (payload) VALUES (repeat('x', 1024));
-WITH claimed AS (UPDATE queue SET state = 1 WHERE id = (SELECT id FROM queue WHERE state = 0 ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED)
-    RETURNING id, payload) SELECT coalesce(max(id), 0) AS id, max(payload) AS payload FROM claimed \\gset
-UPDATE queue SET state = 2 WHERE id = :id;
-"""
-
-
-@cache
-def kibibyte_events():
-    """About 125 words each, from a vocabulary of 2,000, all of which get indexed."""
-    words = random.Random(1)
-    notes = (json.dumps({"order": n, "note": " ".join(words.choices(WORDS, k=125))[:990]}) for n in range(1_000))
-    return [json.dumps({"eventTypeId": TYPE, "payload": note}) for note in notes]
-
-
-def cycles_a_second(weir, seconds=2):
-    """By wrk, since the peer's load is also a C program."""
-    events, script = weir.folder / "events", Path(__file__).with_name("cycle.lua")
-    events.write_text("\n".join(kibibyte_events()))
-    command = ["wrk", "-t20", "-c20", f"-d{seconds}s", "-s", script, weir.url, "--", weir.key, events]
-    report = subprocess.check_output(command, text=True)
-    cycles, errors, microseconds = map(int, re.search(r"cycles (\d+) errors (\d+) microseconds (\d+)", report).groups())
-    assert errors == 0, report
-    return cycles / microseconds * 1e6
-
-
-def sync_milliseconds(folder):
-    """Of about what one of the cycle's commits writes."""
-    with (folder / "sync").open("wb", buffering=0) as file:
-        times = []
-        for _ in range(20):
-            os.pwrite(file.fileno(), bytes(100_000), 0)
-            began = time.perf_counter()
-            os.fsync(file.fileno())
-            times.append((time.perf_counter() - began) * 1000)
-    return median(times)
-
-
-def cycle(make):
-    weir, busy, syncs = make().set_up(SERVER_CORE), [], []
-
-    def ours():
-        cpu, began = cpu_seconds(weir), time.perf_counter()
-        rate = cycles_a_second(weir)
-        busy.append((cpu_seconds(weir) - cpu) / (time.perf_counter() - began))
-        syncs.append(sync_milliseconds(weir.folder))
-        return rate
-
-    def theirs():
-        report = peer.run(peer.bin / "pgbench", "-n", "-c20", "-T2", "-f", "cycle.sql", url)
-        return float(re.search(r"tps = ([\d.]+)", report)[1])
-
-    with Postgres(prefix=SERVER_CORE) as peer:
-        url = peer.url().replace("require", "disable")
-        peer.sql(
-            "CREATE TABLE queue (id bigserial PRIMARY KEY, state int DEFAULT 0, payload text); CREATE INDEX ON queue (id) WHERE state = 0",
-            url,
-        )
-        (peer.folder / "cycle.sql").write_text(PEER)
-        print("Weir against PostgreSQL:", in_turn(11, ours, theirs))
-    print(f"Weir used {median(busy):.0%} of its core; a sync of the disk took {median(syncs):.1f} ms")
+from cycle import WORDS, kibibyte_events, on_sqlite, unindexed_in_sqlite
+from processes import TYPE, until
+from tools import SERVER_CORE, UNLIMITED, Connection, in_turn, percentile
 
 
 def wake(make):
@@ -103,18 +32,11 @@ def small_order(n):
 async def publish_many(weir, numbers, session):
     connection = await Connection.open(weir)
     for start in range(0, len(numbers), 1_000):
-        batch = [
-            {
-                "specversion": "1.0",
-                "id": str(n),
-                "source": "s",
-                "type": TYPE,
-                "subject": session(n),
-                "data": small_order(n),
-            }
+        events = [
+            {"eventTypeId": TYPE, "sessionId": session(n), "payload": small_order(n)}
             for n in numbers[start : start + 1_000]
         ]
-        await connection.ok("/api/agent/cloudevents", json.dumps(batch), kind="application/cloudevents-batch+json")
+        await connection.ok("/api/agent/publish-batch", json.dumps({"events": events}))
 
 
 async def work_off(weir, error=None):
@@ -126,19 +48,20 @@ async def work_off(weir, error=None):
     await asyncio.gather(*(worker() for _ in range(20)))
 
 
+async def complete_all(weir):
+    connection = await Connection.open(weir)
+    while batch := await connection.ok("/api/agent/receive-batch?waitSeconds=0&maxMessages=100"):
+        settlements = [{"coordinates": it["coordinates"], "outcome": "complete"} for it in batch["messages"]]
+        await connection.ok("/api/agent/settle-batch", json.dumps({"settlements": settlements}))
+
+
 def store_completed(weir, numbers):
-    """Publishes through the API, and completes in the stopped database, which is far quicker than working them off."""
-    asyncio.run(publish_many(weir, numbers, lambda n: f"order-{n}"))
-    weir.kill()
-    with closing(sqlite3.connect(weir.folder / "weir.db")) as database, database:
-        database.execute(
-            "UPDATE messages SET status = 'completed', behind = NULL, attempt = 1 WHERE status = 'pending'"
-        )
-        database.execute("DELETE FROM totals")
-        database.execute(
-            "INSERT INTO totals SELECT endpoint_id, event_type_id, status, count(*) FROM messages GROUP BY 1, 2, 3"
-        )
-    weir.serve(SERVER_CORE)
+    async def store():
+        await publish_many(weir, numbers, lambda n: f"order-{n}")
+        await asyncio.gather(*(complete_all(weir) for _ in range(4)))
+
+    asyncio.run(store())
+    until(lambda: unindexed_in_sqlite(weir) == 0)
 
 
 def page_times(small, large, group):
@@ -221,6 +144,5 @@ def scale(make):
     print(weir.counts())
 
     page_times(small, weir, group)
-    full, bare = (lambda it=it: cycles_a_second(it) for it in (weir, empty))
-    print("cycles, full against empty:", in_turn(11, full, bare))
+    print("cycles, full against empty:", in_turn(7, on_sqlite(weir), on_sqlite(empty)))
     asyncio.run(resubmit_all(weir, group))

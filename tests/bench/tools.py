@@ -1,16 +1,29 @@
 """A lean HTTP client, and readings of a process."""
 
 import asyncio
+import atexit
 import json
 import os
 import re
+import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 from statistics import median
 
 SERVER_CORE = ["/usr/bin/taskset", "-c", "0"]
 TRUST = {"RateLimiting__TrustForwardedForHeader": "true"}
+MANY_ADMIN_CALLS = {"RateLimiting__Admin__PermitLimit": "100000"}
 UNLIMITED = {"RateLimiting__Enabled": "false", "UiRateLimiting__Enabled": "false"}
+
+
+def compile_c(name, *options):
+    """Returns a path that PostgreSQL's user can read too."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    folder.chmod(0o755)
+    subprocess.run(["cc", "-O2", *options, "-o", folder / "built", Path(__file__).with_name(name)], check=True)
+    return folder / "built"
 
 
 def mebibytes(weir, field="VmRSS"):

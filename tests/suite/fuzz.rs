@@ -68,9 +68,11 @@ async fn any_text_finds_the_message_that_holds_it() {
     let (worker, operator) = (app.worker("billing").await, app.signed_in(Reader).await);
     for round in 0..rounds {
         let (session, text) = (round.to_string(), format!("x{}", junk(&mut random)));
-        // Now and then one large enough to push the waiting words into the index.
-        let filler = if round % 40 == 1 { (0..50_000).map(|n| format!("{n} ")).collect() } else { String::new() };
-        worker.failure(&session, &json!([text, filler]).to_string(), &format!("x{}", junk(&mut random))).await;
+        worker.failure(&session, &json!([text]).to_string(), &format!("x{}", junk(&mut random))).await;
+        // Half are found in the index, and half before they have entered it.
+        if round % 2 == 1 {
+            app.words.catch_up().await.unwrap();
+        }
         let found = operator.search(json!({"text": text, "sessionId": session})).await;
         assert_eq!(column(&found, "sessionId"), json!([session]), "{text:?}");
 

@@ -91,3 +91,50 @@ async fn a_job_stops_by_itself_when_the_failures_recur() {
     }
     assert_eq!(it.after(1, &job).await, json!(["stopped", 10]));
 }
+
+#[tokio::test]
+async fn a_trial_whose_messages_are_skipped_by_hand_tries_others() {
+    let it = Incident::of(6).await;
+    let job = it.start("resubmit", json!({"reason": "maybe", "trialSize": 2})).await;
+    it.after(0, &job).await;
+    for pending in it.operator.search(json!({"status": ["pending"]})).await.as_array().unwrap() {
+        it.operator.act("skip", pending).await.ok();
+    }
+    assert_eq!(it.after(0, &job).await, json!(["trial", 4]));
+    it.worker.drain().await;
+    assert_eq!(it.after(0, &job).await, json!(["completed", 6]));
+}
+
+#[tokio::test]
+async fn a_job_stops_when_its_starter_is_disabled_or_demoted() {
+    for change in [json!({"disabled": true}), json!({"role": "reader"})] {
+        let it = Incident::of(3).await;
+        let job = it.start("skip", json!({"reason": "junk", "ratePerSecond": 1})).await;
+        it.after(0, &job).await;
+        let owner = it.app.token(Owner).await;
+        owner.put(&format!("/api/admin/users/{}", it.app.user(Contributor).await), change).await.ok();
+        it.app.advance(10).await;
+        let job = owner.get(&job).await.ok();
+        assert_eq!(json!([job["state"], job["stopReason"], job["done"]]), json!(["stopped", "starterLostRight", 1]));
+        assert_eq!(column(&owner.audits(json!({"auditType": "cancelJob"})).await, "auditorName"), json!(["Weir"]));
+    }
+}
+
+#[tokio::test]
+async fn a_job_whose_list_takes_several_commits_to_gather_acts_on_each_message_once() {
+    let it = Incident::of(0).await;
+    for _ in 0..3 {
+        it.worker.publish_all(vec![("", "1"); 700]).await;
+    }
+    while let Some(batch) = it.worker.receive_up_to(100).await.as_array().filter(|batch| !batch.is_empty()) {
+        let failures =
+            batch.iter().map(|it| json!({"coordinates": it["coordinates"], "outcome": "fail", "errorText": "boom"}));
+        it.worker.post("/api/agent/settle-batch", json!({"settlements": Vec::from_iter(failures)})).await.ok();
+    }
+    let job = it.start("skip", json!({"reason": "junk"})).await;
+    let replica = it.app.another().await;
+    tokio::join!(it.app.advance(0), replica.advance(0));
+    let job = it.operator.get(&job).await.ok();
+    assert_eq!(json!([job["state"], job["done"], job["movedOn"]]), json!(["completed", 2_100, 0]));
+    assert_eq!(it.operator.get("/api/overview").await.ok()["counts"]["skipped"], 2_100);
+}

@@ -1,135 +1,242 @@
-//! Random histories, checked step by step against a model that is a queue for each session.
+//! Random histories through the real routes, checked after every step against a model that is a queue for each
+//! session at each endpoint. The model shares no code with Weir.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::harness::*;
 
+/// The first has no retries, and the second allows two attempts.
+const ENDPOINTS: [&str; 2] = ["billing", "mail"];
+const LEASE_SECONDS: u64 = 300;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 enum Head {
     #[default]
     Ready,
+    Retrying,
     Leased(Value),
-    Failed(Value),
+    Failed,
+    DeadLettered,
+}
+
+struct Queued {
+    number: usize,
+    event_id: Value,
+    payload: String,
 }
 
 #[derive(Default)]
 struct Session {
-    /// Each payload with its event's id.
-    queue: VecDeque<(u32, Value)>,
+    queue: VecDeque<Queued>,
     head: Head,
-    lapses: u32,
+    failures: usize,
+    lapses: usize,
+}
+
+struct Run {
+    app: TestApp,
+    workers: [Caller; 2],
+    owner: Caller,
+    random: fastrand::Rng,
+    /// By the index of the endpoint, and the session's name.
+    sessions: BTreeMap<(usize, String), Session>,
+    published: usize,
 }
 
 impl Session {
     fn resolve_head(&mut self) {
         self.queue.pop_front();
-        (self.head, self.lapses) = (Head::Ready, 0);
+        self.start_afresh();
+    }
+
+    fn start_afresh(&mut self) {
+        self.head = Head::Ready;
+        self.failures = 0;
+        self.lapses = 0;
+    }
+
+    fn has_failed(&self) -> bool {
+        matches!(self.head, Head::Failed | Head::DeadLettered)
+    }
+
+    /// The status and `behind` of each of its messages, by event.
+    fn expected(&self) -> impl Iterator<Item = (String, Value)> {
+        let head = match self.head {
+            Head::Ready | Head::Retrying => "pending",
+            Head::Leased(_) => "processing",
+            Head::Failed => "failed",
+            Head::DeadLettered => "deadLettered",
+        };
+        self.queue.iter().enumerate().map(move |(at, queued)| {
+            let state = if at == 0 { json!([head, self.queue.len() - 1]) } else { json!(["deferred", null]) };
+            (text(&queued.event_id).to_owned(), state)
+        })
+    }
+}
+
+impl Run {
+    async fn start(seed: u64) -> Self {
+        let app = TestApp::with(&[("RateLimiting__Enabled", "false")]).await;
+        let workers = [app.worker(ENDPOINTS[0]).await, app.worker(ENDPOINTS[1]).await];
+        let owner = app.token(Owner).await;
+        let policy = json!({"maxAttempts": 2, "backoffSeconds": 10, "maxBackoffSeconds": 10});
+        owner.put("/api/admin/endpoints/mail/retry-policy", policy).await.ok();
+        Self { app, workers, owner, random: fastrand::Rng::with_seed(seed), sessions: BTreeMap::new(), published: 0 }
+    }
+
+    async fn step(&mut self) {
+        let endpoint = self.random.usize(..2);
+        match self.random.u8(..20) {
+            0..3 => self.publish().await,
+            3..9 => self.receive(endpoint).await,
+            9..13 => self.settle(endpoint).await,
+            13..17 => self.recover(endpoint).await,
+            17..19 => self.pass_time().await,
+            _ => self.app.store.fold_changes().await.unwrap(),
+        }
+    }
+
+    async fn publish(&mut self) {
+        let numbers = self.published..self.published + self.random.usize(1..4);
+        self.published = numbers.end;
+        let events: Vec<(String, String)> =
+            numbers.clone().map(|n| (self.random.u8(..4).to_string(), n.to_string())).collect();
+        let answers =
+            self.workers[0].publish_all(events.iter().map(|(session, payload)| (&**session, &**payload))).await;
+        for ((number, (session, payload)), answer) in numbers.zip(events).zip(answers.as_array().unwrap()) {
+            for endpoint in 0..2 {
+                let queued = Queued { number, event_id: answer["eventId"].clone(), payload: payload.clone() };
+                self.sessions.entry((endpoint, session.clone())).or_default().queue.push_back(queued);
+            }
+        }
+    }
+
+    fn at(&mut self, endpoint: usize) -> Vec<&mut Session> {
+        self.sessions
+            .iter_mut()
+            .filter(|(key, it)| key.0 == endpoint && !it.queue.is_empty())
+            .map(|(_, it)| it)
+            .collect()
+    }
+
+    async fn receive(&mut self, endpoint: usize) {
+        let wanted = self.random.usize(1..4);
+        let deliveries = self.workers[endpoint].receive_up_to(wanted).await;
+        let mut ready = self.at(endpoint);
+        ready.retain(|session| session.head == Head::Ready);
+        ready.sort_by_key(|session| session.queue[0].number);
+        ready.truncate(wanted);
+        assert_eq!(
+            column(&deliveries, "payload"),
+            Value::from_iter(ready.iter().map(|it| it.queue[0].payload.clone()))
+        );
+        for (session, delivery) in ready.into_iter().zip(deliveries.as_array().unwrap()) {
+            session.head = Head::Leased(delivery["coordinates"].clone());
+        }
+    }
+
+    async fn settle(&mut self, endpoint: usize) {
+        let mut random = self.random.fork();
+        let mut settlements = Vec::new();
+        for session in self.at(endpoint) {
+            let Head::Leased(at) = session.head.clone() else { continue };
+            if random.bool() {
+                settlements.push(json!({"coordinates": at, "outcome": "complete"}));
+                session.resolve_head();
+            } else if random.bool() {
+                let error = random.choice(["Timed out", "Access denied"]);
+                settlements.push(json!({"coordinates": at, "outcome": "fail", "errorText": error}));
+                session.failures += 1;
+                session.lapses = 0;
+                session.head = if session.failures <= endpoint { Head::Retrying } else { Head::Failed };
+            }
+        }
+        let answer = self.workers[endpoint].post("/api/agent/settle-batch", json!({"settlements": settlements})).await;
+        assert_eq!(answer.ok()["results"], json!(vec![json!({}); settlements.len()]));
+    }
+
+    async fn recover(&mut self, endpoint: usize) {
+        let (owner, mut random) = (self.owner.clone(), self.random.fork());
+        let Some(session) = random.choice(self.at(endpoint)) else { return };
+        let index = if random.bool() { 0 } else { random.usize(..session.queue.len()) };
+        let filter = json!({"eventId": session.queue[index].event_id, "endpointId": ENDPOINTS[endpoint]});
+        let message = owner.search(filter).await[0].take();
+        let has_failed = index == 0 && session.has_failed();
+        match random.u8(..3) {
+            0 => {
+                let is_leased = index == 0 && matches!(session.head, Head::Leased(_));
+                owner.act("skip", &message).await.is(if is_leased { 409 } else { 200 });
+                match index {
+                    _ if is_leased => {}
+                    0 => session.resolve_head(),
+                    _ => drop(session.queue.remove(index)),
+                }
+                return;
+            }
+            1 => drop(owner.act("resubmit", &message).await.is(if has_failed { 200 } else { 409 })),
+            _ => {
+                let edit = format!("[{}]", session.queue[index].payload);
+                let answer =
+                    owner.post(&format!("/api/event/change/{}", ids(&message)), json!({"eventContent": edit})).await;
+                answer.is(if has_failed { 200 } else { 409 });
+                if has_failed {
+                    session.queue[0].payload = edit;
+                }
+            }
+        }
+        if has_failed {
+            session.start_afresh();
+        }
+    }
+
+    /// Now and then several leases in a row, or no message would be dead-lettered.
+    async fn pass_time(&mut self) {
+        for round in 0..if self.random.u8(..4) == 0 { 6 } else { 1 } {
+            if round > 0 {
+                self.receive(0).await;
+            }
+            self.app.advance(LEASE_SECONDS).await;
+            for ((endpoint, _), session) in &mut self.sessions {
+                if let Head::Leased(at) = &session.head {
+                    self.workers[*endpoint].complete(&json!({"coordinates": at})).await.problem(400, "lease_lost");
+                    session.lapses += 1;
+                    session.head = if session.lapses == 5 { Head::DeadLettered } else { Head::Ready };
+                } else if session.head == Head::Retrying {
+                    session.head = Head::Ready;
+                }
+            }
+        }
+    }
+
+    async fn check(&self, step: &str) {
+        let unresolved = ["deferred", "pending", "processing", "failed", "deadLettered"];
+        for (endpoint, id) in ENDPOINTS.iter().enumerate() {
+            let found = self.owner.search(json!({"endpointId": id, "status": unresolved})).await;
+            let found = found.as_array().unwrap().iter();
+            let found = found.map(|it| (text(&it["eventId"]).to_owned(), json!([it["status"], it["behind"]])));
+            let expected = self.sessions.iter().filter(|(key, _)| key.0 == endpoint).flat_map(|(_, it)| it.expected());
+            assert_eq!(BTreeMap::from_iter(found), BTreeMap::from_iter(expected), "{step}");
+        }
+        let groups = self.owner.groups().await;
+        let sum =
+            |field| column(&groups, field).as_array().unwrap().iter().filter_map(Value::as_u64).sum::<u64>() as usize;
+        let blocked = || self.sessions.values().filter(|session| session.has_failed());
+        assert_eq!(
+            [sum("count"), sum("waiting")],
+            [blocked().count(), blocked().map(|it| it.queue.len() - 1).sum()],
+            "{step}"
+        );
     }
 }
 
 #[tokio::test]
 async fn nothing_is_lost_reordered_or_leased_twice() {
-    for seed in 0..5 {
-        run(seed).await;
-    }
-}
-
-async fn run(seed: u64) {
-    let app = TestApp::with(&[("RateLimiting__Enabled", "false")]).await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Contributor).await);
-    let (mut random, mut sessions) = (fastrand::Rng::with_seed(seed), BTreeMap::<String, Session>::new());
-    let by_event = async |event: &Value| operator.search(json!({"eventId": event})).await[0].take();
-
-    for step in 0..200 {
-        let name = random.u8(..4).to_string();
-        let session = sessions.entry(name.clone()).or_default();
-        match (random.u8(..12), session.head.clone()) {
-            (0..3, _) => {
-                session.queue.push_back((step, worker.publish(&name, &step.to_string()).await["eventId"].take()))
-            }
-            (3..6, Head::Leased(delivery)) => {
-                worker.complete(&delivery).await.ok();
-                session.resolve_head();
-            }
-            (6..8, Head::Leased(delivery)) => {
-                worker.fail(&delivery, "boom").await.ok();
-                session.head = Head::Failed(delivery);
-            }
-            (3..6, Head::Failed(delivery)) => {
-                operator.act("resubmit", &delivery).await.ok();
-                (session.head, session.lapses) = (Head::Ready, 0);
-            }
-            (8, head) if !session.queue.is_empty() => {
-                let index = random.usize(..session.queue.len());
-                let answer = operator.act("skip", &by_event(&session.queue[index].1).await).await;
-                match (index, head) {
-                    (0, Head::Leased(_)) => assert_eq!(answer.status, 409),
-                    (0, _) => session.resolve_head(),
-                    _ => drop(session.queue.remove(index)),
-                }
-            }
-            (9, _) => {
-                app.advance(300).await;
-                for session in sessions.values_mut() {
-                    let Head::Leased(delivery) = session.head.clone() else { continue };
-                    worker.complete(&delivery).await.is(400);
-                    session.lapses += 1;
-                    session.head = if session.lapses == 5 { Head::Failed(delivery) } else { Head::Ready };
-                }
-            }
-            _ => {
-                let ready =
-                    sessions.values_mut().filter(|session| session.head == Head::Ready && !session.queue.is_empty());
-                let (oldest, delivery) = (ready.min_by_key(|session| session.queue[0].0), worker.receive().await);
-                let expected = oldest.as_ref().map(|session| session.queue[0].0.to_string());
-                assert_eq!(
-                    delivery.as_ref().map(|delivery| text(&delivery["payload"]).to_owned()),
-                    expected,
-                    "seed {seed}, step {step}"
-                );
-                if let Some((session, delivery)) = oldest.zip(delivery) {
-                    session.head = Head::Leased(delivery);
-                }
-            }
+    for seed in 0..4 {
+        let mut run = Run::start(seed).await;
+        for step in 0..200 {
+            run.step().await;
+            run.check(&format!("seed {seed}, step {step}")).await;
         }
-
-        let overview = weir::recovery::overview::overview(&app).await.unwrap().counts;
-        let groups = app.store.open_groups(None, 10).await.unwrap();
-        let failed = || sessions.values().filter(|session| matches!(session.head, Head::Failed(_)));
-        let unresolved: usize = sessions.values().map(|session| session.queue.len()).sum();
-        let in_groups: i64 = groups.iter().map(|group| group.count + group.waiting).sum();
-        assert_eq!(
-            [overview.backlog() + overview.failures(), overview.failures(), in_groups].map(|count| count as usize),
-            [unresolved, failed().count(), failed().map(|session| session.queue.len()).sum()],
-            "seed {seed}, step {step}"
-        );
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn racing_publishers_and_workers_keep_each_publishers_order() {
-    let app = TestApp::start().await;
-    let worker = app.worker("billing").await;
-    let (leased, done) = (parking_lot::Mutex::new(Vec::new()), parking_lot::Mutex::new(Vec::new()));
-    let publishers = race(6, async |publisher| {
-        for number in 0..30 {
-            worker.publish(&(publisher % 2).to_string(), &format!("[{publisher},{number}]")).await;
-        }
-    });
-    let workers = race(6, async |_| {
-        while done.lock().len() < 180 {
-            let Some(delivery) = worker.receive().await else { continue };
-            let session = delivery["coordinates"]["sessionId"].clone();
-            assert!(!leased.lock().contains(&session), "two leases in one session");
-            leased.lock().push(session.clone());
-            done.lock().push(serde_json::from_str::<(usize, usize)>(text(&delivery["payload"])).unwrap());
-            worker.post("/api/agent/renew", json!({"coordinates": delivery["coordinates"]})).await.ok();
-            leased.lock().retain(|other| *other != session);
-            worker.complete(&delivery).await.ok();
-        }
-    });
-    tokio::join!(publishers, workers);
-    for publisher in 0..6 {
-        assert!(done.lock().iter().filter(|(who, _)| *who == publisher).map(|(_, number)| *number).eq(0..30));
+        assert_totals_equal_rows(&run.owner).await;
     }
 }

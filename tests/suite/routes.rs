@@ -25,7 +25,7 @@ fn is_public(path: &str) -> bool {
 
 fn documented_policy(Rule { method, path, .. }: &Rule) -> Option<&'static str> {
     Some(match (method.as_str(), *path) {
-        ("GET", "/api/agent/receive") => "nimbus-agent-receive",
+        ("GET", "/api/agent/receive" | "/api/agent/receive-batch") => "nimbus-agent-receive",
         ("POST", "/api/messages/search" | "/api/audits/search") | ("GET", "/messages" | "/audit") => "nimbus-search",
         ("POST", "/account/login") | ("GET", "/account/sso/callback") => "nimbus-login",
         ("POST", _) if path.ends_with("/classification") || path.ends_with("/classify") => "nimbus-intelligence",

@@ -81,12 +81,11 @@ async fn pages_cover_every_message_once_while_new_ones_arrive() {
     }
 }
 
-/// On SQLite the newest words wait apart from the index, and a large payload pushes them in.
 #[tokio::test]
 async fn an_edit_replaces_a_messages_words_before_and_after_they_enter_the_index() {
     let app = TestApp::start().await;
     let (worker, operator) = (app.worker("billing").await, app.token(Contributor).await);
-    let push_in = async || drop(worker.publish("filler", &json!(Vec::from_iter(0..50_000)).to_string()).await);
+    let push_in = async || app.words.catch_up().await.unwrap();
     let sessions = async |text: &str| column(&operator.search(json!({"text": text})).await, "sessionId");
     let first = worker.failure("first", r#""apple common""#, "boom").await;
     push_in().await;
@@ -122,4 +121,55 @@ async fn a_session_that_is_a_uuid_is_found_in_either_case() {
     app.worker("billing").await.publish(SESSION, "1").await;
     let found = app.token(Reader).await.search(json!({"text": SESSION.to_lowercase()})).await;
     assert_eq!(column(&found, "sessionId"), json!([SESSION]));
+}
+
+#[tokio::test]
+async fn paging_by_words_covers_each_subscribers_message_once_whichever_list_has_its_words() {
+    let app = TestApp::start().await;
+    let (workers, operator) = (race(3, async |n| app.worker(&format!("e{n}")).await).await, app.token(Reader).await);
+    for session in 0..4 {
+        workers[0].publish(&session.to_string(), r#""apple""#).await;
+        workers[1].fail(&workers[1].receive().await.unwrap(), "boom").await.ok();
+        if session < 3 {
+            app.words.catch_up().await.unwrap();
+        }
+    }
+    let (mut seen, mut token) = (Vec::new(), Value::Null);
+    while seen.is_empty() || !token.is_null() {
+        let search = json!({"filter": {"text": "apple"}, "maxItemCount": 2, "continuationToken": token});
+        let mut page = operator.post("/api/messages/search", search).await.ok();
+        seen.extend(page["messages"].as_array().unwrap().iter().cloned());
+        token = page["continuationToken"].take();
+    }
+    assert_eq!((seen.len(), json!(seen)), (12, operator.search(json!({})).await));
+}
+
+#[tokio::test]
+async fn one_subscribers_error_and_edit_are_not_anothers() {
+    let app = TestApp::start().await;
+    let (billing, _mail, operator) =
+        (app.worker("billing").await, app.worker("mail").await, app.token(Contributor).await);
+    let endpoints = async |text: &str| column(&operator.search(json!({"text": text})).await, "endpointId");
+    let failed = billing.failure("s", r#""apple""#, "boom").await;
+    app.words.catch_up().await.unwrap();
+    assert_eq!(endpoints("apple boom").await, json!(["billing"]));
+    operator.post(&format!("/api/event/change/{}", ids(&failed)), json!({"eventContent": r#""pear""#})).await.ok();
+    app.words.catch_up().await.unwrap();
+    assert_eq!((endpoints("apple").await, endpoints("pear").await), (json!(["mail"]), json!(["billing"])));
+}
+
+#[tokio::test]
+async fn an_events_words_last_as_long_as_its_last_message_and_pass_to_no_other() {
+    let app = TestApp::start().await;
+    let (billing, mail, owner) = (app.worker("billing").await, app.worker("mail").await, app.token(Owner).await);
+    let endpoints = async |text: &str| column(&owner.search(json!({"text": text})).await, "endpointId");
+    billing.publish("s", r#""apple""#).await;
+    app.words.catch_up().await.unwrap();
+    for (worker, left) in [(mail, json!(["billing"])), (billing, json!([]))] {
+        worker.drain().await;
+        owner.post("/api/admin/purges", json!({"olderThanDays": 0})).await.ok();
+        worker.publish("s", r#""pear""#).await;
+        app.words.catch_up().await.unwrap();
+        assert_eq!(endpoints("apple").await, left);
+    }
 }

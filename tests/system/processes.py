@@ -36,7 +36,7 @@ def until(check, seconds=60, pause=0.01):
     raise TimeoutError("it never came true")
 
 
-def call(port, path, body=None, *, key=None, headers=None, source="127.0.0.1"):
+def call(port, path, body=None, *, key=None, headers=None, source="127.0.0.1", method=None):
     """POSTs if there is a body: as a form if it is a string, and otherwise as JSON."""
     kind = "application/x-www-form-urlencoded" if isinstance(body, str) else "application/json"
     headers = {"Content-Type": kind, **({"Authorization": f"Bearer {key}"} if key else {}), **(headers or {})}
@@ -44,7 +44,7 @@ def call(port, path, body=None, *, key=None, headers=None, source="127.0.0.1"):
         http.client.HTTPConnection("127.0.0.1", port, timeout=70, source_address=(source, 0))
     ) as connection:
         connection.request(
-            "GET" if body is None else "POST",
+            method or ("GET" if body is None else "POST"),
             path,
             body if body is None or isinstance(body, str) else json.dumps(body),
             headers,
@@ -90,9 +90,10 @@ def read_until(stream, wanted):
 
 
 class Weir:
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, binary=BINARY, **settings):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.port, self.process = folder, free_port(), None
+        self.binary = binary
         self.url, self.log = f"http://127.0.0.1:{self.port}", folder / "log"
         self.env = {
             "Server__Listen": f"127.0.0.1:{self.port}",
@@ -102,14 +103,14 @@ class Weir:
 
     def command(self, *arguments, check=True):
         done = subprocess.run(
-            [BINARY, *arguments], env=self.env, input=PASSWORD, capture_output=True, text=True, check=False
+            [self.binary, *arguments], env=self.env, input=PASSWORD, capture_output=True, text=True, check=False
         )
         assert (done.returncode == 0) == check, done.stderr
         return done.stdout.strip() if check else done.stderr
 
     def launch(self, prefix=()):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen([*prefix, BINARY], env=self.env, stdout=log, stderr=log)
+            self.process = subprocess.Popen([*prefix, self.binary], env=self.env, stdout=log, stderr=log)
 
     def serve(self, prefix=()):
         self.launch(prefix)
@@ -137,6 +138,10 @@ class Weir:
     def agent(self, route, body=None, **how):
         return self.call(f"/api/agent/{route}", body, key=self.key, **how)
 
+    def new_key(self, endpoint, subscriptions=()):
+        made = self.call("/api/admin/keys", {"endpointId": endpoint, "subscriptions": subscriptions}, key=self.token)
+        return made.json["secret"]
+
     def publish(self, session, payload="1", **how):
         return self.agent("publish", {"eventTypeId": TYPE, "sessionId": session, "payload": payload}, **how)
 
@@ -151,6 +156,11 @@ class Weir:
 
     def counts(self):
         return self.call("/api/overview", key=self.token).json["counts"]
+
+    def polls(self):
+        """How many are running."""
+        metrics = self.call("/metrics", key=self.token).text
+        return int(metrics.partition('weir_permits_in_use{policy="nimbus-agent-receive"} ')[2].split()[0])
 
     def cookie(self):
         return sign_in(self.port).headers["Set-Cookie"].split(";")[0]

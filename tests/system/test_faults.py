@@ -31,9 +31,7 @@ def test_sigterm_ends_polls_with_204_and_waits_for_no_stalled_client(weir):
     with ThreadPoolExecutor() as pool, socket.create_connection(("127.0.0.1", weir.port)) as stalled:
         stalled.sendall(b"GET / HT")
         poll = pool.submit(weir.agent, "receive?waitSeconds=60")
-        until(
-            lambda: 'weir_permits_in_use{policy="nimbus-agent-receive"} 1' in weir.call("/metrics", key=weir.token).text
-        )
+        until(lambda: weir.polls() == 1)
         weir.process.send_signal(signal.SIGTERM)
         assert (poll.result().status, weir.process.wait(10)) == (204, 0)
 

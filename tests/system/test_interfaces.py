@@ -75,7 +75,7 @@ def test_schemathesis_finds_no_answer_that_the_document_does_not_describe(start)
             *run,
             "--include-tag",
             "Agents",
-            "--exclude-path",
+            "--exclude-path-regex",
             "/api/agent/receive",
             "-H",
             f"Authorization: Bearer {weir.key}",

@@ -1,7 +1,10 @@
+import random
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
-from processes import sign_in, until
+from processes import TYPE, Postgres, sign_in, until
 from traffic import Traffic
 
 
@@ -26,11 +29,7 @@ def test_a_publish_on_one_wakes_a_poll_on_the_other_even_after_its_listener_was_
     for session in ["before", "after"]:
         with ThreadPoolExecutor() as pool:
             poll = pool.submit(two.agent, "receive?waitSeconds=60")
-            until(
-                lambda: (
-                    'weir_permits_in_use{policy="nimbus-agent-receive"} 1' in two.call("/metrics", key=two.token).text
-                )
-            )
+            until(lambda: two.polls() == 1)
             if session == "after":
                 assert "t" in postgres.sql(
                     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query = 'SELECT 1' OR query LIKE 'LISTEN%'"
@@ -70,11 +69,42 @@ def test_10_000_messages_keep_their_order_while_a_replica_dies_and_postgres_rest
         assert traffic.check() == 10_000
 
 
+def test_replicas_that_fail_resubmitted_messages_again_never_deadlock(start):
+    def fail_all(weir, errors):
+        while deliveries := (weir.agent("receive-batch?waitSeconds=0&maxMessages=3").json or {}).get("messages"):
+            for delivery in deliveries:
+                assert (
+                    weir.settle(delivery, errors.choice(["Timed out", "Access denied", "No such user"])).status == 200
+                )
+
+    with Postgres() as postgres, ThreadPoolExecutor(12) as pool:
+        url = postgres.new_database()
+        one, two = start(Database__Url=url).set_up(), start(Database__Url=url).serve()
+        two.key = one.key
+        one.agent("publish-batch", {"events": [{"eventTypeId": TYPE, "payload": "1"}] * 300})
+        list(pool.map(fail_all, [one, two] * 6, map(random.Random, range(12))))
+        for group in one.call("/api/failure-groups", key=one.token).json["groups"]:
+            one.call(f"/api/failure-groups/{group['id']}/resubmit", {"reason": "again"}, key=one.token)
+        until(lambda: one.counts()["pending"] == 300)
+        list(pool.map(fail_all, [one, two] * 6, map(random.Random, range(12, 24))))
+        groups = one.call("/api/failure-groups", key=one.token).json["groups"]
+        assert [sum(group[field] for group in groups) for field in ("count", "resubmitsFailed")] == [300, 300]
+        log = (postgres.folder / "log").read_text()
+        assert "deadlock" not in log and "lock timeout" not in log
+
+
+def unindexed(weir):
+    with closing(sqlite3.connect(weir.folder / "weir.db")) as database:
+        marks = "SELECT 1 FROM event_spans WHERE NOT is_indexed UNION ALL SELECT 1 FROM unindexed_messages"
+        return len(database.execute(marks).fetchall())
+
+
 def test_copy_moves_a_stopped_installation_into_an_empty_database(weir, postgres):
     weir.set_up()
     cookie, url = weir.cookie(), postgres.new_database()
     weir.publish("s", '{"order": 18432, "city": "Zürich"}')
     weir.settle(weir.agent("receive").json, "Timed out")
+    until(lambda: unindexed(weir) == 0)
     weir.publish("s", "2")
     before = weir.search()
     assert "Stop Weir first" in weir.command("copy", "--to", url, check=False)

@@ -89,6 +89,31 @@ impl Caller {
             .ok()
     }
 
+    /// Publishes pairs of a session and a payload as one batch.
+    pub async fn publish_all(&self, events: impl IntoIterator<Item = (&str, &str)>) -> Value {
+        let events = events
+            .into_iter()
+            .map(|(session, payload)| json!({"eventTypeId": TYPE, "sessionId": session, "payload": payload}));
+        self.post("/api/agent/publish-batch", json!({"events": Vec::from_iter(events)})).await.ok()["events"].take()
+    }
+
+    /// Looks once, and returns a list that may be empty.
+    pub async fn receive_up_to(&self, count: usize) -> Value {
+        let answer = self.get(&format!("/api/agent/receive-batch?waitSeconds=0&maxMessages={count}")).await;
+        if answer.status == 204 { json!([]) } else { answer.ok()["messages"].take() }
+    }
+
+    /// As [`Caller::drain`], for many.
+    pub async fn drain_in_batches(&self) -> Vec<String> {
+        let mut payloads = Vec::new();
+        while let Some(batch) = self.receive_up_to(100).await.as_array().filter(|batch| !batch.is_empty()) {
+            let settlements = batch.iter().map(|it| json!({"coordinates": it["coordinates"], "outcome": "complete"}));
+            self.post("/api/agent/settle-batch", json!({"settlements": Vec::from_iter(settlements)})).await.ok();
+            payloads.extend(batch.iter().map(|delivery| super::text(&delivery["payload"]).to_owned()));
+        }
+        payloads
+    }
+
     /// Looks once.
     pub async fn receive(&self) -> Option<Value> {
         let answer = self.get("/api/agent/receive?waitSeconds=0").await;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use caller::{Answer, Caller};
+pub use database::Database;
 pub use mock::Mock;
 pub use serde_json::{Value, json};
 use weir::app::App;
@@ -18,8 +19,6 @@ use weir::recovery::{endpoints, job_runner, webhook};
 use weir::settings::Settings;
 use weir_edge::Clock;
 pub use weir_model::Role::{self, Contributor, Owner, Reader};
-
-use database::Database;
 
 pub const PASSWORD: &str = "plum tractor violin harbour";
 /// The event type that [`TestApp::worker`] subscribes to. Any payload fits it.
@@ -39,9 +38,13 @@ impl TestApp {
     }
 
     pub async fn with(settings: &[(&str, &str)]) -> Self {
-        let database = Arc::new(Database::create().await);
+        Self::on(Database::create().await, settings).await
+    }
+
+    pub async fn on(database: Database, settings: &[(&str, &str)]) -> Self {
+        let database = Arc::new(database);
         let own =
-            [("Server__Listen", "127.0.0.1:0"), ("Database__Url", &database.url), ("Database__MaxConnections", "6")];
+            [("Server__Listen", "127.0.0.1:0"), ("Database__Url", &database.url), ("Database__MaxConnections", "8")];
         let variables = own.iter().chain(settings).map(|(name, value)| (name.to_string(), value.to_string())).collect();
         Self::serve(variables, database, Clock::manual()).await
     }
@@ -127,6 +130,26 @@ pub async fn until(holds: impl AsyncFn() -> bool) {
         }
     };
     tokio::time::timeout(Duration::from_secs(60), waiting).await.expect("it never came true");
+}
+
+/// Each endpoint's counts, and those of the whole, against the messages that a search lists.
+pub async fn assert_totals_equal_rows(operator: &Caller) {
+    let (mut messages, mut token) = (Vec::new(), Value::Null);
+    while messages.is_empty() || !token.is_null() {
+        let mut page =
+            operator.post("/api/messages/search", json!({"maxItemCount": 200, "continuationToken": token})).await.ok();
+        assert_ne!(page["messages"], json!([]));
+        messages.extend(page["messages"].as_array().unwrap().iter().cloned());
+        token = page["continuationToken"].take();
+    }
+    let overview = operator.get("/api/overview").await.ok();
+    for part in overview["endpoints"].as_array().unwrap().iter().chain([&overview]) {
+        for (status, total) in part["counts"].as_object().unwrap() {
+            let is_counted =
+                |it: &&Value| it["status"] == *status && part.get("id").is_none_or(|id| it["endpointId"] == *id);
+            assert_eq!(*total, messages.iter().filter(is_counted).count(), "{status} at {}", part["id"]);
+        }
+    }
 }
 
 /// Makes `count` calls at once.
