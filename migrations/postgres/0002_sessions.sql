@@ -63,6 +63,8 @@ SELECT DISTINCT endpoint_id, event_type_id, status FROM total_changes c WHERE NO
 CREATE TABLE event_spans (
     first_seq BIGINT PRIMARY KEY,
     last_seq BIGINT NOT NULL,
+    event_id TEXT NOT NULL,
+    payload_bytes BIGINT NOT NULL,
     is_indexed BOOLEAN NOT NULL DEFAULT FALSE
 );
 CREATE INDEX event_spans_unindexed ON event_spans (first_seq) WHERE NOT is_indexed;

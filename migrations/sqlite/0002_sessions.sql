@@ -63,12 +63,15 @@ SELECT DISTINCT endpoint_id, event_type_id, status FROM total_changes c WHERE NO
 CREATE TABLE event_spans (
     first_seq INTEGER PRIMARY KEY,
     last_seq BIGINT NOT NULL,
+    event_id TEXT NOT NULL,
+    payload_bytes BIGINT NOT NULL,
     is_indexed BOOLEAN NOT NULL DEFAULT FALSE
 );
 CREATE INDEX event_spans_unindexed ON event_spans (first_seq) WHERE NOT is_indexed;
 CREATE VIRTUAL TABLE event_words USING fts5(
     words, content = '', contentless_delete = 1, detail = none, tokenize = 'ascii'
 );
+INSERT INTO event_words (event_words, rank) VALUES ('automerge', 8);
 -- message_words goes on for messages with words of their own: those that failed, were edited, or are of format 1.
 CREATE TABLE unindexed_messages (
     seq INTEGER PRIMARY KEY AUTOINCREMENT,

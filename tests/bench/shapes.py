@@ -13,7 +13,7 @@ from statistics import median
 
 from processes import TYPE, Postgres, until
 from queue_speed import publish_many, store_completed
-from tools import SERVER_CORE, UNLIMITED, Connection, mebibytes
+from tools import SERVER_CORE, UNLIMITED, Connection, mebibytes, percentile
 
 
 def on_each_database(benchmark):
@@ -50,7 +50,7 @@ def bystander(weir, name):
         publishing.result()
     print(
         f"  {name}: {time.perf_counter() - began:.1f} s; others waited {max(waits):.0f} ms at most "
-        f"(median {median(waits):.0f}); peak {mebibytes(weir, 'VmHWM'):.0f} MiB"
+        f"(p99 {percentile(waits, 0.99):.0f}); peak {mebibytes(weir, 'VmHWM'):.0f} MiB"
     )
 
 

@@ -47,7 +47,7 @@ pub(super) fn parse(field: &str, text: &str) -> Result<Value> {
         );
         return Err(Error::new(Kind::TooLarge, "payload_too_large", detail));
     }
-    if depth(text) > MAX_DEPTH {
+    if is_deeper_than(text, MAX_DEPTH) {
         return Err(Error::invalid(
             "nested_too_deep",
             format!("{field} is nested more than {MAX_DEPTH} levels deep. Flatten it."),
@@ -57,7 +57,14 @@ pub(super) fn parse(field: &str, text: &str) -> Result<Value> {
         .map_err(|error| Error::invalid("invalid_json", format!("{field} is not valid JSON: {error}.")))
 }
 
-pub fn depth(json: &str) -> usize {
+pub fn is_deeper_than(json: &str, limit: usize) -> bool {
+    // Most texts have fewer brackets than that in all, and counting them is far quicker than following strings.
+    let brackets =
+        |piece: &[u8]| usize::from(piece.iter().map(|byte| u8::from(matches!(byte, b'{' | b'['))).sum::<u8>());
+    json.as_bytes().chunks(128).map(brackets).sum::<usize>() > limit && depth(json) > limit
+}
+
+fn depth(json: &str) -> usize {
     let (mut depth, mut deepest, mut in_string, mut escaped) = (0_usize, 0, false, false);
     for byte in json.bytes() {
         match byte {

@@ -39,7 +39,7 @@ impl Queue {
         let count = events.len();
         let bytes = events.iter().map(|event| event.payload.len()).sum();
         let memory = self.buffers.reserve(bytes).ok_or(BodyError::NoRoom)?;
-        self.words.make_room(bytes).await;
+        let _room = self.words.make_room(bytes).await;
         let publish = Publish {
             publisher: agent.id.clone(),
             events,
@@ -49,7 +49,7 @@ impl Queue {
             memory: Some(memory),
         };
         let published = self.store.publish(publish).await?;
-        self.words.note_unindexed(count, bytes);
+        self.words.note_events(count, bytes);
         Ok(published)
     }
 

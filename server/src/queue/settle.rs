@@ -56,9 +56,9 @@ impl Queue {
         for settlement in submitted {
             results.push(match settlement.map(|settlement| (settlement, outcomes.next())) {
                 Err(unreadable) => Err(unreadable),
-                Ok((settlement, Some(Ok(settled)))) => {
+                Ok((settlement, Some(Ok(_)))) => {
                     if matches!(settlement.ending, Ending::Fail { .. }) {
-                        self.words.note_unindexed(1, settled.payload_bytes as usize);
+                        self.words.note_message();
                     }
                     Ok(())
                 }

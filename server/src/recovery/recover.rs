@@ -84,11 +84,10 @@ pub async fn edit(
 ) -> Result<Message> {
     let audit = authorize(app, operator, Action::ResubmitWithChanges, &at, reason).await?;
     let payload = check_edit(app, &at, content).await?;
-    let bytes = payload.len();
     // Any other edit would change the id, and so refuse this one.
     let previous = app.store.payload(find(app, &at).await?.seq).await?;
     let edited = change(app, at, Command::Edit, audit, Details::Edit { previous, payload }).await?;
-    app.words.note_unindexed(1, bytes);
+    app.words.note_message();
     Ok(edited)
 }
 

@@ -61,3 +61,11 @@ impl Db {
 pub(super) fn json<T: serde::Serialize>(rows: impl IntoIterator<Item = T>) -> Result<String> {
     serde_json::to_string(&rows.into_iter().collect::<Vec<_>>()).map_err(Error::internal)
 }
+
+/// The end of a `WHERE` for the messages that have `value` in `column`, oldest first.
+///
+/// It is a range, so that the column stays in the order. Given an equality, PostgreSQL may walk the primary key
+/// instead, through every message that was ever resolved.
+pub(super) fn oldest_first_with(column: &str, value: &str) -> String {
+    format!("{column} BETWEEN {value} AND {value} ORDER BY {column}, seq")
+}

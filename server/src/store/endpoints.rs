@@ -2,6 +2,7 @@
 
 use weir_model::{EventType, RetryPolicy, Timestamp};
 
+use super::dialect::oldest_first_with;
 use super::value::Binder;
 use super::{Db, Tx};
 use crate::error::Result;
@@ -56,12 +57,12 @@ impl Db {
         let mut binder = Binder::default();
         let sql = format!(
             "SELECT id, last_poll_at,
-                (SELECT enqueued_at FROM messages {} WHERE endpoint_id = e.id AND status = 'pending' AND retry_at IS NULL
-                    ORDER BY seq LIMIT 1) AS oldest_ready,
+                (SELECT enqueued_at FROM messages {} WHERE status = 'pending' AND retry_at IS NULL AND {} LIMIT 1)
+                    AS oldest_ready,
                 (SELECT enqueued_at FROM messages {} WHERE endpoint_id = e.id AND (status = 'deferred' OR retry_at IS NOT NULL)
                     ORDER BY enqueued_at LIMIT 1) AS oldest_held
              FROM endpoints e WHERE TRUE{}",
-            self.using("messages_ready"),
+            self.using("messages_ready"), oldest_first_with("endpoint_id", "e.id"),
             self.using("messages_held"),
             binder.and("id =", &only)
         );

@@ -3,6 +3,7 @@
 use sqlx::FromRow;
 use weir_model::{Message, Status, Timestamp};
 
+use super::dialect::oldest_first_with;
 use super::{Db, Tx};
 use crate::error::{Error, Result};
 use crate::signals::Changes;
@@ -97,9 +98,10 @@ impl Db {
         }
         if with_ready {
             let sql = format!(
-                "SELECT id FROM endpoints e WHERE NOT paused AND (SELECT seq FROM messages {} WHERE endpoint_id = e.id
-                    AND status = 'pending' AND retry_at IS NULL ORDER BY seq LIMIT 1) IS NOT NULL",
-                self.using("messages_ready")
+                "SELECT id FROM endpoints e WHERE NOT paused AND (SELECT seq FROM messages {} WHERE status = 'pending'
+                    AND retry_at IS NULL AND {} LIMIT 1) IS NOT NULL",
+                self.using("messages_ready"),
+                oldest_first_with("endpoint_id", "e.id")
             );
             found.maybe_ready = self.all::<(String,)>(&sql, &[]).await?.into_iter().map(|row| row.0).collect();
         }

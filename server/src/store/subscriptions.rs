@@ -1,6 +1,6 @@
 //! Changes to who subscribes to what.
 
-use super::dialect::json;
+use super::dialect::{json, oldest_first_with};
 use super::postgres::locks::{EVENT_TYPE, EVENT_TYPE_KEY};
 use super::tx::NEXT_REVISION;
 use super::{Db, Tx};
@@ -57,10 +57,11 @@ impl Tx {
         let sql = format!(
             "INSERT INTO subscriptions (endpoint_id, event_type_id, revision, inherits)
              VALUES ($1, $2, (SELECT value FROM revisions WHERE name = 'routing'),
-                (SELECT seq FROM messages {} WHERE event_type_id = $2 AND status = 'unrouted' ORDER BY seq LIMIT 1) IS NOT NULL
+                (SELECT seq FROM messages {} WHERE status = 'unrouted' AND {} LIMIT 1) IS NOT NULL
                 AND NOT EXISTS (SELECT 1 FROM subscriptions WHERE event_type_id = $2 AND inherits))
              ON CONFLICT DO NOTHING",
-            self.using("messages_unrouted")
+            self.using("messages_unrouted"),
+            oldest_first_with("event_type_id", "$2")
         );
         let is_new = self.execute(&sql, &[&endpoint, &event_type]).await? > 0;
         self.lift_withdrawals(endpoint, event_type).await?;

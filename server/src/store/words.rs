@@ -72,47 +72,63 @@ impl Db {
 
     /// The next batch of the list, which is bounded in rows and in bytes.
     pub async fn unindexed(&self, list: WordList, after_mark: i64) -> Result<Batch> {
-        let (marked, texts) = match list {
-            WordList::Events => (
-                format!(
-                    "SELECT first_seq AS mark, first_seq, last_seq, (SELECT min(seq) FROM messages WHERE seq >= first_seq
-                        AND seq <= last_seq) AS seq FROM event_spans {} WHERE NOT is_indexed AND first_seq > $1",
-                    self.using("event_spans_unindexed")
-                ),
-                "e.payload, CAST(NULL AS TEXT) AS error_type, CAST(NULL AS TEXT) AS error_text".to_owned(),
-            ),
-            WordList::Messages => {
-                // A resubmit clears the error, which its history keeps.
-                let latest = |column| {
-                    format!(
-                        "coalesce(m.{column}, (SELECT h.{column} FROM history h WHERE h.message_seq = m.seq
-                         AND h.kind IN ('failed', 'edited') ORDER BY h.seq DESC LIMIT 1)) AS {column}"
-                    )
-                };
-                (
-                    "SELECT seq AS mark, message_seq AS first_seq, message_seq AS last_seq, message_seq AS seq
-                     FROM unindexed_messages WHERE seq > $1"
-                        .to_owned(),
-                    format!("coalesce(m.edited_payload, e.payload) AS payload, {}, {}", latest("error_type"), latest("error_text")),
-                )
-            }
+        let sql = match list {
+            WordList::Events => self.unindexed_events(),
+            WordList::Messages => unindexed_messages(),
         };
-        let bytes =
-            "(SELECT coalesce(m.payload_bytes, (SELECT octet_length(payload) FROM events WHERE id = m.event_id))
-            + coalesce(octet_length(m.error_text), 0) FROM messages m WHERE m.seq = found.seq)";
-        let sql = format!(
-            "SELECT mark, first_seq, last_seq, marked, m.session_id, {texts} FROM (
-                SELECT found.*, sum({bytes}) OVER (ORDER BY mark ROWS UNBOUNDED PRECEDING) AS bytes_so_far,
-                    row_number() OVER (ORDER BY mark ROWS UNBOUNDED PRECEDING) AS number, count(*) OVER () AS marked
-                FROM ({marked} ORDER BY 1 LIMIT {BATCH_ROWS}) AS found) AS batch
-             CROSS JOIN messages m CROSS JOIN events e
-             WHERE (number = 1 OR bytes_so_far <= {BATCH_BYTES}) AND m.seq = batch.seq AND e.id = m.event_id"
-        );
         let mut rows: Vec<BatchRow> = self.all(&sql, &[&after_mark]).await?;
         rows.sort_unstable_by_key(|row| row.item.mark);
         let has_more = rows.first().is_some_and(|row| row.marked == BATCH_ROWS || row.marked > rows.len() as i64);
         Ok(Batch { items: rows.into_iter().map(|row| row.item).collect(), has_more })
     }
+
+    fn unindexed_events(&self) -> String {
+        let batch = batch_of(&format!(
+            "SELECT first_seq AS mark, first_seq, last_seq, event_id, payload_bytes AS bytes FROM event_spans {}
+             WHERE NOT is_indexed AND first_seq > $1",
+            self.using("event_spans_unindexed")
+        ));
+        format!(
+            "SELECT mark, first_seq, last_seq, marked, e.session_id, e.payload, CAST(NULL AS TEXT) AS error_type,
+                CAST(NULL AS TEXT) AS error_text FROM ({batch}) AS batch CROSS JOIN events e WHERE e.id = batch.event_id"
+        )
+    }
+
+    /// PostgreSQL sorts each row's words, and is several times slower at that than we are.
+    pub fn wants_sorted_words(&self) -> bool {
+        self.is_shared()
+    }
+}
+
+fn unindexed_messages() -> String {
+    let batch = batch_of(
+        "SELECT u.seq AS mark, message_seq, (SELECT coalesce(m.payload_bytes, (SELECT octet_length(payload) FROM events
+            WHERE id = m.event_id)) + coalesce(octet_length(m.error_text), 0) FROM messages m WHERE m.seq = message_seq) AS bytes
+         FROM unindexed_messages u WHERE u.seq > $1",
+    );
+    // A resubmit clears the error, which its history keeps.
+    let latest = |column| {
+        format!(
+            "coalesce(m.{column}, (SELECT h.{column} FROM history h WHERE h.message_seq = m.seq
+             AND h.kind IN ('failed', 'edited') ORDER BY h.seq DESC LIMIT 1)) AS {column}"
+        )
+    };
+    format!(
+        "SELECT mark, m.seq AS first_seq, m.seq AS last_seq, marked, m.session_id,
+            coalesce(m.edited_payload, (SELECT payload FROM events WHERE id = m.event_id)) AS payload, {}, {}
+         FROM ({batch}) AS batch CROSS JOIN messages m WHERE m.seq = batch.message_seq",
+        latest("error_type"),
+        latest("error_text")
+    )
+}
+
+/// As many of the first `marks` as a batch has room for, and always one. Each has a `mark`, and `bytes`.
+fn batch_of(marks: &str) -> String {
+    format!(
+        "SELECT * FROM (SELECT marks.*, sum(bytes) OVER (ORDER BY mark ROWS UNBOUNDED PRECEDING) AS bytes_so_far,
+            count(*) OVER () AS marked FROM ({marks} ORDER BY 1 LIMIT {BATCH_ROWS}) AS marks) AS counted
+         WHERE bytes_so_far <= {BATCH_BYTES} OR bytes_so_far = bytes"
+    )
 }
 
 impl Tx {

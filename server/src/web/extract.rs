@@ -61,7 +61,7 @@ pub fn utf8(body: &[u8]) -> Result<&str> {
 
 pub fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T> {
     // A payload may sit three levels down, in a batch of events.
-    if payload::depth(text) > payload::MAX_DEPTH + 3 {
+    if payload::is_deeper_than(text, payload::MAX_DEPTH + 3) {
         return Err(Error::invalid(
             "nested_too_deep",
             format!("The body is nested more than {} levels deep. Flatten it.", payload::MAX_DEPTH),
@@ -102,7 +102,7 @@ impl<T: DeserializeOwned> FromRequest<Web> for Json<T> {
         }
         let text = if body.is_empty() { "{}" } else { utf8(&body)? };
         // serde would take an array as a struct's fields, in order.
-        if text.trim_start().starts_with('[') && payload::depth(text) <= payload::MAX_DEPTH {
+        if text.trim_start().starts_with('[') && !payload::is_deeper_than(text, payload::MAX_DEPTH) {
             return Err(Error::invalid("invalid_request", "The body must be a JSON object, not an array."));
         }
         parse_json(text).map(Self)

@@ -5,11 +5,11 @@
 
 pub mod words;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use weir_model::{Message, MessageFilter};
 
 use crate::error::{Error, Result};
@@ -18,41 +18,61 @@ use words::Words;
 
 /// What an event counts for, besides the bytes of its payload.
 const WEIGHT_OF_A_ROW: usize = 256;
-/// Past this much unindexed, a large publish does its share of the indexing first. Past four times it, any does.
-/// That bounds what a search has to read.
+/// Past this much unindexed, a large publish does its share of the indexing first. That bounds what a search reads.
 const MAX_UNINDEXED: usize = 2 << 20;
 const LARGE_PUBLISH: usize = 32 * 1024;
+/// How much of large publishes may have been let through, and not yet be counted as unindexed.
+const LARGE_IN_FLIGHT: usize = 4 << 20;
+/// Past this much, a small one does too. Large ones alone never bring it so far.
+const MAX_UNINDEXED_FOR_ALL: usize = 2 * (MAX_UNINDEXED + LARGE_IN_FLIGHT);
 
 pub struct WordIndex {
     store: Store,
     /// What this process has stored since the index last caught up.
     unindexed: AtomicUsize,
     indexing: Mutex<()>,
+    large_in_flight: Semaphore,
     /// A parsed payload can be thirty times the size of its text, so few searches parse at once.
     scans: Semaphore,
 }
 
 impl WordIndex {
     pub fn new(store: Store) -> Arc<Self> {
-        Arc::new(Self { store, unindexed: AtomicUsize::new(0), indexing: Mutex::default(), scans: Semaphore::new(1) })
+        Arc::new(Self {
+            store,
+            unindexed: AtomicUsize::new(0),
+            indexing: Mutex::default(),
+            large_in_flight: Semaphore::new(LARGE_IN_FLIGHT),
+            scans: Semaphore::new(1),
+        })
     }
 
-    pub fn note_unindexed(&self, rows: usize, bytes: usize) {
-        self.unindexed.fetch_add(rows * WEIGHT_OF_A_ROW + bytes, Relaxed);
+    pub fn note_events(&self, count: usize, bytes: usize) {
+        self.unindexed.fetch_add(count * WEIGHT_OF_A_ROW + bytes, Relaxed);
+    }
+
+    /// It has failed, or been edited. Its bytes do not count, since publishers should not pay for that.
+    pub fn note_message(&self) {
+        self.unindexed.fetch_add(WEIGHT_OF_A_ROW, Relaxed);
     }
 
     pub fn is_behind(&self) -> bool {
         self.unindexed.load(Relaxed) > 0
     }
 
-    /// Call it before publishing `bytes`. If indexing fails, the publish will report what is wrong.
-    pub async fn make_room(&self, bytes: usize) {
-        let limit = if bytes >= LARGE_PUBLISH { MAX_UNINDEXED } else { 4 * MAX_UNINDEXED };
+    /// Call it before publishing `bytes`, and hold what it returns until they have been noted.
+    /// If indexing fails, the publish will report what is wrong.
+    pub async fn make_room(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
+        let (permit, limit) = match bytes {
+            ..LARGE_PUBLISH => (None, MAX_UNINDEXED_FOR_ALL),
+            _ => (self.large_in_flight.acquire_many(bytes.min(LARGE_IN_FLIGHT) as u32).await.ok(), MAX_UNINDEXED),
+        };
         let is_full = || self.unindexed.load(Relaxed) > limit;
         if is_full() {
             let _turn = self.indexing.lock().await;
             while is_full() && matches!(Box::pin(self.index_some()).await, Ok(true)) {}
         }
+        permit
     }
 
     /// Indexes what is waiting, whichever process stored it. It leaves what arrives meanwhile to make a full batch.
@@ -73,7 +93,10 @@ impl WordIndex {
         for list in WordList::ALL {
             let batch = self.store.unindexed(list, 0).await?;
             has_more |= batch.has_more;
-            weight += batch.items.iter().map(|it| WEIGHT_OF_A_ROW + it.payload.len()).sum::<usize>();
+            weight += batch.items.len() * WEIGHT_OF_A_ROW;
+            if list == WordList::Events {
+                weight += batch.items.iter().map(|it| it.payload.len()).sum::<usize>();
+            }
             match self.index(list, batch.items).await {
                 Err(error) if error.code == INDEXED_ELSEWHERE => has_more = true,
                 outcome => outcome?,
@@ -89,10 +112,13 @@ impl WordIndex {
             return Ok(());
         }
         let marks: Arc<[i64]> = batch.iter().map(|it| it.mark).collect();
+        let is_sorted = self.store.wants_sorted_words();
         let splitting = tokio::task::spawn_blocking(move || {
             // A message may have been marked twice.
             let once: BTreeMap<i64, &Unindexed> = batch.iter().map(|it| (it.span.first_seq, it)).collect();
-            serde_json::to_string(&Vec::from_iter(once.into_iter().map(|(seq, it)| (seq, words_of(it)))))
+            serde_json::to_string(&Vec::from_iter(
+                once.into_iter().map(|(seq, it)| (seq, words_of(it).into_text(is_sorted))),
+            ))
         });
         let rows = Arc::new(splitting.await.map_err(Error::internal)?.map_err(Error::internal)?);
         self.store.write(move |tx| async move { tx.index_words(list, &marks, &rows).await }).await
@@ -127,7 +153,7 @@ impl WordIndex {
             after_mark = last.mark;
             let wanted = words.to_vec();
             let scanning = tokio::task::spawn_blocking(move || {
-                Vec::from_iter(batch.items.iter().filter(|it| has_all(&words_of(it), &wanted)).map(|it| it.span))
+                Vec::from_iter(batch.items.iter().filter(|it| words_of(it).has_all(&wanted)).map(|it| it.span))
             });
             spans.extend(scanning.await.map_err(Error::internal)?);
             if !batch.has_more {
@@ -137,20 +163,9 @@ impl WordIndex {
     }
 }
 
-fn has_all(text: &str, wanted: &[String]) -> bool {
-    let mut missing: HashSet<&str> = wanted.iter().map(String::as_str).collect();
-    // Most texts lack even the letters, which is far quicker to see.
-    if missing.iter().all(|word| text.contains(word)) {
-        for word in text.split(' ') {
-            missing.remove(word);
-        }
-    }
-    missing.is_empty()
-}
-
-fn words_of(source: &Unindexed) -> String {
+fn words_of(source: &Unindexed) -> Words {
     let payload = serde_json::from_str(&source.payload).unwrap_or_default();
     let mut words = Words::of_message(&source.session_id, &payload);
     source.error_text.iter().chain(&source.error_type).for_each(|text| words.add_label(text));
-    words.into_text()
+    words
 }

@@ -1,7 +1,5 @@
 //! Splits text into the words that search matches. Indexing and querying both come through here.
 
-use std::collections::HashSet;
-
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -67,15 +65,21 @@ impl Words {
         self.0.push(' ');
     }
 
+    pub fn has_all(&self, wanted: &[String]) -> bool {
+        // Most texts lack even the letters, which is far quicker to see.
+        wanted.iter().all(|word| self.0.contains(word) && self.0.split(' ').any(|own| own == word))
+    }
+
     /// The words, with spaces between them.
-    pub fn into_text(self) -> String {
-        let mut seen = HashSet::new();
-        let mut text = match self.0.len() {
-            ..WORTH_WEEDING => self.0,
-            _ => self.0.split_inclusive(' ').filter(|word| seen.insert(*word)).collect(),
-        };
-        text.pop();
-        text
+    pub fn into_text(mut self, must_sort: bool) -> String {
+        self.0.pop();
+        if self.0.len() < WORTH_WEEDING && !must_sort {
+            return self.0;
+        }
+        let mut words: Vec<&str> = self.0.split(' ').collect();
+        words.sort_unstable();
+        words.dedup();
+        words.join(" ")
     }
 }
 
@@ -127,7 +131,15 @@ fn is_in_word(c: char) -> bool {
 
 /// Runs of letters and digits, split again where unspaced script begins or ends.
 fn runs(mut text: &str) -> impl Iterator<Item = &str> {
+    let is_ascii = text.is_ascii();
     std::iter::from_fn(move || {
+        if is_ascii {
+            let start = text.bytes().position(|byte| byte.is_ascii_alphanumeric())?;
+            let length = text.bytes().skip(start).take_while(u8::is_ascii_alphanumeric).count();
+            let (run, rest) = text[start..].split_at(length);
+            text = rest;
+            return Some(run);
+        }
         text = text.trim_start_matches(|c| !is_in_word(c));
         let unspaced = is_unspaced(text.chars().next()?);
         let end = text.find(|c| !is_in_word(c) || is_unspaced(c) != unspaced).unwrap_or(text.len());

@@ -68,14 +68,11 @@ impl Lanes {
 
 impl Lane {
     async fn keep_committing(mut self, mut waiting: Waiting) {
-        loop {
-            if waiting.is_empty() {
-                let Some(first) = self.next_request(&mut waiting).await else { return };
-                waiting.push(first);
-            }
+        while self.wait(&mut waiting).await {
             let connection = self.begin().await;
+            waiting.gather().await;
             let group = waiting.take_group();
-            let done = async { self.commit(connection?, &group).await }.await;
+            let done = async { self.commit(connection?, &Request::commands(&group)).await }.await;
             if let Ok(done) = &done {
                 self.replica.memory.signals.announce(&done.changes);
                 self.replica.outbox.add(&done.changes);
@@ -84,15 +81,15 @@ impl Lane {
         }
     }
 
-    async fn next_request(&mut self, waiting: &mut Waiting) -> Option<Request> {
-        if let Some(connection) = &mut self.lingering {
-            if let Ok(request) = timeout(LINGER, waiting.arrivals.recv()).await {
-                return request;
-            }
+    /// As [`Waiting::wait`].
+    async fn wait(&mut self, waiting: &mut Waiting) -> bool {
+        if let Some(connection) = &mut self.lingering
+            && timeout(LINGER, waiting.wait()).await.is_err()
+        {
             connection.end("ROLLBACK").await.ok();
             self.lingering = None;
         }
-        waiting.arrivals.recv().await
+        waiting.wait().await
     }
 
     async fn begin(&mut self) -> Result<Connection> {
@@ -106,10 +103,10 @@ impl Lane {
         }
     }
 
-    async fn commit(&mut self, mut connection: Connection, group: &[Request]) -> Result<Done> {
+    async fn commit(&mut self, mut connection: Connection, commands: &[Arc<Command>]) -> Result<Done> {
         let mut tx = PostgresTx(&mut connection);
         // A bug in one command must not take its lane with it.
-        let done = AssertUnwindSafe(queue::run(&mut tx, &self.replica.memory, group)).catch_unwind().await;
+        let done = AssertUnwindSafe(queue::run(&mut tx, &self.replica.memory, commands)).catch_unwind().await;
         let done = match done.unwrap_or_else(|_| Err(Error::internal("a command panicked"))) {
             Ok(done) => done,
             Err(error) => return Err(connection.abandon(error).await),

@@ -7,6 +7,7 @@ use super::Connection;
 use super::locks::{EVENT_TYPE, EVENT_TYPE_KEY};
 use super::statement::Statement;
 use crate::error::Result;
+use crate::store::dialect::oldest_first_with;
 use crate::store::queue::{
     CONTENT_COLUMNS, COUNT_BACKLOG, Content, Locked, Opened, Opening, Published, QueueTx, ReadyRun, STORED_COLUMNS,
     Saved, Saving, Session, SessionKey, Stored,
@@ -72,18 +73,18 @@ impl QueueTx for PostgresTx<'_> {
             let event_types = statement.bind(Vec::from_iter(runs.iter().map(|run| run.event_type.as_deref())))?;
             let after = statement.bind(Vec::from_iter(runs.iter().map(|run| run.after_seq)))?;
             let limits = statement.bind(Vec::from_iter(runs.iter().map(|run| run.limit as i64)))?;
-            // Each is ordered by the whole of its index, so that the planner sees no other way to that order.
-            let from_index = match is_by_type {
-                true => {
-                    "AND event_type_id = ANY (ARRAY[run.event_type]) AND seq > run.after_seq ORDER BY event_type_id, seq"
-                }
-                false => "ORDER BY seq",
+            let oldest_first = match is_by_type {
+                true => format!(
+                    "endpoint_id = run.endpoint AND seq > run.after_seq AND {}",
+                    oldest_first_with("event_type_id", "run.event_type")
+                ),
+                false => oldest_first_with("endpoint_id", "run.endpoint"),
             };
             let sql = format!(
                 "SELECT run.at - 1 AS run, m.* FROM unnest({endpoints}, {event_types}, {after}, {limits})
                     WITH ORDINALITY AS run (endpoint, event_type, after_seq, wanted, at),
-                 LATERAL (SELECT {STORED_COLUMNS} FROM messages m WHERE endpoint_id = run.endpoint AND status = 'pending'
-                    AND retry_at IS NULL {from_index} LIMIT run.wanted FOR UPDATE OF m SKIP LOCKED) AS m"
+                 LATERAL (SELECT {STORED_COLUMNS} FROM messages m WHERE status = 'pending' AND retry_at IS NULL
+                    AND {oldest_first} LIMIT run.wanted FOR UPDATE OF m SKIP LOCKED) AS m"
             );
             for row in statement.fetch(self.0, sql).await? {
                 let index = indexes.get(row.try_get::<i64, _>("run")? as usize);
@@ -135,7 +136,7 @@ impl QueueTx for PostgresTx<'_> {
         let sql = format!(
             "SELECT m.* FROM unnest({endpoints}, {sessions}, {counts}) AS line (endpoint, session, wanted),
              LATERAL (SELECT {STORED_COLUMNS} FROM messages m WHERE endpoint_id = line.endpoint AND session_id = line.session
-                AND status = 'deferred' ORDER BY place LIMIT line.wanted) AS m"
+                AND status = 'deferred' ORDER BY place LIMIT line.wanted FOR UPDATE OF m) AS m"
         );
         decode(&statement.fetch(self.0, sql).await?)
     }
@@ -147,10 +148,9 @@ impl QueueTx for PostgresTx<'_> {
         );
         self.execute(&lock, &[&event_type]).await?;
         let mut statement = Statement::default();
-        let event_type = statement.bind(event_type)?;
+        let oldest_first = oldest_first_with("event_type_id", &statement.bind(event_type)?);
         let sql = format!(
-            "SELECT {STORED_COLUMNS} FROM messages m WHERE event_type_id = {event_type} AND status = 'unrouted'
-             ORDER BY seq LIMIT {limit} FOR UPDATE OF m"
+            "SELECT {STORED_COLUMNS} FROM messages m WHERE status = 'unrouted' AND {oldest_first} LIMIT {limit} FOR UPDATE OF m"
         );
         decode(&statement.fetch(self.0, sql).await?)
     }

@@ -27,17 +27,23 @@ impl Statement {
             (0..columns.len()).map(|index| self.bind_column(set, index)).collect::<Result<_>>()?;
         let names = columns.join(", ");
         let given = format!("unnest({}) AS given ({names})", arrays.join(", "));
+        // By its address, which leaves the planner no way but one lookup for each. Given a plain join, it reads the
+        // whole of a table that it last saw empty. The row is locked, so it has not moved.
         let found_by = |keys: &[&str]| {
-            keys.iter().map(|key| format!("{table}.{key} = given.{key}")).collect::<Vec<_>>().join(" AND ")
+            let equal: Vec<String> = keys.iter().map(|key| format!("{key} = given.{key}")).collect();
+            format!(
+                "{given}, LATERAL (SELECT ctid FROM {table} WHERE {} LIMIT 1) AS found WHERE {table}.ctid = found.ctid",
+                equal.join(" AND ")
+            )
         };
         Ok(match set.operation {
             Operation::Insert => format!("INSERT INTO {table} ({names}) SELECT * FROM {given}"),
             Operation::Update { keys } => {
                 let (keys, others) = columns.split_at(keys);
                 let assigned: Vec<String> = others.iter().map(|column| format!("{column} = given.{column}")).collect();
-                format!("UPDATE {table} SET {} FROM {given} WHERE {}", assigned.join(", "), found_by(keys))
+                format!("UPDATE {table} SET {} FROM {}", assigned.join(", "), found_by(keys))
             }
-            Operation::Delete => format!("DELETE FROM {table} USING {given} WHERE {}", found_by(columns)),
+            Operation::Delete => format!("DELETE FROM {table} USING {}", found_by(columns)),
         })
     }
 

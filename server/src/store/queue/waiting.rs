@@ -10,20 +10,21 @@ use crate::error::Result;
 use crate::store::Routing;
 
 const MAX_WAITING: usize = 1_024;
+const MAX_GATHERING_ROUNDS: usize = 12;
 /// What one group may hold, in messages or in kibibytes. A heavier command runs alone.
 const MAX_WEIGHT: usize = 1_000;
 /// From here on, a command could keep others waiting for long enough to notice.
 const BULKY: usize = 200;
 
 pub(in crate::store) struct Request {
-    pub command: Arc<Command>,
+    command: Arc<Command>,
     weight: usize,
     reply: oneshot::Sender<Result<Answer>>,
 }
 
 /// Bulky commands and small ones take turns, so that a line of the first does not hold up the second.
 pub(in crate::store) struct Waiting {
-    pub arrivals: mpsc::Receiver<Request>,
+    arrivals: mpsc::Receiver<Request>,
     small: VecDeque<Request>,
     bulky: VecDeque<Request>,
     is_bulky_turn: bool,
@@ -67,6 +68,10 @@ impl Request {
         Self { weight: command.weight(routing).max(1), command, reply }
     }
 
+    pub fn commands(group: &[Self]) -> Vec<Arc<Command>> {
+        group.iter().map(|request| request.command.clone()).collect()
+    }
+
     /// Gives each of a group its answer, or all of them the group's error.
     pub fn answer_all(group: Vec<Self>, answers: Result<Vec<Answer>>) {
         match answers {
@@ -87,21 +92,50 @@ impl Waiting {
         (sender, Self { arrivals, small: VecDeque::new(), bulky: VecDeque::new(), is_bulky_turn: false })
     }
 
-    pub fn push(&mut self, request: Request) {
+    /// Returns once there is a command. False if there will be no more.
+    pub async fn wait(&mut self) -> bool {
+        if self.len() == 0
+            && let Some(first) = self.arrivals.recv().await
+        {
+            self.push(first);
+        }
+        self.len() > 0
+    }
+
+    /// Lets the requests that have already reached this process become commands, since a commit costs much the same
+    /// for twenty as for one. It sets no timer, so a lone command waits for microseconds.
+    pub async fn gather(&mut self) {
+        let mut quiet_rounds = 0;
+        for _ in 0..MAX_GATHERING_ROUNDS {
+            tokio::task::yield_now().await;
+            let before = self.len();
+            self.take_arrivals();
+            quiet_rounds = if self.len() == before { quiet_rounds + 1 } else { 0 };
+            // One round to send the last group's answers, and one to read what those callers send next.
+            if quiet_rounds == 2 {
+                return;
+            }
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.small.len() + self.bulky.len()
+    }
+
+    fn push(&mut self, request: Request) {
         if request.weight >= BULKY { self.bulky.push_back(request) } else { self.small.push_back(request) }
     }
 
-    /// Whether all that has been taken from `arrivals` has been handed on.
-    pub fn is_empty(&self) -> bool {
-        self.small.is_empty() && self.bulky.is_empty()
-    }
-
-    pub fn take_group(&mut self) -> Vec<Request> {
-        while self.small.len() + self.bulky.len() < MAX_WAITING
+    fn take_arrivals(&mut self) {
+        while self.len() < MAX_WAITING
             && let Ok(request) = self.arrivals.try_recv()
         {
             self.push(request);
         }
+    }
+
+    pub fn take_group(&mut self) -> Vec<Request> {
+        self.take_arrivals();
         let takes_bulky = self.small.is_empty() || (self.is_bulky_turn && !self.bulky.is_empty());
         self.is_bulky_turn = !takes_bulky;
         let line = if takes_bulky { &mut self.bulky } else { &mut self.small };

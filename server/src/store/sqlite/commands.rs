@@ -1,5 +1,5 @@
-//! The thread that runs the queue's commands. It calls SQLite directly, since sqlx would cross to another thread
-//! and back for each statement.
+//! Runs each group of the queue's commands on one thread. It calls SQLite directly, since sqlx would cross to
+//! another thread and back for each statement.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -8,13 +8,14 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedMutexGuard, mpsc, oneshot};
 
 use super::queue_tx::SqliteTx;
 use super::{BUSY_TIMEOUT, Turn, WRITER_PRAGMAS};
 use crate::error::{Error, Result};
+use crate::store::failure;
 use crate::store::memory::Memory;
-use crate::store::queue::{self, Done, Request, Waiting};
+use crate::store::queue::{self, Command, Done, Request, Waiting};
 
 const CACHED_STATEMENTS: usize = 128;
 
@@ -27,27 +28,30 @@ pub(super) fn start(file: &Path, turn: Turn, memory: Arc<Memory>) -> Result<mpsc
     // Or a statement whose plan has looked at a bound value is planned afresh on every run.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
 
-    let (sender, waiting) = Waiting::new();
+    let (orders, taken_orders) = std::sync::mpsc::channel();
+    let thread_memory = memory.clone();
     let thread = std::thread::Builder::new().name("weir-writer".into());
-    thread.spawn(move || keep_committing(&connection, waiting, &turn, &memory)).map_err(Error::internal)?;
+    thread.spawn(move || carry_out(taken_orders, connection, &thread_memory)).map_err(Error::internal)?;
+    let (sender, waiting) = Waiting::new();
+    tokio::spawn(keep_ordering(waiting, orders, turn, memory));
     Ok(sender)
 }
 
-fn keep_committing(connection: &Connection, mut waiting: Waiting, turn: &Turn, memory: &Memory) {
-    loop {
-        if waiting.is_empty() {
-            let Some(first) = waiting.arrivals.blocking_recv() else { return };
-            waiting.push(first);
-        }
-        let turn = turn.blocking_lock();
+/// One group for the thread. A whole group crosses each way at once, so that the two wake each other only twice.
+struct Order {
+    commands: Vec<Arc<Command>>,
+    turn: OwnedMutexGuard<()>,
+    reply: oneshot::Sender<Result<Done>>,
+}
+
+async fn keep_ordering(mut waiting: Waiting, orders: std::sync::mpsc::Sender<Order>, turn: Turn, memory: Arc<Memory>) {
+    while waiting.wait().await {
+        waiting.gather().await;
+        let turn = turn.clone().lock_owned().await;
         let group = waiting.take_group();
-        // A bug in one command must not take the only writer with it.
-        let done = catch_unwind(AssertUnwindSafe(|| commit(connection, memory, &group)));
-        let done = done.unwrap_or_else(|_| Err(Error::internal("a command panicked")));
-        if !connection.is_autocommit() {
-            connection.execute_batch("ROLLBACK").ok();
-        }
-        drop(turn);
+        let (reply, done) = oneshot::channel();
+        orders.send(Order { commands: Request::commands(&group), turn, reply }).ok();
+        let done = done.await.unwrap_or_else(|_| Err(failure::unreachable()));
         if let Ok(done) = &done {
             memory.signals.announce(&done.changes);
         }
@@ -55,10 +59,21 @@ fn keep_committing(connection: &Connection, mut waiting: Waiting, turn: &Turn, m
     }
 }
 
-fn commit(connection: &Connection, memory: &Memory, group: &[Request]) -> Result<Done> {
-    connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-    let done = queue::run(&mut SqliteTx(connection), memory, group).now_or_never();
+fn carry_out(orders: std::sync::mpsc::Receiver<Order>, mut connection: Connection, memory: &Memory) {
+    for Order { commands, turn, reply } in orders {
+        // A bug in one command must not take the only writer with it.
+        let done = catch_unwind(AssertUnwindSafe(|| commit(&mut connection, memory, &commands)));
+        drop(commands);
+        drop(turn);
+        reply.send(done.unwrap_or_else(|_| Err(Error::internal("a command panicked")))).ok();
+    }
+}
+
+fn commit(connection: &mut Connection, memory: &Memory, commands: &[Arc<Command>]) -> Result<Done> {
+    // Dropping it rolls back.
+    let tx = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+    let done = queue::run(&mut SqliteTx(&tx), memory, commands).now_or_never();
     let done = done.ok_or_else(|| Error::internal("a command waited, on a thread that cannot"))??;
-    connection.prepare_cached("COMMIT")?.execute([])?;
+    tx.commit()?;
     Ok(done)
 }

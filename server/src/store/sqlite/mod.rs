@@ -67,7 +67,7 @@ pub(super) async fn open(url: &str, clock: Clock) -> Result<Parts> {
     let mut connection = options.clone().journal_mode(SqliteJournalMode::Wal).connect().await?;
     sqlx::query(WRITER_PRAGMAS).execute(&mut connection).await?;
     let connection = Arc::new(Mutex::new(connection));
-    let options = options.pragma("temp_store", "MEMORY");
+    let options = options.pragma("temp_store", "MEMORY").row_buffer_size(1_024);
     let readers = Readers::new(&options, READERS);
     let refresher = Readers::new(&options, 1);
     let memory = Memory::new(Db(Source::SqlitePool(refresher.clone())), clock);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::rows::Rows;
 use super::working_set::WorkingSet;
-use super::{Answer, Command, QueueTx, Request, Saving};
+use super::{Answer, Command, QueueTx, Saving};
 use crate::error::Result;
 use crate::signals::Changes;
 use crate::store::memory::Memory;
@@ -36,7 +36,7 @@ struct Group<'a, T> {
 }
 
 /// The caller begins the transaction, and commits it unless this fails.
-pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, requests: &[Request]) -> Result<Done> {
+pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, commands: &[Arc<Command>]) -> Result<Done> {
     let mut group = Group {
         tx,
         memory,
@@ -51,8 +51,8 @@ pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, reques
     let mut changes = Vec::new();
     let mut publishes = Vec::new();
     let mut has_more_to_route = false;
-    for request in requests {
-        match &*request.command {
+    for command in commands {
+        match &**command {
             Command::Claim(claim) => claims.push(claim),
             Command::Change { changes: own, job_step } => changes.push(change::Changes { own, job_step }),
             Command::Publish(publish) => publishes.push(publish),
@@ -65,14 +65,14 @@ pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, reques
     let mut changed = group.change(&changes).await?.into_iter();
     let mut published = group.publish(&publishes).await?.into_iter();
     let mut saved = group.save().await?;
-    if let [request] = requests
-        && let Command::Route { event_type } = &*request.command
+    if let [only] = commands
+        && let Command::Route { event_type } = &**only
         && !has_more_to_route
     {
         group.end_routing(event_type).await?;
     }
 
-    let answers = requests.iter().filter_map(|request| match &*request.command {
+    let answers = commands.iter().filter_map(|command| match &**command {
         Command::Claim(_) => claimed.next().map(|taken| Answer::Claimed(taken.with_contents(&mut saved.contents))),
         Command::Change { .. } => changed.next().map(Answer::Changed),
         Command::Publish(_) => published.next().map(Answer::Published),

@@ -8,7 +8,7 @@ use crate::store::queue::sessions::LockedSession;
 use crate::store::queue::{
     IdempotencyKey, MAX_MESSAGES_PER_PUBLISH, NewEvent, Opened, Opening, Publish, Published, QueueTx, SessionKey,
 };
-use crate::store::value::Param;
+use crate::store::value::{Param, Value};
 
 /// An event that is to be stored.
 pub(super) struct Accepted<'a> {
@@ -188,7 +188,15 @@ impl Accepted<'_> {
             ],
         );
         for [first, last] in &self.spans {
-            rows.insert("event_spans", [("first_seq", first.value()), ("last_seq", last.value())]);
+            rows.insert(
+                "event_spans",
+                [
+                    ("first_seq", first.value()),
+                    ("last_seq", last.value()),
+                    ("event_id", self.event.id.value()),
+                    ("payload_bytes", Value::Int(Some(self.event.payload.len() as i64))),
+                ],
+            );
         }
     }
 }
