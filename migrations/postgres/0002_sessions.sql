@@ -30,6 +30,7 @@ ALTER TABLE messages ADD COLUMN payload_bytes BIGINT;
 CREATE INDEX messages_leased ON messages (lease_ends_at) WHERE lease_ends_at IS NOT NULL;
 CREATE INDEX messages_held ON messages (endpoint_id, enqueued_at) WHERE status = 'deferred' OR retry_at IS NOT NULL;
 CREATE INDEX messages_unrouted ON messages (event_type_id, seq) WHERE status = 'unrouted';
+CREATE INDEX messages_unrouted_by_session ON messages (session_id, event_type_id, seq) WHERE status = 'unrouted';
 
 -- Commits append their changes to counts and charts here, so that they share no row. They are folded in later.
 CREATE TABLE total_changes (
@@ -45,18 +46,20 @@ CREATE TABLE activity_changes (
     failed BIGINT NOT NULL,
     latency_ms BIGINT NOT NULL
 );
+-- The new name also keeps a replica of format 1 from deleting messages, which it would not count in all of these.
+ALTER TABLE totals RENAME TO type_totals;
 CREATE TABLE endpoint_totals (
     endpoint_id TEXT NOT NULL,
     status TEXT NOT NULL,
     count BIGINT NOT NULL,
     PRIMARY KEY (endpoint_id, status)
 );
-INSERT INTO endpoint_totals SELECT endpoint_id, status, sum(count) FROM totals GROUP BY endpoint_id, status;
+INSERT INTO endpoint_totals SELECT endpoint_id, status, sum(count) FROM type_totals GROUP BY endpoint_id, status;
 -- Every run of messages_by_total that may hold a message, once.
 CREATE VIEW runs AS
-SELECT endpoint_id, event_type_id, status FROM totals WHERE count > 0
+SELECT endpoint_id, event_type_id, status FROM type_totals WHERE count > 0
 UNION ALL
-SELECT DISTINCT endpoint_id, event_type_id, status FROM total_changes c WHERE NOT EXISTS (SELECT 1 FROM totals t
+SELECT DISTINCT endpoint_id, event_type_id, status FROM total_changes c WHERE NOT EXISTS (SELECT 1 FROM type_totals t
     WHERE t.endpoint_id = c.endpoint_id AND t.event_type_id = c.event_type_id AND t.status = c.status AND t.count > 0);
 
 -- An event's messages have consecutive numbers, so one row of event_words, under the first, finds them all.
@@ -87,7 +90,7 @@ CREATE TABLE revisions (
 -- The 'routing' revision of the last change to the row, and for an endpoint to its subscriptions or withdrawals too.
 ALTER TABLE endpoints ADD COLUMN revision BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE subscriptions ADD COLUMN revision BIGINT NOT NULL DEFAULT 0;
--- True while the type's unrouted events are being moved to this subscriber. New events queue behind them.
+-- True while the type's unrouted events are being moved to this subscriber.
 ALTER TABLE subscriptions ADD COLUMN inherits BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX subscriptions_by_endpoint ON subscriptions (endpoint_id);
 
@@ -103,6 +106,11 @@ ALTER TABLE jobs ADD COLUMN user_id TEXT;
 ALTER TABLE jobs ADD COLUMN stop_reason TEXT;
 UPDATE jobs SET stop_reason = 'failuresRecurred' WHERE state = 'stopped';
 UPDATE jobs SET user_id = (SELECT min(id) FROM users WHERE email = actor) WHERE state IN ('trial', 'running');
+-- An unsubscribe of format 1 is a job whose list names no attempts.
+INSERT INTO withdrawals (job_id, endpoint_id, event_type_id, last_seq)
+SELECT i.job_id, min(m.endpoint_id), min(m.event_type_id), max(m.seq)
+FROM job_items i JOIN messages m ON m.seq = i.message_seq WHERE i.message_id IS NULL GROUP BY i.job_id;
+UPDATE jobs SET user_id = NULL WHERE id IN (SELECT job_id FROM withdrawals);
 -- Lists in job_items that no active job owns: it is still being gathered, or its job has ended.
 CREATE TABLE loose_job_lists (
     job_id TEXT PRIMARY KEY,

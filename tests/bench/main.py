@@ -33,6 +33,7 @@ BENCHMARKS = {
     "failing-again": shapes.failing_again,
     "frozen-replica": shapes.frozen_replica,
     "files": shapes.files,
+    "upgrade": shapes.upgrade,
     "siege": siege.siege,
 }
 

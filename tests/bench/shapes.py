@@ -2,18 +2,32 @@
 
 import asyncio
 import json
+import os
 import random
 import signal
+import sqlite3
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial, wraps
 from statistics import median
 
-from processes import TYPE, Postgres, until
+from processes import BINARY, TYPE, Postgres, until
 from queue_speed import publish_many, store_completed
 from tools import SERVER_CORE, UNLIMITED, Connection, mebibytes, percentile
+
+# Two to a session, written straight into the tables, which is far quicker than through that release's API.
+A_MILLION_IN_FORMAT_1 = f"""
+CREATE TEMP TABLE numbers AS WITH RECURSIVE up (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM up WHERE n < 999999)
+    SELECT n, CAST(1000000000000000000 + n AS TEXT) || '000000000000000' AS id, 's' || (n / 2) AS session FROM up;
+INSERT INTO events (id, session_id, publisher, subscribers, payload) SELECT id, session, 'billing', 1, n FROM numbers;
+INSERT INTO messages (event_id, message_id, endpoint_id, event_type_id, session_id, status, enqueued_at, updated_at, behind, place)
+    SELECT id, id, 'billing', '{TYPE}', session, CASE WHEN n < 900000 THEN 'completed' WHEN n % 2 = 0 THEN 'pending' ELSE 'deferred' END,
+        4000000000000 + n, 4000000000000 + n, CASE WHEN n >= 900000 AND n % 2 = 0 THEN 1 END, n % 2 FROM numbers ORDER BY n;
+INSERT INTO totals SELECT endpoint_id, event_type_id, status, count(*) FROM messages GROUP BY 1, 2, 3;
+"""
 
 
 def on_each_database(benchmark):
@@ -252,3 +266,25 @@ def files(make):
     print(
         f"  the log reached {longest:.0f} MiB beside three searchers; the file went from {before:.0f} to {size('weir.db'):.1f} MiB"
     )
+
+
+@on_each_database
+def upgrade(make):
+    """From the release that WEIR_BASELINE_BIN names, with a million messages, a tenth of them unresolved."""
+    if "WEIR_BASELINE_BIN" not in os.environ:
+        return print("  needs WEIR_BASELINE_BIN")
+    weir = make(binary=os.environ["WEIR_BASELINE_BIN"], **UNLIMITED).set_up()
+    weir.kill()
+    url = weir.env["Database__Url"]
+    if url.startswith("sqlite:"):
+        with closing(sqlite3.connect(weir.folder / "weir.db")) as database:
+            database.executescript(A_MILLION_IN_FORMAT_1)
+    else:
+        subprocess.run(["psql", "-qc", A_MILLION_IN_FORMAT_1, url], check=True)
+    weir.binary, began = BINARY, time.perf_counter()
+    weir.serve(SERVER_CORE)
+    seconds, counts = time.perf_counter() - began, weir.counts()
+    assert (counts["completed"], counts["pending"], counts["deferred"]) == (900_000, 50_000, 50_000), counts
+    assert weir.agent("receive").json["coordinates"]["sessionId"] == "s450000"
+    print(f"  served after {seconds:.1f} s; peak {mebibytes(weir, 'VmHWM'):.0f} MiB")
+    return weir.kill()

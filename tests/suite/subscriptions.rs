@@ -128,12 +128,26 @@ async fn events_published_while_a_first_subscriber_is_given_its_backlog_stay_beh
     // A poll that subscribes moves only the first few, and leaves the rest to the background.
     let first = heir.get(&format!("/api/agent/receive?waitSeconds=0&eventTypeId={TYPE}")).await.ok();
     heir.complete(&first).await.ok();
-    assert_eq!(heir.publish("last", "500").await["subscribers"], 1);
-    assert_eq!(app.token(Reader).await.search(json!({"sessionId": "last"})).await[0]["status"], "unrouted");
-
+    heir.publish("last", "500").await;
     app.queue.route_the_rest().await.unwrap();
     heir.publish("last", "501").await;
     assert_eq!(heir.drain_in_batches().await, Vec::from_iter((1..=501).map(|n| n.to_string())));
+}
+
+#[tokio::test]
+async fn an_event_of_another_type_stays_behind_its_sessions_inheritance_on_a_replica_that_has_not_heard_of_it() {
+    let app = TestApp::start().await;
+    let heir = app.agent("billing").await;
+    publish_other(&heir, "0").await;
+    heir.drain().await;
+    heir.post("/api/agent/event-types", json!({"eventTypeId": TYPE, "jsonSchema": {}})).await.ok();
+    heir.publish_all(vec![("older", "0"); 300]).await;
+    heir.publish_all(vec![("s", "1"); 300]).await;
+    let replica = app.another().await;
+    heir.get(&format!("/api/agent/receive?waitSeconds=0&eventTypeId={TYPE}")).await.ok();
+    let other = json!({"eventTypeId": "other", "sessionId": "s", "payload": "2"});
+    heir.at(&replica.url).post("/api/agent/publish", other).await.ok();
+    assert_eq!(heir.drain().await, [vec!["1"; 300], vec!["2"]].concat());
 }
 
 #[tokio::test]

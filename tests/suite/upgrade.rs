@@ -9,7 +9,18 @@ struct Upgraded {
 
 impl Upgraded {
     async fn start() -> Self {
-        let app = TestApp::on(Database::of_format_1().await, &[]).await;
+        Self::on(Database::of_format_1().await).await
+    }
+
+    /// For states that the release's own sample does not have. `sql` writes what that release would have.
+    async fn after(sql: &'static str) -> Self {
+        let database = Database::of_format_1().await;
+        database.execute(sql).await;
+        Self::on(database).await
+    }
+
+    async fn on(database: Database) -> Self {
+        let app = TestApp::on(database, &[]).await;
         let answers = match app.store.is_shared() {
             true => include_str!("../data/format-1/postgres.json"),
             false => include_str!("../data/format-1/sqlite.json"),
@@ -116,4 +127,47 @@ async fn a_paused_endpoint_stays_so_until_it_is_resumed() {
     assert_eq!(it.caller("mail").receive().await, None);
     it.caller("owner").post("/api/endpoints/mail/resume", json!({})).await.ok();
     assert_eq!(it.caller("mail").drain().await.len(), 4);
+}
+
+#[tokio::test]
+async fn a_retry_still_waits_out_its_delay() {
+    let it = Upgraded::after(
+        "UPDATE endpoints SET paused = FALSE;
+         UPDATE messages SET due_at = 4102444800000 WHERE session_id = 'm0' AND status = 'pending'",
+    )
+    .await;
+    assert_eq!(it.caller("mail").drain().await.len(), 2);
+    it.app.clock.step(weir_model::Timestamp(4_102_444_800_000).seconds_since(it.app.now()));
+    it.app.advance(2).await;
+    assert_eq!(it.caller("mail").drain().await.len(), 2);
+}
+
+#[tokio::test]
+async fn an_unsubscribe_that_was_under_way_delivers_nothing_and_finishes() {
+    let it = Upgraded::after(
+        "UPDATE endpoints SET paused = FALSE;
+         DELETE FROM subscriptions WHERE endpoint_id = 'mail';
+         INSERT INTO jobs (id, action, state, total, reason, actor, created_at, next_at)
+            VALUES ('job', 'skip', 'running', 4, 'Unsubscribed from mail.due', 'owner@example.com', 0, 0);
+         INSERT INTO job_items (job_id, message_seq) SELECT 'job', seq FROM messages WHERE endpoint_id = 'mail'",
+    )
+    .await;
+    assert_eq!(it.caller("mail").receive().await, None);
+    it.app.advance(0).await;
+    let job = it.caller("owner").get("/api/jobs/job").await.ok();
+    assert_eq!(json!([job["state"], job["done"], job["movedOn"]]), json!(["completed", 4, 0]));
+}
+
+#[tokio::test]
+async fn a_resubmit_job_that_was_under_way_finishes() {
+    let it = Upgraded::after(
+        "INSERT INTO jobs (id, action, state, total, reason, actor, created_at, next_at)
+            VALUES ('job', 'resubmit', 'running', 2, 'fixed', 'owner@example.com', 0, 0);
+         INSERT INTO job_items SELECT 'job', seq, message_id FROM messages WHERE status = 'failed'",
+    )
+    .await;
+    it.app.advance(0).await;
+    it.caller("erp").drain().await;
+    let job = it.caller("owner").get("/api/jobs/job").await.ok();
+    assert_eq!(json!([job["state"], job["succeeded"]]), json!(["completed", 2]));
 }

@@ -114,7 +114,8 @@ class Weir:
 
     def serve(self, prefix=()):
         self.launch(prefix)
-        until(lambda: self.call("/ready").status == 200, pause=0.002)
+        until(lambda: self.process.poll() is not None or self.call("/ready").status == 200, pause=0.002)
+        assert self.process.poll() is None, self.log.read_text()
         return self
 
     def set_up(self, prefix=()):

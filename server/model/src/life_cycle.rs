@@ -214,12 +214,4 @@ impl State {
             _ => None,
         }
     }
-
-    /// When [`Command::TimeUp`] will be allowed.
-    pub fn due_at(&self) -> Option<Timestamp> {
-        match self {
-            Self::Retrying { at } | Self::Leased { until: at } => Some(*at),
-            _ => None,
-        }
-    }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json_path::JsonPath;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use weir_model::EventType;
 
@@ -82,18 +82,14 @@ impl Schemas {
     async fn check_off_thread(&self, compiled: Arc<Compiled>, field: &'static str, text: String) -> Result<Checked> {
         let turns = if text.len() <= SMALL_BYTES { &self.small_turns } else { &self.large_turns };
         if !compiled.may_be_slow {
-            return off_thread(turns, move || compiled.check(field, text)).await;
+            return off_thread(take_turn(turns).await?, move || compiled.check(field, text)).await;
         }
-        let Ok(own_turn) = timeout(LONGEST_WAIT, compiled.turn.clone().acquire_owned()).await else {
-            let detail = format!("Other payloads of {} are taking long to check. Try again shortly.", compiled.id);
-            return Err(Error::unavailable("schema_busy", detail));
-        };
+        let waiting = async { Ok([take_turn(&compiled.turn).await?, take_turn(turns).await?]) };
+        let held = timeout(LONGEST_WAIT, waiting).await.unwrap_or_else(|_| {
+            Err(Error::unavailable("schema_busy", "Other payloads are taking long to check. Try again shortly."))
+        })?;
         let too_slow = compiled.too_slow(field);
-        let checking = off_thread(turns, move || {
-            let _own_turn = own_turn;
-            compiled.check(field, text)
-        });
-        timeout(LONGEST_WAIT, checking).await.unwrap_or(Err(too_slow))
+        timeout(LONGEST_WAIT, off_thread(held, move || compiled.check(field, text))).await.unwrap_or(Err(too_slow))
     }
 
     async fn load(&self, db: &Db, id: &str) -> Result<Arc<Compiled>> {
@@ -118,17 +114,21 @@ impl Schemas {
 
     pub async fn compile(&self, event_type: EventType) -> Result<Compiled> {
         let turns = if event_type.json_schema.len() <= SMALL_BYTES { &self.small_turns } else { &self.large_turns };
-        off_thread(turns, move || Compiled::new(event_type)).await
+        off_thread(take_turn(turns).await?, move || Compiled::new(event_type)).await
     }
 }
 
+async fn take_turn(turns: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
+    turns.clone().acquire_owned().await.map_err(Error::internal)
+}
+
+/// The work owns its turns, so that a caller who stops waiting frees none of them early.
 async fn off_thread<T: Send + 'static>(
-    turns: &Arc<Semaphore>,
+    turns: impl Send + 'static,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let turn = turns.clone().acquire_owned().await.map_err(Error::internal)?;
     let working = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+        let _turns = turns;
         work()
     });
     working.await.map_err(Error::internal)?

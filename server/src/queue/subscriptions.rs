@@ -24,7 +24,7 @@ impl Queue {
     pub(super) async fn add_subscription(&self, agent: &Agent, event_type: &str) -> Result<bool> {
         check_name("eventTypeId", event_type)?;
         agent.check_scope(event_type)?;
-        if self.store.routing().audience(event_type).endpoints.contains(&agent.id) {
+        if self.store.routing().subscribers(event_type).contains(&agent.id) {
             return Ok(false);
         }
         let endpoint = agent.id.clone();
@@ -44,7 +44,7 @@ impl Queue {
 
     /// True if more may be left.
     pub(super) async fn route_some(&self, event_type: &str) -> Result<bool> {
-        if self.store.routing().audience(event_type).heir.is_none() {
+        if self.store.routing().heir(event_type).is_none() {
             return Ok(false);
         }
         self.store.route(event_type).await
@@ -52,8 +52,12 @@ impl Queue {
 
     /// Finishes what subscribers did not wait for.
     pub async fn route_the_rest(&self) -> Result<()> {
-        for event_type in self.store.routing().types_with_an_heir() {
-            while self.route_some(&event_type).await? {}
+        let mut has_more = true;
+        while has_more {
+            has_more = false;
+            for event_type in Vec::from_iter(self.store.routing().inherited().cloned()) {
+                has_more |= self.route_some(&event_type).await?;
+            }
         }
         Ok(())
     }

@@ -57,7 +57,7 @@ pub async fn event_types(app: &App, only: Option<&str>) -> Result<Vec<EventTypeS
     let mut summaries = BTreeMap::new();
     for (id, description) in app.store.event_type_descriptions().await? {
         if only.is_none_or(|only| only == id) {
-            let subscribers = routing.audience(&id).endpoints.iter().cloned().collect();
+            let subscribers = routing.subscribers(&id).iter().cloned().collect();
             summaries.insert(id.clone(), EventTypeSummary { id, description, subscribers, counts: Counts::default() });
         }
     }

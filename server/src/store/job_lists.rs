@@ -27,7 +27,7 @@ pub struct Selected {
     pub message_id: String,
 }
 
-/// An item of a job's list. Its ids are null if the message has been deleted.
+/// An item of a job's list. Its event is null if the message has been deleted.
 #[derive(sqlx::FromRow)]
 pub struct Listed {
     pub seq: i64,
@@ -86,11 +86,9 @@ impl Db {
     /// Skips go newest first, so that skipping a message never sets free one that is still to be skipped.
     pub async fn next_listed(&self, job_id: &str, action: JobAction, limit: i64) -> Result<Vec<Listed>> {
         let order = if action == JobAction::Skip { "DESC" } else { "ASC" };
-        // An unsubscribe of format 1 listed no ids, and means each message whatever has become of it.
         let sql = format!(
-            "SELECT message_seq AS seq, (SELECT event_id FROM messages WHERE seq = message_seq) AS event_id,
-                coalesce(i.message_id, (SELECT m.message_id FROM messages m WHERE m.seq = message_seq)) AS message_id
-             FROM job_items i WHERE i.job_id = $1 ORDER BY message_seq {order} LIMIT {limit}"
+            "SELECT message_seq AS seq, (SELECT event_id FROM messages WHERE seq = message_seq) AS event_id, message_id
+             FROM job_items WHERE job_id = $1 ORDER BY message_seq {order} LIMIT {limit}"
         );
         self.all(&sql, &[&job_id]).await
     }

@@ -13,7 +13,9 @@ use crate::error::Result;
 pub struct Routing {
     pub(super) revision: Option<i64>,
     endpoints: BTreeMap<String, Arc<Routes>>,
-    by_type: HashMap<String, Arc<Audience>>,
+    subscribers: HashMap<String, Arc<BTreeSet<String>>>,
+    /// By event type, the subscriber that is still being given its unrouted events.
+    heirs: BTreeMap<String, String>,
 }
 
 /// One endpoint, and what reaches it.
@@ -22,14 +24,6 @@ pub struct Routes {
     pub subscriptions: BTreeSet<String>,
     /// By event type, the last message that was withdrawn from delivery.
     pub withdrawn: BTreeMap<String, i64>,
-}
-
-/// Who subscribes to one event type.
-#[derive(Clone, Default)]
-pub struct Audience {
-    pub endpoints: BTreeSet<String>,
-    /// The one of them that is still being given the type's unrouted events.
-    pub heir: Option<String>,
 }
 
 /// The endpoints that have changed, whole.
@@ -61,15 +55,24 @@ impl Routing {
         self.endpoints.get(endpoint).map(|routes| &**routes)
     }
 
-    pub fn audience(&self, event_type: &str) -> &Audience {
-        static NOBODY: Audience = Audience { endpoints: BTreeSet::new(), heir: None };
-        self.by_type.get(event_type).map_or(&NOBODY, |audience| audience)
+    pub fn subscribers(&self, event_type: &str) -> &BTreeSet<String> {
+        static NOBODY: BTreeSet<String> = BTreeSet::new();
+        self.subscribers.get(event_type).map_or(&NOBODY, |subscribers| subscribers)
+    }
+
+    pub fn heir(&self, event_type: &str) -> Option<&String> {
+        self.heirs.get(event_type)
     }
 
     /// The event types whose unrouted events have a subscriber to go to.
-    pub fn types_with_an_heir(&self) -> Vec<String> {
-        let inherited = self.by_type.iter().filter(|(_, audience)| audience.heir.is_some());
-        inherited.map(|(event_type, _)| event_type.clone()).collect()
+    pub fn inherited(&self) -> impl Iterator<Item = &String> {
+        self.heirs.keys()
+    }
+
+    /// Those of them whose heir also gets `event_type`, and so must not get it first.
+    pub(super) fn inherited_before<'a>(&'a self, event_type: &'a str) -> impl Iterator<Item = &'a String> {
+        let ahead = self.heirs.iter().filter(move |(_, heir)| self.subscribers(event_type).contains(*heir));
+        ahead.map(|(inherited, _)| inherited)
     }
 
     /// Returns the ids of the endpoints that changed.
@@ -84,11 +87,10 @@ impl Routing {
             // An endpoint that changed between the queries is read by the next update.
             let Some(routes) = changed.get_mut(&endpoint_id) else { continue };
             routes.subscriptions.insert(event_type_id.clone());
-            let audience = Arc::make_mut(self.by_type.entry(event_type_id).or_default());
             if inherits {
-                audience.heir = Some(endpoint_id.clone());
+                self.heirs.insert(event_type_id.clone(), endpoint_id.clone());
             }
-            audience.endpoints.insert(endpoint_id);
+            Arc::make_mut(self.subscribers.entry(event_type_id).or_default()).insert(endpoint_id);
         }
         for withdrawal in update.withdrawals {
             let Some(routes) = changed.get_mut(&withdrawal.endpoint_id) else { continue };
@@ -103,13 +105,13 @@ impl Routing {
 
     fn forget_subscriptions(&mut self, endpoint: &str) {
         for event_type in self.endpoints.get(endpoint).iter().flat_map(|routes| &routes.subscriptions) {
-            let Some(audience) = self.by_type.get_mut(event_type).map(Arc::make_mut) else { continue };
-            audience.endpoints.remove(endpoint);
-            audience.heir.take_if(|heir| heir == endpoint);
-            if audience.endpoints.is_empty() {
-                self.by_type.remove(event_type);
+            let Some(subscribers) = self.subscribers.get_mut(event_type).map(Arc::make_mut) else { continue };
+            subscribers.remove(endpoint);
+            if subscribers.is_empty() {
+                self.subscribers.remove(event_type);
             }
         }
+        self.heirs.retain(|_, heir| heir != endpoint);
     }
 }
 

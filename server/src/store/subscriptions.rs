@@ -25,6 +25,17 @@ impl Db {
         self.first("SELECT * FROM withdrawals WHERE job_id = $1", &[&job_id]).await
     }
 
+    pub(super) async fn has_unrouted(&self, event_type: &str, sessions: &[String]) -> Result<bool> {
+        let sql = format!(
+            "SELECT count(*) FROM {} WHERE (SELECT seq FROM messages {} WHERE status = 'unrouted' AND event_type_id = $2
+                AND {} LIMIT 1) IS NOT NULL",
+            self.json_rows(),
+            self.using("messages_unrouted_by_session"),
+            self.pick("session_id = value->>0", "session_id BETWEEN value->>0 AND value->>0 ORDER BY session_id")
+        );
+        Ok(self.count(&sql, &[&json(sessions.chunks(1))?, &event_type]).await? > 0)
+    }
+
     pub async fn subscription_count(&self, endpoint: &str) -> Result<i64> {
         self.count("SELECT count(*) FROM subscriptions WHERE endpoint_id = $1", &[&endpoint]).await
     }

@@ -44,7 +44,7 @@ impl Db {
 
     /// Of one event type, or of all.
     pub async fn event_type_totals(&self, only: Option<&str>) -> Result<Vec<Total>> {
-        self.totals_by("event_type_id", "totals", only).await
+        self.totals_by("event_type_id", "type_totals", only).await
     }
 
     async fn totals_by(&self, column: &str, table: &str, only: Option<&str>) -> Result<Vec<Total>> {
@@ -59,7 +59,7 @@ impl Db {
     }
 
     pub async fn unresolved_count(&self, endpoint: &str, event_type: &str) -> Result<i64> {
-        let sql = "SELECT CAST(sum(count) AS BIGINT) FROM (SELECT * FROM totals UNION ALL SELECT * FROM total_changes) AS counts
+        let sql = "SELECT CAST(sum(count) AS BIGINT) FROM (SELECT * FROM type_totals UNION ALL SELECT * FROM total_changes) AS counts
             WHERE endpoint_id = $1 AND event_type_id = $2 AND status NOT IN ('completed', 'skipped')";
         self.count(sql, &[&endpoint, &event_type]).await
     }
@@ -110,9 +110,9 @@ impl Tx {
             json(sums.iter().map(|((endpoint, event_type, status), count)| (endpoint, event_type, status, count)))?;
         let rows = self.json_rows();
         let by_type = format!(
-            "INSERT INTO totals (endpoint_id, event_type_id, status, count)
+            "INSERT INTO type_totals (endpoint_id, event_type_id, status, count)
              SELECT value->>0, value->>1, value->>2, CAST(value->>3 AS BIGINT) FROM {rows} WHERE TRUE
-             ON CONFLICT (endpoint_id, event_type_id, status) DO UPDATE SET count = totals.count + excluded.count"
+             ON CONFLICT (endpoint_id, event_type_id, status) DO UPDATE SET count = type_totals.count + excluded.count"
         );
         let by_endpoint = format!(
             "INSERT INTO endpoint_totals (endpoint_id, status, count)

@@ -30,6 +30,15 @@ impl Database {
         database
     }
 
+    pub async fn execute(&self, sql: &'static str) {
+        match self.url.strip_prefix("sqlite://") {
+            Some(file) => rusqlite::Connection::open(file).unwrap().execute_batch(sql).unwrap(),
+            None => {
+                sqlx::raw_sql(sql).execute(&mut PgConnection::connect(&self.url).await.unwrap()).await.unwrap();
+            }
+        }
+    }
+
     pub async fn of_format_1() -> Self {
         let database = Self::create().await;
         if database.url.starts_with("sqlite:") {

@@ -141,14 +141,26 @@ impl QueueTx for PostgresTx<'_> {
         decode(&statement.fetch(self.0, sql).await?)
     }
 
-    async fn lock_unrouted(&mut self, event_type: &str, limit: i64) -> Result<Vec<Stored>> {
+    async fn lock_unrouted(
+        &mut self,
+        event_type: &str,
+        sessions: Option<&[String]>,
+        limit: i64,
+    ) -> Result<Vec<Stored>> {
         // A statement of its own, so that the next one sees all that the publishers committed before it.
         let lock = format!(
             "SELECT pg_advisory_xact_lock({EVENT_TYPE}, {EVENT_TYPE_KEY}) FROM (SELECT $1) AS given (event_type)"
         );
         self.execute(&lock, &[&event_type]).await?;
         let mut statement = Statement::default();
-        let oldest_first = oldest_first_with("event_type_id", &statement.bind(event_type)?);
+        let event_type = statement.bind(event_type)?;
+        let oldest_first = match sessions {
+            None => oldest_first_with("event_type_id", &event_type),
+            Some(sessions) => format!(
+                "session_id = ANY ({}) AND event_type_id BETWEEN {event_type} AND {event_type} ORDER BY session_id, event_type_id, seq",
+                statement.bind(sessions)?
+            ),
+        };
         let sql = format!(
             "SELECT {STORED_COLUMNS} FROM messages m WHERE status = 'unrouted' AND {oldest_first} LIMIT {limit} FOR UPDATE OF m"
         );
@@ -165,29 +177,25 @@ impl QueueTx for PostgresTx<'_> {
         for (index, set) in saving.rows.iter().enumerate() {
             parts.push(format!("written{index} AS ({})", statement.write(set)?));
         }
-        let mut routing = "SELECT 0::bigint AS subscriptions, 0::bigint AS revision".to_owned();
-        if !saving.event_types.is_empty() {
-            let event_types = statement.bind(saving.event_types)?;
-            routing = format!(
-                "SELECT count(*) AS subscriptions, coalesce(max(revision), 0) AS revision FROM subscriptions
-                 WHERE event_type_id = ANY ({event_types})"
-            );
-        }
-        parts.push(format!("routing AS ({routing})"));
-        let mut read = "SELECT subscriptions, revision FROM routing".to_owned();
+        let event_types = statement.bind(saving.event_types)?;
+        let endpoints = statement.bind(saving.endpoints)?;
+        let mut read = format!(
+            "SELECT count(*) AS subscriptions, coalesce(greatest(max(revision), (SELECT max(revision) FROM endpoints
+                WHERE id = ANY ({endpoints}))), 0) AS revision FROM subscriptions WHERE event_type_id = ANY ({event_types})"
+        );
         if !saving.leased.is_empty() {
-            let endpoints = statement.bind(saving.endpoints)?;
             let leased = statement.bind(saving.leased)?;
+            parts.push(format!("routing AS MATERIALIZED ({read})"));
             read = format!(
-                "SELECT subscriptions, greatest(revision, (SELECT max(revision) FROM endpoints WHERE id = ANY ({endpoints})))
-                    AS revision, content.* FROM routing, unnest({leased}) AS leased, LATERAL (SELECT m.seq, {CONTENT_COLUMNS}
+                "SELECT routing.*, content.* FROM routing, unnest({leased}) AS leased, LATERAL (SELECT m.seq, {CONTENT_COLUMNS}
                     FROM messages m, LATERAL (SELECT * FROM events WHERE id = m.event_id LIMIT 1) AS e
                     WHERE m.seq = leased LIMIT 1) AS content"
             );
         }
+        let sql = if parts.is_empty() { read } else { format!("WITH {} {read}", parts.join(", ")) };
 
         let mut saved = Saved::default();
-        for row in statement.fetch(self.0, format!("WITH {} {read}", parts.join(", "))).await? {
+        for row in statement.fetch(self.0, sql).await? {
             saved.subscriptions = row.try_get("subscriptions")?;
             saved.revision = row.try_get("revision")?;
             if !saving.leased.is_empty() {

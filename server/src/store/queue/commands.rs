@@ -1,5 +1,8 @@
 //! What can be asked of the queue, and what it answers.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use weir_edge::Reservation;
 use weir_model::{Timestamp, life_cycle};
 
@@ -13,10 +16,23 @@ pub const MAX_MESSAGES_PER_PUBLISH: usize = 10_000;
 pub const MAX_CLAIMED_BYTES: i64 = 1 << 20;
 
 pub(in crate::store) enum Command {
-    Publish(Publish),
+    /// `routed` has the inherited types of which nothing is left unrouted in the events' sessions.
+    Publish {
+        publish: Arc<Publish>,
+        routed: BTreeSet<String>,
+    },
     Claim(Claim),
-    Change { changes: Vec<Change>, job_step: Option<JobStep> },
-    Route { event_type: String },
+    Change {
+        changes: Vec<Change>,
+        job_step: Option<JobStep>,
+    },
+    Route(Route),
+}
+
+pub(in crate::store) struct Route {
+    pub event_type: String,
+    /// Only the events of these sessions, or else the oldest.
+    pub sessions: Option<Vec<String>>,
 }
 
 pub(in crate::store) enum Answer {

@@ -14,6 +14,7 @@ mod sessions;
 mod waiting;
 mod working_set;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,10 +40,34 @@ const PATIENCE: Duration = Duration::from_secs(10);
 impl Store {
     /// Stores all of the events, in order, or none.
     pub async fn publish(&self, publish: Publish) -> Result<Vec<Published>> {
-        match self.submit(Command::Publish(publish)).await? {
-            Answer::Published(published) => published,
-            _ => Err(wrong_answer()),
+        let publish = Arc::new(publish);
+        let mut routed = BTreeSet::new();
+        loop {
+            let routing = self.routing();
+            for event_type in publish.events.iter().flat_map(|event| routing.inherited_before(&event.event_type_id)) {
+                if routed.insert(event_type.clone()) {
+                    Box::pin(self.route_ahead_of(&publish, event_type)).await?;
+                }
+            }
+            drop(routing);
+            match self.submit(Command::Publish { publish: publish.clone(), routed: routed.clone() }).await? {
+                // Another heir has appeared meanwhile.
+                Answer::Published(Err(error)) if error.code == failure::ROUTING_CHANGED => {}
+                Answer::Published(published) => return published,
+                _ => return Err(wrong_answer()),
+            }
         }
+    }
+
+    /// Gives an heir what it has still to inherit in these events' sessions, so that they join behind that.
+    async fn route_ahead_of(&self, publish: &Publish, event_type: &str) -> Result<()> {
+        let sessions: Vec<String> = publish.events.iter().map(|event| event.session_id.clone()).collect();
+        let mut has_more = self.has_unrouted(event_type, &sessions).await?;
+        while has_more {
+            has_more =
+                self.route_some(Route { event_type: event_type.to_owned(), sessions: Some(sessions.clone()) }).await?;
+        }
+        Ok(())
     }
 
     /// Leases the oldest ready messages.
@@ -71,14 +96,18 @@ impl Store {
 
     /// Gives some of a type's unrouted events to their heir. True if more may be left.
     pub async fn route(&self, event_type: &str) -> Result<bool> {
-        let Answer::Routed { has_more } = self.submit(Command::Route { event_type: event_type.to_owned() }).await?
-        else {
-            return Err(wrong_answer());
-        };
+        let has_more = self.route_some(Route { event_type: event_type.to_owned(), sessions: None }).await?;
         if !has_more {
             self.0.memory.refresh().await?;
         }
         Ok(has_more)
+    }
+
+    async fn route_some(&self, route: Route) -> Result<bool> {
+        match self.submit(Command::Route(route)).await? {
+            Answer::Routed { has_more } => Ok(has_more),
+            _ => Err(wrong_answer()),
+        }
     }
 
     async fn submit(&self, command: Command) -> Result<Answer> {

@@ -29,8 +29,9 @@ pub(in crate::store) trait QueueTx {
     /// So many of the first deferred messages of each of these locked sessions.
     async fn first_deferred(&mut self, wanted: &[(&SessionKey, i64)]) -> Result<Vec<Stored>>;
 
-    /// Shuts out the type's publishers, and locks its oldest unrouted messages.
-    async fn lock_unrouted(&mut self, event_type: &str, limit: i64) -> Result<Vec<Stored>>;
+    /// Shuts out the type's publishers, and locks its oldest unrouted messages: of all sessions, or of these.
+    async fn lock_unrouted(&mut self, event_type: &str, sessions: Option<&[String]>, limit: i64)
+    -> Result<Vec<Stored>>;
 
     async fn count_backlog(&mut self) -> Result<i64>;
 

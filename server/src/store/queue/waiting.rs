@@ -33,16 +33,16 @@ pub(in crate::store) struct Waiting {
 impl Command {
     fn weight(&self, routing: &Routing) -> usize {
         match self {
-            Self::Publish(publish) => {
+            Self::Publish { publish, .. } => {
                 let messages =
-                    publish.events.iter().map(|event| routing.audience(&event.event_type_id).endpoints.len().max(1));
+                    publish.events.iter().map(|event| routing.subscribers(&event.event_type_id).len().max(1));
                 let bytes = publish.events.iter().map(|event| event.payload.len());
                 messages.sum::<usize>().max(bytes.sum::<usize>() / 1024)
             }
             // It reads up to a mebibyte, however few it asks for.
             Self::Claim(claim) => claim.max_messages.max(MAX_WEIGHT / 32),
             // These can fail their whole transaction, or lock in an order of their own.
-            Self::Change { job_step: Some(_), .. } | Self::Route { .. } => MAX_WEIGHT,
+            Self::Change { job_step: Some(_), .. } | Self::Route(_) => MAX_WEIGHT,
             Self::Change { changes, .. } => changes.iter().map(|change| 1 + change.details.bytes() / 1024).sum(),
         }
     }

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use sqlx::SqliteConnection;
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use super::{Readers, Turn};
 use crate::error::Result;
@@ -13,6 +15,7 @@ use crate::store::db::{Db, Source};
 
 /// Twice the size at which SQLite starts it again by itself, if nobody is reading.
 const MAX_LOG_BYTES: u64 = 32 << 20;
+const READERS_WAITED_FOR: Duration = Duration::from_millis(250);
 /// Less free space than this, or than a quarter of the file, is kept for new messages.
 const LEAST_FREE_BYTES: i64 = 4 << 20;
 /// A file of format 1 cannot shrink until it has been rewritten, which takes a moment only if it holds little.
@@ -50,11 +53,14 @@ impl Files {
     }
 
     async fn bound_log(&self) -> Result<()> {
-        let is_long = std::fs::metadata(&self.log).is_ok_and(|log| log.len() > MAX_LOG_BYTES);
-        if is_long || self.has_log_to_empty.load(Relaxed) {
-            // Writers go on while the queries that are running finish.
-            let _shut = self.readers.gate.write().await;
-            self.empty_log().await?;
+        let bytes = std::fs::metadata(&self.log).map_or(0, |log| log.len());
+        if bytes > MAX_LOG_BYTES || self.has_log_to_empty.load(Relaxed) {
+            // Writers go on while the queries that are running finish, but new queries wait. So one slow search is
+            // waited out only once the log has grown well past its bound.
+            let times_too_long = (bytes / MAX_LOG_BYTES).clamp(1, 6) as u32;
+            if let Ok(_shut) = timeout(READERS_WAITED_FOR * times_too_long.pow(2), self.readers.gate.write()).await {
+                self.empty_log().await?;
+            }
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, SqliteConnection, SqlitePool};
+use sqlx::{ConnectOptions, Connection, SqliteConnection, SqlitePool};
 use tokio::sync::{Mutex, RwLock, RwLockReadGuard, mpsc};
 use weir_edge::Clock;
 
@@ -60,6 +60,7 @@ pub(super) async fn open(url: &str, clock: Clock) -> Result<Parts> {
         tracing::info!(file = %file.display(), "creating a new database");
     }
     create_privately(&file)?;
+    // On a connection of its own, which sorts a new index in temporary files, so that memory does not grow with it.
     let mut connection = options.clone().synchronous(SqliteSynchronous::Full).connect().await?;
     migrate(&mut connection).await?;
     connection.close().await?;
@@ -84,31 +85,16 @@ pub(super) async fn open(url: &str, clock: Clock) -> Result<Parts> {
 /// It takes the write lock only if there is something to do.
 pub(super) async fn migrate(connection: &mut SqliteConnection) -> Result<()> {
     let migrator = sqlx::migrate!("migrations/sqlite");
-    let applied: Vec<i64> = match sqlx::query_scalar("SELECT count(*) FROM sqlite_schema")
-        .fetch_one(&mut *connection)
-        .await?
-    {
-        0_i64 => {
-            // It can be chosen only before the first page is written.
-            sqlx::query("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
-                .execute(&mut *connection)
-                .await?;
-            Vec::new()
+    let is_ours = "SELECT count(*) > 0 FROM sqlite_schema WHERE name = '_sqlx_migrations'";
+    if sqlx::query_scalar(is_ours).fetch_one(&mut *connection).await? {
+        let applied = sqlx::query_scalar::<_, i64>("SELECT version FROM _sqlx_migrations ORDER BY 1");
+        if migrator.iter().map(|migration| migration.version).eq(applied.fetch_all(&mut *connection).await?) {
+            return Ok(());
         }
-        _ => sqlx::query_scalar("SELECT version FROM _sqlx_migrations ORDER BY 1").fetch_all(&mut *connection).await?,
-    };
-    if migrator.iter().map(|migration| migration.version).eq(applied.iter().copied()) {
-        return Ok(());
-    }
-    if !applied.is_empty() {
         tracing::info!("upgrading the database");
-        // A new index is sorted in files beside the database, so that memory does not grow with it.
-        let file: String =
-            sqlx::query_scalar("SELECT file FROM pragma_database_list").fetch_one(&mut *connection).await?;
-        let folder = Path::new(&file).parent().unwrap_or(Path::new(".")).to_string_lossy().replace('\'', "''");
-        sqlx::query(AssertSqlSafe(format!("PRAGMA temp_store_directory = '{folder}'")))
-            .execute(&mut *connection)
-            .await?;
+    } else {
+        // The first can be chosen only before any page is written.
+        sqlx::query("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL").execute(&mut *connection).await?;
     }
     // One transaction, so that a server and a command that start together migrate in turn.
     let mut migrating = connection.begin_with("BEGIN IMMEDIATE").await?;

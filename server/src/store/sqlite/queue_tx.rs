@@ -5,6 +5,7 @@ use rusqlite::{Connection, OptionalExtension, Row, ToSql, params, params_from_it
 use weir_model::Timestamp;
 
 use crate::error::{Error, Result};
+use crate::store::dialect::json;
 use crate::store::queue::{
     CONTENT_COLUMNS, COUNT_BACKLOG, Content, Locked, Opened, Opening, Operation, Published, QueueTx, ReadyRun, RowSet,
     STORED_COLUMNS, Saved, Saving, Session, SessionKey, Stored,
@@ -88,10 +89,23 @@ impl QueueTx for SqliteTx<'_> {
         Ok(found)
     }
 
-    async fn lock_unrouted(&mut self, event_type: &str, limit: i64) -> Result<Vec<Stored>> {
-        let oldest =
-            "INDEXED BY messages_unrouted WHERE event_type_id = ?1 AND status = 'unrouted' ORDER BY seq LIMIT ?2";
-        self.messages(oldest, params![event_type, limit])
+    async fn lock_unrouted(
+        &mut self,
+        event_type: &str,
+        sessions: Option<&[String]>,
+        limit: i64,
+    ) -> Result<Vec<Stored>> {
+        const UNROUTED: &str = "event_type_id = ?1 AND status = 'unrouted'";
+        match sessions {
+            None => self.messages(&format!("INDEXED BY messages_unrouted WHERE {UNROUTED} ORDER BY seq LIMIT ?2"), params![event_type, limit]),
+            Some(sessions) => self.messages(
+                &format!(
+                    "INDEXED BY messages_unrouted_by_session WHERE {UNROUTED} AND session_id IN (SELECT value FROM json_each(?3))
+                     ORDER BY session_id, seq LIMIT ?2"
+                ),
+                params![event_type, limit, json(sessions)?],
+            ),
+        }
     }
 
     async fn count_backlog(&mut self) -> Result<i64> {

@@ -9,6 +9,9 @@ use crate::store::Routing;
 use crate::store::queue::working_set::Act;
 use crate::store::queue::{Claim, Claimed, Content, Delivery, MAX_CLAIMED_BYTES, QueueTx, ReadyRun, Stored};
 
+/// What the runs of one group may load together, however many types its claims name.
+const MAX_CANDIDATES: usize = 2_000;
+
 /// A claim's messages, before their contents have been read.
 pub(super) struct Taken {
     messages: Vec<Stored>,
@@ -33,6 +36,8 @@ impl<'a, T: QueueTx> Group<'a, T> {
             runs_of_claims.push(indexes.collect::<Vec<_>>());
         }
 
+        let longest = (MAX_CANDIDATES / runs.len().max(1)).max(1);
+        runs.iter_mut().for_each(|run| run.limit = run.limit.min(longest));
         let found = if runs.is_empty() { Vec::new() } else { self.tx.lock_ready(&runs).await? };
         let seqs: Vec<Vec<i64>> = found.iter().map(|run| run.iter().map(|message| message.seq).collect()).collect();
         found.into_iter().flatten().for_each(|message| self.set.add_message(message));
@@ -46,6 +51,7 @@ impl<'a, T: QueueTx> Group<'a, T> {
             candidates.retain(|seq| horizon.is_none_or(|horizon| *seq <= horizon));
             candidates.sort_unstable();
             let mut taken = self.take(claim, candidates)?;
+            self.endpoints.insert(claim.endpoint_id.clone());
             taken.saw_all &= horizon.is_none();
             answers.push(taken);
         }
@@ -65,7 +71,6 @@ impl<'a, T: QueueTx> Group<'a, T> {
             self.set.apply(seq, Act::plain(&command))?;
             messages.extend(self.set.message(seq).cloned());
             self.leased.push(seq);
-            self.endpoints.insert(&claim.endpoint_id);
         }
         Ok(Taken { messages, saw_all: true })
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::rows::Rows;
 use super::working_set::WorkingSet;
-use super::{Answer, Command, QueueTx, Saving};
+use super::{Answer, Command, QueueTx, Route, Saving};
 use crate::error::Result;
 use crate::signals::Changes;
 use crate::store::memory::Memory;
@@ -32,7 +32,7 @@ struct Group<'a, T> {
     leased: Vec<i64>,
     /// The parts of `routing` that the outcome depends on.
     event_types: BTreeSet<&'a str>,
-    endpoints: BTreeSet<&'a str>,
+    endpoints: BTreeSet<String>,
 }
 
 /// The caller begins the transaction, and commits it unless this fails.
@@ -55,8 +55,8 @@ pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, comman
         match &**command {
             Command::Claim(claim) => claims.push(claim),
             Command::Change { changes: own, job_step } => changes.push(change::Changes { own, job_step }),
-            Command::Publish(publish) => publishes.push(publish),
-            Command::Route { event_type } => has_more_to_route = group.route(event_type).await?,
+            Command::Publish { publish, routed } => publishes.push(publish::Offered { publish, routed }),
+            Command::Route(route) => has_more_to_route = group.route(route).await?,
         }
     }
 
@@ -66,7 +66,7 @@ pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, comman
     let mut published = group.publish(&publishes).await?.into_iter();
     let mut saved = group.save().await?;
     if let [only] = commands
-        && let Command::Route { event_type } = &**only
+        && let Command::Route(Route { event_type, sessions: None }) = &**only
         && !has_more_to_route
     {
         group.end_routing(event_type).await?;
@@ -75,8 +75,8 @@ pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, comman
     let answers = commands.iter().filter_map(|command| match &**command {
         Command::Claim(_) => claimed.next().map(|taken| Answer::Claimed(taken.with_contents(&mut saved.contents))),
         Command::Change { .. } => changed.next().map(Answer::Changed),
-        Command::Publish(_) => published.next().map(Answer::Published),
-        Command::Route { .. } => Some(Answer::Routed { has_more: has_more_to_route }),
+        Command::Publish { .. } => published.next().map(Answer::Published),
+        Command::Route(_) => Some(Answer::Routed { has_more: has_more_to_route }),
     });
     Ok(Done { answers: answers.collect(), changes: group.set.consequences.changes })
 }
@@ -88,14 +88,14 @@ impl<T: QueueTx> Group<'_, T> {
         self.events.iter().for_each(|event| event.rows(&mut rows));
         self.set.rows(&mut rows);
         let event_types = Vec::from_iter(self.event_types.iter().copied());
-        let endpoints = Vec::from_iter(self.endpoints.iter().copied());
+        let endpoints = Vec::from_iter(self.endpoints.iter().map(String::as_str));
 
         let mut saved = super::Saved::default();
         if !rows.0.is_empty() || !event_types.is_empty() {
             let saving =
                 Saving { rows: &rows.0, leased: &self.leased, event_types: &event_types, endpoints: &endpoints };
             saved = self.tx.save(&saving).await?;
-            let known = event_types.iter().map(|event_type| self.routing.audience(event_type).endpoints.len());
+            let known = event_types.iter().map(|event_type| self.routing.subscribers(event_type).len());
             if saved.subscriptions != known.sum::<usize>() as i64 || Some(saved.revision) > self.routing.revision {
                 return Err(failure::routing_changed());
             }

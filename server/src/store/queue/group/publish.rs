@@ -1,14 +1,19 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Group;
 use crate::error::{Error, Kind, Result};
-use crate::store::Routing;
 use crate::store::queue::rows::Rows;
 use crate::store::queue::sessions::LockedSession;
 use crate::store::queue::{
     IdempotencyKey, MAX_MESSAGES_PER_PUBLISH, NewEvent, Opened, Opening, Publish, Published, QueueTx, SessionKey,
 };
 use crate::store::value::{Param, Value};
+use crate::store::{Routing, failure};
+
+pub(super) struct Offered<'a> {
+    pub publish: &'a Publish,
+    pub routed: &'a BTreeSet<String>,
+}
 
 /// An event that is to be stored.
 pub(super) struct Accepted<'a> {
@@ -27,17 +32,24 @@ struct Stock<'a> {
 }
 
 impl<'a, T: QueueTx> Group<'a, T> {
-    pub(super) async fn publish(&mut self, publishes: &[&'a Publish]) -> Result<Vec<Result<Vec<Published>>>> {
-        if publishes.is_empty() {
+    pub(super) async fn publish(&mut self, offers: &[Offered<'a>]) -> Result<Vec<Result<Vec<Published>>>> {
+        if offers.is_empty() {
             return Ok(Vec::new());
         }
         let routing = self.routing.clone();
-        let sizes: Vec<Result<usize>> = publishes.iter().map(|publish| check_size(publish, &routing)).collect();
+        let publishes: Vec<&Publish> = offers.iter().map(|offer| offer.publish).collect();
+        let sizes: Vec<Result<usize>> = offers
+            .iter()
+            .map(|offer| check_order(offer, &routing).and_then(|()| check_size(offer.publish, &routing)))
+            .collect();
         let fitting = || publishes.iter().zip(&sizes).filter(|(_, size)| size.is_ok()).map(|(publish, _)| *publish);
 
         let mut opening = opening(fitting(), &routing);
         opening.seqs = sizes.iter().flatten().sum();
         self.event_types.extend(&opening.event_types);
+        // Or one of them could be an heir without this replica's knowing.
+        let endpoints = opening.event_types.iter().flat_map(|event_type| routing.subscribers(event_type));
+        self.endpoints.extend(endpoints.collect::<BTreeSet<_>>().into_iter().cloned());
         let opened = self.open(&mut opening).await?;
         let limit = fitting().map(|publish| publish.max_backlog).min().unwrap_or(i64::MAX);
         let mut stock = Stock {
@@ -99,7 +111,7 @@ impl<'a, T: QueueTx> Group<'a, T> {
                 stock.backlog += 1;
                 self.memory.backlog.add(1);
             }
-            let subscribers = routing.audience(&event.event_type_id).endpoints.len() as i64;
+            let subscribers = routing.subscribers(&event.event_type_id).len() as i64;
             let answer = Published { event_id: event.id.clone(), session_id: event.session_id.clone(), subscribers };
             stock.answered.extend(key.map(|key| (key, answer.clone())));
             self.events.push(Accepted { publisher: &publish.publisher, event, subscribers, spans });
@@ -126,15 +138,20 @@ impl Stock<'_> {
     }
 }
 
-/// The endpoint of each of an event's messages. `None` leaves one unrouted: for the first subscriber, or behind
-/// the events that the first subscriber is still being given.
+/// The endpoint of each of an event's messages. With no subscriber it has one, which is left unrouted.
 fn destinations<'r>(publish: &'r Publish, event: &NewEvent, routing: &'r Routing) -> Vec<Option<&'r str>> {
-    let audience = routing.audience(&event.event_type_id);
+    let subscribers = routing.subscribers(&event.event_type_id);
     match &publish.only_to {
         Some(endpoint) => vec![Some(endpoint)],
-        None if audience.endpoints.is_empty() => vec![None],
-        None => audience.endpoints.iter().map(|it| (Some(it) != audience.heir.as_ref()).then_some(&**it)).collect(),
+        None if subscribers.is_empty() => vec![None],
+        None => subscribers.iter().map(|endpoint| Some(&**endpoint)).collect(),
     }
+}
+
+/// No event may get ahead of what an heir has still to inherit in its session.
+fn check_order(offer: &Offered<'_>, routing: &Routing) -> Result<()> {
+    let mut ahead = offer.publish.events.iter().flat_map(|event| routing.inherited_before(&event.event_type_id));
+    if ahead.all(|event_type| offer.routed.contains(event_type)) { Ok(()) } else { Err(failure::routing_changed()) }
 }
 
 /// Returns how many messages it makes.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Group;
 use crate::error::Result;
-use crate::store::queue::{Opening, QueueTx, SessionKey};
+use crate::store::queue::{Opening, QueueTx, Route, SessionKey};
 use crate::store::subscriptions::{END_INHERITANCE, REVISE_ENDPOINT};
 use crate::store::tx::NEXT_REVISION;
 
@@ -12,10 +12,10 @@ const BATCH: usize = 200;
 
 impl<'a, T: QueueTx> Group<'a, T> {
     /// True if more may be left.
-    pub(super) async fn route(&mut self, event_type: &'a str) -> Result<bool> {
-        let Some(heir) = self.routing.audience(event_type).heir.clone() else { return Ok(false) };
+    pub(super) async fn route(&mut self, Route { event_type, sessions }: &'a Route) -> Result<bool> {
+        let Some(heir) = self.routing.heir(event_type).cloned() else { return Ok(false) };
         self.event_types.insert(event_type);
-        let unrouted = self.tx.lock_unrouted(event_type, BATCH as i64).await?;
+        let unrouted = self.tx.lock_unrouted(event_type, sessions.as_deref(), BATCH as i64).await?;
 
         let mut sessions = BTreeMap::new();
         for message in &unrouted {
@@ -33,9 +33,9 @@ impl<'a, T: QueueTx> Group<'a, T> {
         Ok(has_more)
     }
 
-    /// In the transaction that took the last of them, so that no publish can leave another behind.
+    /// Once a type has a subscriber no more of it is left unrouted, so these were the last.
     pub(super) async fn end_routing(&mut self, event_type: &str) -> Result<()> {
-        let Some(heir) = self.routing.audience(event_type).heir.clone() else { return Ok(()) };
+        let Some(heir) = self.routing.heir(event_type).cloned() else { return Ok(()) };
         self.tx.execute(NEXT_REVISION, &[&"routing"]).await?;
         self.tx.execute(REVISE_ENDPOINT, &[&heir]).await?;
         self.tx.execute(END_INHERITANCE, &[&heir, &event_type]).await?;

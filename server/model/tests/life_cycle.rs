@@ -1,0 +1,66 @@
+//! The state diagram, edge by edge.
+
+use weir_model::life_cycle::{Command, Life, State, step};
+use weir_model::{RetryPolicy, Timestamp};
+
+const NOW: Timestamp = Timestamp(1_000_000);
+const LATER: Timestamp = Timestamp(NOW.0 + 1);
+
+fn fail(policy: RetryPolicy, jitter: f64) -> Command {
+    Command::Fail { group: "group".into(), policy, jitter }
+}
+
+/// Each command that the state allows, with the status that it leads to.
+fn edges(state: State) -> Vec<String> {
+    let commands = [
+        ("lead", Command::Lead),
+        ("follow", Command::Follow { place: 1 }),
+        ("claim", Command::Claim { lease_seconds: 1 }),
+        ("hand back", Command::HandBack),
+        ("renew", Command::Renew { lease_seconds: 1 }),
+        ("complete", Command::Complete),
+        ("fail", fail(RetryPolicy::default(), 0.0)),
+        ("time up", Command::TimeUp { group: "group".into() }),
+        ("resubmit", Command::Resubmit { job: None }),
+        ("edit", Command::Edit),
+        ("skip", Command::Skip),
+    ];
+    let life = Life { state, ..Life::default() };
+    let edge = |(name, command)| Some(format!("{name}: {}", step(&life, &command, NOW)?.next.state.status()));
+    commands.into_iter().filter_map(edge).collect()
+}
+
+#[test]
+fn each_state_allows_its_own_commands_and_no_others() {
+    let recoveries = ["resubmit: pending", "edit: pending", "skip: skipped"];
+    let diagram: [(State, &[&str]); 11] = [
+        (State::Unrouted, &["lead: pending", "follow: deferred"]),
+        (State::Deferred { place: 1 }, &["lead: pending", "skip: skipped"]),
+        (State::Ready, &["claim: processing", "skip: skipped"]),
+        (State::Retrying { at: LATER }, &["skip: skipped"]),
+        (State::Retrying { at: NOW }, &["time up: pending", "skip: skipped"]),
+        (
+            State::Leased { until: LATER },
+            &["hand back: pending", "renew: processing", "complete: completed", "fail: failed"],
+        ),
+        (State::Leased { until: NOW }, &["hand back: pending", "time up: pending"]),
+        (State::Failed { group: "group".into() }, &recoveries),
+        (State::DeadLettered { group: "group".into() }, &recoveries),
+        (State::Completed, &[]),
+        (State::Skipped, &[]),
+    ];
+    for (state, expected) in diagram {
+        assert_eq!(edges(state.clone()), expected, "{state:?}");
+    }
+}
+
+#[test]
+fn a_retry_waits_between_half_and_all_of_a_delay_that_doubles_up_to_its_limit() {
+    let policy = RetryPolicy { max_attempts: 100, backoff_seconds: 10, max_backoff_seconds: 60 };
+    for (failures, seconds) in [(0, 10), (1, 20), (2, 40), (3, 60), (98, 60)] {
+        let life = Life { state: State::Leased { until: LATER }, failures, ..Life::default() };
+        let retry = |jitter| step(&life, &fail(policy, jitter), NOW).map(|step| step.next.state);
+        let after = |seconds| Some(State::Retrying { at: NOW.plus_seconds(seconds) });
+        assert_eq!([retry(0.0), retry(1.0)], [after(seconds / 2), after(seconds)]);
+    }
+}
