@@ -54,6 +54,7 @@ def cycles_a_second(weir, size=1, unindexed=None):
     bodies, script = weir.folder / "bodies", Path(__file__).with_name("cycle.lua")
     bodies.write_text("\n".join(events if size == 1 else batches))
     command = ["wrk", "-t20", "-c20", f"-d{SECONDS}s", "-s", script, weir.url, "--", weir.key, bodies, str(size)]
+    os.sync()
     report = subprocess.check_output(command, text=True)
     cycles, errors, microseconds = map(int, re.search(r"cycles (\d+) errors (\d+) microseconds (\d+)", report).groups())
     assert errors == 0, report
@@ -84,7 +85,11 @@ def bare_table(prefix=SERVER_CORE):
 def table_cycles_a_second(server, size=1):
     (server.folder / "cycle.sql").write_text(SINGLY if size == 1 else IN_FIFTIES)
     url = server.url().replace("require", "disable")
+    os.sync()
     report = server.run(server.bin / "pgbench", "-n", "-c20", f"-T{SECONDS}", "-f", "cycle.sql", url)
+    # Untimed. Left to itself, the server would do these on the same core and disk during Weir's round.
+    server.sql("VACUUM queue")
+    server.sql("CHECKPOINT")
     return size * float(re.search(r"tps = ([\d.]+)", report)[1])
 
 
@@ -101,17 +106,18 @@ def sync_milliseconds(folder):
 
 
 def compare_singly(make, prefix):
-    weir = make().set_up(prefix)
+    """Each comparison starts from empty databases."""
     with bare_table(prefix) as server:
-        print("singly, against the table:", in_turn(ROUNDS, on_sqlite(weir), partial(table_cycles_a_second, server)))
+        ours = on_sqlite(make().set_up(prefix))
+        print("singly, against the table:", in_turn(ROUNDS, ours, partial(table_cycles_a_second, server)))
     if baseline := os.environ.get("WEIR_BASELINE_BIN"):
-        older = make(binary=baseline).set_up(prefix)
-        print("singly, against the baseline:", in_turn(ROUNDS, on_sqlite(weir), partial(cycles_a_second, older)))
-    return weir
+        theirs = partial(cycles_a_second, make(binary=baseline).set_up(prefix))
+        print("singly, against the baseline:", in_turn(ROUNDS, on_sqlite(make().set_up(prefix)), theirs))
 
 
 def sqlite(make):
-    weir = compare_singly(make, SERVER_CORE)
+    compare_singly(make, SERVER_CORE)
+    weir = make().set_up(SERVER_CORE)
     with bare_table() as server:
         print("in fifties:", in_turn(ROUNDS, on_sqlite(weir, 50), partial(table_cycles_a_second, server, 50)))
     print(f"a sync of the disk took {sync_milliseconds(weir.folder):.1f} ms")
