@@ -25,6 +25,7 @@ BENCHMARKS = {
     "distant-postgres": cycle.distant_postgres,
     "wake": queue_speed.wake,
     "scale": queue_speed.scale,
+    "postgres-pages": queue_speed.postgres_pages,
     "fair-polls": fair_polls.fair_polls,
     "fan-out": shapes.fan_out,
     "patterns": shapes.patterns,

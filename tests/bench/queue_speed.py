@@ -5,8 +5,8 @@ import json
 import time
 from statistics import median
 
-from cycle import WORDS, kibibyte_events, on_sqlite, unindexed_in_sqlite
-from processes import TYPE, until
+from cycle import UNINDEXED, WORDS, kibibyte_events, on_sqlite, unindexed_in_sqlite
+from processes import TYPE, Postgres, until
 from tools import SERVER_CORE, UNLIMITED, Connection, in_turn, percentile
 
 
@@ -48,25 +48,24 @@ async def work_off(weir, error=None):
     await asyncio.gather(*(worker() for _ in range(20)))
 
 
-async def complete_all(weir):
+async def settle_all(weir, **outcome):
     connection = await Connection.open(weir)
     while batch := await connection.ok("/api/agent/receive-batch?waitSeconds=0&maxMessages=100"):
-        settlements = [{"coordinates": it["coordinates"], "outcome": "complete"} for it in batch["messages"]]
+        settlements = [{"coordinates": it["coordinates"], **outcome} for it in batch["messages"]]
         await connection.ok("/api/agent/settle-batch", json.dumps({"settlements": settlements}))
 
 
 def store_completed(weir, numbers):
     async def store():
         await publish_many(weir, numbers, lambda n: f"order-{n}")
-        await asyncio.gather(*(complete_all(weir) for _ in range(4)))
+        await asyncio.gather(*(settle_all(weir, outcome="complete") for _ in range(4)))
 
     asyncio.run(store())
     until(lambda: unindexed_in_sqlite(weir) == 0)
 
 
-def page_times(small, large, group):
-    """The two hold the same failures, and are asked in turn."""
-    cookies, failed = {weir: weir.cookie() for weir in (small, large)}, small.search(failureGroupId=group)[0]
+def pages_about(weir, group):
+    failed = weir.search(failureGroupId=group)[0]
     paths = [
         "/",
         "/?range=week",
@@ -96,16 +95,37 @@ def page_times(small, large, group):
             failed["eventId"],
         ]
     ]
+    return paths
 
-    def milliseconds(weir, path):
-        began = time.perf_counter()
-        assert weir.call(path, headers={"Cookie": cookies[weir]}).status == 200
-        return (time.perf_counter() - began) * 1000
 
-    for path in paths:
-        rounds = [(milliseconds(small, path), milliseconds(large, path)) for _ in range(60)]
+def milliseconds(weir, cookie, path):
+    began = time.perf_counter()
+    assert weir.call(path, headers={"Cookie": cookie}).status == 200
+    return (time.perf_counter() - began) * 1000
+
+
+def page_times(small, large, group):
+    """The two hold the same failures, and are asked in turn."""
+    cookies = {weir: weir.cookie() for weir in (small, large)}
+    for path in pages_about(small, group):
+        rounds = [[milliseconds(weir, cookies[weir], path) for weir in (small, large)] for _ in range(60)]
         before, after = (percentile(times, 0.95) for times in zip(*rounds, strict=True))
         print(f"p95 {before:5.1f} ms at 100,000, {after:5.1f} ms at 1,000,000: {path[:36]}")
+
+
+def postgres_pages(make):
+    """Each page is asked for often enough that PostgreSQL could settle on a plan that does not suit it."""
+    with Postgres(prefix=SERVER_CORE) as server:
+        url = server.new_database()
+        weir = make(Database__Url=url, **UNLIMITED).set_up(SERVER_CORE)
+        asyncio.run(publish_many(weir, range(20_000), lambda n: f"order-{n}"))
+        asyncio.run(settle_all(weir, outcome="fail", errorText="Timed out after 30 s"))
+        asyncio.run(publish_many(weir, range(20_000, 200_000), lambda n: f"order-{n}"))
+        until(lambda: server.sql(UNINDEXED, url) == "0")
+        server.sql("ANALYZE", url)
+        cookie = weir.cookie()
+        for path in pages_about(weir, weir.search(status=["failed"])[0]["failureGroupId"]):
+            print(f"p95 {percentile([milliseconds(weir, cookie, path) for _ in range(21)], 0.95):5.1f} ms: {path[:36]}")
 
 
 async def resubmit_all(weir, group):

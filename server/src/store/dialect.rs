@@ -51,6 +51,29 @@ impl Db {
         self.pick(format!("IN ({select})"), format!("= ANY (ARRAY({select}))"))
     }
 
+    /// A `FROM` and a `WHERE`, in which `t` is each run of `messages_by_total`, and `m` each of its messages that
+    /// passes `tests`. Those begin with `AND`. With `newest`, only so many are read of each run.
+    pub(super) fn in_each_run(&self, tests: &str, newest: Option<i64>) -> String {
+        let messages = format!("messages m {}", self.using("messages_by_total"));
+        let of_run = format!(
+            "WHERE m.endpoint_id = t.endpoint_id AND m.event_type_id = t.event_type_id AND m.status = t.status{tests}"
+        );
+        let first = newest.map(|count| format!("ORDER BY enqueued_at DESC, seq DESC LIMIT {count}"));
+        if self.is_shared() {
+            // The offset keeps the planner from making it a join, which it may do by reading every message.
+            let first = first.unwrap_or_default();
+            return format!(
+                "FROM runs t CROSS JOIN LATERAL (SELECT * FROM {messages} {of_run} {first} OFFSET 0) AS m WHERE TRUE"
+            );
+        }
+        match first {
+            Some(first) => format!(
+                "FROM runs t CROSS JOIN messages m WHERE m.seq IN (SELECT seq FROM {messages} {of_run} {first})"
+            ),
+            None => format!("FROM runs t CROSS JOIN {messages} {of_run}"),
+        }
+    }
+
     /// A membership test for the numbers that begin the JSON rows in `$1`.
     pub(super) fn among_listed(&self) -> String {
         self.among(&format!("SELECT CAST(value->>0 AS BIGINT) FROM {}", self.json_rows()))

@@ -22,13 +22,9 @@ struct Expired {
 impl Db {
     /// A `FROM` and a `WHERE` for the messages in `statuses` that have not changed since `$1`.
     fn older<'a>(&self, statuses: &'a [Status], endpoint: &'a Option<String>, binder: &mut Binder<'a>) -> String {
-        format!(
-            "FROM runs t CROSS JOIN messages m {} WHERE m.endpoint_id = t.endpoint_id AND m.event_type_id = t.event_type_id
-                AND m.status = t.status AND m.enqueued_at <= $1 AND m.updated_at <= $1{}{}",
-            self.using("messages_by_total"),
-            binder.and_in("t.status", statuses),
-            binder.and("t.endpoint_id =", endpoint),
-        )
+        self.in_each_run(" AND m.enqueued_at <= $1 AND m.updated_at <= $1", None)
+            + &binder.and_in("t.status", statuses)
+            + &binder.and("t.endpoint_id =", endpoint)
     }
 
     /// Stops counting at `at_most`.

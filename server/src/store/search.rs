@@ -30,14 +30,8 @@ impl Db {
         let page = format!("(enqueued_at, seq) < ($1, $2){}", times(filter, &mut binder));
         let (kinds, ids) = (kinds(filter, "t.", &mut binder), ids(filter, &mut binder));
         let newest = if ids.is_empty() {
-            let run = self.among(&format!(
-                "SELECT seq FROM messages r {} WHERE r.endpoint_id = t.endpoint_id AND r.event_type_id = t.event_type_id
-                    AND r.status = t.status AND {page} {NEWEST_FIRST} LIMIT {limit}",
-                self.using("messages_by_total")
-            ));
-            format!(
-                "SELECT m.seq FROM runs t CROSS JOIN messages m WHERE m.seq {run}{kinds} {NEWEST_FIRST} LIMIT {limit}"
-            )
+            let in_runs = self.in_each_run(&format!(" AND {page}"), Some(limit));
+            format!("SELECT m.seq {in_runs}{kinds} {NEWEST_FIRST} LIMIT {limit}")
         } else {
             let index = self.index_for_ids(filter);
             format!("SELECT seq FROM messages t {index} WHERE {page}{kinds}{ids} {NEWEST_FIRST} LIMIT {limit}")
@@ -183,16 +177,12 @@ impl Db {
             return Ok(vec![ALL]);
         }
         let allowed = if ids.is_empty() {
-            format!(
-                "runs t CROSS JOIN messages m {} WHERE m.endpoint_id = t.endpoint_id
-                    AND m.event_type_id = t.event_type_id AND m.status = t.status{kinds}{times}",
-                self.using("messages_by_total")
-            )
+            self.in_each_run(&times, None) + &kinds
         } else {
-            format!("messages t {} WHERE TRUE{ids}{kinds}{times}", self.index_for_ids(filter))
+            format!("FROM messages t {} WHERE TRUE{ids}{kinds}{times}", self.index_for_ids(filter))
         };
         let sql = format!(
-            "SELECT min(seq), max(seq), count(*) FROM (SELECT seq FROM {allowed} LIMIT {NARROW}) AS allowed
+            "SELECT min(seq), max(seq), count(*) FROM (SELECT seq {allowed} LIMIT {NARROW}) AS allowed
              GROUP BY seq / {BLOCK} ORDER BY 1 DESC"
         );
         let blocks: Vec<(i64, i64, i64)> = self.all(&sql, &binder.0).await?;

@@ -23,6 +23,8 @@ const SESSION_SETTINGS: &str = "
     SET enable_seqscan = off;
     -- That makes reading a small table whole look dear enough to start workers for, which takes far longer.
     SET max_parallel_workers_per_gather = 0;
+    -- A rare word and a common one need different plans, and so do a large group and a small one.
+    SET plan_cache_mode = force_custom_plan;
     SET statement_timeout = '7500ms';
     -- A replica that freezes loses its locks after 2.5 s, whether it was about to send or to read.
     -- It cannot be waiting for another lock for longer than 1.5 s before that.
