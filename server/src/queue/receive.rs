@@ -56,7 +56,7 @@ impl Queue {
         if let Some(event_type) = &poll.event_type
             && Box::pin(self.add_subscription(agent, event_type)).await?
         {
-            Box::pin(self.route_some(event_type)).await?;
+            Box::pin(self.store.route(event_type)).await?;
         }
         self.note_poll(&wants);
 

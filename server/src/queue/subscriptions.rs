@@ -38,16 +38,8 @@ impl Queue {
 
     pub async fn await_routing(&self, event_type: &str) -> Result<()> {
         let deadline = Instant::now() + ROUTING_WAIT;
-        while self.route_some(event_type).await? && Instant::now() < deadline && !self.shutdown.is_cancelled() {}
+        while self.store.route(event_type).await? && Instant::now() < deadline && !self.shutdown.is_cancelled() {}
         Ok(())
-    }
-
-    /// True if more may be left.
-    pub(super) async fn route_some(&self, event_type: &str) -> Result<bool> {
-        if self.store.routing().heir(event_type).is_none() {
-            return Ok(false);
-        }
-        self.store.route(event_type).await
     }
 
     /// Finishes what subscribers did not wait for.
@@ -56,7 +48,7 @@ impl Queue {
         while has_more {
             has_more = false;
             for event_type in Vec::from_iter(self.store.routing().inherited().cloned()) {
-                has_more |= self.route_some(&event_type).await?;
+                has_more |= self.store.route(&event_type).await?;
             }
         }
         Ok(())

@@ -83,9 +83,10 @@ pub async fn edit(
     reason: Option<&str>,
 ) -> Result<Message> {
     let audit = authorize(app, operator, Action::ResubmitWithChanges, &at, reason).await?;
-    let payload = check_edit(app, &at, content).await?;
+    let message = find(app, &at).await?;
+    let payload = app.queue.check_edit(&message.event_type_id, content).await?;
     // Any other edit would change the id, and so refuse this one.
-    let previous = app.store.payload(find(app, &at).await?.seq).await?;
+    let previous = app.store.payload(message.seq).await?;
     let edited = change(app, at, Command::Edit, audit, Details::Edit { previous, payload }).await?;
     app.words.note_message();
     Ok(edited)

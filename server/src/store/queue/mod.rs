@@ -96,6 +96,9 @@ impl Store {
 
     /// Gives some of a type's unrouted events to their heir. True if more may be left.
     pub async fn route(&self, event_type: &str) -> Result<bool> {
+        if self.routing().heir(event_type).is_none() {
+            return Ok(false);
+        }
         let has_more = self.route_some(Route { event_type: event_type.to_owned(), sessions: None }).await?;
         if !has_more {
             self.0.memory.refresh().await?;
