@@ -188,6 +188,17 @@ async fn a_head_or_a_poll_that_hung_up_claims_nothing() {
 }
 
 #[tokio::test]
+async fn a_key_cannot_repeat_a_settle_outside_its_scope() {
+    let app = TestApp::start().await;
+    let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
+    let failed = worker.failure("s", "1", "boom").await;
+    owner.act("resubmit", &failed).await.ok();
+    let key = owner.post("/api/admin/keys", json!({"endpointId": "billing", "eventTypes": ["other"]})).await.ok();
+    let scoped = app.anonymous().bearer(text(&key["secret"]));
+    scoped.fail(&failed, "boom").await.problem(403, "event_type_not_allowed");
+}
+
+#[tokio::test]
 async fn a_key_acts_only_as_its_own_endpoint_and_within_its_scope() {
     let app = TestApp::start().await;
     let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);

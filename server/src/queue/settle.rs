@@ -7,7 +7,7 @@ use super::failure::group_id;
 use super::{Queue, receive};
 use crate::error::{Error, Result};
 use crate::identity::Agent;
-use crate::store::queue::{Actor, Change, Details, Rejection};
+use crate::store::queue::{Actor, Change, Details, Rejection, Stored};
 use crate::text::{check_range, cut};
 
 const MAX_RESULT: usize = 4 * 1024;
@@ -54,23 +54,31 @@ impl Queue {
 
         let mut results = Vec::new();
         for settlement in submitted {
-            results.push(match settlement.map(|settlement| (settlement, outcomes.next())) {
+            results.push(match settlement {
+                Ok(settlement) => self.result_of(agent, &settlement, outcomes.next()).await?,
                 Err(unreadable) => Err(unreadable),
-                Ok((settlement, Some(Ok(_)))) => {
-                    if matches!(settlement.ending, Ending::Fail { .. }) {
-                        self.words.note_message();
-                    }
-                    Ok(())
-                }
-                Ok((settlement, Some(Err(Rejection::Stale))))
-                    if Box::pin(self.is_repeat(agent, &settlement)).await? =>
-                {
-                    Ok(())
-                }
-                Ok((_, outcome)) => Err(refusal(agent, outcome.and_then(Result::err).unwrap_or(Rejection::Stale))),
             });
         }
         Ok(results)
+    }
+
+    /// What the agent is told of one settlement. The outer error is a failure to find that out.
+    async fn result_of(
+        &self,
+        agent: &Agent,
+        settlement: &Settlement,
+        outcome: Option<Result<Stored, Rejection>>,
+    ) -> Result<Result<()>> {
+        match outcome.unwrap_or(Err(Rejection::Stale)) {
+            Ok(_) => {
+                if matches!(settlement.ending, Ending::Fail { .. }) {
+                    self.words.note_message();
+                }
+                Ok(Ok(()))
+            }
+            Err(Rejection::Stale) => Box::pin(self.result_of_stale(agent, settlement)).await,
+            Err(rejection) => Ok(Err(refusal(agent, rejection))),
+        }
     }
 
     fn settling_change(&self, agent: &Agent, Settlement { at, ending }: &Settlement) -> Result<Change> {
@@ -97,15 +105,21 @@ impl Queue {
         }
     }
 
-    /// Whether this attempt has been settled in the same way already.
-    async fn is_repeat(&self, agent: &Agent, Settlement { at, ending }: &Settlement) -> Result<bool> {
+    /// It succeeds only as a repeat: if this attempt has been settled in the same way already.
+    async fn result_of_stale(&self, agent: &Agent, Settlement { at, ending }: &Settlement) -> Result<Result<()>> {
         let found = self.store.message(&at.event_id, &at.message_id).await?;
         // Another endpoint's message looks the same as one that does not exist.
-        let Some(message) = found.filter(|message| message.endpoint_id == agent.id) else { return Ok(false) };
-        match ending {
-            Ending::Complete { .. } => Ok(message.status == Status::Completed && message.message_id == at.message_id),
-            Ending::Fail { .. } => self.store.attempt_failed(&at.message_id).await,
+        let Some(message) = found.filter(|message| message.endpoint_id == agent.id) else {
+            return Ok(Err(lease_lost()));
+        };
+        if let Err(out_of_scope) = agent.check_scope(&message.event_type_id) {
+            return Ok(Err(out_of_scope));
         }
+        let is_repeat = match ending {
+            Ending::Complete { .. } => message.status == Status::Completed && message.message_id == at.message_id,
+            Ending::Fail { .. } => self.store.attempt_failed(&at.message_id).await?,
+        };
+        Ok(if is_repeat { Ok(()) } else { Err(lease_lost()) })
     }
 }
 

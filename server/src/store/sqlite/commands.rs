@@ -19,7 +19,7 @@ use crate::store::queue::{self, Command, Done, Request, Waiting};
 
 const CACHED_STATEMENTS: usize = 128;
 
-pub(super) fn start(file: &Path, turn: Turn, memory: Arc<Memory>) -> Result<mpsc::Sender<Request>> {
+fn connect(file: &Path) -> Result<Connection> {
     let connection = Connection::open(file)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.execute_batch(WRITER_PRAGMAS)?;
@@ -27,7 +27,11 @@ pub(super) fn start(file: &Path, turn: Turn, memory: Arc<Memory>) -> Result<mpsc
     connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     // Or a statement whose plan has looked at a bound value is planned afresh on every run.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    Ok(connection)
+}
 
+pub(super) fn start(file: &Path, turn: Turn, memory: Arc<Memory>) -> Result<mpsc::Sender<Request>> {
+    let connection = connect(file)?;
     let (orders, taken_orders) = std::sync::mpsc::channel();
     let thread_memory = memory.clone();
     let thread = std::thread::Builder::new().name("weir-writer".into());
@@ -76,4 +80,13 @@ fn commit(connection: &mut Connection, memory: &Memory, commands: &[Arc<Command>
     let done = done.ok_or_else(|| Error::internal("a command waited, on a thread that cannot"))??;
     tx.commit()?;
     Ok(done)
+}
+
+#[test]
+fn a_commit_of_commands_waits_for_the_disk() -> anyhow::Result<()> {
+    const FULL: i64 = 2;
+    let folder = tempfile::tempdir()?;
+    let connection = connect(&folder.path().join("weir.db"))?;
+    assert_eq!(connection.pragma_query_value(None, "synchronous", |row| row.get::<_, i64>(0))?, FULL);
+    Ok(())
 }

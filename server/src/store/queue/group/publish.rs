@@ -1,5 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use either::Either;
+
 use super::Group;
 use crate::error::{Error, Kind, Result};
 use crate::store::queue::rows::Rows;
@@ -139,12 +141,15 @@ impl Stock<'_> {
 }
 
 /// The endpoint of each of an event's messages. With no subscriber it has one, which is left unrouted.
-fn destinations<'r>(publish: &'r Publish, event: &NewEvent, routing: &'r Routing) -> Vec<Option<&'r str>> {
+fn destinations<'r>(
+    publish: &'r Publish,
+    event: &NewEvent,
+    routing: &'r Routing,
+) -> impl Iterator<Item = Option<&'r str>> + use<'r> {
     let subscribers = routing.subscribers(&event.event_type_id);
     match &publish.only_to {
-        Some(endpoint) => vec![Some(endpoint)],
-        None if subscribers.is_empty() => vec![None],
-        None => subscribers.iter().map(|endpoint| Some(&**endpoint)).collect(),
+        None if !subscribers.is_empty() => Either::Left(subscribers.iter().map(|endpoint| Some(&**endpoint))),
+        only_to => Either::Right(std::iter::once(only_to.as_deref())),
     }
 }
 
@@ -156,7 +161,7 @@ fn check_order(offer: &Offered<'_>, routing: &Routing) -> Result<()> {
 
 /// Returns how many messages it makes.
 fn check_size(publish: &Publish, routing: &Routing) -> Result<usize> {
-    let size = publish.events.iter().map(|event| destinations(publish, event, routing).len()).sum();
+    let size = publish.events.iter().map(|event| destinations(publish, event, routing).count()).sum();
     if size <= MAX_MESSAGES_PER_PUBLISH {
         return Ok(size);
     }
@@ -178,7 +183,7 @@ fn opening<'a>(publishes: impl Iterator<Item = &'a Publish>, routing: &Routing) 
         for event in &publish.events {
             opening.event_types.push(&event.event_type_id);
             opening.idempotency_keys.extend(idempotency_key(publish, event));
-            for endpoint in destinations(publish, event, routing).into_iter().flatten() {
+            for endpoint in destinations(publish, event, routing).flatten() {
                 let key = SessionKey { endpoint_id: endpoint.to_owned(), session_id: event.session_id.clone() };
                 sessions.entry(key).or_insert(&*event.id);
             }
