@@ -1,6 +1,6 @@
 //! Numbers and names as people read them.
 
-use weir_model::{Category, Guidance, Status};
+use weir_model::{Category, JobAction, Timestamp};
 
 pub fn number(value: i64) -> String {
     let mut digits = value.to_string();
@@ -49,14 +49,12 @@ pub fn words(name: &str) -> String {
     spaced.flatten().collect()
 }
 
-pub fn status_tone(status: Status) -> &'static str {
-    match status {
-        Status::Failed | Status::DeadLettered => "bad",
-        Status::Deferred | Status::Unrouted => "warn",
-        Status::Pending | Status::Processing => "info",
-        Status::Completed => "good",
-        Status::Skipped => "plain",
-    }
+pub fn job_title(action: JobAction, total: i64) -> String {
+    format!("{} {}", words(action.as_str()), count(total, "message"))
+}
+
+pub fn utc(at: Timestamp) -> String {
+    format!("{} UTC", at.to_string().get(..19).unwrap_or_default().replace('T', " "))
 }
 
 pub fn category(category: Category) -> &'static str {
@@ -69,15 +67,6 @@ pub fn category(category: Category) -> &'static str {
         Category::ApplicationDefect => "Application defect",
         Category::MessagingPlatform => "Messaging platform",
         Category::Unknown => "Unknown cause",
-    }
-}
-
-pub fn guidance_tone(guidance: Guidance) -> &'static str {
-    match guidance {
-        Guidance::RetryMayHelp => "good",
-        Guidance::ChangeLikelyRequired => "warn",
-        Guidance::Investigate => "info",
-        Guidance::Uncertain => "plain",
     }
 }
 

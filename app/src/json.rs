@@ -3,7 +3,9 @@
 /// If the result would pass `max` bytes, its start is the error.
 pub fn indent(json: &str, max: usize) -> Result<String, String> {
     let mut out = String::new();
-    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
+    let mut depth = 0_usize;
+    let mut in_string = false;
+    let mut escaped = false;
     let new_line = |out: &mut String, depth: usize| {
         out.push('\n');
         out.extend(std::iter::repeat_n("  ", depth));
@@ -15,7 +17,8 @@ pub fn indent(json: &str, max: usize) -> Result<String, String> {
         }
         if in_string {
             out.push(c);
-            (in_string, escaped) = (escaped || c != '"', !escaped && c == '\\');
+            in_string = escaped || c != '"';
+            escaped = !escaped && c == '\\';
             continue;
         }
         if c.is_ascii_whitespace() {

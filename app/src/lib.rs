@@ -1,13 +1,15 @@
-//! Weir's pages: view data in, HTML out. Nothing here does I/O.
+//! Weir's pages, as Leptos components: view data in, HTML out. Nothing here does I/O.
 #![recursion_limit = "256"]
 
 mod components;
+mod context;
 mod format;
+pub mod forms;
 mod json;
 pub mod links;
-mod page;
 pub mod pages;
-mod shell;
+mod render;
 
-pub use page::{Context, Page, Posted, Region};
-pub use shell::{Shell, Viewer, document};
+pub use components::{Shell, Viewer};
+pub use context::Viewing;
+pub use render::{Region, document, regions};

@@ -1,6 +1,7 @@
 //! The addresses of pages, with ids escaped.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
+use weir_model::{Message, MessageRef};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -15,12 +16,16 @@ pub fn with_query(path: &str, parameters: &[(&str, &str)]) -> String {
     if query.is_empty() { path.to_owned() } else { format!("{path}?{}", query.join("&")) }
 }
 
-pub fn message(event_id: &str, message_id: &str) -> String {
-    format!("/messages/{}/{}", escape(event_id), escape(message_id))
+pub fn login(return_to: &str) -> String {
+    with_query("/account/login", &[("returnTo", return_to)])
 }
 
-pub fn to(found: &weir_model::Message) -> String {
-    message(&found.event_id, &found.message_id)
+pub fn message(message: &Message) -> String {
+    message_at(&MessageRef::from(message))
+}
+
+pub fn message_at(at: &MessageRef) -> String {
+    format!("/messages/{}/{}", escape(&at.event_id), escape(&at.message_id))
 }
 
 pub fn group(id: &str) -> String {

@@ -1,82 +1,131 @@
-use std::ops::Deref;
+//! Builds the services, and gives each what it needs. Nothing below the router and the command line knows of this.
+
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 use weir_edge::Clock;
-use weir_model::Timestamp;
 
-use crate::error::{Error, Result};
-use crate::identity::oidc::Provider;
-use crate::identity::{Hasher, LockTimers};
+use crate::accounts::{Credentials, Links, Lockout, Profiles, SecondFactor, Security, SignIns, SingleSignOn, Users};
+use crate::classify::Classifier;
+use crate::error::Result;
 use crate::limits::Limits;
-use crate::pacer::Pacer;
 use crate::queue::{Queue, QueueSettings};
-use crate::secret;
+use crate::recovery::{
+    Audits, Endpoints, EventTypes, Groups, Health, JobRunner, Jobs, Messages, Recovery, Retention, Webhook,
+};
+use crate::rights::Rights;
+use crate::secret::{self, SigningKey};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::word_index::WordIndex;
 
-/// Everything that an operation needs. It is cheap to clone.
-#[derive(Clone)]
-pub struct App(Arc<Parts>);
-
-pub struct Parts {
-    pub settings: Settings,
+pub struct App {
+    pub settings: Arc<Settings>,
     pub clock: Clock,
-    pub store: Store,
-    pub limits: Limits,
-    pub hasher: Hasher,
-    pub lock_timers: LockTimers,
-    pub queue: Queue,
-    pub words: Arc<WordIndex>,
-    pub oidc: Option<Provider>,
-    pub pacer: Pacer,
-    /// Signs cookies. It lives in the database, so that sign-ins survive a restart.
-    pub signing_key: Vec<u8>,
     pub shutdown: CancellationToken,
+    pub signing_key: SigningKey,
+    pub store: Store,
+    pub words: Arc<WordIndex>,
+    pub rights: Arc<Rights>,
+    pub limits: Arc<Limits>,
+    pub queue: Arc<Queue>,
+
+    pub credentials: Arc<Credentials>,
+    pub links: Arc<Links>,
+    pub lockout: Arc<Lockout>,
+    pub profiles: Arc<Profiles>,
+    pub second_factor: Arc<SecondFactor>,
+    pub security: Arc<Security>,
+    pub sign_ins: Arc<SignIns>,
+    pub single_sign_on: Option<Arc<SingleSignOn>>,
+    pub users: Arc<Users>,
+
+    pub audits: Arc<Audits>,
+    pub classifier: Arc<Classifier>,
+    pub endpoints: Arc<Endpoints>,
+    pub event_types: Arc<EventTypes>,
+    pub groups: Arc<Groups>,
+    pub health: Arc<Health>,
+    pub jobs: Arc<Jobs>,
+    pub messages: Arc<Messages>,
+    pub recovery: Arc<Recovery>,
+    pub retention: Arc<Retention>,
+
+    pub job_runner: JobRunner,
+    pub webhook: Option<Webhook>,
 }
 
 impl App {
-    pub async fn open(settings: Settings, clock: Clock) -> Result<Self> {
-        const SIGNING_KEY: &str = "signing_key";
+    pub async fn open(settings: Settings, clock: Clock) -> Result<Arc<Self>> {
         let store = Store::open(&settings.database_url, settings.database_connections, clock.clone()).await?;
-        let signing_key = match store.directory().option::<String>(SIGNING_KEY) {
-            Some(key) => key,
-            None => {
-                let new = secret::random_hex(64)?;
-                store.write(move |tx| async move { tx.set_option_once(SIGNING_KEY, &new).await }).await?
-            }
-        };
-        let limits = Limits::new(&settings.limits, &store);
-        let words = WordIndex::new(store.clone());
+        let key = signing_key(&store).await?;
         let shutdown = CancellationToken::new();
+        let base_url = settings.base_url();
+
+        let words = WordIndex::new(store.clone());
+        let rights = Arc::new(Rights::new(store.clone()));
+        let limits = Arc::new(Limits::new(store.clone(), &settings));
         let queue_settings =
             QueueSettings { max_backlog: settings.max_backlog, announces_groups: settings.webhook.is_some() };
-        Ok(Self(Arc::new(Parts {
-            queue: Queue::new(store.clone(), words.clone(), limits.buffers.clone(), shutdown.clone(), queue_settings),
-            words,
-            limits,
-            hasher: Hasher::new(&clock),
-            lock_timers: LockTimers::default(),
-            oidc: settings.oidc.clone().map(Provider::new),
-            pacer: Pacer::new(clock.clone()),
-            signing_key: hex::decode(signing_key).map_err(Error::internal)?,
-            shutdown,
-            settings,
-            clock,
-            store,
-        })))
-    }
+        let queue = Arc::new(Queue::new(
+            store.clone(),
+            words.clone(),
+            limits.buffers.clone(),
+            shutdown.clone(),
+            queue_settings,
+        ));
+        let credentials = Arc::new(Credentials::new(store.clone(), rights.clone()));
+        let lockout = Arc::new(Lockout::new(store.clone(), limits.clone(), key.clone(), &settings));
+        let users = Arc::new(Users::new(store.clone(), limits.clone(), lockout.clone()));
+        let single_sign_on = |oidc| Arc::new(SingleSignOn::new(oidc, store.clone(), key.clone(), base_url.clone()));
 
-    pub fn now(&self) -> Timestamp {
-        Timestamp(self.clock.unix_ms())
+        Ok(Arc::new(Self {
+            links: Arc::new(Links::new(store.clone(), limits.clone(), base_url.clone())),
+            profiles: Arc::new(Profiles::new(store.clone(), limits.clone(), lockout.clone(), credentials.clone())),
+            second_factor: Arc::new(SecondFactor::new(store.clone(), limits.clone(), lockout.clone(), key.clone())),
+            security: Arc::new(Security::new(store.clone(), limits.clone(), users.clone())),
+            sign_ins: Arc::new(SignIns::new(store.clone())),
+            single_sign_on: settings.oidc.clone().map(single_sign_on),
+
+            audits: Arc::new(Audits::new(store.clone(), key.clone())),
+            classifier: Arc::new(Classifier::new(store.clone(), settings.classifier.clone())),
+            endpoints: Arc::new(Endpoints::new(store.clone(), queue.clone(), credentials.clone())),
+            event_types: Arc::new(EventTypes::new(store.clone())),
+            groups: Arc::new(Groups::new(store.clone(), key.clone())),
+            health: Arc::new(Health::new(store.clone())),
+            jobs: Arc::new(Jobs::new(store.clone())),
+            messages: Arc::new(Messages::new(store.clone(), words.clone(), key.clone(), settings.retention_days)),
+            recovery: Arc::new(Recovery::new(store.clone(), queue.clone(), words.clone())),
+            retention: Arc::new(Retention::new(store.clone(), &settings)),
+
+            job_runner: JobRunner::new(store.clone()),
+            webhook: settings.webhook.clone().map(|webhook| Webhook::new(store.clone(), webhook, base_url)),
+
+            settings: Arc::new(settings),
+            clock,
+            shutdown,
+            signing_key: key,
+            store,
+            words,
+            rights,
+            limits,
+            queue,
+            credentials,
+            lockout,
+            users,
+        }))
     }
 }
 
-impl Deref for App {
-    type Target = Parts;
-
-    fn deref(&self) -> &Parts {
-        &self.0
-    }
+/// The first start makes it.
+async fn signing_key(store: &Store) -> Result<SigningKey> {
+    const OPTION: &str = "signing_key";
+    let key = match store.directory().option::<String>(OPTION) {
+        Some(key) => key,
+        None => {
+            let new = secret::random_hex(64)?;
+            store.write(move |tx| async move { tx.set_option_once(OPTION, &new).await }).await?
+        }
+    };
+    SigningKey::from_hex(&key)
 }

@@ -1,16 +1,17 @@
-//! Weir's server. `docs/architecture.md` follows a request through it.
+//! Weir's server. `docs/architecture.md` is its map.
 //!
 //! This library exists for the binary and its tests. To talk to Weir from Rust, use `weir-agent`.
 #![doc(hidden)]
 
+pub mod accounts;
 mod api;
 pub mod app;
-pub mod background;
+mod background;
 pub mod causes;
 pub mod classify;
 pub mod cli;
 pub mod error;
-pub mod identity;
+pub mod http;
 mod ids;
 pub mod limits;
 mod live;
@@ -19,9 +20,9 @@ mod mcp;
 mod outbound;
 mod pacer;
 mod pages;
-mod pipeline;
 pub mod queue;
 pub mod recovery;
+pub mod rights;
 pub mod router;
 pub mod secret;
 pub mod server;
@@ -29,5 +30,4 @@ pub mod settings;
 pub mod signals;
 pub mod store;
 mod text;
-pub mod web;
 pub mod word_index;

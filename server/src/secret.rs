@@ -1,8 +1,28 @@
 //! Random secrets. They have too many bits to guess, so a fast hash is enough to store them.
 
+use std::sync::Arc;
+
 use subtle::ConstantTimeEq;
 
 use crate::error::{Error, Result};
+
+/// Signs cookies and tokens. It lives in the database, so that they survive a restart.
+#[derive(Clone)]
+pub struct SigningKey(Arc<[u8]>);
+
+impl SigningKey {
+    pub fn from_hex(text: &str) -> Result<Self> {
+        Ok(Self(hex::decode(text).map_err(Error::internal)?.into()))
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn sign(&self, text: &str) -> ring::hmac::Tag {
+        hmac(&self.0, text)
+    }
+}
 
 pub fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];

@@ -1,71 +1,83 @@
 //! Runs the server until it is told to stop.
 
+use std::sync::Arc;
+
 use anyhow::Context;
+use futures_util::FutureExt;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
+use tower::ServiceExt;
 use weir_edge::{Clock, ConnectionLimits};
 
 use crate::app::App;
-use crate::limits::report;
+use crate::background::Background;
+use crate::http::layers::quick_refusal::FromPeer;
+use crate::router;
 use crate::settings::Settings;
-use crate::{background, router};
 
 /// Deep enough that a burst of new connections waits in the kernel instead of being dropped there.
 const BACKLOG: u32 = 4096;
 
-/// Binds first, so that links carry the real port when the settings ask for any.
-pub async fn open(mut settings: Settings, clock: Clock) -> anyhow::Result<(App, TcpListener)> {
-    let address = settings.listen;
-    let bind = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    let listener =
-        bind().with_context(|| format!("Cannot listen on {address}. Set Server:Listen to a free address"))?;
-    settings.listen = listener.local_addr()?;
-    Ok((App::open(settings, clock).await?, listener))
+/// A server that has its port and its database, and has yet to serve.
+pub struct Server {
+    pub app: Arc<App>,
+    listener: TcpListener,
 }
 
-/// Serves until `app.shutdown` is cancelled. It starts no background work.
-pub async fn serve(app: &App, listener: TcpListener) -> anyhow::Result<()> {
-    let max_connections = app.settings.max_connections;
-    let limits = ConnectionLimits { max_connections, ..ConnectionLimits::default() };
-    let pipeline = router::pipeline(app)?;
-    weir_edge::serve_with(listener, move |request, peer| pipeline.answer(request, peer), limits, app.shutdown.clone())
-        .await;
-    Ok(())
-}
-
-/// Serves, with the background work, until SIGTERM or SIGINT.
-pub async fn run(app: &App, listener: TcpListener) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let shutdown = app.shutdown.clone();
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        tracing::info!("stopping");
-        shutdown.cancel();
-    });
-    report::warnings(app).iter().for_each(|warning| tracing::warn!("{warning}"));
-    if app.store.is_shared() && matches!(app.store.syncs_every_commit().await, Ok(false)) {
-        tracing::warn!(
-            "a crash of the database can lose acknowledged messages: turn its fsync and synchronous_commit on"
-        );
+impl Server {
+    /// Binds first, so that links carry the real port when the settings ask for any.
+    pub async fn open(mut settings: Settings, clock: Clock) -> anyhow::Result<Self> {
+        let address = settings.listen;
+        let bind = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            socket.listen(BACKLOG)
+        };
+        let listener =
+            bind().with_context(|| format!("Cannot listen on {address}. Set Server:Listen to a free address"))?;
+        settings.listen = listener.local_addr()?;
+        Ok(Self { app: App::open(settings, clock).await?, listener })
     }
-    tracing::info!(address = %app.settings.listen, version = env!("CARGO_PKG_VERSION"), "listening");
 
-    let background = background::start(app);
-    // As a task, so that connections are accepted on the threads that serve them.
-    let serving = tokio::spawn({
-        let app = app.clone();
-        async move { serve(&app, listener).await }
-    });
-    let outcome = serving.await?;
-    drop(background);
-    tokio::time::timeout(std::time::Duration::from_secs(3), app.store.close()).await.ok();
-    outcome
+    /// Serves until `app.shutdown` is cancelled. It starts no background work.
+    pub async fn serve(self) -> anyhow::Result<()> {
+        let limits =
+            ConnectionLimits { max_connections: self.app.settings.max_connections, ..ConnectionLimits::default() };
+        let service = router::service(&self.app)?;
+        let answer =
+            move |request, peer| service.clone().oneshot(FromPeer { request, peer }).map(|Ok(response)| response);
+        weir_edge::serve_with(self.listener, answer, limits, self.app.shutdown.clone()).await;
+        Ok(())
+    }
+
+    /// Serves, with the background work, until SIGTERM or SIGINT.
+    pub async fn run(self) -> anyhow::Result<()> {
+        let app = self.app.clone();
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let shutdown = app.shutdown.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            tracing::info!("stopping");
+            shutdown.cancel();
+        });
+        app.limits.log_warnings();
+        if app.store.is_shared() && matches!(app.store.syncs_every_commit().await, Ok(false)) {
+            tracing::warn!(
+                "a crash of the database can lose acknowledged messages: turn its fsync and synchronous_commit on"
+            );
+        }
+        tracing::info!(address = %app.settings.listen, version = env!("CARGO_PKG_VERSION"), "listening");
+
+        let background = Background::start(&app);
+        // As a task, so that connections are accepted on the threads that serve them.
+        let outcome = tokio::spawn(self.serve()).await?;
+        drop(background);
+        tokio::time::timeout(std::time::Duration::from_secs(3), app.store.close()).await.ok();
+        outcome
+    }
 }

@@ -1,63 +1,90 @@
 //! Charts, drawn as SVG.
 
 use leptos::prelude::*;
-use weir_model::{Activity, Range};
+use weir_model::{Activity, Range, Timestamp};
 
-use super::moment;
+use super::{Aside, Moment, Panel, Tone};
+use crate::forms::form;
 use crate::{format, links};
 
+form! {
+    pub struct RangeQuery {
+        #[field(name = "range")]
+        pub range: Option<Range>,
+    }
+}
+
+#[component]
+pub fn ActivityPanel<'a>(points: &'a [Activity], range: Range, page: &'a str) -> AnyView {
+    let series = |value: fn(&Activity) -> i64| Vec::from_iter(points.iter().map(value));
+    let completed = series(|point| point.completed);
+    let failed = series(|point| point.failed);
+    let latencies = series(|point| point.latency_ms / point.completed.max(1));
+    let all_completed: i64 = completed.iter().sum();
+    let all_failed: i64 = failed.iter().sum();
+    let mean_latency = points.iter().map(|point| point.latency_ms).sum::<i64>() / all_completed.max(1);
+    let from = points.first().map(|first| first.at).unwrap_or_default();
+    view! {
+        <Panel title="Activity">
+            <Aside slot><RangeTabs page current=range/></Aside>
+            <div class="charts">
+                <Chart title="Completed" tone=Tone::Info values=completed total=all_completed unit=format::number range from/>
+                <Chart title="Failed attempts" tone=Tone::Bad values=failed total=all_failed unit=format::number range from/>
+                <Chart title="Mean time to complete" tone=Tone::Plain values=latencies total=mean_latency
+                    unit=format::duration range from/>
+            </div>
+        </Panel>
+    }
+    .into_any()
+}
+
+#[component]
+fn RangeTabs<'a>(page: &'a str, current: Range) -> impl IntoView + use<> {
+    let tabs = Range::ALL.iter().map(|range| {
+        let href = links::with_query(page, &[(RangeQuery::range().name, range.as_str())]);
+        view! { <a href=href aria-current=(*range == current).then_some("true")>{format::words(range.as_str())}</a> }
+    });
+    view! { <nav class="tabs" aria-label="Time range">{tabs.collect_view()}</nav> }
+}
+
+#[component]
+fn Chart(
+    title: &'static str,
+    tone: Tone,
+    values: Vec<i64>,
+    total: i64,
+    unit: fn(i64) -> String,
+    range: Range,
+    from: Timestamp,
+) -> impl IntoView {
+    let peak = format!("peak {}", unit(values.iter().copied().max().unwrap_or(0)));
+    let label = format!("{title} over the last {range}: {}, {peak}", unit(total));
+    view! {
+        <figure class="chart">
+            <figcaption><span>{title}</span><b>{unit(total)}</b><small>{peak}</small></figcaption>
+            <Bars values class=format!("bars {}", tone.class()) label/>
+            <div class="axis"><Moment at=from/><span>"now"</span></div>
+        </figure>
+    }
+}
+
+#[component]
+pub fn Sparkline(values: Vec<i64>, span: &'static str) -> impl IntoView {
+    let label = format!("{} in {span}", format::number(values.iter().sum()));
+    view! { <Bars values class="spark bad" label/> }
+}
+
 /// One path for all the bars, which keeps a live update small.
-fn bars(values: &[i64], class: String, label: String) -> AnyView {
+#[component]
+fn Bars(values: Vec<i64>, #[prop(into)] class: String, label: String) -> impl IntoView {
     let highest = values.iter().copied().max().unwrap_or(0).max(1);
-    let bar = |(index, value): (usize, &i64)| {
-        (*value > 0).then(|| format!("M{} 100v-{}h7V100z", index * 10 + 1, (value * 100 / highest).max(3)))
-    };
-    let path: String = values.iter().enumerate().filter_map(bar).collect();
+    let drawn = values.iter().enumerate().filter(|(_, value)| **value > 0);
+    let bars =
+        drawn.map(|(index, value)| format!("M{} 100v-{}h7V100z", index * 10 + 1, (value * 100 / highest).max(3)));
+    let path = String::from_iter(bars);
     view! {
         <svg class=class viewBox=format!("0 0 {} 100", values.len() * 10) preserveAspectRatio="none" role="img" aria-label=label>
             <path d=path/>
         </svg>
     }
-    .into_any()
-}
-
-pub fn sparkline(values: &[i64], span: &str) -> AnyView {
-    bars(values, "spark bad".into(), format!("{} in {span}", format::number(values.iter().sum())))
-}
-
-pub fn charts(points: &[Activity], range: Range) -> AnyView {
-    let chart =
-        |title: &'static str, tone: &str, total: String, value: fn(&Activity) -> i64, unit: fn(i64) -> String| {
-            let values: Vec<i64> = points.iter().map(value).collect();
-            let peak = format!("peak {}", unit(values.iter().copied().max().unwrap_or(0)));
-            let drawing =
-                bars(&values, format!("bars {tone}"), format!("{title} over the last {range}: {total}, {peak}"));
-            view! {
-                <figure class="chart">
-                    <figcaption><span>{title}</span><b>{total}</b><small>{peak}</small></figcaption>
-                    {drawing}
-                    <div class="axis">{points.first().map(|first| moment(first.at))}<span>"now"</span></div>
-                </figure>
-            }
-            .into_any()
-        };
-    let sum = |value: fn(&Activity) -> i64| points.iter().map(value).sum::<i64>();
-    let (completed, failed) = (sum(|point| point.completed), sum(|point| point.failed));
-    let mean_latency = format::duration(sum(|point| point.latency_ms) / completed.max(1));
-    view! {
-        <div class="charts">
-            {chart("Completed", "info", format::number(completed), |point| point.completed, format::number)}
-            {chart("Failed attempts", "bad", format::number(failed), |point| point.failed, format::number)}
-            {chart("Mean time to complete", "plain", mean_latency, |point| point.latency_ms / point.completed.max(1), format::duration)}
-        </div>
-    }
-    .into_any()
-}
-
-pub fn range_tabs(path: &str, current: Range) -> AnyView {
-    let tab = |range: &Range| {
-        let href = links::with_query(path, &[("range", range.as_str())]);
-        view! { <a href=href aria-current=(*range == current).then_some("true")>{format::words(range.as_str())}</a> }
-    };
-    view! { <nav class="tabs" aria-label="Time range">{Range::ALL.iter().map(tab).collect_view()}</nav> }.into_any()
 }

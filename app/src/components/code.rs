@@ -1,9 +1,11 @@
 //! Payloads, errors and snippets.
 
+use std::time::Duration;
+
 use leptos::prelude::*;
 use similar::{ChangeTag, TextDiff};
 
-use super::{muted, notice};
+use super::{Muted, Notice, Tone};
 use crate::{format, json};
 
 /// More than this makes a page slow, and nobody reads it there.
@@ -11,33 +13,39 @@ const MAX_SHOWN: usize = 64 * 1024;
 const MAX_COMPARED: usize = 4 << 20;
 const MAX_DIFF_LINES: usize = 200;
 
-pub fn code(text: impl Into<String>) -> AnyView {
-    view! { <pre tabindex="0">{text.into()}</pre> }.into_any()
+#[component]
+pub fn Code(#[prop(into)] text: String) -> impl IntoView {
+    view! { <pre tabindex="0">{text}</pre> }
 }
 
 /// With a copy button, which the script shows.
-pub fn copyable(text: impl Into<String>) -> AnyView {
-    view! { <div class="copyable">{code(text)}<button type="button" class="small" data-copy="" hidden>"Copy"</button></div> }.into_any()
+#[component]
+pub fn Copyable(#[prop(into)] text: String) -> impl IntoView {
+    view! { <div class="copyable"><Code text/><button type="button" class="small" data-copy="" hidden>"Copy"</button></div> }
 }
 
-pub fn formatted_json(text: &str) -> AnyView {
-    match json::indent(text, MAX_SHOWN) {
-        Ok(whole) => code(whole),
-        Err(start) => {
-            (code(start), notice("info", format!("This is the start of {}.", format::count(text.len() as i64, "byte"))))
-                .into_any()
+#[component]
+pub fn FormattedJson<'a>(json: &'a str) -> AnyView {
+    match json::indent(json, MAX_SHOWN) {
+        Ok(whole) => view! { <Code text=whole/> }.into_any(),
+        Err(start) => view! {
+            <Code text=start/>
+            <Notice tone=Tone::Info>{format!("This is the start of {}.", format::count(json.len() as i64, "byte"))}</Notice>
         }
+        .into_any(),
     }
 }
 
 /// The changed lines of two payloads, once both are indented alike.
-pub fn difference(before: &str, after: &str) -> AnyView {
-    let [before, after] =
-        [before, after].map(|text| json::indent(text, MAX_COMPARED).unwrap_or_else(|start| start) + "\n");
-    let diff = TextDiff::configure().timeout(std::time::Duration::from_millis(50)).diff_lines(&before, &after);
+#[component]
+pub fn Difference<'a>(before: &'a str, after: &'a str) -> AnyView {
+    let as_lines = |text| json::indent(text, MAX_COMPARED).unwrap_or_else(|start| start) + "\n";
+    let before = as_lines(before);
+    let after = as_lines(after);
+    let diff = TextDiff::configure().timeout(Duration::from_millis(50)).diff_lines(&before, &after);
     let hunks = diff.grouped_ops(2);
     if hunks.is_empty() {
-        return muted("Nothing differs but white space.");
+        return view! { <Muted>"Nothing differs but white space."</Muted> }.into_any();
     }
     let mut changes = hunks.iter().flatten().flat_map(|op| diff.iter_changes(op));
     let line = |change: similar::Change<&str>| {
@@ -49,6 +57,6 @@ pub fn difference(before: &str, after: &str) -> AnyView {
         }
     };
     let lines: Vec<AnyView> = changes.by_ref().take(MAX_DIFF_LINES).map(line).collect();
-    let more = changes.next().map(|_| muted("… and more"));
+    let more = changes.next().map(|_| view! { <Muted>"… and more"</Muted> });
     view! { <pre class="diff" tabindex="0">{lines}{more}</pre> }.into_any()
 }

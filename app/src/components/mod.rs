@@ -1,24 +1,25 @@
-//! The few pieces from which every page is built. `static/weir.css` styles them.
+//! The pieces from which every page is built. `static/weir.css` styles them.
 
+mod button;
 mod chart;
 mod code;
+mod content;
 mod form;
 mod layout;
 mod lists;
+mod page;
+mod shell;
+mod table;
 mod value;
 
+pub use button::*;
 pub use chart::*;
 pub use code::*;
+pub use content::*;
 pub use form::*;
 pub use layout::*;
 pub use lists::*;
+pub use page::*;
+pub use shell::*;
+pub use table::*;
 pub use value::*;
-
-/// `views![a, b]` is a `Vec<AnyView>`.
-macro_rules! views {
-    ($($view:expr),* $(,)?) => {
-        vec![$(leptos::prelude::IntoAny::into_any($view)),*]
-    };
-}
-
-pub(crate) use views;

@@ -3,61 +3,109 @@
 use leptos::prelude::*;
 use weir_model::{Category, Guidance, Status, Timestamp};
 
-use crate::format;
+use super::Content;
+use crate::{format, links};
 
-pub fn link(href: impl Into<String>, text: impl Into<String>) -> AnyView {
-    view! { <a href=href.into()>{text.into()}</a> }.into_any()
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tone {
+    Good,
+    Bad,
+    Warn,
+    Info,
+    Plain,
 }
 
-pub fn link_button(href: impl Into<String>, text: &'static str, class: &'static str) -> AnyView {
-    view! { <a class=format!("button {class}") href=href.into()>{text}</a> }.into_any()
+impl Tone {
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Bad => "bad",
+            Self::Warn => "warn",
+            Self::Info => "info",
+            Self::Plain => "plain",
+        }
+    }
 }
 
-pub fn muted(content: impl IntoAny) -> AnyView {
-    view! { <span class="muted">{content.into_any()}</span> }.into_any()
+#[component]
+pub fn Muted(children: Content) -> impl IntoView {
+    view! { <span class="muted">{children.0}</span> }
 }
 
-pub fn mono(text: impl Into<String>) -> AnyView {
-    view! { <code>{text.into()}</code> }.into_any()
+/// The quieter second line of a [`Stacked`].
+#[slot]
+pub struct Beneath {
+    children: Content,
 }
 
-/// A first line, with a quieter one beneath it.
-pub fn stacked(main: impl IntoAny, beneath: impl IntoAny) -> AnyView {
-    view! { <div class="stacked">{main.into_any()}<small>{beneath.into_any()}</small></div> }.into_any()
+#[component]
+pub fn Stacked(beneath: Beneath, children: Content) -> impl IntoView {
+    view! { <div class="stacked">{children.0}<small>{beneath.children.0}</small></div> }
 }
 
-pub fn badge(tone: &str, text: impl Into<String>) -> AnyView {
-    view! { <span class=format!("badge {tone}")>{text.into()}</span> }.into_any()
+#[component]
+pub fn Badge(tone: Tone, children: Content) -> impl IntoView {
+    view! { <span class=format!("badge {}", tone.class())>{children.0}</span> }
 }
 
-pub fn status_badge(status: Status) -> AnyView {
-    badge(format::status_tone(status), format::words(status.as_str()))
+#[component]
+pub fn StatusBadge(status: Status) -> impl IntoView {
+    let tone = match status {
+        Status::Failed | Status::DeadLettered => Tone::Bad,
+        Status::Deferred | Status::Unrouted => Tone::Warn,
+        Status::Pending | Status::Processing => Tone::Info,
+        Status::Completed => Tone::Good,
+        Status::Skipped => Tone::Plain,
+    };
+    view! { <Badge tone>{format::words(status.as_str())}</Badge> }
 }
 
-pub fn advice(category: Category, guidance: Guidance) -> AnyView {
-    stacked(badge(format::guidance_tone(guidance), format::words(guidance.as_str())), format::category(category))
+#[component]
+pub fn Advice(category: Category, guidance: Guidance) -> impl IntoView {
+    let tone = match guidance {
+        Guidance::RetryMayHelp => Tone::Good,
+        Guidance::ChangeLikelyRequired => Tone::Warn,
+        Guidance::Investigate => Tone::Info,
+        Guidance::Uncertain => Tone::Plain,
+    };
+    view! {
+        <Stacked>
+            <Badge tone>{format::words(guidance.as_str())}</Badge>
+            <Beneath slot>{format::category(category)}</Beneath>
+        </Stacked>
+    }
+}
+
+#[component]
+pub fn EndpointLink(#[prop(into)] id: String) -> impl IntoView {
+    view! { <a href=links::endpoint(&id)>{id.clone()}</a> }
+}
+
+#[component]
+pub fn EventTypeLink(#[prop(into)] id: String) -> impl IntoView {
+    view! { <a href=links::event_type(&id)>{id.clone()}</a> }
 }
 
 /// Zero is quiet. Anything else links to what it counts.
-pub fn tally(value: i64, tone: &'static str, href: String) -> AnyView {
-    if value == 0 { muted("0") } else { view! { <a class=tone href=href>{format::number(value)}</a> }.into_any() }
+#[component]
+pub fn Tally(value: i64, href: String, #[prop(optional)] tone: Option<Tone>) -> impl IntoView {
+    match value {
+        0 => view! { <Muted>"0"</Muted> }.into_any(),
+        _ => view! { <a class=tone.map(Tone::class) href=href>{format::number(value)}</a> }.into_any(),
+    }
 }
 
-/// In UTC, which the script turns into local time. So the HTML does not change as time passes.
-fn time(at: Timestamp, style: Option<&'static str>) -> AnyView {
-    let iso = at.to_string();
-    let text = format!("{} UTC", iso.get(..19).unwrap_or_default().replace('T', " "));
-    view! { <time datetime=iso class=style>{text}</time> }.into_any()
+/// In UTC, which the script turns into local time.
+#[component]
+pub fn Moment(at: Timestamp) -> impl IntoView {
+    view! { <time datetime=at.to_string()>{format::utc(at)}</time> }
 }
 
-pub fn moment(at: Timestamp) -> AnyView {
-    time(at, None)
-}
-
-pub fn ago(at: Timestamp) -> AnyView {
-    time(at, Some("ago"))
-}
-
-pub fn ago_or(at: Option<Timestamp>, otherwise: &'static str) -> AnyView {
-    at.map_or_else(|| muted(otherwise), ago)
+/// The script turns it into a distance from now, so the HTML does not change as time passes.
+#[component]
+pub fn Ago(#[prop(into)] at: Option<Timestamp>, #[prop(default = "never")] otherwise: &'static str) -> impl IntoView {
+    match at {
+        Some(at) => view! { <time datetime=at.to_string() class="ago">{format::utc(at)}</time> }.into_any(),
+        None => view! { <Muted>{otherwise}</Muted> }.into_any(),
+    }
 }

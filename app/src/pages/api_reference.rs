@@ -1,32 +1,57 @@
 use leptos::prelude::*;
 
-use crate::Page;
 use crate::components::*;
 
-/// One operation of the OpenAPI document, with its shapes written out as text.
+pub struct Section {
+    pub title: &'static str,
+    pub operations: Vec<Operation>,
+}
+
+/// One operation of the OpenAPI document.
 pub struct Operation {
     pub method: String,
     pub path: String,
     pub summary: String,
     pub description: String,
-    /// Pairs of a title, such as "Request", and a shape.
-    pub shapes: Vec<(String, String)>,
+    pub shapes: Vec<Shape>,
 }
 
-pub fn page(sections: Vec<(&'static str, Vec<Operation>)>) -> Page {
-    let operation = |operation: Operation| {
-        let shapes = operation.shapes.into_iter().map(|(title, shape)| view! { <h3>{title}</h3>{code(shape)} });
-        view! {
-            <details class="operation">
-                <summary>{badge("info", operation.method)}{mono(operation.path)}{muted(operation.summary)}</summary>
-                <div class="padded"><p>{operation.description}</p>{shapes.collect_view()}</div>
-            </details>
-        }
-    };
-    let lead = "Every error but a 429 is application/problem+json, with a stable code and a detail that names the fix.";
-    let page =
-        Page::new("API").fixed(heading("API", lead, views![link_button("/api/openapi.json", "OpenAPI 3.1", "")]));
-    sections.into_iter().fold(page, |page, (title, operations)| {
-        page.fixed(panel(title, operations.into_iter().map(operation).collect_view()))
-    })
+/// A parameter, a request or an answer, written out as text.
+pub struct Shape {
+    pub title: String,
+    pub outline: String,
+}
+
+#[component]
+pub fn ApiReferencePage<'a>(sections: &'a [Section]) -> AnyView {
+    view! {
+        <Page title="API">
+            <Heading title="API">
+                "Every error but a 429 is application/problem+json, with a stable code and a detail that names the fix."
+                <Aside slot><LinkButton href="/api/openapi.json">"OpenAPI 3.1"</LinkButton></Aside>
+            </Heading>
+            {sections.iter().map(|section| view! {
+                <Panel title=section.title>
+                    {section.operations.iter().map(|operation| view! { <Folded operation/> }).collect_view()}
+                </Panel>
+            }).collect_view()}
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Folded<'a>(operation: &'a Operation) -> AnyView {
+    let shapes = operation.shapes.iter().map(|shape| view! { <h3>{&*shape.title}</h3><Code text=&shape.outline/> });
+    view! {
+        <details class="operation">
+            <summary>
+                <Badge tone=Tone::Info>{&*operation.method}</Badge>
+                <code>{&*operation.path}</code>
+                <Muted>{&*operation.summary}</Muted>
+            </summary>
+            <Padded><p>{&*operation.description}</p>{shapes.collect_view()}</Padded>
+        </details>
+    }
+    .into_any()
 }

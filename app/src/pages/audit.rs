@@ -2,39 +2,56 @@ use leptos::prelude::*;
 use weir_model::{Action, AuditPage};
 
 use crate::components::*;
-use crate::{Page, format, links};
+use crate::forms::{PageQuery, form};
+use crate::links;
 
-/// The filters, as they stand in the URL.
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(default)]
-pub struct Query {
-    pub who: String,
-    pub action: String,
-    pub endpoint: String,
-    pub event: String,
-    pub page: String,
+form! {
+    pub struct AuditQuery {
+        #[field(name = "who", label = "Who")]
+        pub who: Option<String>,
+        #[field(name = "action", label = "Action")]
+        pub action: Option<Action>,
+        #[field(name = "endpoint", label = "Endpoint")]
+        pub endpoint: Option<String>,
+        #[field(name = "event", label = "Event id")]
+        pub event: Option<String>,
+    }
 }
 
-pub fn page(query: &Query, found: &AuditPage) -> Page {
-    let Query { who, action, endpoint, event, .. } = query;
-    let fields = views![
-        view! { <Field label="Who" name="who" value=who.clone()/> },
-        select("Action", "action", any_or(Action::ALL, format::words), action),
-        view! { <Field label="Endpoint" name="endpoint" value=endpoint.clone()/> },
-        view! { <Field label="Event id" name="event" value=event.clone()/> },
-        submit("Filter", ""),
-    ];
+#[component]
+pub fn AuditListPage<'a>(query: &'a AuditQuery, found: &'a AuditPage) -> AnyView {
+    let who = query.who.as_deref().unwrap_or_default();
+    let action = query.action.map_or("", Action::as_str);
+    let endpoint = query.endpoint.as_deref().unwrap_or_default();
+    let event = query.event.as_deref().unwrap_or_default();
     let next = found.continuation_token.as_ref().map(|token| {
-        links::with_query(
-            "/audit",
-            &[("who", who), ("action", action), ("endpoint", endpoint), ("event", event), ("page", token)],
-        )
+        let parameters = [
+            (AuditQuery::who().name, who),
+            (AuditQuery::action().name, action),
+            (AuditQuery::endpoint().name, endpoint),
+            (AuditQuery::event().name, event),
+            (PageQuery::page().name, token),
+        ];
+        links::with_query("/audit", &parameters)
     });
-    let none = empty("No audit matches", "Each filter must match whole: a full email, endpoint id or event id.");
-    Page::new("Audit")
-        .fixed((
-            heading("Audit", "What people and assistants did, and were denied.", vec![]),
-            view! { <form class="inline filters">{fields}</form> },
-        ))
-        .fixed(view! { <section class="panel">{audit_table(&found.audits, none)}{next_page(next)}</section> })
+    view! {
+        <Page title="Audit">
+            <Heading title="Audit">"What people and assistants did, and were denied."</Heading>
+            <Filters>
+                <Input field=AuditQuery::who() value=who/>
+                <Select field=AuditQuery::action() choices=Choice::of_variants(Action::ALL) or_any=true value=action/>
+                <Input field=AuditQuery::endpoint() value=endpoint/>
+                <Input field=AuditQuery::event() value=event/>
+            </Filters>
+            <Panel>
+                <AuditTable audits=&found.audits>
+                    <Empty slot title="No audit matches">
+                        "Each filter must match whole: a full email, endpoint id or event id."
+                    </Empty>
+                </AuditTable>
+                <NextPage href=next/>
+            </Panel>
+        </Page>
+    }
+    .into_any()
 }

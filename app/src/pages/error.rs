@@ -1,8 +1,17 @@
-use crate::Page;
+use leptos::prelude::*;
+
 use crate::components::*;
 
-pub fn page(status: &str, detail: &str, request_id: &str) -> Page {
-    Page::new(status)
-        .fixed(heading(status, detail.to_owned(), vec![]))
-        .fixed(row_of(views![link_button("/", "Go to the overview", ""), muted(("Request ", mono(request_id)))]))
+#[component]
+pub fn ErrorPage<'a>(status: &'a str, detail: &'a str, request_id: &'a str) -> AnyView {
+    view! {
+        <Page title=status>
+            <Heading title=status>{detail}</Heading>
+            <Actions>
+                <LinkButton href="/">"Go to the overview"</LinkButton>
+                <Muted>"Request "<code>{request_id}</code></Muted>
+            </Actions>
+        </Page>
+    }
+    .into_any()
 }

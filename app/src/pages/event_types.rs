@@ -1,55 +1,94 @@
 use leptos::prelude::*;
-use weir_model::{EventType, EventTypeSummary};
+use weir_model::{EventTypeDetail, EventTypeSummary, Status};
 
 use crate::components::*;
-use crate::{Page, format, links};
+use crate::format;
 
-fn subscribers(summary: &EventTypeSummary) -> AnyView {
-    if summary.subscribers.is_empty() {
-        return badge("warn", "No subscriber");
+#[component]
+pub fn EventTypesPage<'a>(types: &'a [EventTypeSummary]) -> AnyView {
+    view! {
+        <Page title="Event types">
+            <Heading title="Event types">"Every payload is checked against its type's schema when it is published."</Heading>
+            <Live id="types">
+                <Panel>
+                    <Table rows=types let:summary>
+                        <EventTypeRow summary/>
+                        <Empty slot title="No event types yet">
+                            "An agent defines one with "<code>"POST /api/agent/event-types"</code>"."
+                        </Empty>
+                    </Table>
+                </Panel>
+            </Live>
+        </Page>
     }
-    row_of(summary.subscribers.iter().map(|id| link(links::endpoint(id), id)).collect())
+    .into_any()
 }
 
-pub fn list(types: &[EventTypeSummary]) -> Page {
-    let row = |summary: &EventTypeSummary| {
-        let (id, counts) = (&summary.id, summary.counts);
-        let cells = views![
-            stacked(
-                link(links::event_type(id), id),
-                summary.description.as_deref().map(|text| format::shorten(text, 140))
-            ),
-            subscribers(summary),
-            tally(counts.failures(), "bad", messages_link(("type", id), "failed,deadLettered")),
-            tally(
-                counts.backlog() + counts.unrouted,
-                "",
-                messages_link(("type", id), "unrouted,deferred,pending,processing")
-            ),
-            tally(counts.completed, "", messages_link(("type", id), "completed")),
-        ];
-        (format!("t-{id}"), cells)
-    };
-    let none = empty("No event types yet", ("An agent defines one with ", mono("POST /api/agent/event-types"), "."));
-    let names = &["Event type", "Subscribers", "#Failed", "~#Backlog", "~#Completed"];
-    Page::new("Event types")
-        .fixed(heading(
-            "Event types",
-            "Every payload is checked against its type's schema when it is published.",
-            vec![],
-        ))
-        .live("types", view! { <section class="panel">{table(names, types.iter().map(row).collect(), none)}</section> })
+#[component]
+fn EventTypeRow<'a>(summary: &'a EventTypeSummary) -> AnyView {
+    let EventTypeSummary { id, description, subscribers, counts } = summary;
+    let scope = Scope::EventType(id);
+    let waiting = &[&[Status::Unrouted], Status::BACKLOG].concat();
+    view! {
+        <Row id=format!("t-{id}")>
+            <Cell column="Event type">
+                <Stacked>
+                    <EventTypeLink id/>
+                    <Beneath slot>{description.as_deref().map(|text| format::shorten(text, 140))}</Beneath>
+                </Stacked>
+            </Cell>
+            <Cell column="Subscribers"><Subscribers ids=subscribers/></Cell>
+            <Cell column="Failed" right=true>
+                <Tally value=counts.failures() tone=Tone::Bad href=scope.list(Status::FAILURES)/>
+            </Cell>
+            <Cell column="Backlog" right=true wide_only=true>
+                <Tally value=counts.backlog() + counts.unrouted href=scope.list(waiting)/>
+            </Cell>
+            <Cell column="Completed" right=true wide_only=true>
+                <Tally value=counts.completed href=scope.list(&[Status::Completed])/>
+            </Cell>
+        </Row>
+    }
+    .into_any()
 }
 
-pub fn show(event_type: &EventType, summary: &EventTypeSummary) -> Page {
+#[component]
+pub fn EventTypePage<'a>(detail: &'a EventTypeDetail) -> AnyView {
+    let event_type = &detail.event_type;
     let id = &event_type.event_type_id;
-    let about = facts(vec![
-        ("Name", event_type.name.clone().map_or_else(|| muted("None"), IntoAny::into_any)),
-        ("Session key", event_type.session_key_path.as_ref().map_or_else(|| muted("Given by the publisher"), mono)),
-        ("Subscribers", subscribers(summary)),
-    ]);
-    Page::new(id)
-        .fixed(heading(id, event_type.description.clone(), vec![]))
-        .live("counts", count_stats(&summary.counts, ("type", id)))
-        .fixed(columns(views![panel("Schema", formatted_json(&event_type.json_schema)), panel("About", about)]))
+    view! {
+        <Page title=id>
+            <Heading title=id>{event_type.description.clone()}</Heading>
+            <Live id="counts"><CountStats counts=detail.counts scope=Scope::EventType(id)/></Live>
+            <Columns>
+                <Panel title="Schema"><FormattedJson json=&event_type.json_schema/></Panel>
+                <Panel title="About">
+                    <Facts>
+                        <Fact name="Name">
+                            {match event_type.name.clone() {
+                                Some(name) => name.into_any(),
+                                None => view! { <Muted>"None"</Muted> }.into_any(),
+                            }}
+                        </Fact>
+                        <Fact name="Session key">
+                            {match event_type.session_key_path.clone() {
+                                Some(path) => view! { <code>{path}</code> }.into_any(),
+                                None => view! { <Muted>"Given by the publisher"</Muted> }.into_any(),
+                            }}
+                        </Fact>
+                        <Fact name="Subscribers"><Subscribers ids=&detail.subscribers/></Fact>
+                    </Facts>
+                </Panel>
+            </Columns>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Subscribers<'a>(ids: &'a [String]) -> AnyView {
+    if ids.is_empty() {
+        return view! { <Badge tone=Tone::Warn>"No subscriber"</Badge> }.into_any();
+    }
+    view! { <Actions>{ids.iter().map(|id| view! { <EndpointLink id/> }).collect_view()}</Actions> }.into_any()
 }

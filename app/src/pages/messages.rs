@@ -1,121 +1,134 @@
 use leptos::prelude::*;
-use weir_model::{MessagePage, Status};
+use weir_model::{MessagePage, Status, Timestamp};
 
 use crate::components::*;
-use crate::{Context, Page, format, links};
+use crate::forms::{PageQuery, form};
+use crate::{format, links};
 
-/// The filters, as they stand in the URL.
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(default)]
-pub struct Query {
-    #[serde(alias = "text")]
-    pub q: String,
-    /// One or more, with commas between them.
-    pub status: String,
-    #[serde(alias = "endpointId")]
-    pub endpoint: String,
-    #[serde(rename = "type", alias = "eventTypeId")]
-    pub event_type: String,
-    #[serde(alias = "sessionId")]
-    pub session: String,
-    pub from: String,
-    pub to: String,
-    pub page: String,
-}
-
-impl Query {
-    fn filters(&self) -> Vec<(&'static str, &str)> {
-        let Self { q, status, endpoint, event_type, session, from, to, .. } = self;
-        vec![
-            ("q", q),
-            ("status", status),
-            ("endpoint", endpoint),
-            ("type", event_type),
-            ("session", session),
-            ("from", from),
-            ("to", to),
-        ]
+form! {
+    #[derive(Default)]
+    pub struct MessageQuery {
+        #[field(name = "q", alias = "text")]
+        pub text: Option<String>,
+        #[field(name = "status", label = "Status")]
+        pub statuses: Vec<Status>,
+        #[field(name = "endpoint", alias = "endpointId", label = "Endpoint")]
+        pub endpoint: Option<String>,
+        #[field(name = "type", alias = "eventTypeId", label = "Event type")]
+        pub event_type: Option<String>,
+        /// Not trimmed, since a session id may end in a space.
+        #[field(name = "session", alias = "sessionId", label = "Session")]
+        pub session: String,
+        #[field(name = "from", label = "From (UTC)")]
+        pub from: Option<Timestamp>,
+        #[field(name = "to", label = "To (UTC)")]
+        pub to: Option<Timestamp>,
     }
 }
 
-pub fn list(
-    context: &Context,
-    query: &Query,
-    found: &MessagePage,
-    endpoints: Vec<String>,
+impl MessageQuery {
+    pub fn address(&self) -> String {
+        self.address_of_page("")
+    }
+
+    fn address_of_page(&self, token: &str) -> String {
+        let filters = self.filters();
+        let filters = filters.iter().map(|(name, value)| (*name, &**value));
+        links::with_query("/messages", &Vec::from_iter(filters.chain([(PageQuery::page().name, token)])))
+    }
+
+    /// Those that are set, by name.
+    fn filters(&self) -> Vec<(&'static str, String)> {
+        let mut filters = vec![
+            (Self::text().name, self.text.clone().unwrap_or_default()),
+            (Self::statuses().name, self.status_list()),
+            (Self::endpoint().name, self.endpoint.clone().unwrap_or_default()),
+            (Self::event_type().name, self.event_type.clone().unwrap_or_default()),
+            (Self::session().name, self.session.clone()),
+            (Self::from().name, minute(self.from)),
+            (Self::to().name, minute(self.to)),
+        ];
+        filters.retain(|(_, value)| !value.is_empty());
+        filters
+    }
+
+    fn status_list(&self) -> String {
+        Vec::from_iter(self.statuses.iter().map(|status| status.as_str())).join(",")
+    }
+}
+
+fn minute(at: Option<Timestamp>) -> String {
+    at.map(|at| at.to_string().chars().take(16).collect()).unwrap_or_default()
+}
+
+#[component]
+pub fn MessagesPage<'a>(
+    query: &'a MessageQuery,
+    found: &'a MessagePage,
+    endpoints: &'a [String],
     retention_days: i64,
-) -> Page {
-    let mut statuses = any_or(Status::ALL, format::words);
-    if query.status.contains(',') {
-        statuses.push((query.status.clone(), format::words(&query.status.replace(',', ", "))));
+) -> AnyView {
+    let is_filtered = !query.filters().is_empty();
+    let lead = match &query.text {
+        Some(text) => format!("With “{text}”, newest first. A search does not refresh itself."),
+        None => "Newest first.".into(),
+    };
+    let results = view! {
+        <Panel>
+            <MessageTable messages=&found.messages tickable=true>
+                <Empty slot title=if is_filtered { "No message matches" } else { "No messages yet" }>
+                    {why_empty(query, retention_days)}
+                </Empty>
+            </MessageTable>
+            <NextPage href=found.continuation_token.as_ref().map(|token| query.address_of_page(token))/>
+        </Panel>
+    };
+    view! {
+        <Page title="Messages">
+            <Heading title="Messages">
+                {lead}
+                <Aside slot>{is_filtered.then(|| view! { <LinkButton href="/messages">"Clear filters"</LinkButton> })}</Aside>
+            </Heading>
+            <MessageFilters query endpoints/>
+            {match query.text {
+                Some(_) => results.into_any(),
+                None => view! { <Live id="messages">{results}</Live> }.into_any(),
+            }}
+        </Page>
     }
-    let fields = views![
-        hidden("q", &query.q),
-        select("Status", "status", statuses, &query.status),
-        select("Endpoint", "endpoint", any_or(endpoints, str::to_owned), &query.endpoint),
-        view! { <Field label="Event type" name="type" value=query.event_type.clone()/> },
-        view! { <Field label="Session" name="session" value=query.session.clone()/> },
-        view! { <Field label="From (UTC)" name="from" kind="datetime-local" value=query.from.clone()/> },
-        view! { <Field label="To (UTC)" name="to" kind="datetime-local" value=query.to.clone()/> },
-        submit("Filter", ""),
-    ];
-
-    let mut filters = query.filters();
-    filters.retain(|(_, value)| !value.is_empty());
-    let describe = |(name, value): &(&str, &str)| match *name {
-        "q" => format!("the words “{value}” in ids, sessions, payloads and errors"),
-        _ => format!("{name} {value}"),
-    };
-    let kept = format!(
-        "Resolved messages are kept for {}, and the others until they are resolved.",
-        format::count(retention_days, "day")
-    );
-    let none = match filters.iter().map(describe).collect::<Vec<_>>().join(", ") {
-        searched if searched.is_empty() => {
-            empty("No messages yet", format!("They appear here as agents publish. {kept}"))
-        }
-        searched => {
-            empty("No message matches", format!("Searched for {searched}. Words match whole, in any case. {kept}"))
-        }
-    };
-    let clear = (!filters.is_empty()).then(|| link_button("/messages", "Clear filters", ""));
-    let next = found
-        .continuation_token
-        .as_ref()
-        .map(|token| links::with_query("/messages", &[&filters[..], &[("page", token)]].concat()));
-    let results =
-        view! { <section class="panel">{tickable_messages(context, &found.messages, none)}{next_page(next)}</section> };
-
-    let is_search = !query.q.trim().is_empty();
-    let lead = if is_search {
-        format!("With “{}”, newest first. A search does not refresh itself.", query.q)
-    } else {
-        "Newest first.".into()
-    };
-    let page = Page::new("Messages")
-        .fixed((heading("Messages", lead, views![clear]), view! { <form class="inline filters">{fields}</form> }));
-    if is_search { page.fixed(results) } else { page.live("messages", results) }
+    .into_any()
 }
 
-/// `leaders` are the messages that the session is waiting for, one at each endpoint that has any.
-pub fn session(context: &Context, id: &str, found: &MessagePage, leaders: &[weir_model::Message]) -> Page {
-    let blocked = leaders.iter().filter(|leader| leader.status.is_failure()).map(|leader| {
-        let behind = format!(", with {} waiting behind it.", format::count(leader.behind.unwrap_or(0), "message"));
-        notice(
-            "warn",
-            (
-                format!("Blocked at {} by a failed ", leader.endpoint_id),
-                link(links::to(leader), &leader.event_type_id),
-                behind,
-            ),
-        )
+#[component]
+fn MessageFilters<'a>(query: &'a MessageQuery, endpoints: &'a [String]) -> AnyView {
+    let mut statuses = Choice::of_variants(Status::ALL);
+    if query.statuses.len() > 1 {
+        statuses.push(Choice::new(query.status_list(), format::words(&query.status_list().replace(',', ", "))));
+    }
+    view! {
+        <Filters>
+            <Hidden field=MessageQuery::text() value=query.text.clone().unwrap_or_default()/>
+            <Select field=MessageQuery::statuses() choices=statuses or_any=true value=query.status_list()/>
+            <Select field=MessageQuery::endpoint() choices=Choice::of_ids(endpoints) or_any=true
+                value=query.endpoint.clone().unwrap_or_default()/>
+            <Input field=MessageQuery::event_type() value=query.event_type.clone().unwrap_or_default()/>
+            <Input field=MessageQuery::session() value=&query.session/>
+            <Input field=MessageQuery::from() kind=InputKind::Time value=minute(query.from)/>
+            <Input field=MessageQuery::to() kind=InputKind::Time value=minute(query.to)/>
+        </Filters>
+    }
+    .into_any()
+}
+
+fn why_empty(query: &MessageQuery, retention_days: i64) -> String {
+    let days = format::count(retention_days, "day");
+    let kept = format!("Resolved messages are kept for {days}, and the others until they are resolved.");
+    let described = query.filters().into_iter().map(|(name, value)| match name == MessageQuery::text().name {
+        true => format!("the words “{value}” in ids, sessions, payloads and errors"),
+        false => format!("{name} {value}"),
     });
-    let none =
-        empty("No messages", "Nothing was published in this session, or all of it has been resolved and deleted.");
-    let next =
-        found.continuation_token.as_ref().map(|token| links::with_query("/sessions", &[("id", id), ("page", token)]));
-    Page::new(format!("Session {id}"))
-        .fixed(heading(format!("Session {id}"), "Each endpoint takes these one at a time, from the bottom up.", vec![]))
-        .live("blocks", blocked.collect_view())
-        .live("messages", panel("Messages", (tickable_messages(context, &found.messages, none), next_page(next))))
+    match &*Vec::from_iter(described).join(", ") {
+        "" => format!("They appear here as agents publish. {kept}"),
+        searched => format!("Searched for {searched}. Words match whole, in any case. {kept}"),
+    }
 }

@@ -1,16 +1,21 @@
-//! One function for each page.
+//! One component for each page, beside the forms that stand on it.
 
 pub mod account;
 pub mod admin;
 pub mod api_reference;
 pub mod audit;
+pub mod editor;
+pub mod endpoint;
 pub mod endpoints;
 pub mod error;
 pub mod event_types;
+pub mod failure_group;
 pub mod failures;
-pub mod jobs;
+pub mod job;
 pub mod message;
-pub mod message_edit;
 pub mod messages;
+pub mod new_job;
 pub mod overview;
-mod timeline;
+pub mod session;
+
+pub use crate::components::RangeQuery;

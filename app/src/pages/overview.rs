@@ -1,22 +1,44 @@
 use leptos::prelude::*;
-use weir_model::{Activity, Overview, Range};
+use weir_model::{Activity, Overview, Range, Status};
 
 use crate::components::*;
-use crate::{Context, Page, format};
+use crate::format;
 
-pub fn page(context: &Context, overview: &Overview, activity: &[Activity], range: Range) -> Page {
+#[component]
+pub fn OverviewPage<'a>(overview: &'a Overview, activity: &'a [Activity], range: Range) -> AnyView {
     let counts = overview.counts;
-    let verdict = match counts.failures() {
-        0 => views!["Nothing has failed."],
-        failures => views![format!("{} failed. ", format::count(failures, "message")), link("/failures", "See why")],
-    };
-    let unrouted = (counts.unrouted > 0).then(|| {
-        let events = link(messages_link(("", ""), "unrouted"), format::count(counts.unrouted, "event"));
-        notice("warn", ("No endpoint subscribes to ", events, " yet."))
-    });
-    let activity = charts(activity, range);
-    Page::new("Overview")
-        .live("summary", (heading("Overview", verdict, vec![]), count_stats(&counts, ("", "")), unrouted))
-        .live("activity", view! { <Panel title="Activity" aside=range_tabs("/", range)>{activity}</Panel> })
-        .live("endpoints", panel("Endpoints", endpoint_table(context, &overview.endpoints)))
+    view! {
+        <Page title="Overview">
+            <Live id="summary">
+                <Heading title="Overview"><Verdict failures=counts.failures()/></Heading>
+                <CountStats counts scope=Scope::All/>
+                {(counts.unrouted > 0).then(|| view! { <UnroutedNotice count=counts.unrouted/> })}
+            </Live>
+            <Live id="activity"><ActivityPanel points=activity range page="/"/></Live>
+            <Live id="endpoints">
+                <Panel title="Endpoints"><EndpointTable endpoints=&overview.endpoints/></Panel>
+            </Live>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Verdict(failures: i64) -> impl IntoView {
+    match failures {
+        0 => "Nothing has failed.".into_any(),
+        _ => view! { {format!("{} failed. ", format::count(failures, "message"))}<a href="/failures">"See why"</a> }
+            .into_any(),
+    }
+}
+
+#[component]
+fn UnroutedNotice(count: i64) -> impl IntoView {
+    view! {
+        <Notice tone=Tone::Warn>
+            "No endpoint subscribes to "
+            <a href=Scope::All.list(&[Status::Unrouted])>{format::count(count, "event")}</a>
+            " yet."
+        </Notice>
+    }
 }

@@ -1,6 +1,5 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::FromRow;
 
 use crate::text_enum::text_enum;
 use crate::{Role, Timestamp};
@@ -49,16 +48,13 @@ impl Action {
     }
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Audit {
     #[serde(skip)]
     pub seq: i64,
-    #[sqlx(rename = "action")]
     pub audit_type: Action,
-    #[sqlx(rename = "actor")]
     pub auditor_name: String,
-    #[sqlx(rename = "at")]
     pub audit_timestamp: Timestamp,
     /// The client application, when a token was used.
     pub client: Option<String>,
@@ -67,7 +63,6 @@ pub struct Audit {
     pub event_id: Option<String>,
     pub message_id: Option<String>,
     pub endpoint_id: Option<String>,
-    #[sqlx(rename = "denied")]
     pub access_denied: bool,
     pub comment: Option<String>,
 }

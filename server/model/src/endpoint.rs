@@ -1,6 +1,5 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::FromRow;
 
 use crate::text_enum::text_enum;
 use crate::{Status, Timestamp};
@@ -8,17 +7,16 @@ use crate::{Status, Timestamp};
 /// The type of the console's test event, which goes to one endpoint whatever that subscribes to.
 pub const TEST_EVENT_TYPE: &str = "weir.test";
 
-#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Endpoint {
     pub id: String,
     pub paused: bool,
-    #[sqlx(flatten)]
     pub retry_policy: RetryPolicy,
     pub created_at: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, FromRow)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RetryPolicy {
     /// Deliveries before a message fails for good. 1 means no retry.
@@ -31,10 +29,9 @@ pub struct RetryPolicy {
     pub max_backoff_seconds: i64,
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EventType {
-    #[sqlx(rename = "id")]
     pub event_type_id: String,
     pub name: Option<String>,
     pub description: Option<String>,
@@ -47,6 +44,13 @@ pub struct EventType {
 pub struct EventTypeSummary {
     pub id: String,
     pub description: Option<String>,
+    pub subscribers: Vec<String>,
+    pub counts: Counts,
+}
+
+#[derive(Clone, Debug)]
+pub struct EventTypeDetail {
+    pub event_type: EventType,
     pub subscribers: Vec<String>,
     pub counts: Counts,
 }
@@ -135,18 +139,27 @@ text_enum! {
 }
 
 impl Range {
-    /// The seconds in each point, and the number of points.
-    pub fn steps(self) -> (i64, i64) {
+    /// The seconds that each point covers.
+    pub fn step_seconds(self) -> i64 {
         match self {
-            Self::Hour => (Timestamp::MINUTE, 60),
-            Self::Day => (Timestamp::HOUR, 24),
-            Self::Week => (3 * Timestamp::HOUR, 56),
+            Self::Hour => Timestamp::MINUTE,
+            Self::Day => Timestamp::HOUR,
+            Self::Week => 3 * Timestamp::HOUR,
         }
+    }
+
+    pub fn points(self) -> i64 {
+        let seconds = match self {
+            Self::Hour => Timestamp::HOUR,
+            Self::Day => Timestamp::DAY,
+            Self::Week => 7 * Timestamp::DAY,
+        };
+        seconds / self.step_seconds()
     }
 }
 
 /// What happened in one step of a chart.
-#[derive(Clone, Copy, Debug, Default, FromRow)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Activity {
     pub at: Timestamp,
     pub completed: i64,

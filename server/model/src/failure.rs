@@ -1,12 +1,11 @@
 use schemars::JsonSchema;
 use serde::Serialize;
-use sqlx::FromRow;
 
 use crate::Timestamp;
 use crate::text_enum::text_enum;
 
 /// The open failures of one endpoint that share a cause.
-#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FailureGroup {
     pub id: String,
@@ -30,7 +29,6 @@ pub struct FailureGroup {
     pub category: Option<Category>,
     pub guidance: Option<Guidance>,
     /// Failures in each of the last 24 hours, oldest first.
-    #[sqlx(skip)]
     pub trend: Vec<i64>,
 }
 
@@ -64,7 +62,7 @@ text_enum! {
 }
 
 /// Advice on a failure. It never changes the message.
-#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Classification {
     pub category: Category,

@@ -1,6 +1,5 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::FromRow;
 
 use crate::Timestamp;
 use crate::text_enum::text_enum;
@@ -14,7 +13,7 @@ text_enum! {
     }
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct User {
     pub id: String,
@@ -31,15 +30,12 @@ pub struct User {
 }
 
 /// An agent's key, which has an `endpointId`, or a personal token, which has a `userId`.
-#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Credential {
     pub id: String,
-    #[serde(skip)]
-    pub secret_hash: String,
     pub endpoint_id: Option<String>,
     /// The event types that a key is limited to. Empty means all.
-    #[sqlx(try_from = "String")]
     pub event_types: Names,
     pub user_id: Option<String>,
     /// The application that holds a token.
@@ -51,7 +47,13 @@ pub struct Credential {
     pub last_used_at: Option<Timestamp>,
 }
 
-/// A list of ids, which the database holds as one text with spaces between them.
+impl Credential {
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires_at.is_some_and(|expiry| expiry <= now)
+    }
+}
+
+/// A list of ids. As one text, it has spaces or commas between them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Names(pub Vec<String>);
 
@@ -62,14 +64,32 @@ impl From<String> for Names {
 }
 
 /// A new key or token. Its secret is shown this once.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Issued {
     pub id: String,
     pub secret: String,
 }
 
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct PasswordLink {
+    pub user: User,
+    /// It works once, for 24 hours.
+    pub link: String,
+}
+
+/// What operators see of their own account.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub user: User,
+    pub recovery_codes_left: usize,
+    pub tokens: Vec<Credential>,
+    pub sign_ins: Vec<SignIn>,
+    /// The id of the one that is asking.
+    pub current_sign_in: String,
+}
+
 /// One browser's sign-in.
-#[derive(Clone, Debug, FromRow)]
+#[derive(Clone, Debug)]
 pub struct SignIn {
     pub id: String,
     pub user_id: String,

@@ -1,9 +1,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
-use sqlx::FromRow;
 
 use crate::text_enum::text_enum;
-use crate::{Message, Timestamp};
+use crate::{Action, Message, Timestamp};
 
 text_enum! {
     JobAction {
@@ -30,6 +29,15 @@ text_enum! {
     }
 }
 
+impl From<JobAction> for Action {
+    fn from(action: JobAction) -> Self {
+        match action {
+            JobAction::Resubmit => Self::Resubmit,
+            JobAction::Skip => Self::Skip,
+        }
+    }
+}
+
 impl JobState {
     pub fn is_active(self) -> bool {
         matches!(self, Self::Trial | Self::Running)
@@ -37,10 +45,9 @@ impl JobState {
 }
 
 /// A resubmit or skip of many messages, over the set as it stood at the start.
-#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Job {
-    #[sqlx(rename = "id")]
     pub job_id: String,
     pub action: JobAction,
     pub state: JobState,
@@ -54,25 +61,21 @@ pub struct Job {
     pub succeeded: i64,
     /// Resubmitted messages whose next attempt failed.
     pub failed_again: i64,
-    /// Rises with each failure and falls with each success, so it follows the recent outcomes.
-    #[serde(skip)]
-    pub strikes: i64,
     pub reason: String,
     pub rate_per_second: Option<f64>,
     pub trial_size: Option<i64>,
-    #[sqlx(rename = "group_id")]
     pub failure_group_id: Option<String>,
-    #[sqlx(rename = "actor")]
     pub started_by: String,
-    /// The user whose right it runs on. Null for a job that needs nobody's.
-    #[serde(skip)]
-    pub user_id: Option<String>,
-    #[serde(skip)]
-    pub client: Option<String>,
     pub created_at: Timestamp,
-    /// When its rate allows the next message.
-    #[serde(skip)]
-    pub next_at: Timestamp,
+}
+
+/// The messages that a job is to be about.
+#[derive(Clone, Debug)]
+pub enum Selection {
+    /// A group's open failures, except those that failed after `as_of`, which is now unless it is given.
+    Group { id: String, as_of: Option<Timestamp> },
+    /// Messages by their current ids.
+    Messages(Vec<String>),
 }
 
 /// What a job would touch.

@@ -1,4 +1,4 @@
-//! The records that Weir stores, serves and shows. Every other crate speaks in these.
+//! The records that Weir serves and shows. They know nothing of how they are stored.
 
 mod text_enum;
 

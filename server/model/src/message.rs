@@ -1,6 +1,5 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sqlx::FromRow;
 
 use crate::text_enum::text_enum;
 use crate::{Classification, Timestamp};
@@ -20,6 +19,8 @@ text_enum! {
 
 impl Status {
     pub const FAILURES: &[Self] = &[Self::Failed, Self::DeadLettered];
+    /// What agents have still to do, failures aside.
+    pub const BACKLOG: &[Self] = &[Self::Deferred, Self::Pending, Self::Processing];
     pub const SKIPPABLE: &[Self] = &[Self::Failed, Self::DeadLettered, Self::Pending, Self::Deferred];
 
     pub fn is_failure(self) -> bool {
@@ -50,7 +51,7 @@ impl From<&Message> for MessageRef {
 }
 
 /// One event at one endpoint.
-#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Message {
     #[serde(skip)]
@@ -63,7 +64,6 @@ pub struct Message {
     pub event_type_id: String,
     pub session_id: String,
     pub status: Status,
-    #[sqlx(rename = "enqueued_at")]
     pub enqueued_time_utc: Timestamp,
     pub updated_at: Timestamp,
     /// How many times it has been delivered.
@@ -72,9 +72,7 @@ pub struct Message {
     pub due_at: Option<Timestamp>,
     /// How many messages wait behind it. Null unless it leads its session.
     pub behind: Option<i64>,
-    #[sqlx(rename = "group_id")]
     pub failure_group_id: Option<String>,
-    #[sqlx(flatten)]
     #[serde(serialize_with = "null_without_error")]
     #[schemars(with = "Option<ErrorContent>")]
     pub error_content: ErrorContent,
@@ -82,7 +80,7 @@ pub struct Message {
     pub ticket_id: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ErrorContent {
     pub error_text: Option<String>,
@@ -107,7 +105,7 @@ text_enum! {
 }
 
 /// Something that happened to a message.
-#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HistoryEntry {
     pub kind: HistoryKind,
@@ -138,6 +136,14 @@ pub struct MessageDetail {
     /// The message at the head of the session, when this one is deferred.
     pub blocked_by: Option<Message>,
     pub classification: Option<Classification>,
+}
+
+/// What, besides the message itself, may be holding it up.
+#[derive(Clone, Copy, Debug)]
+pub struct Surroundings {
+    pub is_paused: bool,
+    /// When an agent last polled in a way that would take it.
+    pub last_poll_at: Option<Timestamp>,
 }
 
 /// Every field narrows the search.

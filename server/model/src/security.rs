@@ -1,6 +1,5 @@
 use schemars::JsonSchema;
 use serde::Serialize;
-use sqlx::FromRow;
 
 use crate::{Timestamp, User};
 
@@ -53,7 +52,7 @@ pub struct CircuitsReport {
 }
 
 /// An address whose sign-ins failed in the last day.
-#[derive(Clone, Debug, Serialize, JsonSchema, FromRow)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FailingAddress {
     pub address: String,

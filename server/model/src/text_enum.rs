@@ -32,24 +32,6 @@ macro_rules! text_enum {
                 known.copied().ok_or_else(|| format!("use one of: {}", [$($text),+].join(", ")))
             }
         }
-
-        impl<DB: sqlx::Database> sqlx::Type<DB> for $name
-        where
-            String: sqlx::Type<DB>,
-        {
-            fn type_info() -> DB::TypeInfo {
-                String::type_info()
-            }
-        }
-
-        impl<'r, DB: sqlx::Database> sqlx::Decode<'r, DB> for $name
-        where
-            &'r str: sqlx::Decode<'r, DB>,
-        {
-            fn decode(value: DB::ValueRef<'r>) -> Result<Self, sqlx::error::BoxDynError> {
-                Ok(<&str>::decode(value)?.parse()?)
-            }
-        }
     };
 }
 

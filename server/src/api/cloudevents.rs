@@ -1,5 +1,12 @@
 //! CloudEvents 1.0 over HTTP, in binary, structured and batch mode.
 
+use std::sync::Arc;
+
+use aide::OperationInput;
+use aide::generate::GenContext;
+use aide::openapi::{Operation, RequestBody};
+use aide::operation::set_body;
+use axum::extract::State;
 use axum::extract::{FromRequest, Request};
 use axum::http::HeaderMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -7,15 +14,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::app::App;
 use crate::error::{Error, Result};
-use crate::identity::Agent;
+use crate::http::describe_content;
+use crate::http::extract::{self, Json, header_text};
 use crate::queue::Publication;
+use crate::queue::Published;
+use crate::queue::Queue;
+use crate::rights::Agent;
 use crate::secret;
-use crate::store::queue::Published;
-use crate::web::Web;
-use crate::web::describe::{Input, Operation};
-use crate::web::extract::{self, Json, header_text};
 
 const STRUCTURED: &str = "application/cloudevents+json";
 const BATCH: &str = "application/cloudevents-batch+json";
@@ -56,10 +62,10 @@ pub enum Receipts {
 }
 
 /// A batch is stored whole or not at all.
-pub async fn accept(app: App, agent: Agent, events: Events) -> Result<Json<Receipts>> {
+pub async fn accept(State(queue): State<Arc<Queue>>, agent: Agent, events: Events) -> Result<Json<Receipts>> {
     Ok(Json(match events {
-        Events::One(publication) => Receipts::One(app.queue.publish(&agent, publication).await?),
-        Events::Batch(publications) => Receipts::Batch(app.queue.publish_batch(&agent, publications).await?),
+        Events::One(publication) => Receipts::One(queue.publish(&agent, publication).await?),
+        Events::Batch(publications) => Receipts::Batch(queue.publish_batch(&agent, publications).await?),
     }))
 }
 
@@ -67,12 +73,13 @@ fn invalid(detail: impl Into<String>) -> Error {
     Error::invalid("invalid_cloudevent", detail)
 }
 
-impl FromRequest<Web> for Events {
+impl<S: Sync> FromRequest<S> for Events {
     type Rejection = Error;
 
-    async fn from_request(request: Request, _: &Web) -> Result<Self> {
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
         let headers = request.headers().clone();
-        let (media_type, body) = (extract::media_type(&headers), extract::body(request).await?);
+        let media_type = extract::media_type(&headers);
+        let body = extract::body(request).await?;
         Ok(match &*media_type {
             STRUCTURED => {
                 Self::One(extract::parse_json::<CloudEvent>(extract::utf8(&body)?)?.into_publication(&headers, None)?)
@@ -143,10 +150,13 @@ impl CloudEvent {
     }
 }
 
-impl Input for Events {
-    fn describe(operation: &mut Operation<'_>) {
-        operation.takes::<CloudEvent>(STRUCTURED);
-        operation.takes::<Vec<CloudEvent>>(BATCH);
-        operation.note("In binary mode, send the payload as application/json, and the attributes as ce-* headers.");
+impl OperationInput for Events {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        let mut body = RequestBody { required: true, ..RequestBody::default() };
+        body.content.insert(STRUCTURED.into(), describe_content::<CloudEvent>(context));
+        body.content.insert(BATCH.into(), describe_content::<Vec<CloudEvent>>(context));
+        set_body(context, operation, body);
+        let binary_mode = "In binary mode, send the payload as application/json, and the attributes as ce-* headers.";
+        operation.description = Some(binary_mode.into());
     }
 }

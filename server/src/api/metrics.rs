@@ -1,5 +1,10 @@
 //! Prometheus metrics. Labels are route templates, limiter names and endpoints, all of which are bounded.
 
+use std::sync::Arc;
+
+use aide::OperationOutput;
+use aide::generate::GenContext;
+use aide::openapi::{Operation, StatusCode};
 use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
@@ -7,82 +12,35 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use weir_model::{EndpointHealth, LimiterReport};
+use weir_edge::Clock;
+use weir_model::{EndpointHealth, LimitsReport, Timestamp};
 
 use crate::error::{Error, Result};
-use crate::limits::report;
-use crate::recovery::overview;
-use crate::web::Web;
-use crate::web::describe::{Operation, Output};
+use crate::http::{RequestCounts, Responses, describe_response};
+use crate::limits::Limits;
+use crate::logging;
+use crate::recovery::Health;
+use crate::rights::{Authorized, to};
 
 /// Prometheus's text format.
 pub struct Exposition(String);
 
-impl IntoResponse for Exposition {
-    fn into_response(self) -> Response {
-        ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], self.0).into_response()
-    }
-}
+type Labels = Vec<(&'static str, String)>;
+type Gauges = Family<Labels, Gauge>;
 
-impl Output for Exposition {
-    fn describe(operation: &mut Operation<'_>) {
-        operation.answers::<String>("200", "Done.", "text/plain");
-    }
-}
-
-type Labels = [(&'static str, String); 1];
-
-/// The library writes label values as they are.
-fn label(name: &'static str, value: &str) -> Labels {
-    [(name, value.replace('\\', "\\\\").replace('"', "\\\""))]
-}
-
-pub async fn scrape(State(web): State<Web>) -> Result<Exposition> {
-    let (app, mut registry) = (&web.app, Registry::with_prefix("weir"));
-    let limits = report::limits(app);
-    registry.register("http_requests", "Requests answered", web.requests.0.clone());
-    let (refusals, dropped) = (Family::<Labels, Counter>::default(), Counter::<u64>::default());
-    for policy in &limits.policies {
-        refusals.get_or_create(&label("policy", &policy.name)).inc_by(policy.refused);
-    }
-    dropped.inc_by(crate::logging::dropped_lines());
-    registry.register("refusals", "Requests that a limiter refused", refusals);
-    registry.register("log_lines_dropped", "Log lines lost to a slow reader", dropped);
-
-    let mut gauge = |name: &str, help: &str, values: Vec<(Labels, i64)>| {
-        let family = Family::<Labels, Gauge>::default();
-        for (labels, value) in values {
-            family.get_or_create(&labels).set(value);
-        }
-        registry.register(name, help, family);
-    };
-    let by_policy = |value: fn(&LimiterReport) -> Option<u64>| {
-        limits
-            .policies
-            .iter()
-            .filter_map(|policy| Some((label("policy", &policy.name), value(policy)? as i64)))
-            .collect()
-    };
-    gauge("permit_limit", "A limiter's permits", by_policy(|policy| policy.permit_limit));
-    gauge("permits_in_use", "Permits that are held", by_policy(|policy| policy.running));
-    gauge("permits_queued", "Requests that wait for a permit", by_policy(|policy| policy.queued));
-    let circuits = [("active", limits.circuits.active), ("retained", limits.circuits.retained)];
-    gauge("circuits", "Live pages", circuits.map(|(state, count)| (label("state", state), count as i64)).into());
-
+pub async fn scrape(
+    State(counts): State<Arc<RequestCounts>>,
+    State(limits): State<Arc<Limits>>,
+    State(health): State<Arc<Health>>,
+    State(clock): State<Clock>,
+    by: Authorized<to::View>,
+) -> Result<Exposition> {
+    let mut registry = Registry::with_prefix("weir");
+    registry.register("http_requests", "Requests answered", counts.0.clone());
+    register_limits(&mut registry, &limits.usage(&by));
     // In an outage, the limiters are still worth scraping.
-    let endpoints = overview::overview(app).await.map(|overview| overview.endpoints).unwrap_or_default();
-    let by_endpoint = |value: &dyn Fn(&EndpointHealth) -> i64| {
-        endpoints.iter().map(|it| (label("endpoint", &it.endpoint.id), value(it))).collect()
-    };
-    let oldest_wait =
-        |health: &EndpointHealth| health.oldest_waiting_since.map_or(0, |since| app.now().seconds_since(since));
-    gauge(
-        "backlog_messages",
-        "Deferred, pending and processing messages",
-        by_endpoint(&|health| health.counts.backlog()),
-    );
-    gauge("failed_messages", "Failed and dead-lettered messages", by_endpoint(&|health| health.counts.failures()));
-    gauge("oldest_wait_seconds", "The age of the oldest waiting message", by_endpoint(&oldest_wait));
+    let endpoints = health.overview(&by).await.map(|overview| overview.endpoints).unwrap_or_default();
+    register_endpoints(&mut registry, &endpoints, Timestamp(clock.unix_ms()));
 
     let mut text = String::new();
     prometheus_client::encoding::text::encode_registry(&mut text, &registry).map_err(Error::internal)?;
@@ -91,4 +49,67 @@ pub async fn scrape(State(web): State<Web>) -> Result<Exposition> {
         text = text.replace(&format!(" {counter} "), &format!(" {counter}_total "));
     }
     Ok(Exposition(text))
+}
+
+fn register_limits(registry: &mut Registry, limits: &LimitsReport) {
+    let refusals = Family::<Labels, Counter>::default();
+    registry.register("refusals", "Requests that a limiter refused", refusals.clone());
+    let dropped = Counter::<u64>::default();
+    dropped.inc_by(logging::dropped_lines());
+    registry.register("log_lines_dropped", "Log lines lost to a slow reader", dropped);
+
+    let permit_limit = gauges(registry, "permit_limit", "A limiter's permits");
+    let in_use = gauges(registry, "permits_in_use", "Permits that are held");
+    let queued = gauges(registry, "permits_queued", "Requests that wait for a permit");
+    for policy in &limits.policies {
+        let labels = vec![label("policy", &policy.name)];
+        refusals.get_or_create(&labels).inc_by(policy.refused);
+        for (family, value) in
+            [(&permit_limit, policy.permit_limit), (&in_use, policy.running), (&queued, policy.queued)]
+        {
+            if let Some(value) = value {
+                family.get_or_create(&labels).set(value as i64);
+            }
+        }
+    }
+    let circuits = gauges(registry, "circuits", "Live pages");
+    circuits.get_or_create(&vec![label("state", "active")]).set(limits.circuits.active as i64);
+    circuits.get_or_create(&vec![label("state", "retained")]).set(limits.circuits.retained as i64);
+}
+
+fn register_endpoints(registry: &mut Registry, endpoints: &[EndpointHealth], now: Timestamp) {
+    let backlog = gauges(registry, "backlog_messages", "Deferred, pending and processing messages");
+    let failed = gauges(registry, "failed_messages", "Failed and dead-lettered messages");
+    let oldest_wait = gauges(registry, "oldest_wait_seconds", "The age of the oldest waiting message");
+    for health in endpoints {
+        let labels = vec![label("endpoint", &health.endpoint.id)];
+        backlog.get_or_create(&labels).set(health.counts.backlog());
+        failed.get_or_create(&labels).set(health.counts.failures());
+        oldest_wait.get_or_create(&labels).set(health.oldest_waiting_since.map_or(0, |since| now.seconds_since(since)));
+    }
+}
+
+fn gauges(registry: &mut Registry, name: &str, help: &str) -> Gauges {
+    let family = Gauges::default();
+    registry.register(name, help, family.clone());
+    family
+}
+
+/// The library writes label values as they are.
+fn label(name: &'static str, value: &str) -> (&'static str, String) {
+    (name, value.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+impl IntoResponse for Exposition {
+    fn into_response(self) -> Response {
+        ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], self.0).into_response()
+    }
+}
+
+impl OperationOutput for Exposition {
+    type Inner = String;
+
+    fn inferred_responses(context: &mut GenContext, _: &mut Operation) -> Responses {
+        vec![describe_response::<String>(context, StatusCode::Code(200), "Done.", "text/plain")]
+    }
 }

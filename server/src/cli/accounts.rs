@@ -2,13 +2,12 @@
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
-use weir_model::{Names, Role};
+use weir_model::{Credential, Names, Role};
 
 use super::say;
+use crate::accounts::{KeyTerms, TokenTerms};
 use crate::app::App;
-use crate::identity::credentials::{self, KeyTerms, TokenTerms};
-use crate::identity::{Operator, links, users};
-use crate::recovery::endpoints;
+use crate::rights::Authorized;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -113,82 +112,99 @@ impl Password {
 }
 
 pub async fn run(app: &App, command: Command) -> anyhow::Result<()> {
-    let owner = &Operator::command_line();
     match command {
-        Command::User(command) => user(app, owner, command).await?,
-        Command::Key(Key::Create { agent, event_types, expires_in_days }) => {
-            let terms = KeyTerms { event_types: Some(Names(event_types)), expires_in_days };
-            say(endpoints::connect_agent(app, owner, &agent, Names::default(), terms).await?.secret);
-        }
-        Command::Token(Token::Create { user, client, write, mcp, expires_in_days }) => {
-            let user = users::find_by_email(app, &user).await?;
-            say(credentials::create_token(app, owner, &user.id, TokenTerms { client, write, mcp, expires_in_days })
-                .await?
-                .secret);
-        }
-        Command::Key(Key::Existing(Existing::Revoke { id }))
-        | Command::Token(Token::Existing(Existing::Revoke { id })) => {
-            credentials::revoke(app, owner, &id).await?;
-            say(format_args!("Revoked {id}."));
-        }
-        Command::Key(Key::Existing(Existing::List)) => list(app, true).await?,
-        Command::Token(Token::Existing(Existing::List)) => list(app, false).await?,
+        Command::User(command) => user(app, command).await,
+        Command::Key(command) => key(app, command).await,
+        Command::Token(command) => token(app, command).await,
     }
-    Ok(())
 }
 
-async fn list(app: &App, keys: bool) -> anyhow::Result<()> {
-    let directory = app.store.directory();
-    for found in credentials::list(app, |it| credentials::is_key(it) == keys).await? {
-        let user = found.user_id.as_ref().and_then(|id| directory.users.get(id));
-        let holder =
-            user.map(|user| format!("{}\t{:?}", user.email, found.client.unwrap_or_default())).or(found.endpoint_id);
-        let used = found.last_used_at.map_or("never used".into(), |at| format!("last used {at}"));
-        say(format_args!("{}\t{}\t{used}", found.id, holder.unwrap_or_default()));
-    }
-    Ok(())
-}
-
-async fn user(app: &App, owner: &Operator, command: User) -> anyhow::Result<()> {
+async fn user(app: &App, command: User) -> anyhow::Result<()> {
+    let by = &Authorized::command_line();
+    let find = async |email: &str| app.users.find_by_email(&Authorized::command_line(), email).await;
     match command {
         User::Add { email, role, password } => {
-            let user = users::add(app, owner, &email, role, password.read()?.as_deref()).await?;
-            say(if user.has_password {
-                format!("Added {} as {role}.", user.email)
-            } else {
-                links::password_link(app, owner, &user.id).await?
-            });
+            let user = app.users.add(by, &email, role, password.read()?.as_deref()).await?;
+            match user.has_password {
+                true => say(format_args!("Added {} as {role}.", user.email)),
+                false => say(app.links.password_link(by, &user.id).await?.link),
+            }
         }
         User::List => {
-            for user in users::list(app).await? {
-                let marks = [
-                    (user.disabled, "\tdisabled"),
-                    (user.locked_until.is_some(), "\tlocked"),
-                    (user.has_second_factor, "\tsecond factor"),
-                ];
-                let marks: String = marks.iter().filter(|(holds, _)| *holds).map(|(_, mark)| *mark).collect();
-                say(format_args!("{}\t{}{marks}", user.email, user.role));
+            for user in app.users.list(&Authorized::command_line()).await? {
+                let disabled = if user.disabled { "\tdisabled" } else { "" };
+                let locked = if user.locked_until.is_some() { "\tlocked" } else { "" };
+                let second_factor = if user.has_second_factor { "\tsecond factor" } else { "" };
+                say(format_args!("{}\t{}{disabled}{locked}{second_factor}", user.email, user.role));
             }
         }
         User::Unlock { email } => {
-            say(format_args!(
-                "Unlocked {}.",
-                users::unlock(app, owner, &users::find_by_email(app, &email).await?.id).await?.email
-            ));
+            let user = app.users.unlock(by, &find(&email).await?.id).await?;
+            say(format_args!("Unlocked {}.", user.email));
         }
         User::ResetPassword { email, password } => {
-            let user = users::find_by_email(app, &email).await?;
-            say(match password.read()? {
+            let user = find(&email).await?;
+            match password.read()? {
                 Some(password) => {
-                    format!("Set the password of {}.", users::reset_password(app, owner, &user, &password).await?.email)
+                    app.users.reset_password(by, &user, &password).await?;
+                    say(format_args!("Set the password of {}.", user.email));
                 }
-                None => links::password_link(app, owner, &user.id).await?,
-            });
+                None => say(app.links.password_link(by, &user.id).await?.link),
+            }
         }
         User::ResetMfa { email } => {
-            let user = users::reset_second_factor(app, owner, &users::find_by_email(app, &email).await?.id).await?;
+            let user = app.users.reset_second_factor(by, &find(&email).await?.id).await?;
             say(format_args!("Removed the second factor of {}.", user.email));
         }
     }
     Ok(())
+}
+
+async fn key(app: &App, command: Key) -> anyhow::Result<()> {
+    match command {
+        Key::Create { agent, event_types, expires_in_days } => {
+            let terms = KeyTerms { event_types: Some(Names(event_types)), expires_in_days };
+            let key = app.endpoints.connect_agent(&Authorized::command_line(), &agent, Names::default(), terms).await?;
+            say(key.secret);
+        }
+        Key::Existing(Existing::List) => {
+            for key in app.credentials.keys(&Authorized::command_line()).await? {
+                say(format_args!("{}\t{}\t{}", key.id, key.endpoint_id.as_deref().unwrap_or_default(), last_use(&key)));
+            }
+        }
+        Key::Existing(Existing::Revoke { id }) => revoke(app, &id).await?,
+    }
+    Ok(())
+}
+
+async fn token(app: &App, command: Token) -> anyhow::Result<()> {
+    let viewing = &Authorized::command_line();
+    match command {
+        Token::Create { user, client, write, mcp, expires_in_days } => {
+            let user = app.users.find_by_email(viewing, &user).await?;
+            let terms = TokenTerms { client, write, mcp, expires_in_days };
+            say(app.credentials.create_token(&Authorized::command_line(), &user.id, terms).await?.secret);
+        }
+        Token::Existing(Existing::List) => {
+            let users = app.users.list(viewing).await?;
+            for token in app.credentials.tokens(viewing).await? {
+                let holder = users.iter().find(|user| Some(&user.id) == token.user_id.as_ref());
+                let email = holder.map_or("", |user| &user.email);
+                let client = token.client.as_deref().unwrap_or_default();
+                say(format_args!("{}\t{email}\t{client:?}\t{}", token.id, last_use(&token)));
+            }
+        }
+        Token::Existing(Existing::Revoke { id }) => revoke(app, &id).await?,
+    }
+    Ok(())
+}
+
+async fn revoke(app: &App, id: &str) -> anyhow::Result<()> {
+    app.credentials.revoke(&Authorized::command_line(), id).await?;
+    say(format_args!("Revoked {id}."));
+    Ok(())
+}
+
+fn last_use(credential: &Credential) -> String {
+    credential.last_used_at.map_or("never used".into(), |at| format!("last used {at}"))
 }

@@ -14,9 +14,9 @@ use weir_edge::Clock;
 
 use crate::app::App;
 use crate::error::Error;
-use crate::identity::links;
+use crate::logging;
+use crate::server::Server;
 use crate::settings::Settings;
-use crate::{logging, server};
 
 /// A self-hosted console and work queue.
 #[derive(Parser)]
@@ -90,11 +90,11 @@ fn runtime() -> std::io::Result<Runtime> {
 async fn execute(command: Command, settings: Settings) -> anyhow::Result<()> {
     match command {
         Command::Serve => {
-            let (app, listener) = server::open(settings, Clock::system()).await?;
-            if let Some(link) = links::setup_link(&app).await? {
+            let server = Server::open(settings, Clock::system()).await?;
+            if let Some(link) = server.app.links.setup_link().await? {
                 say(format_args!("\nWeir has no users yet. Open this link to create the first Owner:\n\n  {link}\n"));
             }
-            server::run(&app, listener).await
+            server.run().await
         }
         Command::Demo => demo::run(settings).await,
         Command::Accounts(command) => {

@@ -1,13 +1,14 @@
 //! What an Owner lets assistants do. The settings are the ceiling.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_model::{Action, McpAccess};
+use weir_model::McpAccess;
 
-use super::Budget;
-use crate::app::App;
+use super::{Budget, Limits};
 use crate::error::{Error, Result};
-use crate::identity::Operator;
+use crate::rights::{Authorized, to};
 use crate::text::check_range;
 
 const ENABLED: &str = "mcp.enabled";
@@ -23,86 +24,108 @@ pub struct McpAccessChange {
     pub mutation_permit_limit: Option<u32>,
 }
 
-fn generation_option(budget: Budget) -> String {
-    format!("{}.generation", budget.name())
-}
-
-pub fn ceiling(app: &App) -> McpAccess {
-    let limits = &app.settings.limits;
-    let (permit_limit, mutation_permit_limit) = (limits.mcp.limit, limits.mcp_mutations.limit);
-    McpAccess { enabled: app.settings.mcp_enabled, allow_payloads: true, permit_limit, mutation_permit_limit }
-}
-
-pub fn current(app: &App) -> McpAccess {
-    let (directory, ceiling) = (app.store.directory(), ceiling(app));
-    let lowered = |budget: Budget, ceiling: u32| directory.option(budget.name()).unwrap_or(ceiling).min(ceiling);
-    McpAccess {
-        enabled: ceiling.enabled && directory.option(ENABLED).unwrap_or(true),
-        allow_payloads: directory.option(PAYLOADS).unwrap_or(false),
-        permit_limit: lowered(Budget::Mcp, ceiling.permit_limit),
-        mutation_permit_limit: lowered(Budget::McpMutations, ceiling.mutation_permit_limit),
+impl Limits {
+    pub fn mcp_access(&self, _: &Authorized<to::ViewAdministration>) -> McpAccess {
+        self.mcp_access_in_force()
     }
-}
 
-/// Brings an MCP window up to date. Returns a number that changes with its limit, which starts a new
-/// shared window.
-pub(super) fn apply_limit(app: &App, budget: Budget) -> i64 {
-    let limit = match budget {
-        Budget::Mcp => current(app).permit_limit,
-        Budget::McpMutations => current(app).mutation_permit_limit,
-        _ => return 0,
-    };
-    app.limits.window(budget).set_limit(limit);
-    app.store.directory().option(&generation_option(budget)).unwrap_or(0)
-}
+    pub fn mcp_ceiling(&self, _: &Authorized<to::ViewAdministration>) -> McpAccess {
+        self.mcp_access_in_settings()
+    }
 
-pub async fn change(app: &App, operator: &Operator, change: McpAccessChange) -> Result<McpAccess> {
-    let audit = operator.authorize(app, Action::ManageSettings).await?;
-    let (before, ceiling) = (current(app), ceiling(app));
-    if change.enabled == Some(true) && !ceiling.enabled {
-        return Err(Error::invalid(
-            "mcp_not_configured",
-            "MCP is off in the settings. Set Mcp:Enabled to true, and restart.",
-        ));
+    pub fn lets_assistants_connect(&self) -> bool {
+        self.mcp_access_in_force().enabled
     }
-    let mut options: Vec<(String, String)> = Vec::new();
-    for (name, wanted, was) in
-        [(ENABLED, change.enabled, before.enabled), (PAYLOADS, change.allow_payloads, before.allow_payloads)]
-    {
-        options.extend(wanted.filter(|wanted| *wanted != was).map(|wanted| (name.into(), wanted.to_string())));
+
+    pub fn lets_assistants_see_payloads(&self) -> bool {
+        self.mcp_access_in_force().allow_payloads
     }
-    let limits = [
-        (Budget::Mcp, "permitLimit", change.permit_limit, before.permit_limit, ceiling.permit_limit),
-        (
-            Budget::McpMutations,
-            "mutationPermitLimit",
-            change.mutation_permit_limit,
-            before.mutation_permit_limit,
-            ceiling.mutation_permit_limit,
-        ),
-    ];
-    let mut generations = Vec::new();
-    for (budget, field, wanted, was, ceiling) in limits {
-        if let Some(limit) = wanted.filter(|wanted| *wanted != was) {
-            options.push((budget.name().into(), check_range(field, limit, 1..=ceiling)?.to_string()));
-            generations.push((generation_option(budget), fastrand::i64(..).to_string()));
+
+    pub async fn change_mcp_access(
+        &self,
+        by: &Authorized<to::ManageSettings>,
+        change: McpAccessChange,
+    ) -> Result<McpAccess> {
+        let options = self.options_changed_by(change)?;
+        let described = Vec::from_iter(options.iter().map(|(name, value)| format!("{name} = {value}")));
+        let described = if described.is_empty() { "no change".into() } else { described.join(", ") };
+        let audit = by.audit().saying(format!("Set MCP access: {described}"));
+        self.store
+            .write(move |tx| async move {
+                for (name, value) in &options {
+                    tx.set_option(name, value).await?;
+                }
+                for budget in Budget::ALL.into_iter().filter(|budget| options.contains_key(budget.name())) {
+                    tx.set_option(&generation_option(budget), &fastrand::i64(..).to_string()).await?;
+                }
+                tx.audit(audit).await
+            })
+            .await?;
+        self.apply_mcp_limit(Budget::Mcp);
+        self.apply_mcp_limit(Budget::McpMutations);
+        Ok(self.mcp_access_in_force())
+    }
+
+    /// The new value of each, by its name.
+    fn options_changed_by(&self, change: McpAccessChange) -> Result<BTreeMap<&'static str, String>> {
+        let before = self.mcp_access_in_force();
+        let ceiling = self.mcp_access_in_settings();
+        if change.enabled == Some(true) && !ceiling.enabled {
+            let detail = "MCP is off in the settings. Set Mcp:Enabled to true, and restart.";
+            return Err(Error::invalid("mcp_not_configured", detail));
+        }
+        let mut options = BTreeMap::new();
+        if let Some(enabled) = change.enabled.filter(|wanted| *wanted != before.enabled) {
+            options.insert(ENABLED, enabled.to_string());
+        }
+        if let Some(allowed) = change.allow_payloads.filter(|wanted| *wanted != before.allow_payloads) {
+            options.insert(PAYLOADS, allowed.to_string());
+        }
+        if let Some(limit) = change.permit_limit.filter(|wanted| *wanted != before.permit_limit) {
+            check_range("permitLimit", limit, 1..=ceiling.permit_limit)?;
+            options.insert(Budget::Mcp.name(), limit.to_string());
+        }
+        if let Some(limit) = change.mutation_permit_limit.filter(|wanted| *wanted != before.mutation_permit_limit) {
+            check_range("mutationPermitLimit", limit, 1..=ceiling.mutation_permit_limit)?;
+            options.insert(Budget::McpMutations.name(), limit.to_string());
+        }
+        Ok(options)
+    }
+
+    /// Brings an MCP window up to date. Returns a number that changes with its limit, which starts a new
+    /// shared window.
+    pub(super) fn apply_mcp_limit(&self, budget: Budget) -> i64 {
+        let limit = match budget {
+            Budget::Mcp => self.mcp_access_in_force().permit_limit,
+            Budget::McpMutations => self.mcp_access_in_force().mutation_permit_limit,
+            _ => return 0,
+        };
+        self.window(budget).set_limit(limit);
+        self.store.directory().option(&generation_option(budget)).unwrap_or(0)
+    }
+
+    fn mcp_access_in_settings(&self) -> McpAccess {
+        McpAccess {
+            enabled: self.has_mcp,
+            allow_payloads: true,
+            permit_limit: self.settings.mcp.limit,
+            mutation_permit_limit: self.settings.mcp_mutations.limit,
         }
     }
 
-    let changes: Vec<String> = options.iter().map(|(name, value)| format!("{name} = {value}")).collect();
-    let audit = audit.saying(format!(
-        "Set MCP access: {}",
-        if changes.is_empty() { "no change".into() } else { changes.join(", ") }
-    ));
-    app.store
-        .write(move |tx| async move {
-            for (name, value) in options.iter().chain(&generations) {
-                tx.set_option(name, value).await?;
-            }
-            tx.audit(audit).await
-        })
-        .await?;
-    apply_limit(app, Budget::Mcp);
-    apply_limit(app, Budget::McpMutations);
-    Ok(current(app))
+    fn mcp_access_in_force(&self) -> McpAccess {
+        let directory = self.store.directory();
+        let ceiling = self.mcp_access_in_settings();
+        let lowered = |budget: Budget, ceiling: u32| directory.option(budget.name()).unwrap_or(ceiling).min(ceiling);
+        McpAccess {
+            enabled: ceiling.enabled && directory.option(ENABLED).unwrap_or(true),
+            allow_payloads: directory.option(PAYLOADS).unwrap_or(false),
+            permit_limit: lowered(Budget::Mcp, ceiling.permit_limit),
+            mutation_permit_limit: lowered(Budget::McpMutations, ceiling.mutation_permit_limit),
+        }
+    }
+}
+
+fn generation_option(budget: Budget) -> String {
+    format!("{}.generation", budget.name())
 }

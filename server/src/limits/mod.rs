@@ -1,21 +1,27 @@
 //! Weir's limiters, built from the kit.
 
-pub mod mcp_access;
-pub mod report;
+mod mcp_access;
+mod places;
+mod report;
 mod shared;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+pub use mcp_access::McpAccessChange;
+pub use places::{Place, Places};
 use weir_edge::{
     Algorithm, Allowance, BufferBudget, Circuits, Client, Concurrency, Gate, Refusal, Share, Shares, Window,
 };
 
-use crate::app::App;
-use crate::queue::{Place, Places};
-use crate::settings::LimitSettings;
+use crate::error::Result;
+use crate::settings::{LimitSettings, Settings};
 use crate::signals::Wants;
 use crate::store::Store;
+
+pub const RECEIVE_POLICY: &str = "nimbus-agent-receive";
+/// Holds a whole default login window, so that one address's burst is never refused by the queue.
+const PASSWORDS_QUEUED: usize = 64;
 
 /// The named policies that count requests in a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,8 +33,6 @@ pub enum Budget {
     Mcp,
     McpMutations,
 }
-
-pub const RECEIVE_POLICY: &str = "nimbus-agent-receive";
 
 impl Budget {
     pub const ALL: [Self; 6] =
@@ -47,15 +51,19 @@ impl Budget {
 }
 
 pub struct Limits {
-    windows: [Window; 6],
     pub receive: Arc<Places>,
-    agents: Shares,
     pub gate: Gate,
     pub circuits: Arc<Circuits>,
     pub hub_streams: Concurrency,
+    pub password_queue: Concurrency,
     pub buffers: BufferBudget,
+    windows: [Window; 6],
+    agents: Shares,
+    settings: LimitSettings,
+    has_mcp: bool,
+    store: Store,
     saw_untrusted_forwarding: AtomicBool,
-    counting_locally: AtomicBool,
+    is_counting_locally: AtomicBool,
 }
 
 /// A long-poll's place under the receive policy.
@@ -65,7 +73,7 @@ pub struct ReceivePermit {
 }
 
 impl Limits {
-    pub fn new(settings: &LimitSettings, store: &Store) -> Self {
+    pub fn new(store: Store, Settings { limits: settings, mcp_enabled, .. }: &Settings) -> Self {
         let clock = store.clock();
         let rate = |budget| match budget {
             Budget::Admin => settings.admin,
@@ -75,16 +83,21 @@ impl Limits {
             Budget::Mcp => settings.mcp,
             Budget::McpMutations => settings.mcp_mutations,
         };
+        let hashes_at_once = (weir_edge::cpu_quota() / 2.0).ceil().clamp(1.0, 4.0) as usize;
         Self {
-            windows: Budget::ALL.map(|budget| Window::new(budget.name(), rate(budget), clock.clone())),
             receive: Places::new(RECEIVE_POLICY, settings.receive_permits, settings.receive_queue, store.clone()),
-            agents: Shares::default(),
             gate: Gate::new(settings.gate, clock.clone()),
             circuits: Circuits::new(settings.circuits, clock.clone()),
             hub_streams: Concurrency::new("MaxHubStreams", settings.max_hub_streams, 0, clock.clone()),
+            password_queue: Concurrency::new("password-queue", hashes_at_once, PASSWORDS_QUEUED, clock.clone()),
             buffers: BufferBudget::default(),
+            windows: Budget::ALL.map(|budget| Window::new(budget.name(), rate(budget), clock.clone())),
+            agents: Shares::default(),
+            settings: settings.clone(),
+            has_mcp: *mcp_enabled,
+            store,
             saw_untrusted_forwarding: AtomicBool::new(false),
-            counting_locally: AtomicBool::new(false),
+            is_counting_locally: AtomicBool::new(false),
         }
     }
 
@@ -92,8 +105,40 @@ impl Limits {
         &self.windows[budget as usize]
     }
 
-    pub fn sweep(&self) {
-        self.windows.iter().chain([&self.gate.addresses, &self.gate.users]).for_each(Window::sweep);
+    /// Spends one permit. There is no allowance to report when the kill switch is on.
+    pub async fn spend(&self, budget: Budget, partition: &str) -> Result<Option<Allowance>, Refusal> {
+        if !self.settings.enabled {
+            return Ok(None);
+        }
+        let generation = self.apply_mcp_limit(budget);
+        let window = self.window(budget);
+        if self.store.is_shared() && window.rate().algorithm == Algorithm::FixedWindow {
+            Box::pin(self.spend_shared(budget, partition, generation)).await.map(Some)
+        } else {
+            window.spend(partition).map(Some)
+        }
+    }
+
+    /// Refuses a partition whose window is used up, without spending from one that is not.
+    pub fn refuse_if_exhausted(&self, budget: Budget, partition: &str) -> Result<(), Refusal> {
+        let window = self.window(budget);
+        window.exhausted_for(partition).map_or(Ok(()), |wait| Err(window.meter().refuse(partition, Some(wait))))
+    }
+
+    pub fn address_partition(&self, client: &Client) -> String {
+        client.partition(self.settings.gate.ipv6_prefix_bits).to_string()
+    }
+
+    /// Waits for a long-poll's turn.
+    pub async fn admit_receive(&self, partition: &str, wants: Wants) -> Result<Option<ReceivePermit>, Refusal> {
+        if !self.settings.enabled {
+            return Ok(None);
+        }
+        let share = match self.settings.receive_per_agent {
+            0 => None,
+            cap => Some(self.agents.take(partition, cap).ok_or_else(|| self.receive.meter().refuse(partition, None))?),
+        };
+        Ok(Some(ReceivePermit { place: self.receive.acquire(wants, partition).await?, _share: share }))
     }
 
     pub fn note_untrusted_forwarding(&self) {
@@ -101,40 +146,8 @@ impl Limits {
             tracing::warn!("{}", report::UNTRUSTED_FORWARDING);
         }
     }
-}
 
-/// Spends one permit. There is no allowance to report when the kill switch is on.
-pub async fn spend(app: &App, budget: Budget, partition: &str) -> Result<Option<Allowance>, Refusal> {
-    if !app.settings.limits.enabled {
-        return Ok(None);
+    pub fn sweep(&self) {
+        self.windows.iter().chain([&self.gate.addresses, &self.gate.users]).for_each(Window::sweep);
     }
-    let window = app.limits.window(budget);
-    let generation = mcp_access::apply_limit(app, budget);
-    if app.store.is_shared() && window.rate().algorithm == Algorithm::FixedWindow {
-        shared::spend(app, window, partition, generation).await.map(Some)
-    } else {
-        window.spend(partition).map(Some)
-    }
-}
-
-pub fn address_partition(app: &App, client: &Client) -> String {
-    client.partition(app.settings.limits.gate.ipv6_prefix_bits).to_string()
-}
-
-/// Refuses a partition whose window is used up, without spending from one that is not.
-pub fn refuse_if_exhausted(window: &Window, partition: &str) -> Result<(), Refusal> {
-    window.exhausted_for(partition).map_or(Ok(()), |wait| Err(window.meter().refuse(partition, Some(wait))))
-}
-
-/// Waits for a long-poll's turn.
-pub async fn admit_receive(app: &App, partition: &str, wants: Wants) -> Result<Option<ReceivePermit>, Refusal> {
-    let (settings, Limits { receive, agents, .. }) = (&app.settings.limits, &app.limits);
-    if !settings.enabled {
-        return Ok(None);
-    }
-    let share = match settings.receive_per_agent {
-        0 => None,
-        cap => Some(agents.take(partition, cap).ok_or_else(|| receive.meter().refuse(partition, None))?),
-    };
-    Ok(Some(ReceivePermit { place: receive.acquire(wants, partition).await?, _share: share }))
 }

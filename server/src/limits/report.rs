@@ -3,13 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use weir_edge::{Concurrency, Meter, Window};
-use weir_model::{CircuitsReport, LimiterReport, LimitsReport, SecurityReport, ThrottledCaller, Timestamp};
+use weir_model::{CircuitsReport, LimiterReport, LimitsReport, ThrottledCaller, Timestamp};
 
-use super::{Budget, mcp_access};
-use crate::app::App;
-use crate::error::Result;
-use crate::identity::{second_factor, users};
-use crate::queue::Places;
+use super::{Budget, Limits, Places};
+use crate::logging;
+use crate::rights::{Authorized, to};
 use crate::store::MISSING_NOTIFICATIONS;
 
 pub(super) const UNTRUSTED_FORWARDING: &str = "X-Forwarded-* headers are arriving and are ignored. If Weir is behind a proxy, \
@@ -17,60 +15,67 @@ pub(super) const UNTRUSTED_FORWARDING: &str = "X-Forwarded-* headers are arrivin
 pub(super) const COUNTING_LOCALLY: &str =
     "The database cannot be reached, so this replica is counting rate limits locally.";
 
-pub fn warnings(app: &App) -> Vec<String> {
-    let (settings, limits) = (&app.settings.limits, &app.limits);
-    let conditions = [
-        (
-            !settings.enabled,
-            "RateLimiting:Enabled is false: rate limiting is disabled for all named policies. Lockout and the ceilings stay on.",
-        ),
-        (!settings.gate.enabled, "UiRateLimiting:Enabled is false: nothing limits requests from browsers."),
-        (limits.saw_untrusted_forwarding.load(Relaxed), UNTRUSTED_FORWARDING),
-        (limits.counting_locally.load(Relaxed), COUNTING_LOCALLY),
-        (app.store.misses_notifications(), MISSING_NOTIFICATIONS),
-        (limits.gate.overload.is_shedding(), "Weir is short of CPU, and is turning anonymous requests away."),
-        (crate::logging::dropped_lines() > 0, "Log lines have been dropped, because the log was read too slowly."),
-    ];
-    conditions.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning.to_owned()).collect()
-}
-
-pub fn limits(app: &App) -> LimitsReport {
-    let (settings, limits) = (&app.settings.limits, &app.limits);
-    let (gate, circuits) = (&limits.gate, limits.circuits.counts());
-    let mut policies = vec![polls(&limits.receive, settings.enabled)];
-    for budget in Budget::ALL {
-        mcp_access::apply_limit(app, budget);
-        policies.push(window(limits.window(budget), settings.enabled));
+impl Limits {
+    pub fn report(&self, by: &Authorized<to::ViewAdministration>) -> LimitsReport {
+        LimitsReport { policies: self.policies(), warnings: self.warnings(), ..self.usage(&by.viewing()) }
     }
-    let signed_in = window(&gate.users, settings.gate.enabled && settings.gate.separate_signed_in);
-    policies.extend([
-        window(&gate.addresses, settings.gate.enabled),
-        LimiterReport { name: "ui-window (signed in)".into(), ..signed_in },
-        ceiling(&gate.concurrency, settings.gate.enabled, settings.gate.concurrency, Some(gate.in_flight())),
-        meter(gate.overload.meter(), settings.gate.enabled),
-        concurrency(app.hasher.turns(), true),
-        ceiling(&limits.circuits.ceiling, true, settings.circuits.max_active, Some(circuits.active)),
-        ceiling(&limits.circuits.per_user, true, settings.circuits.max_per_user, None),
-        concurrency(&limits.hub_streams, true),
-    ]);
-    let circuits = CircuitsReport {
-        active: circuits.active,
-        retained: circuits.retained,
-        hub_streams: limits.hub_streams.running(),
-    };
-    LimitsReport { enabled: settings.enabled, policies, circuits, warnings: warnings(app) }
-}
 
-pub async fn security(app: &App) -> Result<SecurityReport> {
-    let now = app.now();
-    let mut locked_accounts = users::list(app).await?;
-    locked_accounts.retain(|user| user.locked_until.is_some());
-    Ok(SecurityReport {
-        limits: limits(app),
-        require_second_factor: second_factor::is_required(app),
-        locked_accounts,
-        failing_addresses: app.store.failing_addresses(now.plus_seconds(-Timestamp::DAY)).await?,
-    })
+    /// The report's counts, without who was refused or what is weak.
+    pub fn usage(&self, _: &Authorized<to::View>) -> LimitsReport {
+        let policies = self.policies().into_iter().map(|policy| LimiterReport { throttled: Vec::new(), ..policy });
+        let counts = self.circuits.counts();
+        LimitsReport {
+            enabled: self.settings.enabled,
+            policies: policies.collect(),
+            circuits: CircuitsReport {
+                active: counts.active,
+                retained: counts.retained,
+                hub_streams: self.hub_streams.running(),
+            },
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn log_warnings(&self) {
+        self.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let conditions = [
+            (
+                !self.settings.enabled,
+                "RateLimiting:Enabled is false: rate limiting is disabled for all named policies. Lockout and the ceilings stay on.",
+            ),
+            (!self.settings.gate.enabled, "UiRateLimiting:Enabled is false: nothing limits requests from browsers."),
+            (self.saw_untrusted_forwarding.load(Relaxed), UNTRUSTED_FORWARDING),
+            (self.is_counting_locally.load(Relaxed), COUNTING_LOCALLY),
+            (self.store.misses_notifications(), MISSING_NOTIFICATIONS),
+            (self.gate.overload.is_shedding(), "Weir is short of CPU, and is turning anonymous requests away."),
+            (logging::dropped_lines() > 0, "Log lines have been dropped, because the log was read too slowly."),
+        ];
+        conditions.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning.to_owned()).collect()
+    }
+
+    fn policies(&self) -> Vec<LimiterReport> {
+        let Self { settings, gate, circuits, .. } = self;
+        let mut policies = vec![polls(&self.receive, settings.enabled)];
+        for budget in Budget::ALL {
+            self.apply_mcp_limit(budget);
+            policies.push(window(self.window(budget), settings.enabled));
+        }
+        let signed_in = window(&gate.users, settings.gate.enabled && settings.gate.separate_signed_in);
+        policies.extend([
+            window(&gate.addresses, settings.gate.enabled),
+            LimiterReport { name: "ui-window (signed in)".into(), ..signed_in },
+            ceiling(&gate.concurrency, settings.gate.enabled, settings.gate.concurrency, Some(gate.in_flight())),
+            meter(gate.overload.meter(), settings.gate.enabled),
+            concurrency(&self.password_queue, true),
+            ceiling(&circuits.ceiling, true, settings.circuits.max_active, Some(circuits.counts().active)),
+            ceiling(&circuits.per_user, true, settings.circuits.max_per_user, None),
+            concurrency(&self.hub_streams, true),
+        ]);
+        policies
+    }
 }
 
 fn meter(meter: &Meter, enabled: bool) -> LimiterReport {

@@ -4,34 +4,48 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use weir_edge::{Allowance, Refusal, Window};
+use weir_edge::{Allowance, Refusal};
 
-use crate::app::App;
+use super::{Budget, Limits, report};
+use crate::error::Result;
 use crate::secret;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub(super) async fn spend(app: &App, window: &Window, partition: &str, generation: i64) -> Result<Allowance, Refusal> {
-    super::refuse_if_exhausted(window, partition)?;
-    let (rate, meter, now) = (window.rate(), window.meter(), app.now());
-    let key = secret::hash(&format!("{} {generation} {partition}", meter.policy()));
-    let counted = tokio::time::timeout(PATIENCE, app.store.count_in_window(&key, rate.period, now)).await;
-    let Ok(Ok((used, ends_at))) = counted else {
-        if !app.limits.counting_locally.swap(true, Relaxed) {
-            tracing::warn!("{}", super::report::COUNTING_LOCALLY);
+impl Limits {
+    pub(super) async fn spend_shared(
+        &self,
+        budget: Budget,
+        partition: &str,
+        generation: i64,
+    ) -> Result<Allowance, Refusal> {
+        self.refuse_if_exhausted(budget, partition)?;
+        let window = self.window(budget);
+        let rate = window.rate();
+        let now = self.store.now();
+        let key = secret::hash(&format!("{} {generation} {partition}", budget.name()));
+        let Ok(Ok(shared)) = tokio::time::timeout(PATIENCE, self.store.count_in_window(&key, rate.period, now)).await
+        else {
+            if !self.is_counting_locally.swap(true, Relaxed) {
+                tracing::warn!("{}", report::COUNTING_LOCALLY);
+            }
+            return window.spend(partition);
+        };
+        if self.is_counting_locally.swap(false, Relaxed) {
+            tracing::info!("rate limits are shared with the other replicas again");
         }
-        return window.spend(partition);
-    };
-    if app.limits.counting_locally.swap(false, Relaxed) {
-        tracing::info!("rate limits are shared with the other replicas again");
+
+        let used = u32::try_from(shared.used).unwrap_or(u32::MAX);
+        let reset = Duration::from_millis((shared.ends_at.0 - now.0).max(1) as u64);
+        if !window.adopt(partition, used, reset) {
+            return window.spend(partition);
+        }
+        let remaining = rate.limit.checked_sub(used).ok_or_else(|| window.meter().refuse(partition, Some(reset)))?;
+        window.meter().admit();
+        Ok(Allowance { limit: rate.limit, remaining, reset })
     }
 
-    let used = u32::try_from(used).unwrap_or(u32::MAX);
-    let reset = Duration::from_millis((ends_at.0 - now.0).max(1) as u64);
-    if !window.adopt(partition, used, reset) {
-        return window.spend(partition);
+    pub async fn delete_ended_windows(&self) -> Result<()> {
+        if self.store.is_shared() { self.store.delete_ended_windows(self.store.now()).await } else { Ok(()) }
     }
-    let remaining = rate.limit.checked_sub(used).ok_or_else(|| meter.refuse(partition, Some(reset)))?;
-    meter.admit();
-    Ok(Allowance { limit: rate.limit, remaining, reset })
 }

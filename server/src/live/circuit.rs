@@ -1,6 +1,6 @@
 //! One open page's WebSocket.
 
-use std::pin::pin;
+use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::{Request, State};
@@ -9,15 +9,14 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use weir_edge::{Ending, Heartbeat, Slot, Socket, Upgrade};
 
-use super::views::{Sent, Snapshot, Subject};
-use crate::app::App;
+use super::Live;
+use super::snapshot::{Sent, Snapshot};
+use super::views::Subject;
 use crate::error::{Error, Result};
-use crate::identity::Operator;
-use crate::pages::view::View;
+use crate::http::extract::Query;
+use crate::http::{Access, Arrival, PageLoader, Rule};
+use crate::rights::{Authorized, Operator, Target, to};
 use crate::text::check_length;
-use crate::web::Arrival;
-use crate::web::Web;
-use crate::web::extract::Query;
 
 const NORMAL: u16 = 1000;
 const GOING_AWAY: u16 = 1001;
@@ -37,61 +36,67 @@ enum Frame<'a> {
     Paused { reason: &'a str },
 }
 
+struct Close {
+    code: u16,
+    reason: &'static str,
+}
+
 pub async fn open(
-    State(web): State<Web>,
-    operator: Operator,
-    Extension(arrival): Extension<Arrival>,
+    State(live): State<Arc<Live>>,
+    Extension(loader): Extension<PageLoader>,
+    by: Authorized<to::View>,
+    arrival: Arrival,
     Query(Opening { page, resume }): Query<Opening>,
     request: Request,
 ) -> Result<Response> {
-    let (app, (mut request, _)) = (web.app.clone(), request.into_parts());
-    if !arrival.is_same_origin(&app, &request.headers) {
-        return Err(Error::forbidden(
-            "cross_site",
-            "Only Weir's own pages may open a circuit. Behind a proxy, set Server:PublicUrl.",
-        ));
+    let (mut request, _) = request.into_parts();
+    if !arrival.is_same_origin(live.public_url.as_deref(), &request.headers) {
+        let detail = "Only Weir's own pages may open a circuit. Behind a proxy, set Server:PublicUrl.";
+        return Err(Error::forbidden("cross_site", detail));
     }
     check_length("page", &page, 4_096)?;
-    let view = View::parse(&page)?;
-    operator.authorize(&app, view.action()).await?;
+    let Some(&Rule { access: Access::Operator(action), liveness: Some(liveness), .. }) = loader.rule(&page) else {
+        return Err(PageLoader::no_such_page());
+    };
+    let operator = by.operator().clone();
+    live.rights.grant(&operator, action, Target::default()).await?;
     let upgrade = Upgrade::take(&mut request)
         .ok_or_else(|| Error::invalid("not_a_websocket", "Open this address as a WebSocket."))?;
 
     // Last, so that nothing that a cheaper check turns away ever holds a slot.
-    let slot =
-        app.limits.circuits.open(&operator.partition, operator.sign_in_id().unwrap_or_default(), resume.as_deref());
+    let sign_in = operator.sign_in_id().unwrap_or_default();
+    let slot = live.limits.circuits.open(&operator.partition, sign_in, resume.as_deref());
     Ok(upgrade.accept(Heartbeat::default(), move |socket| async move {
         match slot {
             // A browser cannot read the status of a failed upgrade, but it can read a close code.
             Err(ceiling) => socket.close(TRY_AGAIN_LATER, ceiling.0).await,
             Ok(slot) => {
-                let snapshots = web.views.watch(&app, &page, operator.role, Subject::Page(view));
-                run(&app, &operator, socket, slot, snapshots).await;
+                let snapshots = live.watch(&operator, Subject::Page { address: page, liveness, loader });
+                run(&live, &operator, socket, slot, snapshots).await;
             }
         }
     }))
 }
 
 async fn run(
-    app: &App,
+    live: &Live,
     operator: &Operator,
     mut socket: Socket,
     slot: Slot,
     snapshots: watch::Receiver<Option<Snapshot>>,
 ) {
-    let revoked = pin!(super::revoked(app, operator, app.store.signals().directory.subscribe()));
-    let (code, reason) = tokio::select! {
+    let close = tokio::select! {
         biased;
-        () = app.shutdown.cancelled() => (GOING_AWAY, "Weir is stopping"),
-        () = revoked => (SIGN_IN_ENDED, "the sign-in has ended or changed"),
+        () = live.shutdown.cancelled() => Close { code: GOING_AWAY, reason: "Weir is stopping" },
+        () = live.sign_ins.revoked(operator) => Close { code: SIGN_IN_ENDED, reason: "the sign-in has ended or changed" },
         Err(ending) = push(&mut socket, &slot, snapshots) => match ending {
             Ending::Dropped => return,
-            Ending::Closed => (NORMAL, ""),
-            Ending::Abused(code) => (code, "too much was sent"),
+            Ending::Closed => Close { code: NORMAL, reason: "" },
+            Ending::Abused(code) => Close { code, reason: "too much was sent" },
         },
     };
     slot.close();
-    socket.close(code, reason).await;
+    socket.close(close.code, close.reason).await;
 }
 
 async fn push(

@@ -1,33 +1,43 @@
 //! Server-sent events: each endpoint's counts at the start, and again whenever they change.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use axum::extract::State;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use weir_model::Role;
+use tokio::sync::watch;
+use weir_edge::Permit;
 
-use super::views::{Sent, Subject};
+use super::Live;
+use super::snapshot::{Sent, Snapshot};
+use super::views::Subject;
 use crate::error::Result;
-use crate::identity::Operator;
-use crate::web::Web;
+use crate::rights::{Authorized, to};
 
-pub async fn grid_events(State(web): State<Web>, operator: Operator) -> Result<Response> {
-    let app = web.app.clone();
-    let permit = app.limits.hub_streams.acquire(&operator.partition).await?;
-    let snapshots = web.views.watch(&app, "hub", Role::Reader, Subject::Endpoints);
-    let events = stream::unfold((snapshots, Sent::default(), permit), |(mut snapshots, mut sent, permit)| async move {
-        snapshots.changed().await.ok()?;
-        let pieces = snapshots.borrow_and_update().clone().and_then(Result::ok).unwrap_or_default();
-        let events: Vec<Event> = sent.news(&pieces).into_iter().map(|json| Event::default().data(json)).collect();
-        Some((stream::iter(events), (snapshots, sent, permit)))
-    });
-    let ended = async move {
-        let revoked = super::revoked(&app, &operator, app.store.signals().directory.subscribe());
-        app.shutdown.run_until_cancelled(revoked).await;
-    };
+struct Watcher {
+    snapshots: watch::Receiver<Option<Snapshot>>,
+    sent: Sent,
+    _permit: Permit,
+}
+
+pub async fn grid_events(State(live): State<Arc<Live>>, by: Authorized<to::View>) -> Result<Response> {
+    let permit = live.limits.hub_streams.acquire(&by.operator().partition).await?;
+    let snapshots = live.watch(by.operator(), Subject::Endpoints);
+    let watcher = Watcher { snapshots, sent: Sent::default(), _permit: permit };
+    let events =
+        stream::unfold(watcher, async |mut watcher| Some((stream::iter(watcher.next_events().await?), watcher)));
+    let ended = async move { live.shutdown.run_until_cancelled(live.sign_ins.revoked(by.operator())).await };
     let events = events.flatten().map(Ok::<_, Infallible>).take_until(ended);
     // nginx would otherwise hold the events back until its buffer fills.
     Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
+}
+
+impl Watcher {
+    async fn next_events(&mut self) -> Option<Vec<Event>> {
+        self.snapshots.changed().await.ok()?;
+        let pieces = self.snapshots.borrow_and_update().clone().and_then(Result::ok).unwrap_or_default();
+        Some(self.sent.news(&pieces).into_iter().map(|json| Event::default().data(json)).collect())
+    }
 }

@@ -2,24 +2,26 @@
 
 pub mod circuit;
 pub mod hub;
+mod snapshot;
 mod views;
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use weir_edge::Clock;
 
-pub use views::Views;
+use crate::accounts::SignIns;
+use crate::limits::Limits;
+use crate::recovery::Health;
+use crate::rights::Rights;
 
-use crate::app::App;
-use crate::identity::{Operator, sign_ins};
-
-/// Expiry makes no announcement, so it is looked for this often.
-const RECHECK: Duration = Duration::from_secs(20);
-
-/// Returns when the operator may no longer watch. `changes` must have been subscribed to before this is
-/// first polled, and the first check comes at once, so nothing since authentication is missed.
-async fn revoked(app: &App, operator: &Operator, mut changes: watch::Receiver<()>) {
-    while Box::pin(sign_ins::still_holds(app, operator)).await {
-        tokio::time::timeout(RECHECK, changes.changed()).await.ok();
-    }
+pub struct Live {
+    pub rights: Arc<Rights>,
+    pub limits: Arc<Limits>,
+    pub sign_ins: Arc<SignIns>,
+    pub health: Arc<Health>,
+    pub clock: Clock,
+    pub shutdown: CancellationToken,
+    pub public_url: Option<String>,
+    pub views: views::Views,
 }

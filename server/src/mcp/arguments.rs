@@ -60,33 +60,25 @@ pub struct SearchMessages {
 }
 
 impl SearchMessages {
-    pub fn split(self) -> (MessageFilter, Paging) {
-        let Self {
-            text,
-            status,
-            endpoint_id,
-            event_id,
-            message_id,
-            session_id,
-            event_type_id,
-            failure_group_id,
-            enqueued_at_from,
-            enqueued_at_to,
-            ..
-        } = self;
-        let filter = MessageFilter {
-            text,
-            status,
-            endpoint_id,
-            event_id,
-            message_id,
-            session_id,
-            event_type_id,
-            failure_group_id,
-            enqueued_at_from,
-            enqueued_at_to,
-        };
-        (filter, paging(self.continuation_token, self.limit))
+    pub fn paging(&self) -> Paging {
+        paging(self.continuation_token.clone(), self.limit)
+    }
+}
+
+impl From<SearchMessages> for MessageFilter {
+    fn from(given: SearchMessages) -> Self {
+        Self {
+            text: given.text,
+            status: given.status,
+            endpoint_id: given.endpoint_id,
+            event_id: given.event_id,
+            message_id: given.message_id,
+            session_id: given.session_id,
+            event_type_id: given.event_type_id,
+            failure_group_id: given.failure_group_id,
+            enqueued_at_from: given.enqueued_at_from,
+            enqueued_at_to: given.enqueued_at_to,
+        }
     }
 }
 
@@ -106,29 +98,22 @@ pub struct SearchAudits {
 }
 
 impl SearchAudits {
-    pub fn split(self) -> (AuditFilter, Paging) {
-        let Self {
-            event_id,
-            endpoint_id,
-            auditor_name,
-            audit_type,
-            created_at_from,
-            created_at_to,
-            limit,
-            continuation_token,
-        } = self;
-        (
-            AuditFilter {
-                event_id,
-                endpoint_id,
-                auditor_name,
-                audit_type,
-                created_at_from,
-                created_at_to,
-                via_mcp: None,
-            },
-            paging(continuation_token, limit),
-        )
+    pub fn paging(&self) -> Paging {
+        paging(self.continuation_token.clone(), self.limit)
+    }
+}
+
+impl From<SearchAudits> for AuditFilter {
+    fn from(given: SearchAudits) -> Self {
+        Self {
+            event_id: given.event_id,
+            endpoint_id: given.endpoint_id,
+            auditor_name: given.auditor_name,
+            audit_type: given.audit_type,
+            created_at_from: given.created_at_from,
+            created_at_to: given.created_at_to,
+            via_mcp: None,
+        }
     }
 }
 

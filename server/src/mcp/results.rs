@@ -75,32 +75,18 @@ pub struct Group {
 
 impl Group {
     pub fn new(group: FailureGroup, base_url: &str) -> Self {
-        let FailureGroup {
-            id,
-            endpoint_id,
-            pattern,
-            count,
-            blocked_sessions,
-            waiting,
-            first_seen,
-            last_seen,
-            category,
-            guidance,
-            ..
-        } = group;
-        let (link, untrusted_pattern) = (format!("{base_url}{}", links::group(&id)), cut(&pattern, SHORT));
         Self {
-            id,
-            endpoint_id,
-            untrusted_pattern,
-            count,
-            blocked_sessions,
-            waiting,
-            first_seen,
-            last_seen,
-            category,
-            guidance,
-            link,
+            link: format!("{base_url}{}", links::group(&group.id)),
+            untrusted_pattern: cut(&group.pattern, SHORT),
+            id: group.id,
+            endpoint_id: group.endpoint_id,
+            count: group.count,
+            blocked_sessions: group.blocked_sessions,
+            waiting: group.waiting,
+            first_seen: group.first_seen,
+            last_seen: group.last_seen,
+            category: group.category,
+            guidance: group.guidance,
         }
     }
 }
@@ -129,30 +115,17 @@ pub struct Summary {
 
 impl Summary {
     fn new(message: Message, error_length: usize) -> Self {
-        let Message {
-            event_id,
-            message_id,
-            endpoint_id,
-            event_type_id,
-            session_id,
-            status,
-            enqueued_time_utc,
-            failure_group_id,
-            ..
-        } = message;
-        let untrusted_error_text = message.error_content.error_text.map(|text| cut_middle(&text, error_length));
-        let untrusted_error_type = message.error_content.error_type;
         Self {
-            event_id,
-            message_id,
-            endpoint_id,
-            event_type_id,
-            session_id,
-            status,
-            enqueued_time_utc,
-            failure_group_id,
-            untrusted_error_type,
-            untrusted_error_text,
+            event_id: message.event_id,
+            message_id: message.message_id,
+            endpoint_id: message.endpoint_id,
+            event_type_id: message.event_type_id,
+            session_id: message.session_id,
+            status: message.status,
+            enqueued_time_utc: message.enqueued_time_utc,
+            failure_group_id: message.failure_group_id,
+            untrusted_error_type: message.error_content.error_type,
+            untrusted_error_text: message.error_content.error_text.map(|text| cut_middle(&text, error_length)),
         }
     }
 }
@@ -199,7 +172,7 @@ impl Detail {
             Step { kind: entry.kind, at: entry.at, actor: entry.actor, untrusted_text }
         });
         Self {
-            link: format!("{base_url}{}", links::to(&detail.message)),
+            link: format!("{base_url}{}", links::message(&detail.message)),
             attempt: detail.message.attempt,
             ticket_id: detail.message.ticket_id.clone(),
             summary: Summary::new(detail.message, LONG),
@@ -251,21 +224,16 @@ pub struct Entry {
 }
 
 impl From<Audit> for Entry {
-    fn from(
-        Audit {
-            audit_type, auditor_name, audit_timestamp, client, event_id, endpoint_id, access_denied, comment, ..
-        }: Audit,
-    ) -> Self {
-        let untrusted_comment = comment.map(|comment| cut(&comment, SHORT));
+    fn from(audit: Audit) -> Self {
         Self {
-            audit_type,
-            auditor_name,
-            audit_timestamp,
-            client,
-            event_id,
-            endpoint_id,
-            access_denied,
-            untrusted_comment,
+            audit_type: audit.audit_type,
+            auditor_name: audit.auditor_name,
+            audit_timestamp: audit.audit_timestamp,
+            client: audit.client,
+            event_id: audit.event_id,
+            endpoint_id: audit.endpoint_id,
+            access_denied: audit.access_denied,
+            untrusted_comment: audit.comment.map(|comment| cut(&comment, SHORT)),
         }
     }
 }

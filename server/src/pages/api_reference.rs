@@ -1,91 +1,104 @@
 //! The OpenAPI document, for people.
 
-use axum::response::Response;
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
 use serde_json::Value;
-use weir_app::pages::api_reference;
+use weir_app::pages::api_reference::{ApiReferencePage, Operation, Section, Shape};
 
-use super::Reply;
-use crate::api::openapi;
-use crate::identity::Operator;
+use crate::error::{Error, Result};
+use crate::http::{ApiDocument, Page};
 
-pub async fn page(operator: Operator) -> Response {
-    let document: Value = serde_json::from_str(&openapi::DOCUMENT).unwrap_or_default();
-    let mut sections = ["Agents", "Operators", "Administration"].map(|tag| (tag, Vec::new()));
-    for (path, methods) in entries(&document["paths"]) {
-        for (method, operation) in entries(methods) {
-            let shape = |content: &Value| outline(&document, &content["schema"], 0);
-            let query =
-                operation["parameters"].as_array().into_iter().flatten().filter(|parameter| parameter["in"] == "query");
-            let mut shapes: Vec<_> = query
-                .map(|it| {
-                    (
-                        format!("?{}", text(&it["name"])),
-                        format!("{}  {}", shape(it), text(&it["schema"]["description"])),
-                    )
-                })
-                .collect();
-            shapes.extend(
-                entries(&operation["requestBody"]["content"])
-                    .map(|(kind, content)| (format!("Request, {kind}"), shape(content))),
-            );
-            for (status, response) in entries(&operation["responses"]).filter(|(status, _)| status.starts_with('2')) {
-                shapes.extend(
-                    entries(&response["content"]).map(|(_, content)| (format!("Answer, {status}"), shape(content))),
-                );
-            }
-            let (summary, description) = (text(&operation["summary"]), text(&operation["description"]));
-            if let Some((_, section)) = sections.iter_mut().find(|(tag, _)| operation["tags"][0] == *tag) {
-                section.push(api_reference::Operation {
+const TAGS: [&str; 3] = ["Agents", "Operators", "Administration"];
+
+struct Document(Value);
+
+pub async fn page(State(document): State<Arc<ApiDocument>>) -> Result<Page> {
+    let document = Document(serde_json::from_slice(&document.json()).map_err(Error::internal)?);
+    let sections = TAGS.map(|title| Section { title, operations: document.operations(title) });
+    Ok(Page::new(move || view! { <ApiReferencePage sections=&sections/> }))
+}
+
+impl Document {
+    fn operations(&self, tag: &str) -> Vec<Operation> {
+        let mut operations = Vec::new();
+        for (path, methods) in entries(&self.0["paths"]) {
+            for (method, operation) in entries(methods).filter(|(_, operation)| operation["tags"][0] == tag) {
+                operations.push(Operation {
                     method: method.to_uppercase(),
                     path: path.clone(),
-                    summary,
-                    description,
-                    shapes,
+                    summary: text(&operation["summary"]),
+                    description: text(&operation["description"]),
+                    shapes: self.shapes(operation),
                 });
             }
         }
+        operations
     }
-    Reply::to(&operator, "/api-reference").page(api_reference::page(sections.into())).await
+
+    fn shapes(&self, operation: &Value) -> Vec<Shape> {
+        let mut shapes = Vec::new();
+        for parameter in items(&operation["parameters"]).filter(|parameter| parameter["in"] == "query") {
+            let schema = &parameter["schema"];
+            let outline = format!("{}  {}", self.outline(schema, 0), text(&schema["description"]));
+            shapes.push(Shape { title: format!("?{}", text(&parameter["name"])), outline });
+        }
+        for (media_type, content) in entries(&operation["requestBody"]["content"]) {
+            shapes
+                .push(Shape { title: format!("Request, {media_type}"), outline: self.outline(&content["schema"], 0) });
+        }
+        for (status, response) in entries(&operation["responses"]).filter(|(status, _)| status.starts_with('2')) {
+            for (_, content) in entries(&response["content"]) {
+                shapes.push(Shape { title: format!("Answer, {status}"), outline: self.outline(&content["schema"], 0) });
+            }
+        }
+        shapes
+    }
+
+    /// A schema as a type is written in TypeScript. None of ours refers to itself.
+    fn outline(&self, schema: &Value, depth: usize) -> String {
+        let referred = schema["$ref"].as_str().and_then(|reference| self.0.pointer(reference.trim_start_matches('#')));
+        let alternatives: Vec<String> = if let Some(referred) = referred {
+            return self.outline(referred, depth);
+        } else if schema["items"].is_object() {
+            return format!("[{}]", self.outline(&schema["items"], depth));
+        } else if schema["properties"].is_object() {
+            return self.outline_of_object(schema, depth);
+        } else if schema["anyOf"].is_array() {
+            items(&schema["anyOf"]).map(|option| self.outline(option, depth)).collect()
+        } else if schema["enum"].is_array() {
+            items(&schema["enum"]).map(Value::to_string).collect()
+        } else if schema["type"].is_array() {
+            items(&schema["type"]).map(text).collect()
+        } else {
+            return schema["type"].as_str().unwrap_or("any").to_owned();
+        };
+        alternatives.join(" | ")
+    }
+
+    fn outline_of_object(&self, schema: &Value, depth: usize) -> String {
+        let indent = "  ".repeat(depth);
+        let mut outline = String::from("{\n");
+        for (name, field) in entries(&schema["properties"]) {
+            if field["description"].is_string() {
+                outline += &format!("{indent}  // {}\n", text(&field["description"]));
+            }
+            let mark = if items(&schema["required"]).any(|required| required == name) { "" } else { "?" };
+            outline += &format!("{indent}  {name}{mark}: {}\n", self.outline(field, depth + 1));
+        }
+        format!("{outline}{indent}}}")
+    }
 }
 
 fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten()
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().replace('\n', " ")
+fn items(array: &Value) -> impl Iterator<Item = &Value> {
+    array.as_array().into_iter().flatten()
 }
 
-/// A schema as a type is written in TypeScript. None of ours refers to itself.
-fn outline(document: &Value, schema: &Value, depth: usize) -> String {
-    let either =
-        |options: &[Value], show: &dyn Fn(&Value) -> String| options.iter().map(show).collect::<Vec<_>>().join(" | ");
-    if let Some(target) =
-        schema["$ref"].as_str().and_then(|reference| document.pointer(reference.trim_start_matches('#')))
-    {
-        outline(document, target, depth)
-    } else if let Some(options) = schema["anyOf"].as_array() {
-        either(options, &|option| outline(document, option, depth))
-    } else if let Some(values) = schema["enum"].as_array() {
-        either(values, &Value::to_string)
-    } else if schema["items"].is_object() {
-        format!("[{}]", outline(document, &schema["items"], depth))
-    } else if schema["properties"].is_object() {
-        let indent = "  ".repeat(depth);
-        let field = |(name, field): (&String, &Value)| {
-            let mark = if schema["required"].as_array().is_some_and(|required| required.iter().any(|it| it == name)) {
-                ""
-            } else {
-                "?"
-            };
-            let comment =
-                field["description"].is_string().then(|| format!("{indent}  // {}\n", text(&field["description"])));
-            format!("{}{indent}  {name}{mark}: {}\n", comment.unwrap_or_default(), outline(document, field, depth + 1))
-        };
-        format!("{{\n{}{indent}}}", entries(&schema["properties"]).map(field).collect::<String>())
-    } else {
-        schema["type"]
-            .as_array()
-            .map_or_else(|| schema["type"].as_str().unwrap_or("any").to_owned(), |kinds| either(kinds, &text))
-    }
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().replace('\n', " ")
 }

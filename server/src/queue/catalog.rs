@@ -7,7 +7,7 @@ use weir_model::EventType;
 
 use super::{JsonText, Queue, payload};
 use crate::error::{Error, Result};
-use crate::identity::Agent;
+use crate::rights::Agent;
 use crate::store::Tx;
 use crate::text::{self, check_name};
 

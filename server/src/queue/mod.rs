@@ -4,7 +4,6 @@ mod catalog;
 mod failure;
 mod patterns;
 pub mod payload;
-mod places;
 mod publish;
 mod receive;
 mod schemas;
@@ -20,7 +19,6 @@ use weir_edge::BufferBudget;
 pub(crate) use catalog::insert_type;
 pub use catalog::{Catalog, Definition};
 pub use payload::JsonText;
-pub use places::{Place, Places};
 pub use publish::Publication;
 pub use receive::{Poll, wants};
 pub use settle::{Ending, Settlement};
@@ -28,6 +26,7 @@ pub(crate) use subscriptions::subscribe_in;
 
 use crate::pacer::Pacer;
 use crate::store::Store;
+pub use crate::store::queue::{Delivery, Published};
 use crate::word_index::WordIndex;
 use schemas::Schemas;
 

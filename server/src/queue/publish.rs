@@ -2,8 +2,8 @@ use weir_edge::BodyError;
 
 use super::Queue;
 use crate::error::{Error, Result};
-use crate::identity::Agent;
 use crate::ids::new_id;
+use crate::rights::Agent;
 use crate::store::queue::{NewEvent, Publish, Published};
 use crate::text::{check_length, check_name, check_range};
 

@@ -6,9 +6,10 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep_until};
 use weir_model::life_cycle::Command;
 
-use super::{Place, Queue};
+use super::Queue;
 use crate::error::Result;
-use crate::identity::{Agent, credentials};
+use crate::limits::Place;
+use crate::rights::Agent;
 use crate::signals::Wants;
 use crate::store::Store;
 use crate::store::queue::{Actor, Change, Claim, Claimed, Delivery, Details};
@@ -101,8 +102,8 @@ impl Queue {
     /// A key that was revoked or narrowed during the wait gets nothing more.
     fn key_is_unchanged(&self, agent: &Agent) -> bool {
         let directory = self.store.directory();
-        let key = directory.credentials.get(&agent.key_id);
-        key.is_some_and(|key| credentials::is_live(key, self.store.now()) && key.event_types.0 == agent.event_types)
+        let key = directory.live_credential(&agent.key_id, self.store.now());
+        key.is_some_and(|key| key.credential.event_types.0 == agent.event_types)
     }
 
     fn note_poll(&self, wants: &Wants) {
@@ -139,7 +140,9 @@ impl<'a> ClaimInFlight<'a> {
 
 impl Drop for ClaimInFlight<'_> {
     fn drop(&mut self) {
-        if let (Some(claiming), Ok(runtime)) = (self.claiming.take(), tokio::runtime::Handle::try_current()) {
+        if let Some(claiming) = self.claiming.take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
             // If this fails too, the leases run out in their time.
             runtime.spawn(hand_back(self.store.clone(), claiming));
         }

@@ -6,7 +6,7 @@ use weir_model::{MessageRef, Status, Timestamp};
 use super::failure::group_id;
 use super::{Queue, receive};
 use crate::error::{Error, Result};
-use crate::identity::Agent;
+use crate::rights::Agent;
 use crate::store::queue::{Actor, Change, Details, Rejection, Stored};
 use crate::text::{check_range, cut};
 

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::Queue;
 use crate::error::{Error, Result};
-use crate::identity::Agent;
+use crate::rights::Agent;
 use crate::store::Tx;
 use crate::text::check_name;
 

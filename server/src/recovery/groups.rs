@@ -2,23 +2,40 @@
 
 use weir_model::{FailureGroup, FailureGroupPage};
 
-use super::Paging;
-use crate::app::App;
+use super::{Pager, Paging};
 use crate::error::{Error, Result};
+use crate::rights::{Authorized, to};
+use crate::secret::SigningKey;
+use crate::store::{Db, GroupCursor, Store};
 
-/// Those that hold up the most messages come first.
-pub async fn list(app: &App, paging: &Paging) -> Result<FailureGroupPage> {
-    let mut groups = app.store.open_groups(paging.key(app, "groups")?.as_ref(), paging.rows_to_read()?).await?;
-    let continuation_token =
-        paging.finish(app, "groups", &mut groups, |last| (last.count + last.waiting, last.id.clone()));
-    app.store.fill_trends(&mut groups, app.now()).await?;
-    Ok(FailureGroupPage { groups, continuation_token })
+pub struct Groups {
+    store: Store,
+    pager: Pager,
 }
 
-pub async fn find(app: &App, id: &str) -> Result<FailureGroup> {
-    let missing =
-        || Error::not_found("group_not_found", "There is no such failure group. List the groups to find its id.");
-    let mut group = app.store.group(id).await?.ok_or_else(missing)?;
-    app.store.fill_trends(std::slice::from_mut(&mut group), app.now()).await?;
-    Ok(group)
+impl Groups {
+    pub fn new(store: Store, signing_key: SigningKey) -> Self {
+        Self { store, pager: Pager::new(signing_key, "groups") }
+    }
+
+    /// Those that hold up the most messages come first.
+    pub async fn list(&self, _: &Authorized<to::View>, paging: &Paging) -> Result<FailureGroupPage> {
+        let after = self.pager.key(paging)?.map(|(weight, id)| GroupCursor { weight, id });
+        let mut groups = self.store.open_groups(after.as_ref(), paging.rows_to_read()?).await?;
+        let continuation_token =
+            self.pager.finish(paging, &mut groups, |last| (last.count + last.waiting, last.id.clone()));
+        self.store.fill_trends(&mut groups, self.store.now()).await?;
+        Ok(FailureGroupPage { groups, continuation_token })
+    }
+
+    pub async fn find(&self, _: &Authorized<to::View>, id: &str) -> Result<FailureGroup> {
+        let mut group = find_group(&self.store, id).await?;
+        self.store.fill_trends(std::slice::from_mut(&mut group), self.store.now()).await?;
+        Ok(group)
+    }
+}
+
+pub(super) async fn find_group(db: &Db, id: &str) -> Result<FailureGroup> {
+    let detail = "There is no such failure group. List the groups to find its id.";
+    db.group(id).await?.ok_or_else(|| Error::not_found("group_not_found", detail))
 }

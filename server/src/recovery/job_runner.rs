@@ -6,13 +6,17 @@ use weir_model::{Action, Job, JobAction, JobState, Status, StopReason, Timestamp
 
 use crate::error::Result;
 use crate::store::queue::{Actor, Change, Details, JobStep, ListPart};
-use crate::store::{ActiveJob, NewAudit, Store, Withdrawal};
+use crate::store::{ActiveJob, NewAudit, Store, StoredJob, Withdrawal};
 
 const BATCH: i64 = 100;
 /// A job stops when its recent failures outnumber its recent successes by this many.
 const MAX_STRIKES: i64 = 10;
 /// A job that has fallen behind its rate makes up at most this much, so it never comes in a burst.
 const CATCH_UP_MS: i64 = 100;
+
+pub struct JobRunner {
+    store: Store,
+}
 
 enum Step {
     Work(i64),
@@ -23,32 +27,125 @@ enum Step {
     Stop(StopReason),
 }
 
-/// Takes one step of each job that can take one. Returns when to call again, unless only a signal can tell.
-pub async fn advance(store: &Store) -> Result<Option<Timestamp>> {
-    let mut next_calls = Vec::new();
-    for active in store.active_jobs().await? {
-        let job = &active.job;
-        let step = match store.withdrawal(&job.job_id).await? {
-            Some(withdrawal) => skip_withdrawn(store, job, &withdrawal).await?,
-            None if !starter_has_right(store, job) => Step::Stop(StopReason::StarterLostRight),
-            None => next_step(&active, store.now()),
+impl JobRunner {
+    pub fn new(store: Store) -> Self {
+        Self { store }
+    }
+
+    /// Takes one step of each job that can take one. Returns when to call again, unless only a signal can tell.
+    pub async fn advance(&self) -> Result<Option<Timestamp>> {
+        let mut next_calls = Vec::new();
+        for active in self.store.active_jobs().await? {
+            let stored = &active.stored;
+            let step = match self.store.withdrawal(&stored.job.job_id).await? {
+                Some(withdrawal) => self.skip_withdrawn(stored, &withdrawal).await?,
+                None if !self.starter_has_right(stored) => Step::Stop(StopReason::StarterLostRight),
+                None => next_step(&active, self.store.now()),
+            };
+            next_calls.extend(self.take(&active, step).await?);
+        }
+        if let Some(job_id) = self.store.discarded_list(self.store.now()).await? {
+            self.store.write(move |tx| async move { tx.delete_from_list(&job_id).await }).await?;
+            next_calls.push(self.store.now());
+        }
+        Ok(next_calls.into_iter().min())
+    }
+
+    fn starter_has_right(&self, stored: &StoredJob) -> bool {
+        let directory = self.store.directory();
+        let starter = stored.user_id.as_ref().and_then(|id| directory.users.get(id));
+        starter.is_none_or(|user| !user.disabled && user.role >= Action::StartJob.role())
+    }
+
+    /// Returns when the job can take its next step, unless only a signal can tell.
+    async fn take(&self, active: &ActiveJob, step: Step) -> Result<Option<Timestamp>> {
+        let job = &active.stored.job;
+        match step {
+            Step::AwaitOutcomes => return Ok(None),
+            Step::WaitUntil(at) => return Ok(Some(at)),
+            Step::Work(count) => self.work(active, count).await?,
+            Step::PassTrial => self.change_state(job, JobState::Running, None).await?,
+            Step::Complete => self.change_state(job, JobState::Completed, None).await?,
+            Step::Stop(reason) => self.change_state(job, JobState::Stopped, Some(reason)).await?,
+        }
+        Ok(Some(self.store.now()))
+    }
+
+    async fn work(&self, active: &ActiveJob, count: i64) -> Result<()> {
+        let job = &active.stored.job;
+        let listed = self.store.next_listed(&job.job_id, job.action, count).await?;
+        let seqs = || listed.iter().map(|item| item.seq);
+        let part =
+            ListPart { first_seq: seqs().min().unwrap_or(0), last_seq: seqs().max().unwrap_or(0), length: count };
+        let cost_ms = job.rate_per_second.map_or(0.0, |rate| (count as f64 * 1000.0 / rate).ceil());
+        let step = JobStep {
+            job_id: job.job_id.clone(),
+            done_before: job.done,
+            next_at: Timestamp(active.next_at.0.max(self.store.now().0 - CATCH_UP_MS) + cost_ms as i64),
+            listed: Some(part),
         };
-        next_calls.extend(take(store, job, step).await?);
+        let changes =
+            listed.into_iter().filter_map(|item| Some(change(&active.stored, item.event_id?, item.message_id?)));
+        self.store.take_job_step(step, changes.collect()).await
     }
-    if let Some(job_id) = store.discarded_list(store.now()).await? {
-        store.write(move |tx| async move { tx.delete_from_list(&job_id).await }).await?;
-        next_calls.push(store.now());
+
+    /// Skips some of an unsubscribed backlog. A leased message is left to its agent, and skipped if it comes back.
+    async fn skip_withdrawn(&self, stored: &StoredJob, withdrawal: &Withdrawal) -> Result<Step> {
+        let job = &stored.job;
+        // The deferred first, so that a skip does not set free one that is still to be skipped.
+        for status in [Status::Deferred, Status::Pending, Status::Failed, Status::DeadLettered] {
+            let found = self.store.withdrawn(withdrawal, status, BATCH).await?;
+            if !found.is_empty() {
+                let step = JobStep {
+                    job_id: job.job_id.clone(),
+                    done_before: job.done,
+                    next_at: self.store.now(),
+                    listed: None,
+                };
+                let changes = found.into_iter().map(|message| change(stored, message.event_id, message.message_id));
+                self.store.take_job_step(step, changes.collect()).await?;
+                return Ok(Step::WaitUntil(self.store.now()));
+            }
+        }
+        Ok(if self.store.has_withdrawn(withdrawal).await? {
+            Step::WaitUntil(self.store.now().plus_seconds(1))
+        } else {
+            Step::Complete
+        })
     }
-    Ok(next_calls.into_iter().min())
+
+    /// Does nothing if another replica, or a cancel, has changed the job since it was read.
+    async fn change_state(&self, seen: &Job, state: JobState, stop_reason: Option<StopReason>) -> Result<()> {
+        let seen = seen.clone();
+        self.store
+            .write(move |tx| async move {
+                let locked = tx.lock_job(&seen.job_id).await?;
+                let Some(mut job) = locked.filter(|job| job.state == seen.state && job.done == seen.done) else {
+                    return Ok(());
+                };
+                job.state = state;
+                job.stop_reason = stop_reason;
+                if state == JobState::Completed {
+                    // What agents finished themselves of a withdrawal.
+                    job.total = job.total.max(job.done);
+                    job.moved_on += job.total - job.done;
+                    job.done = job.total;
+                }
+                if stop_reason == Some(StopReason::StarterLostRight) {
+                    let why = format!(
+                        "Stopped job {} after {} of {}: its starter may no longer run jobs",
+                        job.job_id, job.done, job.total
+                    );
+                    tx.audit(NewAudit::new(Action::CancelJob, "Weir").saying(why)).await?;
+                }
+                tx.save_job_state(&job).await
+            })
+            .await
+    }
 }
 
-fn starter_has_right(store: &Store, job: &Job) -> bool {
-    let directory = store.directory();
-    let starter = job.user_id.as_ref().and_then(|id| directory.users.get(id));
-    starter.is_none_or(|user| !user.disabled && user.role >= Action::StartJob.role())
-}
-
-fn next_step(ActiveJob { job, awaited }: &ActiveJob, now: Timestamp) -> Step {
+fn next_step(ActiveJob { stored, strikes, next_at, awaited }: &ActiveJob, now: Timestamp) -> Step {
+    let job = &stored.job;
     let mut allowed = (job.total - job.done).min(BATCH);
     if job.state == JobState::Trial {
         // One that was skipped by hand has proved nothing, so another is tried in its place.
@@ -64,106 +161,24 @@ fn next_step(ActiveJob { job, awaited }: &ActiveJob, now: Timestamp) -> Step {
     }
     match job.rate_per_second {
         _ if allowed <= 0 => Step::Complete,
-        _ if job.strikes >= MAX_STRIKES => Step::Stop(StopReason::FailuresRecurred),
+        _ if *strikes >= MAX_STRIKES => Step::Stop(StopReason::FailuresRecurred),
         None => Step::Work(allowed),
-        Some(_) if now < job.next_at => Step::WaitUntil(job.next_at),
-        Some(rate) => {
-            Step::Work(allowed.min(1 + ((now.0 - job.next_at.0).min(CATCH_UP_MS) as f64 * rate / 1000.0) as i64))
-        }
+        Some(_) if now < *next_at => Step::WaitUntil(*next_at),
+        Some(rate) => Step::Work(allowed.min(1 + ((now.0 - next_at.0).min(CATCH_UP_MS) as f64 * rate / 1000.0) as i64)),
     }
 }
 
-/// Returns when the job can take its next step, unless only a signal can tell.
-async fn take(store: &Store, job: &Job, step: Step) -> Result<Option<Timestamp>> {
-    match step {
-        Step::AwaitOutcomes => return Ok(None),
-        Step::WaitUntil(at) => return Ok(Some(at)),
-        Step::Work(count) => work(store, job, count).await?,
-        Step::PassTrial => change_state(store, job, JobState::Running, None).await?,
-        Step::Complete => change_state(store, job, JobState::Completed, None).await?,
-        Step::Stop(reason) => change_state(store, job, JobState::Stopped, Some(reason)).await?,
-    }
-    Ok(Some(store.now()))
-}
-
-async fn work(store: &Store, job: &Job, count: i64) -> Result<()> {
-    let listed = store.next_listed(&job.job_id, job.action, count).await?;
-    let seqs = || listed.iter().map(|item| item.seq);
-    let part = ListPart { first_seq: seqs().min().unwrap_or(0), last_seq: seqs().max().unwrap_or(0), length: count };
-    let cost_ms = job.rate_per_second.map_or(0.0, |rate| (count as f64 * 1000.0 / rate).ceil());
-    let step = JobStep {
-        job_id: job.job_id.clone(),
-        done_before: job.done,
-        next_at: Timestamp(job.next_at.0.max(store.now().0 - CATCH_UP_MS) + cost_ms as i64),
-        listed: Some(part),
+fn change(StoredJob { job, client, .. }: &StoredJob, event_id: String, message_id: String) -> Change {
+    let command = match job.action {
+        JobAction::Resubmit => Command::Resubmit { job: Some(job.job_id.clone()) },
+        JobAction::Skip => Command::Skip,
     };
-    let changes = listed.into_iter().filter_map(|item| Some(change(job, item.event_id?, item.message_id?)));
-    store.take_job_step(step, changes.collect()).await
-}
-
-/// Skips some of an unsubscribed backlog. A leased message is left to its agent, and skipped if it comes back.
-async fn skip_withdrawn(store: &Store, job: &Job, withdrawal: &Withdrawal) -> Result<Step> {
-    // The deferred first, so that a skip does not set free one that is still to be skipped.
-    for status in [Status::Deferred, Status::Pending, Status::Failed, Status::DeadLettered] {
-        let found = store.withdrawn(withdrawal, status, BATCH).await?;
-        if !found.is_empty() {
-            let step =
-                JobStep { job_id: job.job_id.clone(), done_before: job.done, next_at: store.now(), listed: None };
-            let changes = found.into_iter().map(|message| change(job, message.event_id, message.message_id));
-            store.take_job_step(step, changes.collect()).await?;
-            return Ok(Step::WaitUntil(store.now()));
-        }
-    }
-    Ok(if store.has_withdrawn(withdrawal).await? {
-        Step::WaitUntil(store.now().plus_seconds(1))
-    } else {
-        Step::Complete
-    })
-}
-
-fn change(job: &Job, event_id: String, message_id: String) -> Change {
-    let (command, action) = match job.action {
-        JobAction::Resubmit => (Command::Resubmit { job: Some(job.job_id.clone()) }, Action::Resubmit),
-        JobAction::Skip => (Command::Skip, Action::Skip),
-    };
+    let audit = NewAudit { client: client.clone(), ..NewAudit::new(job.action.into(), &job.started_by) };
     Change {
         event_id,
         message_id,
         command,
-        by: Actor::Operator(Box::new(audit(job, action).saying(&job.reason))),
+        by: Actor::Operator(Box::new(audit.saying(&job.reason))),
         details: Details::None,
     }
-}
-
-fn audit(job: &Job, action: Action) -> NewAudit {
-    NewAudit { client: job.client.clone(), ..NewAudit::new(action, &job.started_by) }
-}
-
-/// Does nothing if another replica, or a cancel, has changed the job since it was read.
-async fn change_state(store: &Store, seen: &Job, state: JobState, stop_reason: Option<StopReason>) -> Result<()> {
-    let seen = seen.clone();
-    store
-        .write(move |tx| async move {
-            let locked = tx.lock_job(&seen.job_id).await?;
-            let Some(mut job) = locked.filter(|job| job.state == seen.state && job.done == seen.done) else {
-                return Ok(());
-            };
-            job.state = state;
-            job.stop_reason = stop_reason;
-            if state == JobState::Completed {
-                // What agents finished themselves of a withdrawal.
-                job.total = job.total.max(job.done);
-                job.moved_on += job.total - job.done;
-                job.done = job.total;
-            }
-            if stop_reason == Some(StopReason::StarterLostRight) {
-                let why = format!(
-                    "Stopped job {} after {} of {}: its starter may no longer run jobs",
-                    job.job_id, job.done, job.total
-                );
-                tx.audit(NewAudit::new(Action::CancelJob, "Weir").saying(why)).await?;
-            }
-            tx.save_job_state(&job).await
-        })
-        .await
 }

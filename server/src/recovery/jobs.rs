@@ -1,20 +1,23 @@
-//! Starting and cancelling bulk recovery. [`super::job_runner`] does the work.
+//! Starting and cancelling bulk recovery. [`super::JobRunner`] does the work.
 
 use std::sync::Arc;
 
-use weir_model::{Action, Job, JobAction, JobPreview, JobState, Timestamp};
+use weir_model::{Job, JobAction, JobPreview, JobState, Selection, Timestamp};
 
-use super::groups;
-use super::recover::MAX_REASON;
-use crate::app::App;
+use super::MAX_REASON;
+use super::groups::find_group;
 use crate::error::{Error, Result};
-use crate::identity::Operator;
 use crate::ids::new_id;
-use crate::store::{Cursor, Db, NewAudit, Selection, Tx};
+use crate::rights::{Authorized, to};
+use crate::store::{Cursor, Db, NewAudit, Store, StoredJob, Tx};
 use crate::text::{self, check_range};
 
 const MAX_ACTIVE: usize = 20;
 const MAX_TICKED: usize = 200;
+
+pub struct Jobs {
+    store: Store,
+}
 
 #[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -29,65 +32,117 @@ pub struct JobTerms {
     pub trial_size: Option<i64>,
 }
 
-async fn check_selection(app: &App, selection: &Selection) -> Result<()> {
-    match selection {
-        Selection::Group { id, .. } => groups::find(app, id).await.map(drop),
-        Selection::Messages(ids) => check_range("The number of ticked messages", ids.len(), 1..=MAX_TICKED).map(drop),
+impl Jobs {
+    pub fn new(store: Store) -> Self {
+        Self { store }
+    }
+
+    pub async fn find(&self, _: &Authorized<to::View>, id: &str) -> Result<Job> {
+        self.store.job(id).await?.ok_or_else(no_such_job)
+    }
+
+    pub async fn latest(&self, _: &Authorized<to::View>, count: i64) -> Result<Vec<Job>> {
+        self.store.latest_jobs(count).await
+    }
+
+    pub async fn preview(
+        &self,
+        _: &Authorized<to::StartJob>,
+        action: JobAction,
+        selection: &Selection,
+    ) -> Result<JobPreview> {
+        self.check_selection(selection).await?;
+        self.store.preview_job(selection, action, self.as_of(selection)).await
+    }
+
+    pub async fn start(
+        &self,
+        by: &Authorized<to::StartJob>,
+        action: JobAction,
+        selection: &Selection,
+        terms: JobTerms,
+    ) -> Result<Job> {
+        let terms = terms.checked()?;
+        self.check_selection(selection).await?;
+        check_room(&self.store).await?;
+
+        let audit = by.audit();
+        let mut new = new_job(&audit, action, terms, self.store.now());
+        new.user_id = Some(by.operator().user_id.clone());
+        if let Selection::Group { id, .. } = selection {
+            new.job.failure_group_id = Some(id.clone());
+        }
+        new.job.total = self.gather(&new.job, selection).await?;
+        self.store.write(move |tx| async move { insert(&tx, new, audit).await }).await
+    }
+
+    /// What is done stays done. A job that has ended stays as it is.
+    pub async fn cancel(&self, by: &Authorized<to::CancelJob>, id: &str) -> Result<Job> {
+        let audit = by.audit();
+        let id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                let mut job = tx.lock_job(&id).await?.ok_or_else(no_such_job)?;
+                if job.state.is_active() {
+                    job.state = JobState::Cancelled;
+                    tx.save_job_state(&job).await?;
+                    tx.audit(audit.saying(format!("Cancelled job {id} after {} of {}", job.done, job.total))).await?;
+                }
+                Ok(job)
+            })
+            .await
+    }
+
+    fn as_of(&self, selection: &Selection) -> Timestamp {
+        match selection {
+            Selection::Group { as_of: Some(as_of), .. } => *as_of,
+            _ => self.store.now(),
+        }
+    }
+
+    async fn check_selection(&self, selection: &Selection) -> Result<()> {
+        match selection {
+            Selection::Group { id, .. } => find_group(&self.store, id).await.map(drop),
+            Selection::Messages(ids) => {
+                check_range("The number of ticked messages", ids.len(), 1..=MAX_TICKED).map(drop)
+            }
+        }
+    }
+
+    /// Lists the selection under the job's id, and returns how many messages that is.
+    async fn gather(&self, job: &Job, selection: &Selection) -> Result<i64> {
+        let as_of = self.as_of(selection);
+        let mut total = 0;
+        let mut after = Cursor::START;
+        loop {
+            let piece = Arc::new(self.store.select_for_job(selection, job.action, as_of, after).await?);
+            let Some(last) = piece.last() else { return Ok(total) };
+            after = Cursor { at: last.enqueued_at, seq: last.seq };
+            total += piece.len() as i64;
+            let job_id = job.job_id.clone();
+            self.store.write(move |tx| async move { tx.extend_list(&job_id, &piece).await }).await?;
+        }
     }
 }
 
-pub async fn preview(app: &App, action: JobAction, selection: &Selection) -> Result<JobPreview> {
-    check_selection(app, selection).await?;
-    let as_of = if let Selection::Group { as_of, .. } = selection { *as_of } else { app.now() };
-    app.store.preview_job(selection, action, as_of).await
-}
-
-pub async fn start(
-    app: &App,
-    operator: &Operator,
-    action: JobAction,
-    selection: Selection,
-    terms: JobTerms,
-) -> Result<Job> {
-    let audit = operator.authorize(app, Action::StartJob).await?;
-    let terms = JobTerms {
-        reason: text::required("reason", &terms.reason, MAX_REASON)?,
-        rate_per_second: terms
-            .rate_per_second
-            .map(|rate| check_range("ratePerSecond", rate, 0.01..=100_000.0))
-            .transpose()?,
-        trial_size: terms.trial_size.map(|size| check_range("trialSize", size, 1..=1_000)).transpose()?,
-    };
-    check_selection(app, &selection).await?;
-    check_room(&app.store).await?;
-
-    let mut job = new_job(&audit, action, terms, app.now());
-    job.user_id = Some(operator.user_id.clone());
-    if let Selection::Group { id, .. } = &selection {
-        job.failure_group_id = Some(id.clone());
-    }
-    job.total = gather(app, &job, &selection).await?;
-    app.store.write(move |tx| async move { insert(&tx, &job, audit).await.map(|()| job) }).await
-}
-
-/// Lists the selection under the job's id, and returns how many messages that is.
-async fn gather(app: &App, job: &Job, selection: &Selection) -> Result<i64> {
-    let mut total = 0;
-    let mut after = Cursor::START;
-    loop {
-        let piece = Arc::new(app.store.select_for_job(selection, job.action, after).await?);
-        let Some(last) = piece.last() else { return Ok(total) };
-        after = Cursor { at: last.enqueued_at, seq: last.seq };
-        total += piece.len() as i64;
-        let job_id = job.job_id.clone();
-        app.store.write(move |tx| async move { tx.extend_list(&job_id, &piece).await }).await?;
+impl JobTerms {
+    fn checked(self) -> Result<Self> {
+        let reason = text::required("reason", &self.reason, MAX_REASON)?;
+        if let Some(rate) = self.rate_per_second {
+            check_range("ratePerSecond", rate, 0.01..=100_000.0)?;
+        }
+        if let Some(size) = self.trial_size {
+            check_range("trialSize", size, 1..=1_000)?;
+        }
+        Ok(Self { reason, ..self })
     }
 }
 
-pub(super) fn new_job(audit: &NewAudit, action: JobAction, terms: JobTerms, now: Timestamp) -> Job {
+/// It has no messages yet, and runs on nobody's right.
+pub(super) fn new_job(audit: &NewAudit, action: JobAction, terms: JobTerms, now: Timestamp) -> StoredJob {
     // A skip has no outcome to wait for.
     let trial_size = terms.trial_size.filter(|_| action == JobAction::Resubmit);
-    Job {
+    let job = Job {
         job_id: new_id(),
         action,
         state: if trial_size.is_some() { JobState::Trial } else { JobState::Running },
@@ -97,17 +152,22 @@ pub(super) fn new_job(audit: &NewAudit, action: JobAction, terms: JobTerms, now:
         moved_on: 0,
         succeeded: 0,
         failed_again: 0,
-        strikes: 0,
         reason: terms.reason,
         rate_per_second: terms.rate_per_second,
         trial_size,
         failure_group_id: None,
         started_by: audit.actor.clone(),
-        user_id: None,
-        client: audit.client.clone(),
         created_at: now,
-        next_at: now,
-    }
+    };
+    StoredJob { job, user_id: None, client: audit.client.clone() }
+}
+
+pub(super) async fn insert(tx: &Tx, new: StoredJob, audit: NewAudit) -> Result<Job> {
+    check_room(tx).await?;
+    tx.insert_job(&new).await?;
+    let job = new.job;
+    tx.audit(audit.saying(format!("Started job {} to {} {} messages", job.job_id, job.action, job.total))).await?;
+    Ok(job)
 }
 
 async fn check_room(db: &Db) -> Result<()> {
@@ -118,32 +178,6 @@ async fn check_room(db: &Db) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn insert(tx: &Tx, job: &Job, audit: NewAudit) -> Result<()> {
-    check_room(tx).await?;
-    tx.insert_job(job).await?;
-    tx.audit(audit.saying(format!("Started job {} to {} {} messages", job.job_id, job.action, job.total))).await
-}
-
 fn no_such_job() -> Error {
     Error::not_found("job_not_found", "There is no such job. Check its id; old jobs are deleted.")
-}
-
-pub async fn find(app: &App, id: &str) -> Result<Job> {
-    app.store.job(id).await?.ok_or_else(no_such_job)
-}
-
-/// What is done stays done. A job that has ended stays as it is.
-pub async fn cancel(app: &App, operator: &Operator, id: &str) -> Result<Job> {
-    let (audit, id) = (operator.authorize(app, Action::CancelJob).await?, id.to_owned());
-    app.store
-        .write(move |tx| async move {
-            let mut job = tx.lock_job(&id).await?.ok_or_else(no_such_job)?;
-            if job.state.is_active() {
-                job.state = JobState::Cancelled;
-                tx.save_job_state(&job).await?;
-                tx.audit(audit.saying(format!("Cancelled job {id} after {} of {}", job.done, job.total))).await?;
-            }
-            Ok(job)
-        })
-        .await
 }

@@ -1,29 +1,28 @@
 //! What operators do: look at endpoints and failures, search, and resubmit or skip, singly or in bulk.
 
-pub mod endpoints;
-pub mod groups;
-pub mod job_runner;
-pub mod jobs;
-pub mod overview;
+mod audits;
+mod endpoints;
+mod event_types;
+mod groups;
+mod health;
+mod job_runner;
+mod jobs;
+mod messages;
 mod paging;
-pub mod recover;
-pub mod retention;
-pub mod search;
-pub mod webhook;
+mod recover;
+mod retention;
+mod webhook;
 
-pub use paging::Paging;
-use weir_model::{Message, MessageRef};
-
-use crate::app::App;
-use crate::error::{Error, Result};
-
-pub async fn find(app: &App, at: &MessageRef) -> Result<Message> {
-    app.store.message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)
-}
-
-pub fn no_such_message() -> Error {
-    Error::not_found(
-        "message_not_found",
-        "No message has that eventId and messageId. Check both; old resolved messages are deleted.",
-    )
-}
+pub use audits::Audits;
+pub use endpoints::Endpoints;
+pub use event_types::EventTypes;
+pub use groups::Groups;
+pub use health::Health;
+pub use job_runner::JobRunner;
+pub use jobs::{JobTerms, Jobs};
+pub use messages::Messages;
+pub(crate) use messages::{find_message, no_such_message};
+pub use paging::{Pager, Paging};
+pub use recover::{MAX_REASON, Recovery, Report};
+pub use retention::{Purge, Purged, Retention};
+pub use webhook::Webhook;

@@ -3,15 +3,17 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use weir_model::Timestamp;
 
-use crate::app::App;
 use crate::error::{Error, Result};
-use crate::secret;
+use crate::secret::{self, SigningKey};
+use crate::store::Cursor;
 use crate::text::check_range;
 
 const DEFAULT_PAGE: i64 = 50;
 const MAX_PAGE: i64 = 200;
 
+/// Which page is asked for.
 #[derive(Clone, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Paging {
@@ -21,12 +23,19 @@ pub struct Paging {
     pub max_item_count: Option<i64>,
 }
 
+/// Gives out and reads the tokens of one list.
+pub struct Pager {
+    signing_key: SigningKey,
+    /// Keeps one list's tokens out of another.
+    list: &'static str,
+}
+
 impl Paging {
     pub fn first(count: i64) -> Self {
         Self { continuation_token: None, max_item_count: Some(count) }
     }
 
-    pub fn from(continuation_token: Option<String>) -> Self {
+    pub fn after(continuation_token: Option<String>) -> Self {
         Self { continuation_token, max_item_count: None }
     }
 
@@ -34,32 +43,46 @@ impl Paging {
     pub(super) fn rows_to_read(&self) -> Result<i64> {
         Ok(check_range("maxItemCount", self.max_item_count.unwrap_or(DEFAULT_PAGE).min(MAX_PAGE), 1..=MAX_PAGE)? + 1)
     }
+}
 
-    /// The key that the token holds. `list` keeps one list's tokens out of another.
-    pub(super) fn key<K: DeserializeOwned>(&self, app: &App, list: &str) -> Result<Option<K>> {
-        let Some(token) = self.continuation_token.as_deref().filter(|token| !token.is_empty()) else { return Ok(None) };
-        let signed = token.split_once('.').filter(|(key, signature)| secret::equal(signature, &sign(app, list, key)));
+impl Pager {
+    pub(super) fn new(signing_key: SigningKey, list: &'static str) -> Self {
+        Self { signing_key, list }
+    }
+
+    /// The key that the token holds.
+    pub(super) fn key<K: DeserializeOwned>(&self, paging: &Paging) -> Result<Option<K>> {
+        let Some(token) = paging.continuation_token.as_deref().filter(|token| !token.is_empty()) else {
+            return Ok(None);
+        };
+        let signed = token.split_once('.').filter(|(key, signature)| secret::equal(signature, &self.sign(key)));
         let key = signed.and_then(|(key, _)| serde_json::from_slice(&BASE64.decode(key).ok()?).ok());
         let detail = "continuationToken is not one that this list gave out. Send it back unchanged, or leave it out to start again.";
         key.map(Some).ok_or_else(|| Error::invalid("invalid_continuation_token", detail))
     }
 
+    /// For a list whose key is a time and a `seq`.
+    pub(super) fn cursor(&self, paging: &Paging) -> Result<Cursor> {
+        Ok(self.key(paging)?.map_or(Cursor::START, |(at, seq)| Cursor { at: Timestamp(at), seq }))
+    }
+
     /// Trims `rows` to a page, and returns the token for the next one.
     pub(super) fn finish<T, K: Serialize>(
         &self,
-        app: &App,
-        list: &str,
+        paging: &Paging,
         rows: &mut Vec<T>,
         key: impl Fn(&T) -> K,
     ) -> Option<String> {
-        let page = self.rows_to_read().ok()? as usize - 1;
-        let has_more = rows.len() > page;
+        let page = paging.rows_to_read().ok()? as usize - 1;
+        if rows.len() <= page {
+            return None;
+        }
         rows.truncate(page);
-        let key = BASE64.encode(serde_json::to_vec(&key(rows.last().filter(|_| has_more)?)).ok()?);
-        Some(format!("{key}.{}", sign(app, list, &key)))
+        let key = BASE64.encode(serde_json::to_vec(&key(rows.last()?)).ok()?);
+        Some(format!("{key}.{}", self.sign(&key)))
     }
-}
 
-fn sign(app: &App, list: &str, key: &str) -> String {
-    BASE64.encode(&secret::hmac(&app.signing_key, &format!("page {list} {key}")).as_ref()[..9])
+    fn sign(&self, key: &str) -> String {
+        BASE64.encode(&self.signing_key.sign(&format!("page {} {key}", self.list)).as_ref()[..9])
+    }
 }

@@ -2,19 +2,25 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use weir_model::{Action, Status, Timestamp};
+use weir_model::{Status, Timestamp};
 
-use super::endpoints;
-use crate::app::App;
+use super::endpoints::find_endpoint;
 use crate::error::Result;
-use crate::identity::{Operator, sign_ins};
-use crate::store::NewAudit;
+use crate::rights::{Authorized, to};
+use crate::settings::Settings;
+use crate::store::{NewAudit, Store};
 use crate::text::check_range;
 
 const RESOLVED: &[Status] = &[Status::Completed, Status::Skipped];
 const EXPIRING: &[Status] = &[Status::Completed, Status::Skipped, Status::Unrouted];
 /// One purge's share, so that its preview and its answer both come soon.
 const MAX_PURGE: i64 = 100_000;
+
+pub struct Retention {
+    store: Store,
+    message_days: i64,
+    audit_days: i64,
+}
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -36,63 +42,56 @@ pub struct Purged {
     pub deleted: bool,
 }
 
-fn days_ago(app: &App, days: i64) -> Timestamp {
-    app.now().plus_seconds(-days * Timestamp::DAY)
-}
-
-pub async fn purge(app: &App, operator: &Operator, purge: Purge) -> Result<Purged> {
-    let audit = operator.authorize(app, Action::Purge).await?;
-    let (days, endpoint) = (check_range("olderThanDays", purge.older_than_days, 0..=36_500)?, purge.endpoint_id);
-    endpoint.as_deref().map(|id| endpoints::find(app, id)).transpose()?;
-    let before = days_ago(app, days);
-    let count = app.store.count_older(RESOLVED, &endpoint, before, MAX_PURGE).await?;
-    if purge.preview {
-        return Ok(Purged { count, deleted: false });
+impl Retention {
+    pub fn new(store: Store, settings: &Settings) -> Self {
+        Self { store, message_days: settings.retention_days, audit_days: settings.audit_retention_days }
     }
-    // Audited first, since the deletion spans many commits and may be cut short.
-    let audit = NewAudit {
-        endpoint_id: endpoint.clone(),
-        ..audit.saying(format!("Purged {count} messages resolved over {days} days ago"))
-    };
-    app.store.write(move |tx| async move { tx.audit(audit).await }).await?;
-    Ok(Purged { count: delete(app, RESOLVED, endpoint, before, MAX_PURGE).await?, deleted: true })
-}
 
-async fn delete(
-    app: &App,
-    statuses: &'static [Status],
-    endpoint: Option<String>,
-    before: Timestamp,
-    at_most: i64,
-) -> Result<i64> {
-    let mut total = 0;
-    while total < at_most {
-        let endpoint = endpoint.clone();
-        match app.store.write(move |tx| async move { tx.delete_older(statuses, &endpoint, before).await }).await? {
-            0 => break,
-            deleted => total += deleted,
+    pub async fn purge(&self, by: &Authorized<to::Purge>, purge: Purge) -> Result<Purged> {
+        let days = check_range("olderThanDays", purge.older_than_days, 0..=36_500)?;
+        if let Some(id) = &purge.endpoint_id {
+            find_endpoint(&self.store, id)?;
         }
+        let before = self.days_ago(days);
+        let count = self.store.count_older(RESOLVED, &purge.endpoint_id, before, MAX_PURGE).await?;
+        if purge.preview {
+            return Ok(Purged { count, deleted: false });
+        }
+        // Audited first, since the deletion spans many commits and may be cut short.
+        let audit = by.audit().saying(format!("Purged {count} messages resolved over {days} days ago"));
+        let audit = NewAudit { endpoint_id: purge.endpoint_id.clone(), ..audit };
+        self.store.write(move |tx| async move { tx.audit(audit).await }).await?;
+        Ok(Purged { count: self.delete(RESOLVED, purge.endpoint_id, before, MAX_PURGE).await?, deleted: true })
     }
-    while total > 0 && app.store.write(|tx| async move { tx.compact_words().await }).await? {}
-    Ok(total)
-}
 
-pub async fn expire(app: &App) -> Result<()> {
-    let (before, audits_before) =
-        (days_ago(app, app.settings.retention_days), days_ago(app, app.settings.audit_retention_days));
-    delete(app, EXPIRING, None, before, i64::MAX).await?;
-    while app.store.write(move |tx| async move { tx.delete_leftovers(before, audits_before).await }).await? {}
-    app.store
-        .write(move |tx| async move {
-            tx.delete_sign_ins_before(
-                tx.now().plus_seconds(-sign_ins::LIFE_SECONDS),
-                tx.now().plus_seconds(-sign_ins::IDLE_SECONDS),
-            )
-            .await
-        })
-        .await?;
-    if app.store.is_shared() {
-        app.store.delete_ended_windows(app.now()).await?;
+    pub async fn expire(&self) -> Result<()> {
+        let before = self.days_ago(self.message_days);
+        let audits_before = self.days_ago(self.audit_days);
+        self.delete(EXPIRING, None, before, i64::MAX).await?;
+        while self.store.write(move |tx| async move { tx.delete_leftovers(before, audits_before).await }).await? {}
+        Ok(())
     }
-    Ok(())
+
+    async fn delete(
+        &self,
+        statuses: &'static [Status],
+        endpoint: Option<String>,
+        before: Timestamp,
+        at_most: i64,
+    ) -> Result<i64> {
+        let mut total = 0;
+        while total < at_most {
+            let endpoint = endpoint.clone();
+            match self.store.write(move |tx| async move { tx.delete_older(statuses, &endpoint, before).await }).await? {
+                0 => break,
+                deleted => total += deleted,
+            }
+        }
+        while total > 0 && self.store.write(|tx| async move { tx.compact_words().await }).await? {}
+        Ok(total)
+    }
+
+    fn days_ago(&self, days: i64) -> Timestamp {
+        self.store.now().plus_seconds(-days * Timestamp::DAY)
+    }
 }

@@ -2,12 +2,22 @@
 
 use weir_model::Timestamp;
 
+use super::record::record;
 use super::{Db, Tx};
 use crate::error::Result;
 
 /// Takes an id, a group and the time. It stores nothing if too many are waiting already.
 pub(super) const QUEUE_ANNOUNCEMENT: &str = "INSERT INTO announcements (id, group_id, due_at) SELECT $1, $2, $3
     WHERE (SELECT count(*) FROM announcements) < 1000";
+
+pub struct Announcement {
+    pub id: String,
+    pub group_id: String,
+    /// Counting the one that is about to be made.
+    pub attempts: i64,
+}
+
+record!(Announcement { id, group_id, attempts });
 
 impl Db {
     pub async fn next_announcement_at(&self) -> Result<Option<Timestamp>> {
@@ -16,9 +26,8 @@ impl Db {
 }
 
 impl Tx {
-    /// Takes one due announcement out of other replicas' sight for a while. Returns its id, its group
-    /// and the number of this attempt.
-    pub async fn lease_announcement(&self, seconds: i64) -> Result<Option<(String, String, i64)>> {
+    /// Takes one due announcement out of other replicas' sight for a while.
+    pub async fn lease_announcement(&self, seconds: i64) -> Result<Option<Announcement>> {
         let sql = format!(
             "UPDATE announcements SET attempts = attempts + 1, due_at = $2
              WHERE id = (SELECT id FROM announcements WHERE due_at <= $1 ORDER BY due_at LIMIT 1 {})

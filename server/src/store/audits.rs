@@ -1,6 +1,7 @@
 use weir_edge::Client;
 use weir_model::{Action, Audit, AuditFilter};
 
+use super::record::record;
 use super::value::Binder;
 use super::{Cursor, Db, Tx};
 use crate::error::Result;
@@ -18,6 +19,21 @@ pub struct NewAudit {
     pub denied: bool,
     pub comment: Option<String>,
 }
+
+record!(Audit {
+    seq,
+    audit_type: "action",
+    auditor_name: "actor",
+    audit_timestamp: "at",
+    client,
+    via_mcp,
+    address,
+    event_id,
+    message_id,
+    endpoint_id,
+    access_denied: "denied",
+    comment,
+});
 
 impl Db {
     pub async fn audits(&self, filter: &AuditFilter, after: Cursor, limit: i64) -> Result<Vec<Audit>> {
@@ -58,19 +74,17 @@ impl Tx {
 
 impl NewAudit {
     pub fn new(action: Action, actor: &str) -> Self {
-        let (client, address, event_id, message_id, endpoint_id, comment) = Default::default();
-        let actor = actor.to_owned();
         Self {
             action,
-            actor,
-            client,
+            actor: actor.to_owned(),
+            client: None,
             via_mcp: false,
-            address,
-            event_id,
-            message_id,
-            endpoint_id,
+            address: None,
+            event_id: None,
+            message_id: None,
+            endpoint_id: None,
             denied: false,
-            comment,
+            comment: None,
         }
     }
 

@@ -1,19 +1,24 @@
 use weir_model::Classification;
 
+use super::record::record;
 use super::{Db, Tx};
 use crate::error::Result;
 
+/// A classification, with the attempt that it is about.
+pub struct Classified {
+    pub classification: Classification,
+    pub attempt: i64,
+}
+
+record!(Classified { classification: nested, attempt });
+
+record!(Classification { category, category_confidence, guidance, provider, revision, evidence, created_at });
+
 impl Db {
-    /// The latest revision, with the attempt that it is about.
-    pub async fn classification(&self, message_seq: i64) -> Result<Option<(Classification, i64)>> {
-        #[derive(sqlx::FromRow)]
-        struct Row {
-            #[sqlx(flatten)]
-            classification: Classification,
-            attempt: i64,
-        }
+    /// The latest revision.
+    pub async fn classification(&self, message_seq: i64) -> Result<Option<Classified>> {
         let sql = "SELECT * FROM classifications WHERE message_seq = $1 ORDER BY revision DESC LIMIT 1";
-        Ok(self.first::<Row>(sql, &[&message_seq]).await?.map(|row| (row.classification, row.attempt)))
+        self.first(sql, &[&message_seq]).await
     }
 }
 
@@ -22,18 +27,19 @@ impl Tx {
         let sql =
             "INSERT INTO classifications (message_seq, attempt, revision, category, category_confidence, guidance,
             provider, evidence, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
-        let Classification {
-            category,
-            category_confidence: confidence,
-            guidance,
-            provider,
-            revision,
-            evidence,
-            created_at,
-        } = new;
         self.execute(
             sql,
-            &[&message_seq, &attempt, revision, category, confidence, guidance, provider, evidence, created_at],
+            &[
+                &message_seq,
+                &attempt,
+                &new.revision,
+                &new.category,
+                &new.category_confidence,
+                &new.guidance,
+                &new.provider,
+                &new.evidence,
+                &new.created_at,
+            ],
         )
         .await
         .map(drop)

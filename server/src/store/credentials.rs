@@ -1,7 +1,17 @@
 use weir_model::Credential;
 
+use super::record::record;
 use super::{Db, Tx};
 use crate::error::Result;
+
+#[derive(Clone)]
+pub struct StoredCredential {
+    pub credential: Credential,
+    pub secret_hash: String,
+}
+
+record!(StoredCredential { credential: nested, secret_hash });
+record!(Credential { id, endpoint_id, event_types, user_id, client, write, mcp, created_at, expires_at, last_used_at });
 
 impl Db {
     pub async fn credentials(&self) -> Result<Vec<Credential>> {
@@ -20,11 +30,12 @@ impl Db {
 }
 
 impl Tx {
-    pub async fn insert_credential(&self, new: &Credential) -> Result<()> {
+    pub async fn insert_credential(&self, new: &StoredCredential) -> Result<()> {
         let sql = "INSERT INTO credentials (id, secret_hash, endpoint_id, event_types, user_id, client, write, mcp,
             created_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
-        let Credential { id, secret_hash, endpoint_id, user_id, client, write, mcp, created_at, expires_at, .. } = new;
-        let types = new.event_types.0.join(" ");
+        let StoredCredential { credential, secret_hash } = new;
+        let Credential { id, endpoint_id, user_id, client, write, mcp, created_at, expires_at, .. } = credential;
+        let types = credential.event_types.0.join(" ");
         self.change_directory(
             sql,
             &[id, secret_hash, endpoint_id, &types, user_id, client, write, mcp, created_at, expires_at],

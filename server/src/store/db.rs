@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use sqlx::postgres::PgRow;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, FromRow, Postgres, Sqlite, SqliteConnection};
+use sqlx::{AssertSqlSafe, Postgres, Sqlite, SqliteConnection};
 use tokio::sync::Mutex;
 
+use super::record::{At, Column, Record, Row};
 use super::value::{Params, arguments};
 use super::{postgres, sqlite};
 use crate::error::Result;
@@ -21,9 +20,6 @@ pub(super) enum Source {
     PostgresPool(postgres::Pool),
     PostgresTransaction(Arc<Mutex<postgres::Connection>>),
 }
-
-pub(super) trait Row: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin {}
-impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> Row for T {}
 
 /// Expands `$run` once for each source, since sqlx's types differ between them.
 macro_rules! on_source {
@@ -64,32 +60,34 @@ impl Db {
         })
     }
 
-    pub(super) async fn all<T: Row>(&self, sql: &str, params: Params<'_>) -> Result<Vec<T>> {
-        self.rows(sql, params, Wanted::All).await?.decode()
+    pub(super) async fn all<T: Record>(&self, sql: &str, params: Params<'_>) -> Result<Vec<T>> {
+        self.rows(sql, params, Wanted::All).await?.iter().map(T::read).collect()
     }
 
-    pub(super) async fn first<T: Row>(&self, sql: &str, params: Params<'_>) -> Result<Option<T>> {
-        Ok(self.rows(sql, params, Wanted::First).await?.decode()?.pop())
+    pub(super) async fn first<T: Record>(&self, sql: &str, params: Params<'_>) -> Result<Option<T>> {
+        self.rows(sql, params, Wanted::First).await?.first().map(T::read).transpose()
+    }
+
+    /// Each row's only column.
+    pub(super) async fn column<T: Column>(&self, sql: &str, params: Params<'_>) -> Result<Vec<T>> {
+        self.rows(sql, params, Wanted::All).await?.iter().map(|row| row.at(At::First)).collect()
     }
 
     /// The first row's only column, unless there is no row or it is null.
-    pub(super) async fn scalar<T>(&self, sql: &str, params: Params<'_>) -> Result<Option<T>>
-    where
-        (Option<T>,): Row,
-    {
-        Ok(self.first::<(Option<T>,)>(sql, params).await?.and_then(|row| row.0))
+    pub(super) async fn scalar<T: Column>(&self, sql: &str, params: Params<'_>) -> Result<Option<T>> {
+        self.rows(sql, params, Wanted::First).await?.first().map_or(Ok(None), |row| T::read(row, At::First))
     }
 
     pub(super) async fn count(&self, sql: &str, params: Params<'_>) -> Result<i64> {
         Ok(self.scalar(sql, params).await?.unwrap_or(0))
     }
 
-    fn rows<'a>(&'a self, sql: &'a str, params: Params<'a>, wanted: Wanted) -> BoxFuture<'a, Result<Rows>> {
+    fn rows<'a>(&'a self, sql: &'a str, params: Params<'a>, wanted: Wanted) -> BoxFuture<'a, Result<Vec<Row>>> {
         Box::pin(async move {
             on_source!(self, sql, params, |executor, query| match wanted {
-                Wanted::All => query.fetch_all(executor).await.map(Rows::from),
+                Wanted::All => query.fetch_all(executor).await.map(into_rows),
                 // SQLite's thread then answers once, and not again to say that there is no more.
-                Wanted::First => query.fetch_optional(executor).await.map(|row| Rows::from(Vec::from_iter(row))),
+                Wanted::First => query.fetch_optional(executor).await.map(into_rows),
             })
         })
     }
@@ -105,28 +103,6 @@ enum Wanted {
     First,
 }
 
-enum Rows {
-    Sqlite(Vec<SqliteRow>),
-    Postgres(Vec<PgRow>),
-}
-
-impl Rows {
-    fn decode<T: Row>(self) -> Result<Vec<T>> {
-        Ok(match self {
-            Self::Sqlite(rows) => rows.iter().map(T::from_row).collect::<Result<_, _>>()?,
-            Self::Postgres(rows) => rows.iter().map(T::from_row).collect::<Result<_, _>>()?,
-        })
-    }
-}
-
-impl From<Vec<SqliteRow>> for Rows {
-    fn from(rows: Vec<SqliteRow>) -> Self {
-        Self::Sqlite(rows)
-    }
-}
-
-impl From<Vec<PgRow>> for Rows {
-    fn from(rows: Vec<PgRow>) -> Self {
-        Self::Postgres(rows)
-    }
+fn into_rows(rows: impl IntoIterator<Item: Into<Row>>) -> Vec<Row> {
+    rows.into_iter().map(Into::into).collect()
 }

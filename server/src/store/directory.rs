@@ -1,8 +1,9 @@
 use std::collections::HashMap;
 
-use weir_model::{Credential, User};
+use weir_model::{Timestamp, User};
 
-use super::{Db, Tx};
+use super::record::record;
+use super::{Db, StoredCredential, Tx};
 use crate::error::Result;
 
 /// Who may call, held in memory so that a bad key costs no query.
@@ -11,11 +12,23 @@ use crate::error::Result;
 pub struct Directory {
     pub(super) revision: Option<i64>,
     pub users: HashMap<String, User>,
-    pub credentials: HashMap<String, Credential>,
+    credentials: HashMap<String, StoredCredential>,
     options: HashMap<String, String>,
 }
 
+struct NamedOption {
+    name: String,
+    value: String,
+}
+
+record!(NamedOption { name, value });
+
 impl Directory {
+    /// `None` if it has been revoked or has expired.
+    pub fn live_credential(&self, id: &str, now: Timestamp) -> Option<&StoredCredential> {
+        self.credentials.get(id).filter(|stored| !stored.credential.has_expired(now))
+    }
+
     pub fn option<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
         self.options.get(name)?.parse().ok()
     }
@@ -23,11 +36,13 @@ impl Directory {
 
 impl Db {
     pub(super) async fn load_directory(&self, revision: i64) -> Result<Directory> {
+        let credentials: Vec<StoredCredential> = self.all("SELECT * FROM credentials", &[]).await?;
+        let options: Vec<NamedOption> = self.all("SELECT name, value FROM options", &[]).await?;
         Ok(Directory {
             revision: Some(revision),
             users: self.users().await?.into_iter().map(|user| (user.id.clone(), user)).collect(),
-            credentials: self.credentials().await?.into_iter().map(|it| (it.id.clone(), it)).collect(),
-            options: self.all::<(String, String)>("SELECT name, value FROM options", &[]).await?.into_iter().collect(),
+            credentials: credentials.into_iter().map(|stored| (stored.credential.id.clone(), stored)).collect(),
+            options: options.into_iter().map(|option| (option.name, option.value)).collect(),
         })
     }
 }

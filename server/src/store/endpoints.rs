@@ -1,13 +1,13 @@
 //! Endpoints and event types.
 
-use weir_model::{EventType, RetryPolicy, Timestamp};
+use weir_model::{Endpoint, EventType, RetryPolicy, Timestamp};
 
 use super::dialect::oldest_first_with;
+use super::record::record;
 use super::value::Binder;
 use super::{Db, Tx};
 use crate::error::Result;
 
-#[derive(sqlx::FromRow)]
 pub struct EndpointTimes {
     pub id: String,
     /// The last poll that took any type.
@@ -17,19 +17,35 @@ pub struct EndpointTimes {
     pub oldest_held: Option<Timestamp>,
 }
 
+record!(EndpointTimes { id, last_poll_at, oldest_ready, oldest_held });
+
 /// The last poll that asked for one type by name.
-#[derive(sqlx::FromRow)]
 pub struct TypePoll {
     pub endpoint_id: String,
     pub event_type_id: String,
     pub last_poll_at: Timestamp,
 }
 
-#[derive(Default, sqlx::FromRow)]
+record!(TypePoll { endpoint_id, event_type_id, last_poll_at });
+
+pub struct TypeDescription {
+    pub id: String,
+    pub description: Option<String>,
+}
+
+record!(TypeDescription { id, description });
+
+#[derive(Default)]
 pub struct CatalogSize {
     pub types: i64,
     pub schema_bytes: i64,
 }
+
+record!(CatalogSize { types, schema_bytes });
+
+record!(Endpoint { id, paused, retry_policy: nested, created_at });
+record!(RetryPolicy { max_attempts, backoff_seconds, max_backoff_seconds });
+record!(EventType { event_type_id: "id", name, description, json_schema, session_key_path });
 
 impl Db {
     pub async fn event_type(&self, id: &str) -> Result<Option<EventType>> {
@@ -40,8 +56,8 @@ impl Db {
         self.all("SELECT * FROM event_types ORDER BY id", &[]).await
     }
 
-    pub async fn event_type_descriptions(&self) -> Result<Vec<(String, Option<String>)>> {
-        self.all("SELECT id, coalesce(description, name) FROM event_types", &[]).await
+    pub async fn event_type_descriptions(&self) -> Result<Vec<TypeDescription>> {
+        self.all("SELECT id, coalesce(description, name) AS description FROM event_types", &[]).await
     }
 
     /// It reads the schemas' lengths, and not the schemas.

@@ -2,18 +2,52 @@
 
 use weir_model::{Classification, FailureGroup, Timestamp};
 
+use super::record::record;
 use super::value::Binder;
 use super::{Db, Tx};
 use crate::error::Result;
 
 const TREND_HOURS: i64 = 24;
 
+/// The last group of the page before.
+#[derive(Clone, Debug)]
+pub struct GroupCursor {
+    /// How many messages it holds up.
+    pub weight: i64,
+    pub id: String,
+}
+
+struct TrendPoint {
+    group_id: String,
+    at: Timestamp,
+    count: i64,
+}
+
+record!(TrendPoint { group_id, at, count });
+record!(FailureGroup {
+    id,
+    endpoint_id,
+    pattern,
+    count,
+    blocked_sessions,
+    waiting,
+    first_seen,
+    last_seen,
+    sample_error,
+    resubmits_completed,
+    resubmits_failed,
+    category,
+    guidance,
+    trend: default,
+});
+
 impl Db {
-    /// Open groups, those that hold up the most messages first. `after` is a weight and an id.
-    pub async fn open_groups(&self, after: Option<&(i64, String)>, limit: i64) -> Result<Vec<FailureGroup>> {
+    /// Open groups, those that hold up the most messages first.
+    pub async fn open_groups(&self, after: Option<&GroupCursor>, limit: i64) -> Result<Vec<FailureGroup>> {
         let mut binder = Binder::default();
-        let page = after
-            .map(|(weight, id)| format!("AND (count + waiting, id) < ({}, {})", binder.bind(weight), binder.bind(id)));
+        let page = after.map(|last| {
+            format!("AND (count + waiting, id) < ({}, {})", binder.bind(&last.weight), binder.bind(&last.id))
+        });
         let sql = format!(
             "SELECT *, count AS blocked_sessions FROM failure_groups WHERE count > 0 {}
              ORDER BY count + waiting DESC, id DESC LIMIT {limit}",
@@ -35,12 +69,12 @@ impl Db {
         let mut binder = Binder(vec![&from]);
         let sql =
             format!("SELECT group_id, at, count FROM group_trend WHERE at >= $1{}", binder.and_in("group_id", &ids));
-        let points: Vec<(String, Timestamp, i64)> = self.all(&sql, &binder.0).await?;
+        let points: Vec<TrendPoint> = self.all(&sql, &binder.0).await?;
         for group in groups {
             group.trend = vec![0; TREND_HOURS as usize];
-            for (_, at, count) in points.iter().filter(|(id, ..)| *id == group.id) {
-                if let Some(hour) = group.trend.get_mut((at.seconds_since(from) / Timestamp::HOUR) as usize) {
-                    *hour = *count;
+            for point in points.iter().filter(|point| point.group_id == group.id) {
+                if let Some(hour) = group.trend.get_mut((point.at.seconds_since(from) / Timestamp::HOUR) as usize) {
+                    *hour = point.count;
                 }
             }
         }

@@ -1,9 +1,10 @@
 //! The messages that a job is about. Its list is gathered, used up and thrown away a piece at a time.
 
-use weir_model::{JobAction, JobPreview, Status, Timestamp};
+use weir_model::{JobAction, JobPreview, Selection, Status, Timestamp};
 
 use super::dialect::json;
 use super::messages::COLUMNS;
+use super::record::record;
 use super::value::Binder;
 use super::{Current, Cursor, Db, Tx, Withdrawal};
 use crate::error::Result;
@@ -12,58 +13,74 @@ const PIECE: i64 = 2_000;
 /// A list whose job has not started by then belongs to a process that died while gathering it.
 const GATHERED_WITHIN_SECONDS: i64 = Timestamp::DAY;
 
-#[derive(Clone, Debug)]
-pub enum Selection {
-    /// A group's open failures, except those that failed after `as_of`.
-    Group { id: String, as_of: Timestamp },
-    /// Messages by their current ids.
-    Messages(Vec<String>),
-}
-
-#[derive(Clone, sqlx::FromRow)]
+#[derive(Clone)]
 pub struct Selected {
     pub seq: i64,
     pub enqueued_at: Timestamp,
     pub message_id: String,
 }
 
+record!(Selected { seq, enqueued_at, message_id });
+
 /// An item of a job's list. Its event is null if the message has been deleted.
-#[derive(sqlx::FromRow)]
 pub struct Listed {
     pub seq: i64,
     pub event_id: Option<String>,
     pub message_id: Option<String>,
 }
 
+record!(Listed { seq, event_id, message_id });
+
+#[derive(Default)]
+struct SelectionSize {
+    total: i64,
+    waiting: i64,
+}
+
+record!(SelectionSize { total, waiting });
+
 impl Db {
     /// A `FROM` and a `WHERE`.
-    fn selected<'a>(&self, selection: &'a Selection, action: JobAction, binder: &mut Binder<'a>) -> String {
-        let (index, test) = match selection {
-            Selection::Group { id, as_of } => (
-                "messages_by_group",
-                format!("m.group_id = {} AND m.updated_at <= {}", binder.bind(id), binder.bind(as_of)),
+    fn selected<'a>(
+        &self,
+        selection: &'a Selection,
+        action: JobAction,
+        as_of: &'a Timestamp,
+        binder: &mut Binder<'a>,
+    ) -> String {
+        let source = match selection {
+            Selection::Group { id, .. } => format!(
+                "{} WHERE m.group_id = {} AND m.updated_at <= {}",
+                self.using("messages_by_group"),
+                binder.bind(id),
+                binder.bind(as_of)
             ),
-            Selection::Messages(ids) => ("messages_by_id", format!("TRUE{}", binder.and_in("m.message_id", ids))),
+            Selection::Messages(ids) => {
+                format!("{} WHERE TRUE{}", self.using("messages_by_id"), binder.and_in("m.message_id", ids))
+            }
         };
         let statuses = match action {
             JobAction::Skip => Status::SKIPPABLE,
             JobAction::Resubmit => Status::FAILURES,
         };
-        format!("FROM messages m {} WHERE {test}{}", self.using(index), binder.and_in("m.status", statuses))
+        format!("FROM messages m {source}{}", binder.and_in("m.status", statuses))
     }
 
     pub async fn preview_job(&self, selection: &Selection, action: JobAction, as_of: Timestamp) -> Result<JobPreview> {
         let mut binder = Binder::default();
-        let selected = format!("SELECT {COLUMNS} {}", self.selected(selection, action, &mut binder));
-        let (total, waiting) = match selection {
-            Selection::Group { id, .. } => self.group(id).await?.map(|group| (group.count, group.waiting)),
+        let selected = format!("SELECT {COLUMNS} {}", self.selected(selection, action, &as_of, &mut binder));
+        let size = match selection {
+            Selection::Group { id, .. } => {
+                self.group(id).await?.map(|group| SelectionSize { total: group.count, waiting: group.waiting })
+            }
             Selection::Messages(_) => {
-                let sql =
-                    format!("SELECT count(*), CAST(coalesce(sum(behind), 0) AS BIGINT) FROM ({selected}) AS selected");
+                let sql = format!(
+                    "SELECT count(*) AS total, CAST(coalesce(sum(behind), 0) AS BIGINT) AS waiting FROM ({selected}) AS selected"
+                );
                 self.first(&sql, &binder.0).await?
             }
-        }
-        .unwrap_or_default();
+        };
+        let SelectionSize { total, waiting } = size.unwrap_or_default();
         let sample = self.all(&format!("{selected} ORDER BY m.enqueued_at, m.seq LIMIT 10"), &binder.0).await?;
         Ok(JobPreview { total, waiting, sample, as_of })
     }
@@ -73,12 +90,13 @@ impl Db {
         &self,
         selection: &Selection,
         action: JobAction,
+        as_of: Timestamp,
         after: Cursor,
     ) -> Result<Vec<Selected>> {
         let mut binder = Binder(vec![&after.at, &after.seq]);
         let sql = format!(
             "SELECT seq, enqueued_at, message_id {} AND (enqueued_at, seq) < ($1, $2) ORDER BY enqueued_at DESC, seq DESC LIMIT {PIECE}",
-            self.selected(selection, action, &mut binder)
+            self.selected(selection, action, &as_of, &mut binder)
         );
         self.all(&sql, &binder.0).await
     }

@@ -1,15 +1,50 @@
-use weir_model::{Job, JobState};
+use weir_model::{Job, JobState, Timestamp};
 
+use super::record::record;
 use super::{Db, Tx};
 use crate::error::Result;
 
-#[derive(sqlx::FromRow)]
-pub struct ActiveJob {
-    #[sqlx(flatten)]
+/// A job, with what only its runner needs.
+#[derive(Clone)]
+pub struct StoredJob {
     pub job: Job,
+    /// The user whose right it runs on. `None` for a job that needs nobody's.
+    pub user_id: Option<String>,
+    /// The application that started it, if a token did.
+    pub client: Option<String>,
+}
+
+record!(StoredJob { job: nested, user_id, client });
+
+pub struct ActiveJob {
+    pub stored: StoredJob,
+    /// Rises with each failure and falls with each success, so it follows the recent outcomes.
+    pub strikes: i64,
+    /// When its rate allows the next message.
+    pub next_at: Timestamp,
     /// How many of a trial's resubmits have no outcome yet.
     pub awaited: i64,
 }
+
+record!(ActiveJob { stored: nested, strikes, next_at, awaited });
+
+record!(Job {
+    job_id: "id",
+    action,
+    state,
+    stop_reason,
+    total,
+    done,
+    moved_on,
+    succeeded,
+    failed_again,
+    reason,
+    rate_per_second,
+    trial_size,
+    failure_group_id: "group_id",
+    started_by: "actor",
+    created_at,
+});
 
 impl Db {
     pub async fn job(&self, id: &str) -> Result<Option<Job>> {
@@ -29,7 +64,7 @@ impl Db {
 
 impl Tx {
     /// The job takes over the list that was gathered under its id.
-    pub async fn insert_job(&self, job: &Job) -> Result<()> {
+    pub async fn insert_job(&self, StoredJob { job, user_id, client }: &StoredJob) -> Result<()> {
         let sql =
             "INSERT INTO jobs (id, action, state, total, reason, rate_per_second, trial_size, group_id, actor, user_id,
             client, created_at, next_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12)";
@@ -45,8 +80,8 @@ impl Tx {
                 &job.trial_size,
                 &job.failure_group_id,
                 &job.started_by,
-                &job.user_id,
-                &job.client,
+                user_id,
+                client,
                 &job.created_at,
             ],
         )

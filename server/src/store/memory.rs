@@ -7,6 +7,7 @@ use weir_edge::Clock;
 use weir_model::Timestamp;
 
 use super::queue::Backlog;
+use super::record::record;
 use super::{Db, Directory, Routing};
 use crate::error::Result;
 use crate::signals::{Changes, Signals};
@@ -23,11 +24,12 @@ pub(super) struct Memory {
     refreshing: tokio::sync::Mutex<()>,
 }
 
-#[derive(sqlx::FromRow)]
 struct Revisions {
     directory: i64,
     routing: i64,
 }
+
+record!(Revisions { directory, routing });
 
 impl Memory {
     pub fn new(reader: Db, clock: Clock) -> Arc<Self> {

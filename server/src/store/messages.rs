@@ -1,9 +1,9 @@
 //! Reading single messages, and the marks on them that are no part of their life cycle.
 
-use sqlx::FromRow;
-use weir_model::{Message, Status, Timestamp};
+use weir_model::{ErrorContent, Message, Status, Timestamp};
 
 use super::dialect::oldest_first_with;
+use super::record::record;
 use super::{Db, Tx};
 use crate::error::{Error, Result};
 use crate::signals::Changes;
@@ -16,20 +16,43 @@ pub(super) const COLUMNS: &str =
         AND s.session_id = m.session_id AND s.leader_event_id = m.event_id) AS behind";
 
 /// How a command names a message.
-#[derive(Clone, Debug, FromRow)]
+#[derive(Clone, Debug)]
 pub struct Current {
     pub event_id: String,
     pub message_id: String,
     pub endpoint_id: String,
 }
 
-#[derive(FromRow)]
+record!(Current { event_id, message_id, endpoint_id });
+
 struct WaitingWork {
     lease_ends_at: Option<Timestamp>,
     retry_at: Option<Timestamp>,
     has_jobs: bool,
     has_announcements: bool,
 }
+
+record!(WaitingWork { lease_ends_at, retry_at, has_jobs, has_announcements });
+
+record!(Message {
+    seq,
+    event_id,
+    message_id,
+    endpoint_id,
+    event_type_id,
+    session_id,
+    status,
+    enqueued_time_utc: "enqueued_at",
+    updated_at,
+    attempt,
+    due_at,
+    behind,
+    failure_group_id: "group_id",
+    error_content: nested,
+    reported,
+    ticket_id,
+});
+record!(ErrorContent { error_text, error_type });
 
 impl Db {
     /// Finds a message by its current id or by any past one.
@@ -103,7 +126,7 @@ impl Db {
                 self.using("messages_ready"),
                 oldest_first_with("endpoint_id", "e.id")
             );
-            found.maybe_ready = self.all::<(String,)>(&sql, &[]).await?.into_iter().map(|row| row.0).collect();
+            found.maybe_ready = self.column(&sql, &[]).await?.into_iter().collect();
         }
         Ok(found)
     }

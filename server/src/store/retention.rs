@@ -3,6 +3,7 @@
 use weir_model::{Status, Timestamp};
 
 use super::dialect::json;
+use super::record::record;
 use super::tx::Chore;
 use super::value::Binder;
 use super::{Db, Tx};
@@ -12,12 +13,13 @@ const BATCH: i64 = 500;
 const BATCH_BYTES: i64 = 8 << 20;
 const MAX_FAILED_SIGN_INS: i64 = 50_000;
 
-#[derive(sqlx::FromRow)]
 struct Expired {
     seq: i64,
     event_id: String,
     payload_bytes: i64,
 }
+
+record!(Expired { seq, event_id, payload_bytes });
 
 impl Db {
     /// A `FROM` and a `WHERE` for the messages in `statuses` that have not changed since `$1`.

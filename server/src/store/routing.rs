@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use weir_model::Endpoint;
 
+use super::record::record;
 use super::{Db, Withdrawal};
 use crate::error::Result;
 
@@ -34,12 +35,13 @@ pub(super) struct Update {
     withdrawals: Vec<Withdrawal>,
 }
 
-#[derive(sqlx::FromRow)]
 struct Subscription {
     endpoint_id: String,
     event_type_id: String,
     inherits: bool,
 }
+
+record!(Subscription { endpoint_id, event_type_id, inherits });
 
 impl Routing {
     /// In the order of their ids.

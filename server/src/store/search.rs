@@ -6,6 +6,7 @@ use weir_model::{Message, MessageFilter, Timestamp};
 
 use super::dialect::json;
 use super::messages::COLUMNS;
+use super::record::record;
 use super::value::Binder;
 use super::{Db, Span, WordList};
 use crate::error::Result;
@@ -21,6 +22,14 @@ impl Cursor {
     pub const START: Self = Self { at: Timestamp(i64::MAX), seq: i64::MAX };
 }
 
+/// A stretch of `seq`, and how many of its messages a filter allows.
+struct Block {
+    span: Span,
+    count: i64,
+}
+
+record!(Block { span: nested, count });
+
 const NEWEST_FIRST: &str = "ORDER BY enqueued_at DESC, seq DESC";
 
 impl Db {
@@ -28,7 +37,8 @@ impl Db {
     pub async fn messages(&self, filter: &MessageFilter, after: Cursor, limit: i64) -> Result<Vec<Message>> {
         let mut binder = Binder(vec![&after.at, &after.seq]);
         let page = format!("(enqueued_at, seq) < ($1, $2){}", times(filter, &mut binder));
-        let (kinds, ids) = (kinds(filter, "t.", &mut binder), ids(filter, &mut binder));
+        let kinds = kinds(filter, "t.", &mut binder);
+        let ids = ids(filter, &mut binder);
         let newest = if ids.is_empty() {
             let in_runs = self.in_each_run(&format!(" AND {page}"), Some(limit));
             format!("SELECT m.seq {in_runs}{kinds} {NEWEST_FIRST} LIMIT {limit}")
@@ -171,8 +181,9 @@ impl Db {
         const BLOCK: i64 = 8_192;
         const ALL: Span = Span { first_seq: 0, last_seq: i64::MAX };
         let mut binder = Binder::default();
-        let (times, kinds, ids) =
-            (times(filter, &mut binder), kinds(filter, "t.", &mut binder), ids(filter, &mut binder));
+        let times = times(filter, &mut binder);
+        let kinds = kinds(filter, "t.", &mut binder);
+        let ids = ids(filter, &mut binder);
         if binder.0.is_empty() {
             return Ok(vec![ALL]);
         }
@@ -182,16 +193,12 @@ impl Db {
             format!("FROM messages t {} WHERE TRUE{ids}{kinds}{times}", self.index_for_ids(filter))
         };
         let sql = format!(
-            "SELECT min(seq), max(seq), count(*) FROM (SELECT seq {allowed} LIMIT {NARROW}) AS allowed
+            "SELECT min(seq) AS first_seq, max(seq) AS last_seq, count(*) AS count FROM (SELECT seq {allowed} LIMIT {NARROW}) AS allowed
              GROUP BY seq / {BLOCK} ORDER BY 1 DESC"
         );
-        let blocks: Vec<(i64, i64, i64)> = self.all(&sql, &binder.0).await?;
-        let is_narrow = blocks.iter().map(|(.., count)| count).sum::<i64>() < NARROW;
-        Ok(if is_narrow {
-            blocks.into_iter().map(|(first_seq, last_seq, _)| Span { first_seq, last_seq }).collect()
-        } else {
-            vec![ALL]
-        })
+        let blocks: Vec<Block> = self.all(&sql, &binder.0).await?;
+        let is_narrow = blocks.iter().map(|block| block.count).sum::<i64>() < NARROW;
+        Ok(if is_narrow { blocks.into_iter().map(|block| block.span).collect() } else { vec![ALL] })
     }
 
     fn index_for_ids(&self, filter: &MessageFilter) -> String {

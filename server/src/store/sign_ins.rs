@@ -1,9 +1,13 @@
 use weir_model::{FailingAddress, SignIn, Timestamp};
 
+use super::record::record;
 use super::{Db, Tx};
 use crate::error::Result;
 
 const MAX_PER_USER: i64 = 100;
+
+record!(SignIn { id, user_id, complete, address, user_agent, created_at, last_seen_at });
+record!(FailingAddress { address, accounts, attempts, last_at });
 
 impl Db {
     pub async fn sign_in(&self, id: &str) -> Result<Option<SignIn>> {

@@ -2,6 +2,7 @@
 
 use super::dialect::{json, oldest_first_with};
 use super::postgres::locks::{EVENT_TYPE, EVENT_TYPE_KEY};
+use super::record::record;
 use super::tx::NEXT_REVISION;
 use super::{Db, Tx};
 use crate::error::Result;
@@ -13,12 +14,14 @@ pub(super) const END_INHERITANCE: &str = "UPDATE subscriptions SET inherits = FA
     revision = (SELECT value FROM revisions WHERE name = 'routing') WHERE endpoint_id = $1 AND event_type_id = $2";
 
 /// What an endpoint had of a type when it was unsubscribed. None of it is delivered, and a job skips it.
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug)]
 pub struct Withdrawal {
     pub endpoint_id: String,
     pub event_type_id: String,
     pub last_seq: i64,
 }
+
+record!(Withdrawal { endpoint_id, event_type_id, last_seq });
 
 impl Db {
     pub async fn withdrawal(&self, job_id: &str) -> Result<Option<Withdrawal>> {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use sqlx::FromRow;
 use weir_model::{Activity, Status, Timestamp};
 
 use super::dialect::json;
+use super::record::record;
 use super::tx::Chore;
 use super::value::Binder;
 use super::{Db, Tx};
@@ -14,14 +14,15 @@ use crate::error::Result;
 const FOLDED_AT_ONCE: usize = 2_000;
 
 /// How many messages of one endpoint, or of one event type, have a status.
-#[derive(Debug, FromRow)]
+#[derive(Debug)]
 pub struct Total {
     pub id: String,
     pub status: Status,
     pub count: i64,
 }
 
-#[derive(FromRow)]
+record!(Total { id, status, count });
+
 struct TotalChange {
     endpoint_id: String,
     event_type_id: String,
@@ -29,12 +30,16 @@ struct TotalChange {
     count: i64,
 }
 
-#[derive(FromRow)]
+record!(TotalChange { endpoint_id, event_type_id, status, count });
+
 struct ActivityChange {
     endpoint_id: String,
-    #[sqlx(flatten)]
     activity: Activity,
 }
+
+record!(ActivityChange { endpoint_id, activity: nested });
+
+record!(Activity { at, completed, failed, latency_ms });
 
 impl Db {
     /// Of one endpoint, or of all. Unrouted events have the empty id.

@@ -122,7 +122,8 @@ async fn copy_table(
     let mut rows = sqlx::query(AssertSqlSafe(select)).fetch(source);
     let mut done = 0;
     loop {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while batch.len() < BATCH_ROWS && bytes < BATCH_BYTES && done + (batch.len() as i64) < total {
             let Some(row) = rows.try_next().await? else { break };
             batch.push(as_json(&row)?.to_string());

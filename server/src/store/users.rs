@@ -1,6 +1,6 @@
-use sqlx::FromRow;
 use weir_model::{Role, Timestamp, User};
 
+use super::record::record;
 use super::{Db, Tx};
 use crate::error::Result;
 
@@ -9,15 +9,36 @@ const COLUMNS: &str = "id, email, role, disabled, password_hash IS NOT NULL AS h
 const SECRETS: &str = "password_hash, totp_secret, totp_step, recovery_codes, failed_attempts";
 
 /// A user with the secrets that signing in checks.
-#[derive(Clone, FromRow)]
+#[derive(Clone)]
 pub struct Account {
-    #[sqlx(flatten)]
     pub user: User,
     pub password_hash: Option<String>,
     pub totp_secret: Option<String>,
     pub totp_step: i64,
     pub recovery_codes: String,
     pub failed_attempts: i64,
+}
+
+record!(Account { user: nested, password_hash, totp_secret, totp_step, recovery_codes, failed_attempts });
+
+/// A one-time link.
+pub struct Link {
+    /// `None` for the one that creates the first Owner.
+    pub user_id: Option<String>,
+}
+
+record!(Link { user_id });
+
+impl Account {
+    pub fn unlock(&mut self) {
+        self.failed_attempts = 0;
+        self.user.locked_until = None;
+    }
+
+    pub fn remove_second_factor(&mut self) {
+        self.totp_secret = None;
+        self.recovery_codes.clear();
+    }
 }
 
 #[derive(Clone)]
@@ -29,6 +50,19 @@ pub struct NewUser {
     pub issuer: Option<String>,
     pub subject: Option<String>,
 }
+
+record!(User {
+    id,
+    email,
+    role,
+    disabled,
+    has_password,
+    has_second_factor,
+    issuer,
+    locked_until,
+    created_at,
+    last_sign_in_at,
+});
 
 impl Db {
     pub async fn users(&self) -> Result<Vec<User>> {
@@ -61,10 +95,9 @@ impl Db {
         self.count(sql, &[]).await
     }
 
-    /// The user whom a live link is for, or `Some(None)` for a setup link.
-    pub async fn link(&self, token_hash: &str, now: Timestamp) -> Result<Option<Option<String>>> {
-        let sql = "SELECT user_id FROM links WHERE token_hash = $1 AND expires_at > $2";
-        Ok(self.first::<(Option<String>,)>(sql, &[&token_hash, &now]).await?.map(|row| row.0))
+    /// `None` if it has been used or has expired.
+    pub async fn link(&self, token_hash: &str, now: Timestamp) -> Result<Option<Link>> {
+        self.first("SELECT user_id FROM links WHERE token_hash = $1 AND expires_at > $2", &[&token_hash, &now]).await
     }
 }
 

@@ -5,11 +5,19 @@ use std::time::Duration;
 use weir_model::Timestamp;
 
 use super::Db;
+use super::record::record;
 use crate::error::{Error, Result};
 
+pub struct SharedWindow {
+    pub used: i64,
+    pub ends_at: Timestamp,
+}
+
+record!(SharedWindow { used, ends_at });
+
 impl Db {
-    /// Counts one request. Returns the window's count so far, and when it ends.
-    pub async fn count_in_window(&self, key: &str, period: Duration, now: Timestamp) -> Result<(i64, Timestamp)> {
+    /// Counts one request.
+    pub async fn count_in_window(&self, key: &str, period: Duration, now: Timestamp) -> Result<SharedWindow> {
         let sql = "INSERT INTO rate_windows AS w (key, used, ends_at) VALUES ($1, 1, $3) ON CONFLICT (key) DO UPDATE
             SET used = CASE WHEN w.ends_at <= $2 THEN 1 ELSE w.used + 1 END,
                 ends_at = CASE WHEN w.ends_at <= $2 THEN $3 ELSE least(w.ends_at, $3) END

@@ -3,9 +3,8 @@
 //! An event's words are stored once, for the span of its messages. A message that has failed or been edited also
 //! has words of its own.
 
-use sqlx::FromRow;
-
 use super::dialect::json;
+use super::record::record;
 use super::{Db, Tx, failure};
 use crate::error::Result;
 
@@ -13,11 +12,13 @@ const BATCH_ROWS: i64 = 1_000;
 const BATCH_BYTES: i64 = 1 << 20;
 
 /// Consecutive messages of one event.
-#[derive(Clone, Copy, Debug, FromRow, serde::Serialize)]
+#[derive(Clone, Copy, Debug, serde::Serialize)]
 pub struct Span {
     pub first_seq: i64,
     pub last_seq: i64,
 }
+
+record!(Span { first_seq, last_seq });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WordList {
@@ -26,11 +27,10 @@ pub enum WordList {
 }
 
 /// The texts of an event or a message whose words are not in the index yet.
-#[derive(Debug, FromRow)]
+#[derive(Debug)]
 pub struct Unindexed {
     /// Rises through its list.
     pub mark: i64,
-    #[sqlx(flatten)]
     pub span: Span,
     pub session_id: String,
     pub payload: String,
@@ -38,18 +38,20 @@ pub struct Unindexed {
     pub error_text: Option<String>,
 }
 
+record!(Unindexed { mark, span: nested, session_id, payload, error_type, error_text });
+
 pub struct Batch {
     pub items: Vec<Unindexed>,
     pub has_more: bool,
 }
 
-#[derive(FromRow)]
 struct BatchRow {
-    #[sqlx(flatten)]
     item: Unindexed,
     /// How many were marked, of which the batch may hold fewer.
     marked: i64,
 }
+
+record!(BatchRow { item: nested, marked });
 
 impl WordList {
     pub const ALL: [Self; 2] = [Self::Events, Self::Messages];
@@ -94,7 +96,7 @@ impl Db {
         )
     }
 
-    /// PostgreSQL sorts each row's words, and is several times slower at that than we are.
+    /// PostgreSQL sorts each row's words unless they come sorted, and this spares the server that every replica shares.
     pub fn wants_sorted_words(&self) -> bool {
         self.is_shared()
     }
@@ -170,8 +172,10 @@ impl Tx {
             "DELETE FROM event_spans WHERE first_seq {their_spans}
                 AND (SELECT min(seq) FROM messages WHERE seq >= first_seq AND seq <= last_seq) IS NULL RETURNING first_seq"
         );
-        let emptied: Vec<(i64,)> = self.all(&emptied, &[list]).await?;
-        self.execute(&format!("DELETE FROM event_words WHERE rowid {listed}"), &[&json(emptied)?]).await.map(drop)
+        let emptied: Vec<i64> = self.column(&emptied, &[list]).await?;
+        self.execute(&format!("DELETE FROM event_words WHERE rowid {listed}"), &[&json(emptied.chunks(1))?])
+            .await
+            .map(drop)
     }
 
     /// SQLite keeps deleted words until their part of the index is rewritten. True if more may be left to rewrite.

@@ -13,6 +13,7 @@ use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use weir_model::{Message, MessageFilter};
 
 use crate::error::{Error, Result};
+use crate::pacer::Pacer;
 use crate::store::{Cursor, INDEXED_ELSEWHERE, Span, Store, Unindexed, WordList};
 use words::Words;
 
@@ -34,11 +35,13 @@ pub struct WordIndex {
     large_in_flight: Semaphore,
     /// A parsed payload can be thirty times the size of its text, so few searches parse at once.
     scans: Semaphore,
+    pacer: Pacer,
 }
 
 impl WordIndex {
     pub fn new(store: Store) -> Arc<Self> {
         Arc::new(Self {
+            pacer: Pacer::new(store.clock().clone()),
             store,
             unindexed: AtomicUsize::new(0),
             indexing: Mutex::default(),
@@ -56,23 +59,29 @@ impl WordIndex {
         self.unindexed.fetch_add(WEIGHT_OF_A_ROW, Relaxed);
     }
 
-    pub fn is_behind(&self) -> bool {
-        self.unindexed.load(Relaxed) > 0
+    /// Now and then it looks anyway, for what a process that has died left behind.
+    pub async fn catch_up_if_behind(&self) -> Result<()> {
+        if self.unindexed.load(Relaxed) > 0 || self.pacer.is_due((), 10) { self.catch_up().await } else { Ok(()) }
     }
 
     /// Call it before publishing `bytes`, and hold what it returns until they have been noted.
     /// If indexing fails, the publish will report what is wrong.
     pub async fn make_room(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
-        let (permit, limit) = match bytes {
-            ..LARGE_PUBLISH => (None, MAX_UNINDEXED_FOR_ALL),
-            _ => (self.large_in_flight.acquire_many(bytes.min(LARGE_IN_FLIGHT) as u32).await.ok(), MAX_UNINDEXED),
-        };
+        if bytes < LARGE_PUBLISH {
+            self.index_down_to(MAX_UNINDEXED_FOR_ALL).await;
+            return None;
+        }
+        let permit = self.large_in_flight.acquire_many(bytes.min(LARGE_IN_FLIGHT) as u32).await.ok();
+        self.index_down_to(MAX_UNINDEXED).await;
+        permit
+    }
+
+    async fn index_down_to(&self, limit: usize) {
         let is_full = || self.unindexed.load(Relaxed) > limit;
         if is_full() {
             let _turn = self.indexing.lock().await;
             while is_full() && matches!(Box::pin(self.index_some()).await, Ok(true)) {}
         }
-        permit
     }
 
     /// Indexes what is waiting, whichever process stored it. It leaves what arrives meanwhile to make a full batch.

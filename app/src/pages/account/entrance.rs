@@ -3,66 +3,118 @@
 use leptos::prelude::*;
 
 use crate::components::*;
-use crate::{Page, Posted, links};
+use crate::forms::{Field, form};
+use crate::links;
 
-fn card(title: &'static str, lead: impl IntoAny, form: impl IntoAny) -> Page {
-    Page::new(title).fixed(view! { <div class="panel padded">{heading(title, lead, vec![])}{form.into_any()}</div> })
+form! {
+    /// The page to go on to, once signed in.
+    pub struct Destination {
+        #[field(name = "returnTo")]
+        pub return_to: String,
+    }
 }
 
-pub(super) fn new_password(label: &'static str) -> AnyView {
-    let hint = "At least 12 characters. A few unrelated words work well.";
-    view! { <Field label=label name="password" kind="password" autocomplete="new-password" hint=hint required=true/> }
-        .into_any()
+form! {
+    pub struct LoginForm {
+        #[field(name = "email", label = "Email")]
+        pub email: String,
+        #[field(name = "password", label = "Password")]
+        pub password: String,
+    }
 }
 
-fn email(posted: &Posted) -> AnyView {
-    view! { <Field label="Email" name="email" value=posted.text("email") autocomplete="username" required=true autofocus=true/> }.into_any()
+form! {
+    pub struct CodeForm {
+        #[field(name = "code", label = "Code")]
+        pub code: String,
+    }
 }
 
-pub fn login(posted: &Posted, has_sso: bool, has_users: bool) -> Page {
-    let return_to = posted.text("returnTo");
-    let fields = views![
-        hidden("returnTo", return_to),
-        email(posted),
-        view! { <Field label="Password" name="password" kind="password" autocomplete="current-password" required=true/> },
-        submit("Sign in", "primary"),
-        has_sso.then(|| link_button(
-            links::with_query("/account/sso", &[("returnTo", return_to)]),
-            "Use single sign-on",
-            ""
-        )),
-    ];
+form! {
+    /// The secret of a one-time link.
+    pub struct LinkToken {
+        #[field(name = "token")]
+        pub token: String,
+    }
+}
+
+form! {
+    pub struct NewPasswordForm {
+        #[field(name = "password", label = "New password")]
+        pub password: String,
+    }
+}
+
+#[component]
+pub fn LoginPage<'a>(return_to: &'a str, has_single_sign_on: bool, has_users: bool) -> AnyView {
+    let single_sign_on = links::with_query("/account/sso", &[(Destination::return_to().name, return_to)]);
     let lead =
-        (!has_users).then_some("There is no account yet. Open the setup link that Weir printed when it started.");
-    card("Sign in", lead, post_form("/account/login", "stack", fields))
+        if has_users { "" } else { "There is no account yet. Open the setup link that Weir printed when it started." };
+    view! {
+        <Card title="Sign in" lead>
+            <Form action="/account/login">
+                <Hidden field=Destination::return_to() value=return_to/>
+                // So that every refusal is the same to the byte.
+                <Input field=LoginForm::email() kind=InputKind::Username required=true autofocus=true forgets=true/>
+                <Input field=LoginForm::password() kind=InputKind::CurrentPassword required=true/>
+                <Button emphasis=Emphasis::Primary>"Sign in"</Button>
+                {has_single_sign_on.then(|| view! { <LinkButton href=single_sign_on>"Use single sign-on"</LinkButton> })}
+            </Form>
+        </Card>
+    }
+    .into_any()
 }
 
-pub fn code_prompt(posted: &Posted) -> Page {
-    let field = view! { <Field label="Code" name="code" autocomplete="one-time-code" required=true autofocus=true/> };
-    let form = post_form(
-        "/account/code",
-        "stack",
-        views![hidden("returnTo", posted.text("returnTo")), field, submit("Verify", "primary")],
-    );
-    card("Second factor", "Enter the code from your authenticator app, or one of your recovery codes.", form)
+#[component]
+pub fn CodePage<'a>(return_to: &'a str) -> AnyView {
+    view! {
+        <Card title="Second factor" lead="Enter the code from your authenticator app, or one of your recovery codes.">
+            <Form action="/account/code">
+                <Hidden field=Destination::return_to() value=return_to/>
+                <Input field=CodeForm::code() kind=InputKind::OneTimeCode required=true autofocus=true/>
+                <Button emphasis=Emphasis::Primary>"Verify"</Button>
+            </Form>
+        </Card>
+    }
+    .into_any()
 }
 
-pub fn setup(posted: &Posted) -> Page {
-    let fields = views![
-        hidden("token", posted.text("token")),
-        email(posted),
-        new_password("Password"),
-        submit("Create account", "primary")
-    ];
-    card(
-        "Welcome to Weir",
-        "Create the first account. It will be an Owner.",
-        post_form("/account/setup", "stack", fields),
-    )
+#[component]
+pub fn SetupPage<'a>(token: &'a str) -> AnyView {
+    view! {
+        <Card title="Welcome to Weir" lead="Create the first account. It will be an Owner.">
+            <Form action="/account/setup">
+                <Hidden field=LinkToken::token() value=token/>
+                <Input field=LoginForm::email() kind=InputKind::Username required=true autofocus=true/>
+                <NewPassword field=LoginForm::password()/>
+                <Button emphasis=Emphasis::Primary>"Create account"</Button>
+            </Form>
+        </Card>
+    }
+    .into_any()
 }
 
-pub fn set_password(posted: &Posted, email: &str) -> Page {
-    let fields =
-        views![hidden("token", posted.text("token")), new_password("New password"), submit("Set password", "primary")];
-    card("Choose a password", format!("For {email}."), post_form("/account/reset", "stack", fields))
+#[component]
+pub fn SetPasswordPage<'a>(token: &'a str, email: &'a str) -> AnyView {
+    view! {
+        <Card title="Choose a password" lead=format!("For {email}.")>
+            <Form action="/account/reset">
+                <Hidden field=LinkToken::token() value=token/>
+                <NewPassword field=NewPasswordForm::password()/>
+                <Button emphasis=Emphasis::Primary>"Set password"</Button>
+            </Form>
+        </Card>
+    }
+    .into_any()
+}
+
+#[component]
+pub(super) fn NewPassword(field: Field) -> impl IntoView {
+    let hint = "At least 12 characters. A few unrelated words work well.";
+    view! { <Input field kind=InputKind::NewPassword hint required=true/> }
+}
+
+#[component]
+fn Card(title: &'static str, #[prop(into)] lead: String, children: Content) -> impl IntoView {
+    view! { <Page title><div class="panel padded"><Heading title>{lead}</Heading>{children.0}</div></Page> }
 }

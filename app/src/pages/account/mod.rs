@@ -1,9 +1,5 @@
 //! Signing in, and one's own account.
 
-mod entrance;
-mod profile;
-mod second_factor;
-
-pub use entrance::*;
-pub use profile::*;
-pub use second_factor::*;
+pub mod entrance;
+pub mod profile;
+pub mod second_factor;

@@ -1,45 +1,73 @@
 use leptos::prelude::*;
 
-use super::profile::current_password;
-use crate::Page;
+use super::profile::CurrentPassword;
 use crate::components::*;
+use crate::forms::form;
 
-/// `modules` are the QR code's rows, with true for a dark square.
-pub fn enrol(key: &str, modules: &[Vec<bool>], is_required: bool) -> Page {
-    let squares = modules.iter().enumerate().flat_map(|(y, row)| {
-        row.iter().enumerate().filter(|(_, dark)| **dark).map(move |(x, _)| format!("M{x} {y}h1v1h-1z"))
-    });
-    let qr = view! {
-        <svg class="qr" viewBox=format!("-4 -4 {0} {0}", modules.len() + 8) role="img" aria-label="QR code for an authenticator app">
-            <path d=String::from_iter(squares)/>
-        </svg>
-    };
-    let fields = views![
-        view! { <Field label="Code from the app" name="code" autocomplete="one-time-code" required=true/> },
-        current_password(),
-        submit("Turn on", "primary"),
-    ];
-    let lead = if is_required {
-        "An Owner requires one of everyone, so this comes first."
-    } else {
-        "Signing in will also ask for a code."
-    };
-    Page::new("Add a second factor").fixed(heading("Add a second factor", lead, vec![])).fixed(columns(views![
-        panel(
-            "1. Scan this with an authenticator app",
-            padded(views![qr, paragraph("Or type this key:"), copyable(key)])
-        ),
-        panel("2. Confirm", padded(views![post_form("/account/second-factor", "stack", fields)])),
-    ]))
+form! {
+    pub struct EnrolForm {
+        #[field(name = "code", label = "Code from the app")]
+        pub code: String,
+    }
 }
 
-pub fn recovery_codes(codes: &[String]) -> Page {
-    let lead = "Each signs you in once if you lose your device. Store them now: they are not shown again.";
-    Page::new("Recovery codes")
-        .fixed(heading(
-            "Recovery codes",
-            lead,
-            views![link_button("/account/profile", "I have stored them", "primary")],
-        ))
-        .fixed(copyable(codes.join("\n")))
+#[component]
+pub fn EnrolPage<'a>(
+    secret: &'a str,
+    /// The QR code's rows, with true for a dark square.
+    qr_code: &'a [Vec<bool>],
+    is_required: bool,
+) -> AnyView {
+    let lead = match is_required {
+        true => "An Owner requires one of everyone, so this comes first.",
+        false => "Signing in will also ask for a code.",
+    };
+    view! {
+        <Page title="Add a second factor">
+            <Heading title="Add a second factor">{lead}</Heading>
+            <Columns>
+                <Panel title="1. Scan this with an authenticator app">
+                    <Padded><QrCode rows=qr_code/><p>"Or type this key:"</p><Copyable text=secret/></Padded>
+                </Panel>
+                <Panel title="2. Confirm">
+                    <Padded>
+                        <Form action="/account/second-factor">
+                            <Input field=EnrolForm::code() kind=InputKind::OneTimeCode required=true/>
+                            <CurrentPassword/>
+                            <Button emphasis=Emphasis::Primary>"Turn on"</Button>
+                        </Form>
+                    </Padded>
+                </Panel>
+            </Columns>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn QrCode<'a>(rows: &'a [Vec<bool>]) -> impl IntoView + use<> {
+    let squares = rows.iter().enumerate().flat_map(|(y, row)| {
+        row.iter().enumerate().filter(|(_, is_dark)| **is_dark).map(move |(x, _)| format!("M{x} {y}h1v1h-1z"))
+    });
+    view! {
+        <svg class="qr" viewBox=format!("-4 -4 {0} {0}", rows.len() + 8) role="img" aria-label="QR code for an authenticator app">
+            <path d=String::from_iter(squares)/>
+        </svg>
+    }
+}
+
+#[component]
+pub fn RecoveryCodesPage<'a>(codes: &'a [String]) -> AnyView {
+    view! {
+        <Page title="Recovery codes">
+            <Heading title="Recovery codes">
+                "Each signs you in once if you lose your device. Store them now: they are not shown again."
+                <Aside slot>
+                    <LinkButton href="/account/profile" emphasis=Emphasis::Primary>"I have stored them"</LinkButton>
+                </Aside>
+            </Heading>
+            <Copyable text=codes.join("\n")/>
+        </Page>
+    }
+    .into_any()
 }

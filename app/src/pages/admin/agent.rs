@@ -1,99 +1,129 @@
 use leptos::prelude::*;
-use weir_model::{Credential, EndpointHealth, Issued, Timestamp};
+use weir_model::{Credential, EndpointHealth, Issued, Names, Timestamp};
 
+use super::agents::ConnectForm;
+use super::snippets::Snippets;
 use crate::components::*;
-use crate::{Context, Page, links};
+use crate::context::now;
+use crate::forms::form;
+use crate::links;
 
-/// `issued` is a key that has just been made.
-pub fn page(
-    context: &Context,
-    health: &EndpointHealth,
-    keys: &[Credential],
-    issued: Option<&Issued>,
-    base_url: &str,
-) -> Page {
-    let (id, here) = (&health.endpoint.id, links::agent(&health.endpoint.id));
-    let shown = issued.map(|key| notice("good", ("Copy the key now. It is not shown again.", copyable(&key.secret))));
-    let test = post_button(format!("{here}/test"), "Send a test event", "small");
-    let steps = checklist(health, keys);
-    let none = empty("No keys", "Nothing can connect as this agent.");
-    let list = table(
-        &["Key", "~Last used", "Expires", "Limits", "#Actions"],
-        keys.iter().map(|key| key_row(context, key)).collect(),
-        none,
-    );
-    let add = post_form("/admin/agents", "", views![hidden("id", id), submit("New key", "small")]);
-    Page::new(id)
-        .fixed((
-            heading(
-                id,
-                link("/admin/agents", "Agents"),
-                views![link_button(links::endpoint(id), "Subscriptions and retries", "")],
-            ),
-            shown,
-        ))
-        .live("checklist", view! { <Panel title="Is it connected?" aside=test>{steps}</Panel> })
-        .fixed(panel("Try it", snippets(health, issued.map_or("YOUR_KEY", |key| &key.secret), base_url)))
-        .fixed(view! { <Panel title="Keys" aside=add>{list}</Panel> })
+form! {
+    pub struct KeyTermsForm {
+        #[field(name = "eventTypes", label = "Only these event types")]
+        pub event_types: Names,
+        #[field(name = "days", label = "Expires in days")]
+        pub expires_in_days: Option<i64>,
+    }
 }
 
-fn checklist(health: &EndpointHealth, keys: &[Credential]) -> AnyView {
+#[component]
+pub fn AgentPage<'a>(
+    health: &'a EndpointHealth,
+    keys: &'a [Credential],
+    new_key: Option<&'a Issued>,
+    base_url: &'a str,
+) -> AnyView {
+    let id = &health.endpoint.id;
+    view! {
+        <Page title=id>
+            <Heading title=id>
+                <a href="/admin/agents">"Agents"</a>
+                <Aside slot><LinkButton href=links::endpoint(id)>"Subscriptions and retries"</LinkButton></Aside>
+            </Heading>
+            {new_key.map(|key| view! {
+                <Notice tone=Tone::Good>"Copy the key now. It is not shown again."<Copyable text=&key.secret/></Notice>
+            })}
+            <Live id="checklist">
+                <Panel title="Is it connected?">
+                    <Aside slot>
+                        <PostButton action=format!("{}/test", links::agent(id)) small=true>"Send a test event"</PostButton>
+                    </Aside>
+                    <Checklist health keys/>
+                </Panel>
+            </Live>
+            <Panel title="Try it">
+                <Padded><Snippets health key=new_key.map_or("YOUR_KEY", |key| &key.secret) url=base_url/></Padded>
+            </Panel>
+            <Panel title="Keys">
+                <Aside slot>
+                    <Form action="/admin/agents" layout=Layout::Plain>
+                        <Hidden field=ConnectForm::id() value=id/>
+                        <Button small=true>"New key"</Button>
+                    </Form>
+                </Aside>
+                <Table rows=keys let:key>
+                    <KeyRow key/>
+                    <Empty slot title="No keys">"Nothing can connect as this agent."</Empty>
+                </Table>
+            </Panel>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Checklist<'a>(health: &'a EndpointHealth, keys: &'a [Credential]) -> AnyView {
     let settled = health.counts.completed + health.counts.failed;
-    let steps = [
-        ("Authenticated", keys.iter().any(|key| key.last_used_at.is_some())),
-        ("Polled", health.last_poll_at.is_some()),
-        ("Received", settled + health.counts.processing + health.counts.dead_lettered > 0),
-        ("Settled", settled > 0),
-    ];
-    let step = |(name, done): (&'static str, bool)| view! { <li>{name}{if done { badge("good", "Yes") } else { badge("plain", "Not yet") }}</li> };
-    view! { <ol class="checklist">{steps.into_iter().map(step).collect_view()}</ol> }.into_any()
+    let received = settled + health.counts.processing + health.counts.dead_lettered;
+    view! {
+        <ol class="checklist">
+            <Step name="Authenticated" is_done=keys.iter().any(|key| key.last_used_at.is_some())/>
+            <Step name="Polled" is_done=health.last_poll_at.is_some()/>
+            <Step name="Received" is_done={received > 0}/>
+            <Step name="Settled" is_done={settled > 0}/>
+        </ol>
+    }
+    .into_any()
 }
 
-fn snippets(health: &EndpointHealth, key: &str, url: &str) -> AnyView {
-    let event_type = health.subscriptions.first().map_or("order.placed", |first| &first.event_type_id);
-    let python = format!(
-        "from weir_agent import Agent, Message\n\nagent = Agent({url:?}, {key:?})\n\n\n@agent.on({event_type:?})\n\
-         def handle(message: Message) -> None:\n    print(message.json())  # Raise to fail it.\n\n\nagent.run()"
-    );
-    let rust = format!(
-        "use weir_agent::{{Agent, Client, Error}};\n\n#[tokio::main]\nasync fn main() -> Result<(), Error> {{\n    \
-         let client = Client::new({url:?}, {key:?})?;\n    let agent = Agent::new(client).on({event_type:?}, |message| async move {{\n        \
-         println!(\"{{}}\", message.payload); // Return an error to fail it.\n        Ok(())\n    }});\n    agent.run().await\n}}"
-    );
-    let folded =
-        |title: &'static str, text: String| view! { <details><summary>{title}</summary>{copyable(text)}</details> };
-    padded(views![
-        copyable(format!("curl -H 'Authorization: Bearer {key}' '{url}/api/agent/receive?waitSeconds=20'")),
-        folded("A working agent in Python", python),
-        folded("A working agent in Rust", rust),
-    ])
+#[component]
+fn Step(name: &'static str, is_done: bool) -> impl IntoView {
+    let tone = if is_done { Tone::Good } else { Tone::Plain };
+    view! { <li>{name}<Badge tone>{if is_done { "Yes" } else { "Not yet" }}</Badge></li> }
 }
 
-fn key_row(context: &Context, key: &Credential) -> (String, Vec<AnyView>) {
-    let action = |name: &str| format!("/admin/keys/{}/{name}", key.id);
-    let types = key.event_types.0.join(", ");
-    let days_left = key
-        .expires_at
-        .map(|at| ((at.seconds_since(context.now) + Timestamp::DAY - 1) / Timestamp::DAY).max(1).to_string());
-    let summary = if types.is_empty() { "All event types".to_owned() } else { types.clone() };
-    let fields = views![
-        view! { <Field label="Only these event types" name="eventTypes" value=types placeholder="All"/> },
-        view! { <Field label="Expires in days" name="days" kind="number" value=days_left.unwrap_or_default() placeholder="Never"/> },
-        submit("Save limits", "small"),
-    ];
-    let cells = views![
-        stacked(mono(&key.id), ("Created ", ago(key.created_at))),
-        ago_or(key.last_used_at, "never"),
-        if key.expires_at.is_some_and(|at| at <= context.now) {
-            badge("bad", "Expired")
-        } else {
-            ago_or(key.expires_at, "never")
-        },
-        view! { <details><summary>{summary}</summary>{post_form(action("terms"), "stack", fields)}</details> },
-        row_of(views![
-            confirmed_button(action("rotate"), "Rotate", "You get a new key, and this one works for 24 hours more."),
-            confirmed_button(action("revoke"), "Revoke", "It stops working at once."),
-        ]),
-    ];
-    (format!("k{}", key.id), cells)
+#[component]
+fn KeyRow<'a>(key: &'a Credential) -> AnyView {
+    // The endpoint names the page to come back to if the form is refused.
+    let action = |name: &str| {
+        let endpoint = key.endpoint_id.as_deref().unwrap_or_default();
+        links::with_query(&format!("/admin/keys/{}/{name}", key.id), &[("endpointId", endpoint)])
+    };
+    let types = &key.event_types.0.join(", ");
+    let days_left = key.expires_at.map(|at| ((at.seconds_since(now()) + Timestamp::DAY - 1) / Timestamp::DAY).max(1));
+    view! {
+        <Row id=format!("k{}", key.id)>
+            <Cell column="Key">
+                <Stacked><code>{key.id.clone()}</code><Beneath slot>"Created "<Ago at=key.created_at/></Beneath></Stacked>
+            </Cell>
+            <Cell column="Last used" wide_only=true><Ago at=key.last_used_at/></Cell>
+            <Cell column="Expires">
+                {match key.has_expired(now()) {
+                    true => view! { <Badge tone=Tone::Bad>"Expired"</Badge> }.into_any(),
+                    false => view! { <Ago at=key.expires_at/> }.into_any(),
+                }}
+            </Cell>
+            <Cell column="Limits">
+                <details>
+                    <summary>{if types.is_empty() { "All event types" } else { types }}</summary>
+                    <Form action=action("terms")>
+                        <Input field=KeyTermsForm::event_types() value=types placeholder="All"/>
+                        <Input field=KeyTermsForm::expires_in_days() kind=InputKind::Number placeholder="Never"
+                            value=days_left.map(|days| days.to_string()).unwrap_or_default()/>
+                        <Button small=true>"Save limits"</Button>
+                    </Form>
+                </details>
+            </Cell>
+            <Cell column="Actions" right=true>
+                <Actions>
+                    <ConfirmedButton action=action("rotate") label="Rotate">
+                        "You get a new key, and this one works for 24 hours more."
+                    </ConfirmedButton>
+                    <ConfirmedButton action=action("revoke") label="Revoke">"It stops working at once."</ConfirmedButton>
+                </Actions>
+            </Cell>
+        </Row>
+    }
+    .into_any()
 }

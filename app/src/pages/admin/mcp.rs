@@ -2,43 +2,81 @@ use leptos::prelude::*;
 use weir_model::{Audit, McpAccess};
 
 use crate::components::*;
-use crate::{Context, Page};
+use crate::forms::form;
 
-/// `ceiling` is what the settings allow.
-pub fn page(context: &Context, access: McpAccess, ceiling: McpAccess, activity: &[Audit], url: &str) -> Page {
-    let limit = |label, name, value: u32, most: u32| {
-        let (value, hint) = (context.posted.or(name, value), format!("The settings allow up to {most}."));
-        view! { <Field label=label name=name kind="number" value=value hint=hint required=true/> }
-    };
-    let fields = views![
-        ceiling.enabled.then(|| checkbox("Let assistants connect", "enabled", access.enabled)),
-        checkbox("Let them read payloads, which may hold personal data", "allowPayloads", access.allow_payloads),
-        limit("Requests in each window", "permitLimit", access.permit_limit, ceiling.permit_limit),
-        limit(
-            "Changes in each window",
-            "mutationPermitLimit",
-            access.mutation_permit_limit,
-            ceiling.mutation_permit_limit
-        ),
-        submit("Save", "primary"),
-    ];
-    let snippet = format!(
-        "{{\n  \"mcpServers\": {{\n    \"weir\": {{\n      \"type\": \"http\",\n      \"url\": \"{url}\",\n      \
-         \"headers\": {{ \"Authorization\": \"Bearer YOUR_TOKEN\" }}\n    }}\n  }}\n}}"
-    );
-    let how = paragraph((
-        "Create a token for MCP on ",
-        link("/account/profile", "your profile"),
-        ", and paste this into the client.",
-    ));
-    let off = (!ceiling.enabled)
-        .then(|| notice("warn", ("MCP is off in the settings. Set ", mono("Mcp:Enabled"), " to true, and restart.")));
-    let none = empty("Nothing yet", "What assistants change, and what they are denied, appears here.");
-    Page::new("MCP access")
-        .fixed((heading("MCP access", "Assistants can investigate, and act on one message at a time.", vec![]), off))
-        .fixed(columns(views![
-            panel("Connect a client", padded(views![how, copyable(snippet)])),
-            panel("Access", padded(views![post_form("/admin/mcp", "stack", fields)]))
-        ]))
-        .live("activity", panel("Recent activity", audit_table(activity, none)))
+form! {
+    pub struct McpAccessForm {
+        #[field(name = "enabled", label = "Let assistants connect")]
+        pub enabled: bool,
+        #[field(name = "allowPayloads", label = "Let them read payloads, which may hold personal data")]
+        pub allow_payloads: bool,
+        #[field(name = "permitLimit", label = "Requests in each window")]
+        pub permit_limit: Option<u32>,
+        #[field(name = "mutationPermitLimit", label = "Changes in each window")]
+        pub mutation_permit_limit: Option<u32>,
+    }
+}
+
+#[component]
+pub fn McpPage<'a>(
+    access: McpAccess,
+    /// What the settings allow.
+    ceiling: McpAccess,
+    activity: &'a [Audit],
+    url: &'a str,
+) -> AnyView {
+    view! {
+        <Page title="MCP access">
+            <Heading title="MCP access">"Assistants can investigate, and act on one message at a time."</Heading>
+            {(!ceiling.enabled).then(|| view! {
+                <Notice tone=Tone::Warn>"MCP is off in the settings. Set "<code>"Mcp:Enabled"</code>" to true, and restart."</Notice>
+            })}
+            <Columns>
+                <Panel title="Connect a client">
+                    <Padded>
+                        <p>"Create a token for MCP on "<a href="/account/profile">"your profile"</a>", and paste this into the client."</p>
+                        <Copyable text=client_settings(url)/>
+                    </Padded>
+                </Panel>
+                <Panel title="Access"><Padded><AccessForm access ceiling/></Padded></Panel>
+            </Columns>
+            <Live id="activity">
+                <Panel title="Recent activity">
+                    <AuditTable audits=activity>
+                        <Empty slot title="Nothing yet">"What assistants change, and what they are denied, appears here."</Empty>
+                    </AuditTable>
+                </Panel>
+            </Live>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn AccessForm(access: McpAccess, ceiling: McpAccess) -> impl IntoView {
+    let up_to = |most: u32| format!("The settings allow up to {most}.");
+    view! {
+        <Form action="/admin/mcp">
+            {ceiling.enabled.then(|| view! { <Checkbox field=McpAccessForm::enabled() checked=access.enabled/> })}
+            <Checkbox field=McpAccessForm::allow_payloads() checked=access.allow_payloads/>
+            <NumberInput field=McpAccessForm::permit_limit() value=access.permit_limit hint=up_to(ceiling.permit_limit)/>
+            <NumberInput field=McpAccessForm::mutation_permit_limit() value=access.mutation_permit_limit
+                hint=up_to(ceiling.mutation_permit_limit)/>
+            <Button emphasis=Emphasis::Primary>"Save"</Button>
+        </Form>
+    }
+}
+
+fn client_settings(url: &str) -> String {
+    format!(
+        r#"{{
+  "mcpServers": {{
+    "weir": {{
+      "type": "http",
+      "url": "{url}",
+      "headers": {{ "Authorization": "Bearer YOUR_TOKEN" }}
+    }}
+  }}
+}}"#
+    )
 }

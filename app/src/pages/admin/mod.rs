@@ -4,4 +4,5 @@ pub mod agent;
 pub mod agents;
 pub mod mcp;
 pub mod security;
+mod snippets;
 pub mod users;

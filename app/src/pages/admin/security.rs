@@ -1,105 +1,170 @@
+use std::cmp::Reverse;
+
 use leptos::prelude::*;
-use weir_model::{FailingAddress, LimiterReport, SecurityReport, User};
+use weir_model::{FailingAddress, LimiterReport, SecurityReport, ThrottledCaller, User};
 
 use crate::components::*;
-use crate::{Page, format};
+use crate::format;
+use crate::forms::form;
 
-pub fn page(report: &SecurityReport) -> Page {
+const THROTTLED_SHOWN: usize = 20;
+
+form! {
+    pub struct RequireFactorForm {
+        #[field(name = "required")]
+        pub required: bool,
+    }
+}
+
+#[component]
+pub fn SecurityPage<'a>(report: &'a SecurityReport) -> AnyView {
     let limits = &report.limits;
-    let warnings = limits.warnings.iter().map(|warning| notice("warn", warning.clone())).collect_view();
     let refused: u64 = limits.policies.iter().flat_map(|policy| &policy.refused_by_minute).sum();
-    let figures = stats(vec![
-        ("Refused in the last hour", refused as i64, "warn", None),
-        ("Locked accounts", report.locked_accounts.len() as i64, "bad", None),
-        ("Active circuits", limits.circuits.active as i64, "", None),
-        ("Retained circuits", limits.circuits.retained as i64, "", None),
-        ("Hub streams", limits.circuits.hub_streams as i64, "", None),
-    ]);
-    let (state, button, wanted) = match report.require_second_factor {
-        true => ("Everyone who signs in with a password must have a second factor.", "Make it optional", ""),
-        false => (
-            "A second factor is optional. Rate limits only slow a patient attacker; a second factor stops one.",
-            "Require it of everyone",
-            "true",
-        ),
-    };
-    let requirement =
-        post_form("/admin/security/second-factor", "", views![hidden("required", wanted), submit(button, "")]);
-    let names = &["Limiter", "Setting", "~In use", "~#Admitted", "#Refused", "~Last hour"];
-    Page::new("Security")
-        .fixed(heading("Security", "Limiters and circuits are this replica's, counted since it started.", vec![]))
-        .live("summary", (warnings, figures))
-        .live(
-            "limiters",
-            panel("Limiters", table(names, limits.policies.iter().map(limiter_row).collect(), ().into_any())),
-        )
-        .live("throttled", panel("Who is being throttled", throttled(&limits.policies)))
-        .live(
-            "sign-ins",
-            columns(views![
-                panel("Failed sign-ins in the last day", sprays(report)),
-                panel("Locked accounts", locked(report))
-            ]),
-        )
-        .fixed(panel("Second factor", padded(views![paragraph(state), requirement])))
+    view! {
+        <Page title="Security">
+            <Heading title="Security">"Limiters and circuits are this replica's, counted since it started."</Heading>
+            <Live id="summary">
+                {limits.warnings.iter().map(|warning| view! { <Notice tone=Tone::Warn>{&**warning}</Notice> }).collect_view()}
+                <Stats>
+                    <Stat label="Refused in the last hour" value=refused as i64 tone=Tone::Warn/>
+                    <Stat label="Locked accounts" value=report.locked_accounts.len() as i64 tone=Tone::Bad/>
+                    <Stat label="Active circuits" value=limits.circuits.active as i64/>
+                    <Stat label="Retained circuits" value=limits.circuits.retained as i64/>
+                    <Stat label="Hub streams" value=limits.circuits.hub_streams as i64/>
+                </Stats>
+            </Live>
+            <Live id="limiters"><Panel title="Limiters"><Limiters policies=&limits.policies/></Panel></Live>
+            <Live id="throttled"><Panel title="Who is being throttled"><Throttled policies=&limits.policies/></Panel></Live>
+            <Live id="sign-ins">
+                <Columns>
+                    <Panel title="Failed sign-ins in the last day"><Sprays addresses=&report.failing_addresses/></Panel>
+                    <Panel title="Locked accounts"><Locked users=&report.locked_accounts/></Panel>
+                </Columns>
+            </Live>
+            <Panel title="Second factor"><Padded><Requirement is_required=report.require_second_factor/></Padded></Panel>
+        </Page>
+    }
+    .into_any()
 }
 
-fn limiter_row(policy: &LimiterReport) -> (String, Vec<AnyView>) {
-    let setting = match (policy.permit_limit, policy.window_seconds, policy.queue_limit) {
-        _ if !policy.enabled => badge("warn", "Off"),
-        (Some(limit), Some(seconds), _) => format!(
-            "{limit} in {seconds} s{}",
-            if policy.algorithm.as_deref() == Some("Smooth") { ", smooth" } else { "" }
-        )
-        .into_any(),
-        (Some(limit), None, Some(queue @ 1..)) => format!("{limit} at once, {queue} queued").into_any(),
-        (Some(limit), None, _) => format!("{limit} at once").into_any(),
-        (None, ..) => "When CPU is short".into_any(),
-    };
-    let in_use = match (policy.running, policy.queued, policy.partitions) {
-        (Some(running), Some(queued @ 1..), _) => format!("{running}, and {queued} queued"),
-        (Some(running), ..) => running.to_string(),
-        (None, _, callers) => callers.map(|callers| format::count(callers as i64, "caller")).unwrap_or_default(),
-    };
-    let trend: Vec<i64> = policy.refused_by_minute.iter().map(|count| *count as i64).collect();
-    let [admitted, refused] = [policy.admitted, policy.refused].map(|count| format::number(count as i64));
-    (
-        format!("l-{}", policy.name.replace(' ', "-")),
-        views![mono(&policy.name), setting, muted(in_use), admitted, refused, sparkline(&trend, "the last hour")],
-    )
+#[component]
+fn Limiters<'a>(policies: &'a [LimiterReport]) -> AnyView {
+    view! {
+        <Table rows=policies let:policy>
+            <Row id=format!("l-{}", policy.name.replace(' ', "-"))>
+                <Cell column="Limiter"><code>{policy.name.clone()}</code></Cell>
+                <Cell column="Setting">
+                    {match policy.enabled {
+                        true => setting(policy).into_any(),
+                        false => view! { <Badge tone=Tone::Warn>"Off"</Badge> }.into_any(),
+                    }}
+                </Cell>
+                <Cell column="In use" wide_only=true><Muted>{in_use(policy)}</Muted></Cell>
+                <Cell column="Admitted" right=true wide_only=true>{format::number(policy.admitted as i64)}</Cell>
+                <Cell column="Refused" right=true>{format::number(policy.refused as i64)}</Cell>
+                <Cell column="Last hour" wide_only=true>
+                    <Sparkline values=policy.refused_by_minute.iter().map(|count| *count as i64).collect() span="the last hour"/>
+                </Cell>
+            </Row>
+        </Table>
+    }
+    .into_any()
 }
 
-fn throttled(policies: &[LimiterReport]) -> AnyView {
-    let mut callers: Vec<_> =
-        policies.iter().flat_map(|policy| policy.throttled.iter().map(|caller| (&policy.name, caller))).collect();
-    callers.sort_by_key(|(_, caller)| std::cmp::Reverse(caller.last_at));
-    let rows = callers.into_iter().take(20).map(|(name, caller)| {
-        let cells =
-            views![caller.partition.clone(), mono(name), format::number(caller.refused as i64), ago(caller.last_at)];
-        (format!("c-{name}-{}", caller.partition).replace(' ', "-"), cells)
-    });
-    table(&["Caller", "Limiter", "#Refused", "~#Last"], rows.collect(), empty("Nobody", "No request has been refused."))
+fn setting(policy: &LimiterReport) -> String {
+    let Some(limit) = policy.permit_limit else { return "When CPU is short".into() };
+    if let Some(seconds) = policy.window_seconds {
+        let smooth = if policy.algorithm.as_deref() == Some("Smooth") { ", smooth" } else { "" };
+        return format!("{limit} in {seconds} s{smooth}");
+    }
+    match policy.queue_limit {
+        Some(queue @ 1..) => format!("{limit} at once, {queue} queued"),
+        _ => format!("{limit} at once"),
+    }
 }
 
-fn sprays(report: &SecurityReport) -> AnyView {
-    let row = |it: &FailingAddress| {
-        (format!("f-{}", it.address), views![mono(&it.address), it.accounts, it.attempts, ago(it.last_at)])
+fn in_use(policy: &LimiterReport) -> Option<String> {
+    let Some(running) = policy.running else {
+        return policy.partitions.map(|callers| format::count(callers as i64, "caller"));
     };
-    let none = empty(
-        "None",
-        "An address that tries many different accounts would show here, even if it stayed under the limit.",
-    );
-    table(&["Address", "#Accounts", "#Attempts", "~#Last"], report.failing_addresses.iter().map(row).collect(), none)
+    Some(match policy.queued {
+        Some(queued @ 1..) => format!("{running}, and {queued} queued"),
+        _ => running.to_string(),
+    })
 }
 
-fn locked(report: &SecurityReport) -> AnyView {
-    let row = |user: &User| {
-        let unlock = post_button(format!("/admin/users/{}/unlock", user.id), "Unlock", "small");
-        (format!("u{}", user.id), views![user.email.clone(), user.locked_until.map(ago), unlock])
+#[component]
+fn Throttled<'a>(policies: &'a [LimiterReport]) -> AnyView {
+    struct Refused<'a> {
+        limiter: &'a str,
+        caller: &'a ThrottledCaller,
+    }
+    let of_policy =
+        |policy: &'a LimiterReport| policy.throttled.iter().map(|caller| Refused { limiter: &policy.name, caller });
+    let mut latest = Vec::from_iter(policies.iter().flat_map(of_policy));
+    latest.sort_by_key(|refused| Reverse(refused.caller.last_at));
+    latest.truncate(THROTTLED_SHOWN);
+    view! {
+        <Table rows=&latest let:refused>
+            <Row id=format!("c-{}-{}", refused.limiter, refused.caller.partition).replace(' ', "-")>
+                <Cell column="Caller">{refused.caller.partition.clone()}</Cell>
+                <Cell column="Limiter"><code>{refused.limiter}</code></Cell>
+                <Cell column="Refused" right=true>{format::number(refused.caller.refused as i64)}</Cell>
+                <Cell column="Last" right=true wide_only=true><Ago at=refused.caller.last_at/></Cell>
+            </Row>
+            <Empty slot title="Nobody">"No request has been refused."</Empty>
+        </Table>
+    }
+    .into_any()
+}
+
+#[component]
+fn Sprays<'a>(addresses: &'a [FailingAddress]) -> AnyView {
+    view! {
+        <Table rows=addresses let:failing>
+            <Row id=format!("f-{}", failing.address)>
+                <Cell column="Address"><code>{failing.address.clone()}</code></Cell>
+                <Cell column="Accounts" right=true>{failing.accounts}</Cell>
+                <Cell column="Attempts" right=true>{failing.attempts}</Cell>
+                <Cell column="Last" right=true wide_only=true><Ago at=failing.last_at/></Cell>
+            </Row>
+            <Empty slot title="None">
+                "An address that tries many different accounts would show here, even if it stayed under the limit."
+            </Empty>
+        </Table>
+    }
+    .into_any()
+}
+
+#[component]
+fn Locked<'a>(users: &'a [User]) -> AnyView {
+    view! {
+        <Table rows=users let:user>
+            <Row id=format!("u{}", user.id)>
+                <Cell column="Account">{user.email.clone()}</Cell>
+                <Cell column="Opens"><Ago at=user.locked_until/></Cell>
+                <Cell column="Actions" right=true>
+                    <PostButton action=format!("/admin/users/{}/unlock", user.id) small=true>"Unlock"</PostButton>
+                </Cell>
+            </Row>
+            <Empty slot title="None">"No account is locked."</Empty>
+        </Table>
+    }
+    .into_any()
+}
+
+#[component]
+fn Requirement(is_required: bool) -> impl IntoView {
+    let state = match is_required {
+        true => "Everyone who signs in with a password must have a second factor.",
+        false => "A second factor is optional. Rate limits only slow a patient attacker; a second factor stops one.",
     };
-    table(
-        &["Account", "Opens", "#Actions"],
-        report.locked_accounts.iter().map(row).collect(),
-        empty("None", "No account is locked."),
-    )
+    view! {
+        <p>{state}</p>
+        <Form action="/admin/security/second-factor" layout=Layout::Plain>
+            <Button nostrip:sets=(!is_required).then(RequireFactorForm::required)>
+                {if is_required { "Make it optional" } else { "Require it of everyone" }}
+            </Button>
+        </Form>
+    }
 }

@@ -2,76 +2,125 @@ use leptos::prelude::*;
 use weir_model::{Credential, Role, User};
 
 use crate::components::*;
-use crate::pages::account::token_cells;
-use crate::{Context, Page, format};
+use crate::format;
+use crate::forms::form;
 
-fn roles() -> Vec<(String, String)> {
-    Role::ALL.iter().map(|role| (role.to_string(), format::words(role.as_str()))).collect()
+form! {
+    pub struct InviteForm {
+        #[field(name = "email", label = "Email")]
+        pub email: String,
+        #[field(name = "role", label = "Role")]
+        pub role: Role,
+    }
 }
 
-/// `link` is a one-time link that has just been made.
-pub fn page(context: &Context, users: &[User], tokens: &[Credential], link: Option<&str>) -> Page {
-    let posted = &context.posted;
-    let link = link.map(|link| {
-        notice("good", ("Send them this link. It works once, for 24 hours, and is not shown again.", copyable(link)))
-    });
-    let invite = views![
-        view! { <Field label="Email" name="email" kind="email" value=posted.text("email") required=true/> },
-        select("Role", "role", roles(), posted.text("role")),
-        submit("Invite", "primary"),
-    ];
-    let rows = users.iter().map(|user| (format!("u{}", user.id), user_cells(user))).collect();
-    let list = flowing(table(&["User", "Role", "State", "~Last sign-in", "#Actions"], rows, ().into_any()));
-
-    let token_row = |token: &Credential| {
-        let holder = users.iter().find(|user| Some(&user.id) == token.user_id.as_ref()).map(|user| user.email.clone());
-        let cells = token_cells(token, format!("/admin/tokens/{}/revoke", token.id));
-        (format!("t{}", token.id), [holder.into_any()].into_iter().chain(cells).collect())
-    };
-    let names = &["User", "Application", "~Access", "~Last used", "~Expires", "#Actions"];
-    let no_tokens = empty("No tokens", "People create them on their own profile page.");
-    let lead = "A Reader looks. A Contributor also resubmits, skips, reports, classifies and pauses. An Owner also administers.";
-    Page::new("Users")
-        .fixed((heading("Users", lead, vec![]), link))
-        .fixed(view! { <section class="panel">{list}<footer>{post_form("/admin/users", "inline", invite)}</footer></section> })
-        .fixed(panel("Personal tokens", flowing(table(names, tokens.iter().map(token_row).collect(), no_tokens))))
+form! {
+    pub struct RoleForm {
+        #[field(name = "role", label = "Role")]
+        pub role: Role,
+    }
 }
 
-fn user_cells(user: &User) -> Vec<AnyView> {
-    let action = |name: &str| format!("/admin/users/{}/{name}", user.id);
-    let (is_locked, is_local) = (user.locked_until.is_some(), user.issuer.is_none());
-    let state = match user {
-        User { disabled: true, .. } => badge("plain", "Disabled"),
-        _ if is_locked => badge("bad", "Locked"),
-        User { has_password: false, issuer: None, .. } => badge("info", "Invited"),
-        _ => badge("good", "Active"),
-    };
+#[component]
+pub fn UsersPage<'a>(users: &'a [User], tokens: &'a [Credential], new_link: Option<&'a str>) -> AnyView {
+    let holder = |token: &Credential| users.iter().find(|user| Some(&user.id) == token.user_id.as_ref());
+    view! {
+        <Page title="Users">
+            <Heading title="Users">
+                "A Reader looks. A Contributor also resubmits, skips, reports, classifies and pauses. An Owner also administers."
+            </Heading>
+            {new_link.map(|link| view! {
+                <Notice tone=Tone::Good>
+                    "Send them this link. It works once, for 24 hours, and is not shown again."<Copyable text=link/>
+                </Notice>
+            })}
+            <Panel>
+                <Table rows=users flowing=true let:user><UserRow user/></Table>
+                <footer>
+                    <Form action="/admin/users" layout=Layout::Inline>
+                        <Input field=InviteForm::email() kind=InputKind::Email required=true/>
+                        <Select field=InviteForm::role() choices=Choice::of_variants(Role::ALL)/>
+                        <Button emphasis=Emphasis::Primary>"Invite"</Button>
+                    </Form>
+                </footer>
+            </Panel>
+            <Panel title="Personal tokens">
+                <Table rows=tokens flowing=true let:token>
+                    <Row id=format!("t{}", token.id)>
+                        <Cell column="User">{holder(token).map(|user| user.email.clone())}</Cell>
+                        <TokenCells token revoke_action=format!("/admin/tokens/{}/revoke", token.id)/>
+                    </Row>
+                    <Empty slot title="No tokens">"People create them on their own profile page."</Empty>
+                </Table>
+            </Panel>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn UserRow<'a>(user: &'a User) -> AnyView {
     let proof = match user {
         User { issuer: Some(_), .. } => "Single sign-on",
         User { has_second_factor: true, .. } => "Password and second factor",
         _ => "Password",
     };
+    view! {
+        <Row id=format!("u{}", user.id)>
+            <Cell column="User"><Stacked>{user.email.clone()}<Beneath slot>{proof}</Beneath></Stacked></Cell>
+            <Cell column="Role"><RoleChoice user/></Cell>
+            <Cell column="State"><UserBadge user/></Cell>
+            <Cell column="Last sign-in" wide_only=true><Ago at=user.last_sign_in_at/></Cell>
+            <Cell column="Actions" right=true><Actions><UserButtons user/></Actions></Cell>
+        </Row>
+    }
+    .into_any()
+}
+
+#[component]
+fn UserBadge<'a>(user: &'a User) -> AnyView {
+    let badge = |tone, text: &'static str| view! { <Badge tone>{text}</Badge> }.into_any();
+    match user {
+        User { disabled: true, .. } => badge(Tone::Plain, "Disabled"),
+        User { locked_until: Some(_), .. } => badge(Tone::Bad, "Locked"),
+        User { has_password: false, issuer: None, .. } => badge(Tone::Info, "Invited"),
+        _ => badge(Tone::Good, "Active"),
+    }
+}
+
+#[component]
+fn RoleChoice<'a>(user: &'a User) -> AnyView {
     // The provider sets an external user's role at each sign-in.
-    let role = match is_local {
-        true => {
-            let choice = select(format!("Role of {}", user.email), "role", roles(), user.role.as_str());
-            post_form(action("role"), "inline bare", views![choice, submit("Save", "small")])
-        }
-        false => format::words(user.role.as_str()).into_any(),
-    };
-    let actions = views![
-        is_locked.then(|| post_button(action("unlock"), "Unlock", "small")),
-        is_local.then(|| post_button(action("link"), "Password link", "small")),
-        user.has_second_factor.then(|| confirmed_button(
-            action("reset-second-factor"),
-            "Reset factor",
-            "Their password alone will sign them in."
-        )),
-        if user.disabled {
-            post_button(action("enable"), "Enable", "small")
-        } else {
-            post_button(action("disable"), "Disable", "small")
-        },
-    ];
-    views![stacked(user.email.clone(), proof), role, state, ago_or(user.last_sign_in_at, "never"), row_of(actions)]
+    if user.issuer.is_some() {
+        return format::words(user.role.as_str()).into_any();
+    }
+    view! {
+        <Form action=action(user, "role") layout=Layout::InCell>
+            <Select field=RoleForm::role() label=format!("Role of {}", user.email) choices=Choice::of_variants(Role::ALL)
+                value=user.role.as_str()/>
+            <Button small=true>"Save"</Button>
+        </Form>
+    }
+    .into_any()
+}
+
+#[component]
+fn UserButtons<'a>(user: &'a User) -> AnyView {
+    let button =
+        |name, label: &'static str| view! { <PostButton action=action(user, name) small=true>{label}</PostButton> };
+    view! {
+        {user.locked_until.map(|_| button("unlock", "Unlock"))}
+        {user.issuer.is_none().then(|| button("link", "Password link"))}
+        {user.has_second_factor.then(|| view! {
+            <ConfirmedButton action=action(user, "reset-second-factor") label="Reset factor">
+                "Their password alone will sign them in."
+            </ConfirmedButton>
+        })}
+        {if user.disabled { button("enable", "Enable") } else { button("disable", "Disable") }}
+    }
+    .into_any()
+}
+
+fn action(user: &User, name: &str) -> String {
+    format!("/admin/users/{}/{name}", user.id)
 }

@@ -4,6 +4,9 @@ mod publish;
 mod receive;
 mod settle;
 
+use std::sync::Arc;
+
+use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_model::EventType;
@@ -13,18 +16,22 @@ pub use receive::{receive, receive_batch};
 pub use settle::{renew, settle, settle_batch};
 
 use super::Done;
-use crate::app::App;
 use crate::error::Result;
-use crate::identity::Agent;
+use crate::http::extract::Json;
+use crate::queue::Queue;
 use crate::queue::{Catalog, Definition};
-use crate::web::extract::Json;
+use crate::rights::Agent;
 
-pub async fn catalog(app: App, agent: Agent) -> Result<Json<Catalog>> {
-    app.queue.catalog(&agent).await.map(Json)
+pub async fn catalog(State(queue): State<Arc<Queue>>, agent: Agent) -> Result<Json<Catalog>> {
+    queue.catalog(&agent).await.map(Json)
 }
 
-pub async fn define(app: App, agent: Agent, Json(definition): Json<Definition>) -> Result<Json<EventType>> {
-    app.queue.define(&agent, definition).await.map(Json)
+pub async fn define(
+    State(queue): State<Arc<Queue>>,
+    agent: Agent,
+    Json(definition): Json<Definition>,
+) -> Result<Json<EventType>> {
+    queue.define(&agent, definition).await.map(Json)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -33,6 +40,10 @@ pub struct Subscribe {
     event_type_id: String,
 }
 
-pub async fn subscribe(app: App, agent: Agent, Json(body): Json<Subscribe>) -> Result<Json<Done>> {
-    app.queue.subscribe(&agent, &body.event_type_id).await.map(|()| Json(Done {}))
+pub async fn subscribe(
+    State(queue): State<Arc<Queue>>,
+    agent: Agent,
+    Json(body): Json<Subscribe>,
+) -> Result<Json<Done>> {
+    queue.subscribe(&agent, &body.event_type_id).await.map(|()| Json(Done {}))
 }

@@ -1,13 +1,16 @@
+use std::sync::Arc;
+
+use axum::extract::State;
 use axum::http::HeaderMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::app::App;
 use crate::error::Result;
-use crate::identity::Agent;
+use crate::http::extract::{Json, header_text};
+use crate::queue::Published;
+use crate::queue::Queue;
 use crate::queue::{JsonText, Publication};
-use crate::store::queue::Published;
-use crate::web::extract::{Json, header_text};
+use crate::rights::Agent;
 
 /// Publishing again with the same `Idempotency-Key` header returns the first answer. A `traceparent`
 /// header is passed on to whoever receives the event.
@@ -20,7 +23,12 @@ pub struct Publish {
     session_id: Option<String>,
 }
 
-pub async fn publish(app: App, agent: Agent, headers: HeaderMap, Json(body): Json<Publish>) -> Result<Json<Published>> {
+pub async fn publish(
+    State(queue): State<Arc<Queue>>,
+    agent: Agent,
+    headers: HeaderMap,
+    Json(body): Json<Publish>,
+) -> Result<Json<Published>> {
     let publication = Publication {
         event_type_id: body.event_type_id,
         payload: body.payload.0,
@@ -28,7 +36,7 @@ pub async fn publish(app: App, agent: Agent, headers: HeaderMap, Json(body): Jso
         idempotency_key: headers.get("idempotency-key").and_then(|key| stored_key(key.as_bytes())),
         traceparent: header_text(&headers, "traceparent").map(str::to_owned),
     };
-    app.queue.publish(&agent, publication).await.map(Json)
+    queue.publish(&agent, publication).await.map(Json)
 }
 
 /// The events are stored in order, whole or not at all.
@@ -58,7 +66,7 @@ pub struct PublishedBatch {
 }
 
 pub async fn publish_batch(
-    app: App,
+    State(queue): State<Arc<Queue>>,
     agent: Agent,
     headers: HeaderMap,
     Json(body): Json<PublishBatch>,
@@ -70,7 +78,7 @@ pub async fn publish_batch(
         idempotency_key: event.idempotency_key.and_then(|key| stored_key(key.as_bytes())),
         traceparent: event.traceparent.or_else(|| header_text(&headers, "traceparent").map(str::to_owned)),
     });
-    Ok(Json(PublishedBatch { events: app.queue.publish_batch(&agent, publications.collect()).await? }))
+    Ok(Json(PublishedBatch { events: queue.publish_batch(&agent, publications.collect()).await? }))
 }
 
 /// The same for a header, whose spaces HTTP trims and whose bytes need not be text, as for a field.

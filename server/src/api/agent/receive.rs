@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
+use axum::extract::State;
 use axum::http::Method;
 use axum::http::request::Parts;
 use schemars::JsonSchema;
@@ -9,15 +10,13 @@ use tokio::time::Instant;
 use weir_model::Timestamp;
 
 use crate::api::OrNothing;
-use crate::app::App;
 use crate::error::{Error, Result};
-use crate::identity::Agent;
+use crate::http::Arrival;
+use crate::http::extract::Query;
 use crate::limits::ReceivePermit;
-use crate::queue::Poll;
-use crate::store::queue;
-use crate::web::describe::Input;
-use crate::web::extract::Query;
-use crate::web::{Arrival, Web};
+use crate::queue::Queue;
+use crate::queue::{self, Poll};
+use crate::rights::Agent;
 
 const DEFAULT_BATCH: i64 = 10;
 
@@ -82,27 +81,27 @@ pub struct Admitted {
 }
 
 pub async fn receive(
-    app: App,
+    State(queue): State<Arc<Queue>>,
     agent: Agent,
     admitted: Admitted,
     Query(query): Query<Receive>,
 ) -> Result<OrNothing<Delivery>> {
-    Ok(OrNothing(poll(&app, &agent, admitted, query, 1).await?.pop()))
+    Ok(OrNothing(poll(&queue, &agent, admitted, query, 1).await?.pop()))
 }
 
 pub async fn receive_batch(
-    app: App,
+    State(queue): State<Arc<Queue>>,
     agent: Agent,
     admitted: Admitted,
     Query(query): Query<Receive>,
     Query(size): Query<BatchSize>,
 ) -> Result<OrNothing<Deliveries>> {
-    let messages = poll(&app, &agent, admitted, query, size.max_messages.unwrap_or(DEFAULT_BATCH)).await?;
+    let messages = poll(&queue, &agent, admitted, query, size.max_messages.unwrap_or(DEFAULT_BATCH)).await?;
     Ok(OrNothing((!messages.is_empty()).then_some(Deliveries { messages })))
 }
 
 async fn poll(
-    app: &App,
+    queue: &Queue,
     agent: &Agent,
     admitted: Admitted,
     query: Receive,
@@ -120,7 +119,7 @@ async fn poll(
         event_type: query.event_type_id.filter(|id| !id.is_empty()),
         max_messages,
     };
-    Ok(app.queue.receive(agent, poll).await?.into_iter().map(Delivery::from).collect())
+    Ok(queue.receive(agent, poll).await?.into_iter().map(Delivery::from).collect())
 }
 
 impl From<queue::Delivery> for Delivery {
@@ -143,13 +142,13 @@ impl From<queue::Delivery> for Delivery {
     }
 }
 
-impl FromRequestParts<Web> for Admitted {
+impl<S: Sync> FromRequestParts<S> for Admitted {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, _: &Web) -> Result<Self> {
-        let arrival = parts.extensions.get::<Arrival>().ok_or_else(|| Error::internal("a request has no arrival"))?;
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let arrival = Arrival::from_request_parts(parts, state).await?;
         Ok(Self { is_head: parts.method == Method::HEAD, arrived: arrival.at, permit: parts.extensions.remove() })
     }
 }
 
-impl Input for Admitted {}
+impl aide::OperationInput for Admitted {}

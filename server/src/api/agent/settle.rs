@@ -1,14 +1,17 @@
+use std::sync::Arc;
+
+use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use weir_model::{MessageRef, Timestamp};
 
 use crate::api::Done;
-use crate::app::App;
 use crate::error::Result;
-use crate::identity::Agent;
+use crate::http::extract::{Json, parse_json};
+use crate::queue::Queue;
 use crate::queue::{Ending, Settlement};
-use crate::web::extract::{Json, parse_json};
+use crate::rights::Agent;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -24,8 +27,8 @@ pub struct Renewed {
     lease_expires_at: Timestamp,
 }
 
-pub async fn renew(app: App, agent: Agent, Json(body): Json<Renew>) -> Result<Json<Renewed>> {
-    Ok(Json(Renewed { lease_expires_at: app.queue.renew(&agent, &body.coordinates, body.lease_seconds).await? }))
+pub async fn renew(State(queue): State<Arc<Queue>>, agent: Agent, Json(body): Json<Renew>) -> Result<Json<Renewed>> {
+    Ok(Json(Renewed { lease_expires_at: queue.renew(&agent, &body.coordinates, body.lease_seconds).await? }))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -48,8 +51,8 @@ pub struct Settle {
     error_type: Option<String>,
 }
 
-pub async fn settle(app: App, agent: Agent, Json(body): Json<Settle>) -> Result<Json<Done>> {
-    app.queue.settle(&agent, body.into()).await.map(|()| Json(Done {}))
+pub async fn settle(State(queue): State<Arc<Queue>>, agent: Agent, Json(body): Json<Settle>) -> Result<Json<Done>> {
+    queue.settle(&agent, body.into()).await.map(|()| Json(Done {}))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -74,9 +77,13 @@ pub struct Settled {
     detail: Option<String>,
 }
 
-pub async fn settle_batch(app: App, agent: Agent, Json(body): Json<SettleBatch>) -> Result<Json<SettledBatch>> {
+pub async fn settle_batch(
+    State(queue): State<Arc<Queue>>,
+    agent: Agent,
+    Json(body): Json<SettleBatch>,
+) -> Result<Json<SettledBatch>> {
     let settlements = body.settlements.iter().map(|raw| parse_json::<Settle>(raw.get()).map(Settlement::from));
-    let results = app.queue.settle_batch(&agent, settlements).await?.into_iter().map(|outcome| match outcome {
+    let results = queue.settle_batch(&agent, settlements).await?.into_iter().map(|outcome| match outcome {
         Ok(()) => Settled::default(),
         Err(error) => Settled { code: Some(error.code), detail: Some(error.detail) },
     });

@@ -8,12 +8,11 @@ use weir_edge::Clock;
 use weir_model::{Names, RetryPolicy, Role};
 
 use super::say;
+use crate::accounts::{KeyTerms, TokenTerms};
 use crate::app::App;
-use crate::identity::credentials::{self, KeyTerms, TokenTerms};
-use crate::identity::{Operator, users};
-use crate::recovery::endpoints;
+use crate::rights::Authorized;
 use crate::secret;
-use crate::server;
+use crate::server::Server;
 use crate::settings::Settings;
 
 const EMAIL: &str = "demo@example.com";
@@ -23,25 +22,19 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let database_url = format!("sqlite://{}/demo.db", folder.path().display());
     // Made-up failures must not page anyone.
     let settings = Settings { database_url, mcp_enabled: true, webhook: None, ..settings };
-    let (app, listener) = server::open(settings, Clock::system()).await?;
+    let server = Server::open(settings, Clock::system()).await?;
+    let app = &server.app;
 
-    let (owner, password) = (Operator::command_line(), secret::random_hex(8)?);
-    let user = users::add(&app, &owner, EMAIL, Role::Owner, Some(&password)).await?;
+    let password = secret::random_hex(8)?;
+    let user = app.users.add(&Authorized::command_line(), EMAIL, Role::Owner, Some(&password)).await?;
     let terms = TokenTerms { client: "demo assistant".into(), write: true, mcp: true, expires_in_days: None };
-    let token = credentials::create_token(&app, &owner, &user.id, terms).await?.secret;
-    let [shop, erp, shipping, mail] = [
-        connect(&app, "shop", "").await?,
-        connect(&app, "erp", "order.placed payment.captured").await?,
-        connect(&app, "shipping", "invoice.booked").await?,
-        connect(&app, "mail", "order.placed parcel.shipped").await?,
-    ];
-    endpoints::set_retry_policy(
-        &app,
-        &owner,
-        "mail",
-        RetryPolicy { max_attempts: 3, backoff_seconds: 5, max_backoff_seconds: 60 },
-    )
-    .await?;
+    let token = app.credentials.create_token(&Authorized::command_line(), &user.id, terms).await?.secret;
+    let shop = connect(app, "shop", &[]).await?;
+    let erp = connect(app, "erp", &["order.placed", "payment.captured"]).await?;
+    let shipping = connect(app, "shipping", &["invoice.booked"]).await?;
+    let mail = connect(app, "mail", &["order.placed", "parcel.shipped"]).await?;
+    let retries = RetryPolicy { max_attempts: 3, backoff_seconds: 5, max_backoff_seconds: 60 };
+    app.endpoints.set_retry_policy(&Authorized::command_line(), "mail", retries).await?;
 
     let url = app.settings.base_url();
     say(format_args!(
@@ -52,18 +45,12 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         agents.spawn(agent.run_until(app.shutdown.clone().cancelled_owned()));
     }
     agents.spawn(scenario::shop(shop));
-    server::run(&app, listener).await
+    server.run().await
 }
 
-async fn connect(app: &App, id: &str, subscriptions: &str) -> anyhow::Result<Client> {
-    let key = endpoints::connect_agent(
-        app,
-        &Operator::command_line(),
-        id,
-        Names::from(subscriptions.to_owned()),
-        KeyTerms::default(),
-    )
-    .await?;
-    let own_address = Settings { public_url: None, ..app.settings.clone() }.base_url();
+async fn connect(app: &App, id: &str, subscriptions: &[&str]) -> anyhow::Result<Client> {
+    let subscriptions = Names(subscriptions.iter().map(ToString::to_string).collect());
+    let key = app.endpoints.connect_agent(&Authorized::command_line(), id, subscriptions, KeyTerms::default()).await?;
+    let own_address = Settings { public_url: None, ..Settings::clone(&app.settings) }.base_url();
     Ok(Client::new(&own_address, &key.secret)?)
 }

@@ -1,7 +1,6 @@
 //! The queue's steps on PostgreSQL: one statement each, since each costs a round trip.
 
-use sqlx::postgres::PgRow;
-use sqlx::{AssertSqlSafe, FromRow, Postgres, Row};
+use sqlx::{AssertSqlSafe, Postgres};
 
 use super::Connection;
 use super::locks::{EVENT_TYPE, EVENT_TYPE_KEY};
@@ -12,6 +11,7 @@ use crate::store::queue::{
     CONTENT_COLUMNS, COUNT_BACKLOG, Content, Locked, Opened, Opening, Published, QueueTx, ReadyRun, STORED_COLUMNS,
     Saved, Saving, Session, SessionKey, Stored,
 };
+use crate::store::record::{Record, Row};
 use crate::store::value::{Params, arguments, storable};
 
 pub(super) struct PostgresTx<'a>(pub &'a mut Connection);
@@ -49,12 +49,12 @@ impl QueueTx for PostgresTx<'_> {
 
         let mut opened = Opened::default();
         for row in statement.fetch(self.0, sql).await? {
-            if let Some(seqs) = row.try_get("seqs")? {
+            if let Some(seqs) = row.get("seqs")? {
                 opened.seqs = seqs;
-            } else if let Some(index) = row.try_get::<Option<i64>, _>("repeat_of")? {
-                opened.repeats.insert(index as usize, Published::from_row(&row)?);
+            } else if let Some(index) = row.get::<Option<i64>>("repeat_of")? {
+                opened.repeats.insert(index as usize, Published::read(&row)?);
             } else {
-                opened.sessions.push((SessionKey::from_row(&row)?, Session::from_row(&row)?));
+                opened.sessions.push((SessionKey::read(&row)?, Session::read(&row)?));
             }
         }
         Ok(opened)
@@ -63,8 +63,9 @@ impl QueueTx for PostgresTx<'_> {
     async fn lock_ready(&mut self, runs: &[ReadyRun]) -> Result<Vec<Vec<Stored>>> {
         let mut found = vec![Vec::new(); runs.len()];
         for is_by_type in [false, true] {
-            let (indexes, runs): (Vec<usize>, Vec<&ReadyRun>) =
-                runs.iter().enumerate().filter(|(_, run)| run.event_type.is_some() == is_by_type).unzip();
+            let indexes =
+                Vec::from_iter((0..runs.len()).filter(|index| runs[*index].event_type.is_some() == is_by_type));
+            let runs = Vec::from_iter(indexes.iter().map(|index| &runs[*index]));
             if runs.is_empty() {
                 continue;
             }
@@ -87,9 +88,9 @@ impl QueueTx for PostgresTx<'_> {
                     AND {oldest_first} LIMIT run.wanted FOR UPDATE OF m SKIP LOCKED) AS m"
             );
             for row in statement.fetch(self.0, sql).await? {
-                let index = indexes.get(row.try_get::<i64, _>("run")? as usize);
+                let index = indexes.get(row.get::<i64>("run")? as usize);
                 if let Some(run) = index.and_then(|index| found.get_mut(*index)) {
-                    run.push(Stored::from_row(&row)?);
+                    run.push(Stored::read(&row)?);
                 }
             }
         }
@@ -113,13 +114,13 @@ impl QueueTx for PostgresTx<'_> {
         );
         let mut locked = Locked::default();
         for row in statement.fetch(self.0, sql).await? {
-            let message = Stored::from_row(&row)?;
-            if let Some(leader_event_id) = row.try_get("leader_event_id")? {
+            let message = Stored::read(&row)?;
+            if let Some(leader_event_id) = row.get("leader_event_id")? {
                 let session = Session {
                     leader_event_id,
-                    waiting: row.try_get("waiting")?,
-                    last_place: row.try_get("last_place")?,
-                    group_id: row.try_get("leader_group_id")?,
+                    waiting: row.get("waiting")?,
+                    last_place: row.get("last_place")?,
+                    group_id: row.get("leader_group_id")?,
                 };
                 locked.sessions.push((message.session_key(), session));
             }
@@ -196,10 +197,10 @@ impl QueueTx for PostgresTx<'_> {
 
         let mut saved = Saved::default();
         for row in statement.fetch(self.0, sql).await? {
-            saved.subscriptions = row.try_get("subscriptions")?;
-            saved.revision = row.try_get("revision")?;
+            saved.subscriptions = row.get("subscriptions")?;
+            saved.revision = row.get("revision")?;
             if !saving.leased.is_empty() {
-                saved.contents.insert(row.try_get("seq")?, Content::from_row(&row)?);
+                saved.contents.insert(row.get("seq")?, Content::read(&row)?);
             }
         }
         Ok(saved)
@@ -211,6 +212,6 @@ impl QueueTx for PostgresTx<'_> {
     }
 }
 
-fn decode(rows: &[PgRow]) -> Result<Vec<Stored>> {
-    Ok(rows.iter().map(Stored::from_row).collect::<Result<_, _>>()?)
+fn decode(rows: &[Row]) -> Result<Vec<Stored>> {
+    rows.iter().map(Stored::read).collect()
 }

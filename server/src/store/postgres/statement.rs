@@ -1,11 +1,12 @@
 //! Puts one statement together from parts, with each column of many rows bound as one array.
 
-use sqlx::postgres::{PgArguments, PgRow};
+use sqlx::postgres::PgArguments;
 use sqlx::{Arguments, AssertSqlSafe, Encode, Postgres, Type};
 
 use super::Connection;
 use crate::error::{Error, Result};
 use crate::store::queue::{Operation, RowSet};
+use crate::store::record::Row;
 use crate::store::value::Value;
 
 #[derive(Default)]
@@ -64,8 +65,9 @@ impl Statement {
         }
     }
 
-    pub async fn fetch(self, connection: &mut Connection, sql: String) -> Result<Vec<PgRow>> {
+    pub async fn fetch(self, connection: &mut Connection, sql: String) -> Result<Vec<Row>> {
         let query = sqlx::query_with(AssertSqlSafe(sql), self.arguments);
-        connection.run(|connection| Box::pin(query.fetch_all(connection))).await
+        let rows = connection.run(|connection| Box::pin(query.fetch_all(connection))).await?;
+        Ok(rows.into_iter().map(Row::from).collect())
     }
 }

@@ -9,6 +9,7 @@ use weir_model::{Timestamp, life_cycle};
 use super::Stored;
 use crate::error::Result;
 use crate::store::NewAudit;
+use crate::store::record::record;
 
 /// One publish makes at most this many messages, which bounds its transaction.
 pub const MAX_MESSAGES_PER_PUBLISH: usize = 10_000;
@@ -63,7 +64,7 @@ pub struct NewEvent {
     pub payload: String,
 }
 
-#[derive(Clone, Debug, sqlx::FromRow, serde::Serialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Published {
     pub event_id: String,
@@ -71,6 +72,8 @@ pub struct Published {
     /// How many endpoints got a message. With none, the event waits for the first to subscribe.
     pub subscribers: i64,
 }
+
+record!(Published { event_id, session_id, subscribers });
 
 #[derive(Clone)]
 pub struct Claim {
@@ -99,13 +102,15 @@ pub struct Delivery {
     pub content: Content,
 }
 
-#[derive(Default, sqlx::FromRow)]
+#[derive(Default)]
 pub struct Content {
     pub payload: String,
     pub traceparent: Option<String>,
     /// Null while the message still has its first id.
     pub first_message_id: Option<String>,
 }
+
+record!(Content { payload, traceparent, first_message_id });
 
 /// One step of the life cycle for the message whose current id this is.
 pub struct Change {

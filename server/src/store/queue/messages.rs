@@ -5,6 +5,7 @@ use weir_model::{Status, Timestamp};
 
 use super::SessionKey;
 use super::rows::{Field, Rows};
+use crate::store::record::record;
 use crate::store::value::{Param, Value};
 
 /// What a [`Stored`] is read from, given `messages m`.
@@ -14,7 +15,7 @@ pub(in crate::store) const STORED_COLUMNS: &str = "m.seq, m.event_id, m.message_
         (SELECT octet_length(payload) FROM events WHERE id = m.event_id), 0) AS payload_bytes";
 
 /// A message without its texts.
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug)]
 pub struct Stored {
     pub seq: i64,
     pub event_id: String,
@@ -38,6 +39,28 @@ pub struct Stored {
     pub job_id: Option<String>,
     pub payload_bytes: i64,
 }
+
+record!(Stored {
+    seq,
+    event_id,
+    message_id,
+    endpoint_id,
+    event_type_id,
+    session_id,
+    status,
+    enqueued_at,
+    updated_at,
+    attempt,
+    retry_at,
+    lease_ends_at,
+    place,
+    failures,
+    lapses,
+    group_id,
+    resubmitted_from,
+    job_id,
+    payload_bytes,
+});
 
 /// The columns that are written, but never loaded.
 #[derive(Default)]

@@ -1,15 +1,18 @@
 //! The order of a session at one endpoint: one message leads, and the others wait in line.
 
 use super::rows::Rows;
+use crate::store::record::record;
 use crate::store::value::Param;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, sqlx::FromRow)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(in crate::store) struct SessionKey {
     pub endpoint_id: String,
     pub session_id: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, sqlx::FromRow)]
+record!(SessionKey { endpoint_id, session_id });
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(in crate::store) struct Session {
     pub leader_event_id: String,
     pub waiting: i64,
@@ -17,6 +20,8 @@ pub(in crate::store) struct Session {
     /// The leader's, if it has failed.
     pub group_id: Option<String>,
 }
+
+record!(Session { leader_event_id, waiting, last_place, group_id });
 
 /// A locked row of `sessions`.
 pub(super) struct LockedSession {

@@ -12,6 +12,7 @@ use tokio::time::timeout;
 use super::{Readers, Turn};
 use crate::error::Result;
 use crate::store::db::{Db, Source};
+use crate::store::record::record;
 
 /// Twice the size at which SQLite starts it again by itself, if nobody is reading.
 const MAX_LOG_BYTES: u64 = 32 << 20;
@@ -29,12 +30,13 @@ pub(in crate::store) struct Files {
     has_log_to_empty: AtomicBool,
 }
 
-#[derive(sqlx::FromRow)]
 struct Space {
     bytes: i64,
     free_bytes: i64,
     can_shrink: bool,
 }
+
+record!(Space { bytes, free_bytes, can_shrink });
 
 impl Files {
     pub(super) fn new(file: &Path, writer: Arc<Mutex<SqliteConnection>>, turn: Turn, readers: Readers) -> Self {

@@ -1,0 +1,38 @@
+//! Children that may borrow. Leptos's own `Children` must own all that they show, since a browser may render them
+//! again later. Ours are rendered once, on the server, so a page need not clone its data for each of its parts.
+
+use leptos::children::{ChildrenOptContainer, ToChildren};
+use leptos::prelude::*;
+
+/// Children that are built before their parent.
+pub struct Content(pub AnyView);
+
+/// Children that their parent builds, once it has given them a context.
+pub struct LazyContent<'a>(pub Box<dyn FnOnce() -> AnyView + 'a>);
+
+impl<F: FnOnce() -> V, V: IntoAny> ToChildren<F> for Content {
+    fn to_children(build: F) -> Self {
+        Self(build().into_any())
+    }
+}
+
+/// How `view!` passes children that are only text.
+impl<V: IntoAny> ToChildren<ChildrenOptContainer<V>> for Content {
+    fn to_children(text: ChildrenOptContainer<V>) -> Self {
+        Self(text.0.into_any())
+    }
+}
+
+impl<'a, F: FnOnce() -> V + 'a, V: IntoAny> ToChildren<F> for LazyContent<'a> {
+    fn to_children(build: F) -> Self {
+        Self(Box::new(|| build().into_any()))
+    }
+}
+
+/// Builds a view that alone sees `context`.
+pub(super) fn within<T: Send + Sync + 'static, V>(context: T, build: impl FnOnce() -> V) -> V {
+    Owner::new().with(|| {
+        provide_context(context);
+        build()
+    })
+}

@@ -1,0 +1,43 @@
+use leptos::prelude::*;
+use weir_model::{Audit, MessageRef};
+
+use crate::components::*;
+use crate::{format, links};
+
+#[component]
+pub fn AuditTable<'a>(audits: &'a [Audit], empty: Empty) -> AnyView {
+    view! {
+        <Table rows=audits flowing=true empty let:audit>
+            <Row id=format!("a{}", audit.seq)>
+                <Cell column="When"><Moment at=audit.audit_timestamp/></Cell>
+                <Cell column="Who">
+                    <Stacked>
+                        {audit.auditor_name.clone()}
+                        <Beneath slot>
+                            {audit.client.as_ref().map(|client| format!("via {client}")).or(audit.address.clone())}
+                        </Beneath>
+                    </Stacked>
+                </Cell>
+                <Cell column="Action"><ActionName audit/></Cell>
+                <Cell column="Comment">
+                    {audit.access_denied.then(|| view! { <Badge tone=Tone::Bad>"Denied"</Badge>" " })}
+                    {audit.comment.clone()}
+                </Cell>
+                <Cell column="Endpoint" wide_only=true><Muted>{audit.endpoint_id.clone()}</Muted></Cell>
+            </Row>
+        </Table>
+    }
+    .into_any()
+}
+
+/// It links to the message, if it was about one.
+#[component]
+fn ActionName<'a>(audit: &'a Audit) -> AnyView {
+    let name = format::words(audit.audit_type.as_str());
+    match audit.event_id.clone().zip(audit.message_id.clone()) {
+        Some((event_id, message_id)) => {
+            view! { <a href=links::message_at(&MessageRef { event_id, message_id })>{name}</a> }.into_any()
+        }
+        None => name.into_any(),
+    }
+}

@@ -1,0 +1,41 @@
+use leptos::prelude::*;
+use weir_model::{Counts, Status};
+
+use crate::components::*;
+use crate::pages::messages::MessageQuery;
+
+/// Whose messages are counted.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    All,
+    Endpoint(&'a str),
+    EventType(&'a str),
+}
+
+impl Scope<'_> {
+    /// The address that lists its messages of these statuses.
+    pub fn list(self, statuses: &[Status]) -> String {
+        let mut query = MessageQuery { statuses: statuses.to_vec(), ..MessageQuery::default() };
+        match self {
+            Self::All => {}
+            Self::Endpoint(id) => query.endpoint = Some(id.to_owned()),
+            Self::EventType(id) => query.event_type = Some(id.to_owned()),
+        }
+        query.address()
+    }
+}
+
+#[component]
+pub fn CountStats<'a>(counts: Counts, scope: Scope<'a>) -> AnyView {
+    let failures = if let Scope::All = scope { "/failures".to_owned() } else { scope.list(Status::FAILURES) };
+    view! {
+        <Stats>
+            <Stat label="Failed" value=counts.failures() tone=Tone::Bad href=failures/>
+            <Stat label="Deferred" value=counts.deferred href=scope.list(&[Status::Deferred])/>
+            <Stat label="Pending" value=counts.pending href=scope.list(&[Status::Pending])/>
+            <Stat label="Processing" value=counts.processing href=scope.list(&[Status::Processing])/>
+            <Stat label="Completed" value=counts.completed href=scope.list(&[Status::Completed])/>
+        </Stats>
+    }
+    .into_any()
+}

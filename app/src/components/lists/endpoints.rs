@@ -1,0 +1,63 @@
+use leptos::prelude::*;
+use weir_model::{Action, EndpointHealth, Status, Timestamp};
+
+use crate::components::*;
+use crate::context::{may, now};
+
+/// A poll lasts up to a minute, and is noted at most every ten seconds.
+const POLL_IS_LATE_SECONDS: i64 = 90;
+
+pub fn is_recent_poll(at: Option<Timestamp>) -> bool {
+    at.is_some_and(|at| now().seconds_since(at) < POLL_IS_LATE_SECONDS)
+}
+
+#[component]
+pub fn EndpointBadge<'a>(health: &'a EndpointHealth) -> AnyView {
+    let badge = |tone, text: &'static str| view! { <Badge tone>{text}</Badge> }.into_any();
+    match health.counts {
+        _ if health.endpoint.paused => badge(Tone::Warn, "Paused"),
+        counts if counts.failures() > 0 => badge(Tone::Bad, "Failing"),
+        counts if is_recent_poll(health.last_poll_at) || counts.processing > 0 => badge(Tone::Good, "Healthy"),
+        counts if counts.pending > 0 => badge(Tone::Warn, "No agent"),
+        _ => badge(Tone::Plain, "Idle"),
+    }
+}
+
+#[component]
+pub fn EndpointTable<'a>(endpoints: &'a [EndpointHealth]) -> AnyView {
+    view! {
+        <Table rows=endpoints let:health>
+            <EndpointRow health/>
+            <Empty slot title="No endpoints yet">
+                {match may(Action::ManageEndpoints) {
+                    true => view! { <a href="/admin/agents">"Connect an agent"</a>" to create the first one." }.into_any(),
+                    false => "An Owner creates one by connecting an agent.".into_any(),
+                }}
+            </Empty>
+        </Table>
+    }
+    .into_any()
+}
+
+#[component]
+fn EndpointRow<'a>(health: &'a EndpointHealth) -> AnyView {
+    let id = &health.endpoint.id;
+    let scope = Scope::Endpoint(id);
+    view! {
+        <Row id=format!("e-{id}")>
+            <Cell column="Endpoint"><EndpointLink id/></Cell>
+            <Cell column="State"><EndpointBadge health/></Cell>
+            <Cell column="Failed" right=true>
+                <Tally value=health.counts.failures() tone=Tone::Bad href=scope.list(Status::FAILURES)/>
+            </Cell>
+            <Cell column="Backlog" right=true>
+                <Tally value=health.counts.backlog() href=scope.list(Status::BACKLOG)/>
+            </Cell>
+            <Cell column="Oldest wait" right=true wide_only=true>
+                <Ago at=health.oldest_waiting_since otherwise="none"/>
+            </Cell>
+            <Cell column="Last poll" right=true wide_only=true><Ago at=health.last_poll_at/></Cell>
+        </Row>
+    }
+    .into_any()
+}

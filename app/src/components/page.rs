@@ -1,0 +1,30 @@
+use std::sync::atomic::Ordering::Relaxed;
+
+use leptos::prelude::*;
+
+use super::{Content, Document};
+use crate::Region;
+use crate::render::Output;
+
+/// The root of every page.
+#[component]
+pub fn Page(#[prop(into)] title: String, children: Content) -> impl IntoView {
+    let Some(Output::Document { shell, has_live_region }) = use_context() else { return None };
+    let is_live = has_live_region.load(Relaxed);
+    Some(view! { <Document title shell is_live>{children.0}</Document> }.into_any())
+}
+
+/// A part of a page that its circuit keeps up to date.
+#[component]
+pub fn Live(id: &'static str, children: Content) -> impl IntoView {
+    match use_context()? {
+        Output::Document { has_live_region, .. } => {
+            has_live_region.store(true, Relaxed);
+            Some(view! { <div id=id class="part">{children.0}</div> })
+        }
+        Output::Regions(regions) => {
+            regions.send(Region { id, html: children.0.to_html() }).ok();
+            None
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The document around every page.
+
+use std::sync::Arc;
+
+use leptos::prelude::*;
+use weir_model::Role;
+
+use super::{Content, Emphasis, Notice, PostButton, Tone};
+
+#[derive(Clone, Debug)]
+pub struct Viewer {
+    pub email: String,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Shell {
+    /// Without one, the page stands alone, as the sign-in page does.
+    pub viewer: Option<Viewer>,
+    /// The path and query that this page's circuit asks for.
+    pub address: String,
+    pub search: String,
+    /// What has just been done.
+    pub done: Option<&'static str>,
+    pub error: Option<String>,
+    /// Changes with the static files, so that browsers can keep them for good.
+    pub assets_version: &'static str,
+}
+
+impl Shell {
+    fn asset(&self, name: &str) -> String {
+        format!("/static/{name}?v={}", self.assets_version)
+    }
+}
+
+#[component]
+pub fn Document(title: String, shell: Arc<Shell>, is_live: bool, children: Content) -> impl IntoView {
+    let content = view! {
+        {shell.done.map(|done| view! { <Notice tone=Tone::Good>{done}</Notice> })}
+        {shell.error.clone().map(|error| view! { <Notice tone=Tone::Bad>{error}</Notice> })}
+        {children.0}
+    };
+    let body = match &shell.viewer {
+        Some(viewer) => view! {
+            <body class="console" data-page=is_live.then(|| shell.address.clone())>
+                <a class="skip" href="#main">"Skip to content"</a>
+                <Sidebar shell=&shell viewer/>
+                <TopBar search=shell.search.clone()/>
+                <main id="main" tabindex="-1">{content}</main>
+            </body>
+        }
+        .into_any(),
+        None => {
+            view! { <body class="alone"><main><Brand icon=shell.asset("icon.svg")/>{content}</main></body> }.into_any()
+        }
+    };
+    view! {
+        <!DOCTYPE html>
+        <html lang="en">
+            <head>
+                <meta charset="utf-8"/>
+                <meta name="viewport" content="width=device-width, initial-scale=1"/>
+                <title>{format!("{title} · Weir")}</title>
+                <link rel="icon" href=shell.asset("icon.svg")/>
+                <link rel="stylesheet" href=shell.asset("weir.css")/>
+                <script defer src=shell.asset("idiomorph.js")></script>
+                <script defer src=shell.asset("weir.js")></script>
+            </head>
+            {body}
+        </html>
+    }
+}
+
+#[component]
+fn Brand(icon: String) -> impl IntoView {
+    view! { <a class="brand" href="/"><img src=icon alt="" width="22" height="22"/>"Weir"</a> }
+}
+
+#[component]
+fn Sidebar<'a>(shell: &'a Shell, viewer: &'a Viewer) -> impl IntoView + use<> {
+    let here = shell.address.split('?').next().unwrap_or_default();
+    let settings = (viewer.role == Role::Owner).then(|| {
+        view! {
+            <span class="nav-heading">"Settings"</span>
+            <Section here path="/admin/agents" label="Agents" icon="M6 2v3M10 2v3M4 5h8v3a4 4 0 0 1-8 0zM8 12v2"/>
+            <Section here path="/admin/users" label="Users"
+                icon="M8 8a2.5 2.5 0 1 0 0-5 2.5 2.5 0 0 0 0 5M3 13.5c1-4 9-4 10 0"/>
+            <Section here path="/admin/security" label="Security" icon="M8 2 3 4v4c0 3 2 5 5 6 3-1 5-3 5-6V4z"/>
+            <Section here path="/admin/mcp" label="MCP access" icon="M8 2l1.5 4.5L14 8l-4.5 1.5L8 14l-1.5-4.5L2 8l4.5-1.5z"/>
+        }
+    });
+    view! {
+        <aside class="sidebar">
+            <Brand icon=shell.asset("icon.svg")/>
+            <nav aria-label="Sections">
+                <Section here path="/" label="Overview" icon="M2 8h3l2-5 2 10 2-5h3"/>
+                <Section here path="/failures" also="/jobs" label="Failures" icon="M8 2.5 14 13H2zM8 7v2.5M8 11.2v.1"/>
+                <Section here path="/messages" also="/sessions" label="Messages" icon="M2.5 4h11v8h-11zM2.5 4.5 8 9l5.5-4.5"/>
+                <Section here path="/endpoints" label="Endpoints" icon="M2.5 3h11v4h-11zM2.5 9h11v4h-11zM5 5h.1M5 11h.1"/>
+                <Section here path="/event-types" label="Event types"
+                    icon="M6 3H5v4L3.5 8 5 9v4h1M10 3h1v4l1.5 1L11 9v4h-1"/>
+                <Section here path="/audit" label="Audit" icon="M4 2.5h8v11H4zM6.5 6h3M6.5 9h3"/>
+                {settings}
+            </nav>
+            <div class="viewer">
+                <a href="/account/profile" title="Your profile">
+                    <b>{viewer.email.clone()}</b>
+                    <small>{viewer.role.as_str()}</small>
+                </a>
+                <PostButton action="/account/logout" emphasis=Emphasis::Quiet>"Sign out"</PostButton>
+            </div>
+        </aside>
+    }
+}
+
+#[component]
+fn Section<'a>(
+    /// The path of the page that is being shown.
+    here: &'a str,
+    path: &'static str,
+    /// Another path that belongs to this section.
+    #[prop(optional)]
+    also: Option<&'static str>,
+    label: &'static str,
+    /// An SVG path.
+    icon: &'static str,
+) -> impl IntoView + use<> {
+    let holds_page = |path: &str| here.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    let is_current = holds_page(path) || also.is_some_and(holds_page);
+    view! {
+        <a href=path aria-current=is_current.then_some("page")>
+            <svg viewBox="0 0 16 16" aria-hidden="true"><path d=icon/></svg>
+            {label}
+        </a>
+    }
+}
+
+#[component]
+fn TopBar(search: String) -> impl IntoView {
+    view! {
+        <header class="top">
+            <form role="search" action="/messages">
+                <input id="search" type="search" name="q" value=search maxlength="500" aria-label="Search messages"
+                    placeholder="Search ids, payloads and errors"/>
+                <kbd aria-hidden="true">"/"</kbd>
+            </form>
+            <span id="circuit" class="circuit" role="status" hidden></span>
+        </header>
+    }
+}

@@ -1,0 +1,84 @@
+//! Reads a field's text as a value.
+
+use std::fmt;
+
+use weir_model::{Action, JobAction, Names, Range, Role, Status, Timestamp};
+
+use super::FieldError;
+use crate::format;
+
+pub trait FieldValue: Sized {
+    /// `texts` has each that was sent under the field's name.
+    fn read(texts: &[&str]) -> Result<Self, Problem>;
+}
+
+#[derive(Clone, Debug)]
+pub enum Problem {
+    Missing,
+    Unreadable { text: String, expected: &'static str },
+}
+
+impl fmt::Display for FieldError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let label = self.field.label;
+        match &self.problem {
+            Problem::Missing => write!(f, "Fill in {label}."),
+            Problem::Unreadable { text, expected } => write!(f, "{label} must be {expected}, not “{text}”."),
+        }
+    }
+}
+
+/// As it was typed, and empty if it was not sent.
+impl FieldValue for String {
+    fn read(texts: &[&str]) -> Result<Self, Problem> {
+        Ok(texts.first().copied().unwrap_or_default().to_owned())
+    }
+}
+
+/// Browsers send nothing for a box that is not ticked.
+impl FieldValue for bool {
+    fn read(texts: &[&str]) -> Result<Self, Problem> {
+        Ok(texts.iter().any(|text| !text.is_empty()))
+    }
+}
+
+/// `None` if it is blank, and otherwise trimmed.
+impl<T: FieldValue> FieldValue for Option<T> {
+    fn read(texts: &[&str]) -> Result<Self, Problem> {
+        first_trimmed(texts).map(|text| T::read(&[text])).transpose()
+    }
+}
+
+/// From a field that is repeated, or that has commas between its values.
+impl<T: FieldValue> FieldValue for Vec<T> {
+    fn read(texts: &[&str]) -> Result<Self, Problem> {
+        texts.iter().flat_map(|text| text.split(',')).filter_map(|text| Option::read(&[text]).transpose()).collect()
+    }
+}
+
+impl FieldValue for Names {
+    fn read(texts: &[&str]) -> Result<Self, Problem> {
+        Ok(Self::from(texts.join(" ")))
+    }
+}
+
+macro_rules! parsed {
+    ($expected:literal: $($type:ty),+) => {$(
+        impl FieldValue for $type {
+            fn read(texts: &[&str]) -> Result<Self, Problem> {
+                let text = first_trimmed(texts).ok_or(Problem::Missing)?;
+                text.parse().map_err(|_| Problem::Unreadable { text: format::shorten(text, 100), expected: $expected })
+            }
+        }
+    )+};
+}
+
+parsed!("a whole number": i64);
+parsed!("a whole number above 0": u32);
+parsed!("a number": f64);
+parsed!("a time such as 2026-01-31T23:59": Timestamp);
+parsed!("one of those offered": Action, JobAction, Range, Role, Status);
+
+fn first_trimmed<'a>(texts: &[&'a str]) -> Option<&'a str> {
+    texts.first().map(|text| text.trim()).filter(|text| !text.is_empty())
+}

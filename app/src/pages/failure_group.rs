@@ -1,0 +1,69 @@
+use leptos::prelude::*;
+use weir_model::{Action, FailureGroup, JobAction, MessagePage};
+
+use super::new_job::JobChoice;
+use crate::components::*;
+use crate::context::may;
+use crate::forms::PageQuery;
+use crate::{format, links};
+
+#[component]
+pub fn GroupPage<'a>(group: &'a FailureGroup, members: &'a MessagePage) -> AnyView {
+    let newest_error = members.messages.first().and_then(|message| message.error_content.error_text.as_ref());
+    let next = members.continuation_token.as_ref();
+    let next = next.map(|token| links::with_query(&links::group(&group.id), &[(PageQuery::page().name, token)]));
+    view! {
+        <Page title=format::cause(&group.pattern, 60)>
+            <Live id="summary">
+                <Heading title=format::cause(&group.pattern, 200)>
+                    <a href="/failures">"Failures"</a>" at "<EndpointLink id=&group.endpoint_id/>
+                    <Aside slot>{(may(Action::StartJob) && group.count > 0).then(|| view! { <JobButtons group/> })}</Aside>
+                </Heading>
+                <Stats>
+                    <Stat label="Failed" value=group.count tone=Tone::Bad/>
+                    <Stat label="Sessions blocked" value=group.blocked_sessions/>
+                    <Stat label="Waiting behind them" value=group.waiting/>
+                    <Stat label="Resubmits that completed" value=group.resubmits_completed tone=Tone::Good/>
+                    <Stat label="Resubmits that failed" value=group.resubmits_failed tone=Tone::Bad/>
+                </Stats>
+            </Live>
+            <Live id="about">
+                <Columns>
+                    <Panel title="Sample error"><Code text=newest_error.unwrap_or(&group.sample_error)/></Panel>
+                    <Panel title="About">
+                        <Facts>
+                            <Fact name="Advice"><GroupAdvice group/></Fact>
+                            <Fact name="First seen"><Moment at=group.first_seen/></Fact>
+                            <Fact name="Last seen"><Moment at=group.last_seen/></Fact>
+                            <Fact name="24 hours"><Sparkline values=group.trend.clone() span="the last 24 hours"/></Fact>
+                        </Facts>
+                    </Panel>
+                </Columns>
+            </Live>
+            <Live id="messages">
+                <Panel title="Messages">
+                    <MessageTable messages=&members.messages tickable=true>
+                        <Empty slot title="All dealt with">"No message in this group is still failed."</Empty>
+                    </MessageTable>
+                    <NextPage href=next/>
+                </Panel>
+            </Live>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn JobButtons<'a>(group: &'a FailureGroup) -> AnyView {
+    let preview = |action: JobAction| {
+        links::with_query(
+            "/jobs/new",
+            &[(JobChoice::action().name, action.as_str()), (JobChoice::group().name, &group.id)],
+        )
+    };
+    view! {
+        <LinkButton href=preview(JobAction::Resubmit) emphasis=Emphasis::Primary>"Resubmit all…"</LinkButton>
+        <LinkButton href=preview(JobAction::Skip)>"Skip all…"</LinkButton>
+    }
+    .into_any()
+}

@@ -1,0 +1,66 @@
+//! The forms on a message's page.
+
+use leptos::prelude::*;
+use weir_model::Message;
+
+use crate::components::*;
+use crate::forms::form;
+use crate::links;
+
+form! {
+    pub struct ReasonForm {
+        #[field(name = "reason", label = "Reason")]
+        pub reason: Option<String>,
+    }
+}
+
+form! {
+    pub struct ReportForm {
+        #[field(name = "ticketId", label = "Ticket")]
+        pub ticket_id: Option<String>,
+        #[field(name = "withdraw")]
+        pub withdraws: bool,
+    }
+}
+
+form! {
+    pub struct ClassifyForm {
+        #[field(name = "force")]
+        pub force: bool,
+    }
+}
+
+/// Always the same fields, so that a live update never takes away what is being typed.
+#[component]
+pub fn Toolbar<'a>(message: &'a Message) -> AnyView {
+    let here = &links::message(message);
+    let status = message.status;
+    view! {
+        <div class="panel toolbar">
+            <Form action=format!("{here}/resubmit") layout=Layout::Inline>
+                <Input field=ReasonForm::reason() placeholder="Optional, for the audit"/>
+                <Button emphasis=Emphasis::Primary disabled=!status.is_failure()>"Resubmit"</Button>
+                <button formaction=format!("{here}/skip") disabled=!status.can_be_skipped()>"Skip"</button>
+                {status.is_failure().then(|| view! { <LinkButton href=format!("{here}/edit")>"Edit…"</LinkButton> })}
+            </Form>
+            <Form action=format!("{here}/report") layout=Layout::Inline>
+                <Input field=ReportForm::ticket_id() value=message.ticket_id.clone().unwrap_or_default() placeholder="Optional"/>
+                <Button>"Report"</Button>
+                {message.reported.then(|| view! { <Button sets=ReportForm::withdraws()>"Withdraw"</Button> })}
+            </Form>
+        </div>
+    }
+    .into_any()
+}
+
+#[component]
+pub fn ClassifyButton<'a>(message: &'a Message, again: bool) -> AnyView {
+    view! {
+        <Form action=format!("{}/classify", links::message(message)) layout=Layout::Plain>
+            <Button small=true nostrip:sets=again.then(ClassifyForm::force)>
+                {if again { "Classify again" } else { "Classify" }}
+            </Button>
+        </Form>
+    }
+    .into_any()
+}

@@ -1,0 +1,88 @@
+use leptos::prelude::*;
+use weir_model::{Message, MessageDetail, Status, Surroundings};
+
+use crate::components::*;
+use crate::{format, links};
+
+/// Says why the message is where it is.
+#[component]
+pub fn Explanation<'a>(detail: &'a MessageDetail, surroundings: Surroundings) -> AnyView {
+    let message = &detail.message;
+    let id = &message.endpoint_id;
+    match message.status {
+        Status::Unrouted => view! {
+            <Notice tone=Tone::Warn>"No endpoint subscribes to this event type. The first subscriber will get it."</Notice>
+        }
+        .into_any(),
+        Status::Deferred => view! { <WaitingBehind leader=detail.blocked_by.as_ref()/> }.into_any(),
+        Status::Pending => view! { <Ready message surroundings/> }.into_any(),
+        Status::Processing => view! {
+            <Notice tone=Tone::Info>
+                "Leased to "<EndpointLink id/>" until "{message.due_at.map(|at| view! { <Moment at/> })}"."
+            </Notice>
+        }
+        .into_any(),
+        Status::Failed => view! {
+            <Notice tone=Tone::Warn><EndpointLink id/>" failed it, with no retry left. "{blocking(message)}</Notice>
+        }
+        .into_any(),
+        Status::DeadLettered => view! {
+            <Notice tone=Tone::Warn>"Five leases in a row ran out at "<EndpointLink id/>". "{blocking(message)}</Notice>
+        }
+        .into_any(),
+        Status::Completed => view! {
+            <Notice tone=Tone::Good>"Completed by "<EndpointLink id/>" "<Ago at=message.updated_at/>"."</Notice>
+        }
+        .into_any(),
+        Status::Skipped => view! {
+            <Notice tone=Tone::Info>"Skipped "<Ago at=message.updated_at/>". It will not be delivered."</Notice>
+        }
+        .into_any(),
+    }
+}
+
+#[component]
+fn WaitingBehind<'a>(leader: Option<&'a Message>) -> AnyView {
+    let Some(leader) = leader else {
+        return view! { <Notice tone=Tone::Info>"Waiting behind an earlier message of its session."</Notice> }
+            .into_any();
+    };
+    let status = format::words(leader.status.as_str()).to_lowercase();
+    let ending = match &leader.error_content.error_text {
+        Some(text) => format!(", which is {status}: {}", format::error_line(text)),
+        None => format!(", which is {status}."),
+    };
+    view! {
+        <Notice tone=Tone::Warn>"Waiting behind "<a href=links::message(leader)>{leader.event_type_id.clone()}</a>{ending}</Notice>
+    }
+    .into_any()
+}
+
+#[component]
+fn Ready<'a>(message: &'a Message, surroundings: Surroundings) -> AnyView {
+    let id = &message.endpoint_id;
+    if surroundings.is_paused {
+        view! { <Notice tone=Tone::Warn>"Ready, but "<EndpointLink id/>" is paused."</Notice> }.into_any()
+    } else if let Some(at) = message.due_at {
+        view! { <Notice tone=Tone::Info>"Waiting out a retry delay, until "<Moment at/>"."</Notice> }.into_any()
+    } else if is_recent_poll(surroundings.last_poll_at) {
+        view! { <Notice tone=Tone::Info>"Ready. "<EndpointLink id/>" will take it in its turn."</Notice> }.into_any()
+    } else {
+        view! {
+            <Notice tone=Tone::Warn>
+                "Ready, but no agent of "<EndpointLink id/>" is polling for this type. Last poll: "
+                <Ago at=surroundings.last_poll_at/>"."
+            </Notice>
+        }
+        .into_any()
+    }
+}
+
+fn blocking(message: &Message) -> String {
+    match message.behind {
+        Some(behind @ 1..) => {
+            format!("It blocks its session, with {} waiting behind it.", format::count(behind, "message"))
+        }
+        _ => "It blocks its session until it is resubmitted or skipped.".into(),
+    }
+}

@@ -1,0 +1,108 @@
+mod actions;
+mod explanation;
+mod timeline;
+
+use actions::{ClassifyButton, Toolbar};
+pub use actions::{ClassifyForm, ReasonForm, ReportForm};
+use explanation::Explanation;
+use leptos::prelude::*;
+use timeline::Timeline;
+use weir_model::{Action, Classification, HistoryKind, Message, MessageDetail, Surroundings};
+
+use super::messages::MessageQuery;
+use crate::components::*;
+use crate::context::may;
+use crate::links;
+
+#[component]
+pub fn MessagePage<'a>(detail: &'a MessageDetail, surroundings: Surroundings) -> AnyView {
+    let message = &detail.message;
+    let first_edit = detail.history.iter().find(|entry| entry.kind == HistoryKind::Edited);
+    let original = first_edit.and_then(|edit| edit.previous_content.as_ref());
+    let report = message.ticket_id.as_ref().map_or("Reported".into(), |ticket| format!("Reported: {ticket}"));
+    view! {
+        <Page title=format!("{} in {}", message.event_type_id, message.session_id)>
+            <Live id="state">
+                <Heading title=&message.event_type_id>
+                    <StatusBadge status=message.status/>" "
+                    {message.reported.then(|| view! { <Badge tone=Tone::Plain>{report}</Badge> })}
+                </Heading>
+                <Explanation detail surroundings/>
+            </Live>
+            <Live id="error"><ErrorPanel detail/></Live>
+            <Live id="actions">{may(Action::Resubmit).then(|| view! { <Toolbar message/> })}</Live>
+            <Live id="story">
+                <Columns>
+                    <Panel title="Timeline"><Timeline detail/></Panel>
+                    <Panel title="About"><About message/></Panel>
+                </Columns>
+            </Live>
+            <Panel title="Payload">
+                <Aside slot>
+                    <LinkButton href=format!("{}/payload", links::message(message)) small=true>"Download"</LinkButton>
+                </Aside>
+                <FormattedJson json=&detail.event_content/>
+            </Panel>
+            {original.map(|original| view! {
+                <Panel title="Changed from the original"><Difference before=original after=&detail.event_content/></Panel>
+            })}
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn ErrorPanel<'a>(detail: &'a MessageDetail) -> Option<AnyView> {
+    let MessageDetail { message, classification, .. } = detail;
+    let text = message.error_content.error_text.as_ref()?;
+    let panel = view! {
+        <Panel title=message.error_content.error_type.as_deref().unwrap_or("Error")>
+            <Code text/>
+            <footer>
+                {classification.as_ref().map(|classification| view! { <Verdict classification/> })}
+                <Actions>
+                    {may(Action::Classify).then(|| view! { <ClassifyButton message again=classification.is_some()/> })}
+                    {message.failure_group_id.as_ref().map(|id| view! {
+                        <LinkButton href=links::group(id) small=true>"Others with this cause"</LinkButton>
+                    })}
+                </Actions>
+            </footer>
+        </Panel>
+    };
+    Some(panel.into_any())
+}
+
+#[component]
+fn Verdict<'a>(classification: &'a Classification) -> AnyView {
+    let Classification { category, guidance, provider, revision, evidence, .. } = classification;
+    let percent = classification.category_confidence * 100.0;
+    view! {
+        <Advice category=*category guidance=*guidance/>
+        <Stacked>
+            {evidence.replace('\n', " ")}
+            <Beneath slot>{format!("{percent:.0}% sure · {provider} · revision {revision}")}</Beneath>
+        </Stacked>
+    }
+    .into_any()
+}
+
+#[component]
+fn About<'a>(message: &'a Message) -> AnyView {
+    let same_event = MessageQuery { text: Some(message.event_id.clone()), ..MessageQuery::default() };
+    view! {
+        <Facts>
+            <Fact name="Session"><a href=links::session(&message.session_id)>{message.session_id.clone()}</a></Fact>
+            <Fact name="Endpoint">
+                {match &*message.endpoint_id {
+                    "" => view! { <Muted>"None"</Muted> }.into_any(),
+                    id => view! { <EndpointLink id/> }.into_any(),
+                }}
+            </Fact>
+            <Fact name="Event type"><EventTypeLink id=&message.event_type_id/></Fact>
+            <Fact name="Attempts">{message.attempt}</Fact>
+            <Fact name="Event id"><a href=same_event.address()>{message.event_id.clone()}</a></Fact>
+            <Fact name="Message id"><code>{message.message_id.clone()}</code></Fact>
+        </Facts>
+    }
+    .into_any()
+}

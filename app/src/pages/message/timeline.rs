@@ -1,0 +1,47 @@
+use leptos::prelude::*;
+use weir_model::{HistoryEntry, HistoryKind, MessageDetail, Timestamp};
+
+use crate::components::*;
+use crate::format;
+
+#[component]
+pub fn Timeline<'a>(detail: &'a MessageDetail) -> AnyView {
+    view! {
+        <ol class="timeline">
+            <Item tone=Tone::Plain at=detail.message.enqueued_time_utc what=format!("Published by {}", detail.publisher)/>
+            {detail.history.iter().map(|entry| view! { <Entry entry/> }).collect_view()}
+        </ol>
+    }
+    .into_any()
+}
+
+#[component]
+fn Entry<'a>(entry: &'a HistoryEntry) -> AnyView {
+    let HistoryEntry { kind, actor, attempt, .. } = entry;
+    let tone = match kind {
+        HistoryKind::Failed => Tone::Bad,
+        HistoryKind::LeaseExpired => Tone::Warn,
+        HistoryKind::Completed => Tone::Good,
+        _ => Tone::Info,
+    };
+    let what = match kind {
+        HistoryKind::Failed => format!("Attempt {attempt} failed"),
+        HistoryKind::LeaseExpired => format!("Attempt {attempt} ran out of its lease"),
+        HistoryKind::Completed => format!("Attempt {attempt} completed"),
+        HistoryKind::Edited => format!("Edited and resubmitted by {actor}"),
+        _ => format!("{} by {actor}", format::words(kind.as_str())),
+    };
+    let detail = match &entry.error_text {
+        Some(text) if format::error_line(text) != *text => view! {
+            <details><summary>{format::error_line(text)}</summary><Code text=format::shorten(text, 4_000)/></details>
+        }
+        .into_any(),
+        text => text.clone().or(entry.comment.clone()).map(|text| view! { <p>{text}</p> }).into_any(),
+    };
+    view! { <Item tone at=entry.at what>{detail}</Item> }.into_any()
+}
+
+#[component]
+fn Item(tone: Tone, at: Timestamp, what: String, #[prop(optional)] children: Option<Content>) -> impl IntoView {
+    view! { <li class=tone.class()><div><span>{what}</span><Moment at/></div>{children.map(|detail| detail.0)}</li> }
+}

@@ -1,0 +1,106 @@
+use leptos::prelude::*;
+use weir_model::{JobAction, JobPreview, Selection, Timestamp};
+
+use crate::components::*;
+use crate::format;
+use crate::forms::form;
+
+/// How many the form offers to try first.
+pub const TRIAL_SIZE: i64 = 10;
+
+form! {
+    /// What was chosen on the page before. It goes on with the form.
+    pub struct JobChoice {
+        #[field(name = "action")]
+        pub action: JobAction,
+        #[field(name = "group")]
+        pub group: Option<String>,
+        #[field(name = "asOf")]
+        pub as_of: Option<Timestamp>,
+        #[field(name = "message")]
+        pub messages: Vec<String>,
+    }
+}
+
+form! {
+    pub struct JobForm {
+        #[field(name = "reason", label = "Reason")]
+        pub reason: String,
+        #[field(name = "rate", label = "Rate")]
+        pub rate_per_second: Option<f64>,
+        #[field(name = "trial", label = "Try ten first, and go on only if all of them complete")]
+        pub has_trial: bool,
+    }
+}
+
+impl JobChoice {
+    pub fn selection(&self) -> Selection {
+        match &self.group {
+            Some(id) => Selection::Group { id: id.clone(), as_of: self.as_of },
+            None => Selection::Messages(self.messages.clone()),
+        }
+    }
+}
+
+#[component]
+pub fn NewJobPage<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView {
+    let title = &format::job_title(choice.action, preview.total);
+    let lead = match choice.action {
+        JobAction::Resubmit => {
+            "Each is delivered again, in its own place in its session. The job stops by itself if the failures recur."
+        }
+        JobAction::Skip => {
+            "They will never be delivered, and their sessions move on without them. This cannot be undone."
+        }
+    };
+    let has_work = preview.total > 0;
+    let scope = format!(
+        "The oldest {} of {}, with {} waiting behind. Later failures are left alone.",
+        preview.sample.len(),
+        format::number(preview.total),
+        format::count(preview.waiting, "message")
+    );
+    view! {
+        <Page title>
+            <Heading title>{lead}</Heading>
+            {has_work.then(|| view! { <Panel title="How"><Padded><Terms choice preview/></Padded></Panel> })}
+            <Panel title="What it will touch">
+                {has_work.then(|| view! { <Padded><Muted>{scope}</Muted></Padded> })}
+                <MessageTable messages=&preview.sample>
+                    <Empty slot title="Nothing to do">"None of the chosen messages is in a state that allows this."</Empty>
+                </MessageTable>
+            </Panel>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Terms<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView {
+    let rates = [
+        Choice::new("", "As fast as possible"),
+        Choice::new(1000, "1,000 a second"),
+        Choice::new(100, "100 a second"),
+        Choice::new(10, "10 a second"),
+        Choice::new(1, "1 a second"),
+    ];
+    let is_resubmit = choice.action == JobAction::Resubmit;
+    view! {
+        <Form action="/jobs">
+            <Hidden field=JobChoice::action() value=choice.action.as_str()/>
+            <Hidden field=JobChoice::group() value=choice.group.clone().unwrap_or_default()/>
+            <Hidden field=JobChoice::as_of() value=preview.as_of.to_string()/>
+            {choice.messages.iter().map(|id| view! { <Hidden field=JobChoice::messages() value=id/> }).collect_view()}
+            <Input field=JobForm::reason() hint="It goes into each message's audit." required=true autofocus=true/>
+            <Select field=JobForm::rate_per_second() choices=rates value="100"/>
+            {is_resubmit.then(|| view! { <Checkbox field=JobForm::has_trial() checked={preview.total > TRIAL_SIZE}/> })}
+            <Actions>
+                <Button emphasis=if is_resubmit { Emphasis::Primary } else { Emphasis::Danger }>
+                    {format::job_title(choice.action, preview.total)}
+                </Button>
+                <LinkButton href="/failures">"Cancel"</LinkButton>
+            </Actions>
+        </Form>
+    }
+    .into_any()
+}

@@ -1,0 +1,57 @@
+use leptos::prelude::*;
+use weir_model::{Message, MessagePage};
+
+use crate::components::*;
+use crate::forms::{PageQuery, form};
+use crate::{format, links};
+
+form! {
+    pub struct SessionQuery {
+        #[field(name = "id")]
+        pub id: String,
+    }
+}
+
+#[component]
+pub fn SessionPage<'a>(
+    id: &'a str,
+    found: &'a MessagePage,
+    /// The messages that the session is waiting for, one at each endpoint that has any.
+    leaders: &'a [Message],
+) -> AnyView {
+    let title = &format!("Session {id}");
+    let failed = leaders.iter().filter(|leader| leader.status.is_failure());
+    let next = found
+        .continuation_token
+        .as_ref()
+        .map(|token| links::with_query("/sessions", &[(SessionQuery::id().name, id), (PageQuery::page().name, token)]));
+    view! {
+        <Page title>
+            <Heading title>"Each endpoint takes these one at a time, from the bottom up."</Heading>
+            <Live id="blocks">{failed.map(|leader| view! { <Blocked leader/> }).collect_view()}</Live>
+            <Live id="messages">
+                <Panel title="Messages">
+                    <MessageTable messages=&found.messages tickable=true>
+                        <Empty slot title="No messages">
+                            "Nothing was published in this session, or all of it has been resolved and deleted."
+                        </Empty>
+                    </MessageTable>
+                    <NextPage href=next/>
+                </Panel>
+            </Live>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Blocked<'a>(leader: &'a Message) -> AnyView {
+    view! {
+        <Notice tone=Tone::Warn>
+            {format!("Blocked at {} by a failed ", leader.endpoint_id)}
+            <a href=links::message(leader)>{leader.event_type_id.clone()}</a>
+            {format!(", with {} waiting behind it.", format::count(leader.behind.unwrap_or(0), "message"))}
+        </Notice>
+    }
+    .into_any()
+}

@@ -1,0 +1,63 @@
+//! Says whose a key or token is. It costs no query, so a flood of bad keys never reaches the database.
+
+use weir_edge::Client;
+use weir_model::Credential;
+
+use super::{Credentials, PREFIX};
+use crate::error::{Error, Kind, Result};
+use crate::rights::{Agent, Caller, Operator, Via};
+use crate::secret;
+use crate::store::Directory;
+use crate::text::cut;
+
+/// The tenant of a personal token is the installation itself.
+const OWN_TENANT: &str = "weir";
+
+impl Credentials {
+    /// Whether it is written as one of ours, and not as a single sign-on provider's.
+    pub fn looks_like_one(presented: &str) -> bool {
+        presented.starts_with(PREFIX)
+    }
+
+    pub fn authenticate(&self, presented: &str, client: Client) -> Result<Caller> {
+        let (id, presented_secret) =
+            presented.strip_prefix(PREFIX).and_then(|rest| rest.split_once('_')).unwrap_or_default();
+        let directory = self.store.directory();
+        let caller = directory
+            .live_credential(id, self.store.now())
+            .filter(|stored| secret::equal(&stored.secret_hash, &secret::hash(presented_secret)))
+            .and_then(|stored| holder(&stored.credential, &directory, client));
+        let Some(caller) = caller else {
+            tracing::warn!(key_id = cut(id, 24), %client, "bad key or token");
+            let detail = "The key or token is unknown, expired or revoked. Create a new one.";
+            return Err(Error::new(Kind::Unauthenticated, "invalid_credential", detail));
+        };
+        self.note_use(id);
+        Ok(caller)
+    }
+
+    fn note_use(&self, id: &str) {
+        if self.pacer.is_due(id, 60) {
+            let store = self.store.clone();
+            let id = id.to_owned();
+            tokio::spawn(async move { store.write(move |tx| async move { tx.note_credential_use(&id).await }).await });
+        }
+    }
+}
+
+fn holder(credential: &Credential, directory: &Directory, client: Client) -> Option<Caller> {
+    if let Some(endpoint) = &credential.endpoint_id {
+        return Some(Caller::Agent(Agent {
+            id: endpoint.clone(),
+            key_id: credential.id.clone(),
+            event_types: credential.event_types.0.clone(),
+        }));
+    }
+    let user = directory.users.get(credential.user_id.as_ref()?).filter(|user| !user.disabled)?;
+    let application = credential.client.clone()?;
+    let via = match credential.mcp {
+        true => Via::Mcp { tenant: OWN_TENANT.into(), application, write: credential.write },
+        false => Via::Token { id: credential.id.clone(), application, write: credential.write },
+    };
+    Some(Caller::Operator(Operator::new(user, via, client)))
+}

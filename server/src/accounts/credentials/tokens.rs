@@ -1,0 +1,65 @@
+//! Personal tokens.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use weir_model::{Credential, Issued};
+
+use super::{Credentials, audit_for};
+use crate::accounts::edits;
+use crate::error::{Error, Result};
+use crate::rights::{Authorized, Right, Via, to};
+use crate::text;
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TokenTerms {
+    /// The application that will hold the token.
+    pub client: String,
+    #[serde(default)]
+    pub write: bool,
+    /// For `/mcp`, and then not for the operator API.
+    #[serde(default)]
+    pub mcp: bool,
+    #[schemars(range(min = 1, max = 3650))]
+    pub expires_in_days: Option<i64>,
+}
+
+impl Credentials {
+    pub async fn tokens(&self, _: &Authorized<to::ViewAdministration>) -> Result<Vec<Credential>> {
+        self.list(|credential| credential.user_id.is_some()).await
+    }
+
+    pub async fn own_tokens(&self, by: &Authorized<to::ManageOwnAccount>) -> Result<Vec<Credential>> {
+        self.list(|credential| credential.user_id.as_ref() == Some(&by.operator().user_id)).await
+    }
+
+    pub async fn create_token(
+        &self,
+        by: &Authorized<to::ManageCredentials>,
+        user_id: &str,
+        terms: TokenTerms,
+    ) -> Result<Issued> {
+        self.issue_token(by, user_id, terms).await
+    }
+
+    pub(in crate::accounts) async fn issue_token(
+        &self,
+        by: &Authorized<impl Right>,
+        user_id: &str,
+        terms: TokenTerms,
+    ) -> Result<Issued> {
+        if !matches!(by.operator().via, Via::SignIn { .. } | Via::CommandLine) {
+            let detail = "A token cannot create a token. Sign in, or use `weir token create`.";
+            return Err(Error::forbidden("token_from_token", detail));
+        }
+        let mut new = self.mint()?;
+        let token = &mut new.stored.credential;
+        token.user_id = Some(edits::find(&self.store, user_id).await?.user.id);
+        token.client = Some(text::required("client", &terms.client, 100)?);
+        token.expires_at = self.expiry(terms.expires_in_days)?;
+        token.write = terms.write;
+        token.mcp = terms.mcp;
+        let audit = audit_for(by, Some(user_id));
+        self.store.write(move |tx| async move { new.insert(&tx, audit).await }).await
+    }
+}

@@ -1,0 +1,82 @@
+//! The rules that hold whichever operation makes or changes an account.
+
+use weir_model::{Role, User};
+
+use super::{hashing, rules};
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::rights::{Authorized, Right};
+use crate::store::{Account, Db, NewUser, Store, Tx};
+
+const MAX_USERS: i64 = 10_000;
+
+pub(super) fn no_such_user() -> Error {
+    Error::not_found("user_not_found", "There is no such user. List the users to check the spelling.")
+}
+
+pub(super) async fn find(db: &Db, id: &str) -> Result<Account> {
+    db.account(id).await?.ok_or_else(no_such_user)
+}
+
+pub(super) async fn new_local(limits: &Limits, email: &str, role: Role, password: Option<&str>) -> Result<NewUser> {
+    let email = rules::checked_email(email)?;
+    let password_hash = match password {
+        Some(password) => Some(hashing::hash_new_password(limits, &email, password).await?),
+        None => None,
+    };
+    Ok(NewUser { id: uuid::Uuid::new_v4().to_string(), email, role, password_hash, issuer: None, subject: None })
+}
+
+pub(super) async fn insert(tx: &Tx, new: &NewUser) -> Result<Account> {
+    tx.lock_accounts().await?;
+    if tx.user_count().await? >= MAX_USERS {
+        return Err(Error::conflict("too_many_users", format!("Weir holds at most {MAX_USERS} users.")));
+    }
+    if !tx.insert_user(new).await? {
+        let detail = format!("{} has an account already. Reset its password instead.", new.email);
+        return Err(Error::conflict("user_exists", detail));
+    }
+    find(tx, &new.id).await
+}
+
+/// Changes one account, with its audit. `apply` returns the audit's comment.
+pub(super) async fn edit(
+    store: &Store,
+    by: &Authorized<impl Right>,
+    id: &str,
+    apply: impl FnOnce(&mut Account) -> Result<String> + Clone + Send + 'static,
+) -> Result<User> {
+    let audit = by.audit();
+    let own_sign_in = by.operator().sign_in_id().map(str::to_owned);
+    let id = id.to_owned();
+    store
+        .write(move |tx| async move {
+            let comment = edit_in(&tx, &id, own_sign_in.as_deref(), apply).await?;
+            tx.audit(audit.saying(comment)).await?;
+            Ok(find(&tx, &id).await?.user)
+        })
+        .await
+}
+
+/// A new secret ends the user's other sign-ins and their links, and so does being disabled.
+pub(super) async fn edit_in<T>(
+    tx: &Tx,
+    id: &str,
+    own_sign_in: Option<&str>,
+    apply: impl FnOnce(&mut Account) -> Result<T>,
+) -> Result<T> {
+    tx.lock_accounts().await?;
+    let owners = tx.working_owners().await?;
+    let before = tx.lock_account(id).await?.ok_or_else(no_such_user)?;
+    let mut after = before.clone();
+    let applied = apply(&mut after)?;
+    tx.save_account(&after).await?;
+    if owners > 0 && tx.working_owners().await? == 0 {
+        return Err(Error::conflict("last_owner", "This is the last Owner. Make someone else an Owner first."));
+    }
+    if after.user.disabled || after.password_hash != before.password_hash || after.totp_secret != before.totp_secret {
+        tx.delete_sign_ins(id, own_sign_in.filter(|_| !after.user.disabled)).await?;
+        tx.delete_links(Some(id)).await?;
+    }
+    Ok(applied)
+}

@@ -1,0 +1,80 @@
+//! Argon2id, off the async threads and within a fixed amount of memory.
+
+use argon2::password_hash::phc::PasswordHash;
+use argon2::{Algorithm, Argon2, Block, Params, Version};
+use base64::prelude::{BASE64_STANDARD_NO_PAD as BASE64, Engine};
+use subtle::ConstantTimeEq;
+use unicode_normalization::UnicodeNormalization;
+use weir_edge::Permit;
+
+use super::rules;
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::secret;
+
+/// Both glibc and mimalloc keep a freed block of a hash's own 19 MiB, and hand one of this size back at once.
+/// The part that a hash does not use is never touched, and so costs nothing.
+const RETURNED_BLOCKS: usize = 33 * 1024;
+
+/// A turn to run one hash.
+pub(super) struct Turn {
+    permit: Permit,
+    gives_way: bool,
+}
+
+pub(super) async fn hash_new_password(limits: &Limits, email: &str, password: &str) -> Result<String> {
+    rules::check_password(password, email)?;
+    Turn::wait(limits, email).await?.hash(password).await
+}
+
+impl Turn {
+    pub async fn wait(limits: &Limits, caller: &str) -> Result<Self> {
+        Ok(Self { permit: limits.password_queue.acquire(caller).await?, gives_way: false })
+    }
+
+    /// One hash is several periods of a small CPU quota. At a lower priority it gets what requests leave over.
+    pub fn giving_way(self, gives_way: bool) -> Self {
+        Self { gives_way, ..self }
+    }
+
+    /// A PHC string, at the crate's default cost, which is OWASP's: 19 MiB and two passes.
+    async fn hash(self, password: &str) -> Result<String> {
+        let salt = secret::random::<16>()?;
+        let params = Params::default();
+        let costs = format!("m={},t={},p={}", params.m_cost(), params.t_cost(), params.p_cost());
+        let hash = self.run(password, salt.to_vec(), params).await?;
+        Ok(format!("$argon2id$v=19${costs}${}${}", BASE64.encode(salt), BASE64.encode(hash)))
+    }
+
+    /// Takes as long without a stored hash as with one.
+    pub async fn verify(self, password: &str, stored: Option<&str>) -> Result<bool> {
+        let stored = stored.map(PasswordHash::new).transpose().map_err(Error::internal)?;
+        let params = stored.as_ref().map(Params::try_from).transpose().map_err(Error::internal)?.unwrap_or_default();
+        let salt = stored.as_ref().and_then(|stored| stored.salt).map_or_else(|| vec![0; 16], |salt| salt.to_vec());
+        let hash = self.run(password, salt, params).await?;
+        Ok(stored.and_then(|stored| stored.hash).is_some_and(|expected| expected.as_bytes().ct_eq(&hash).into()))
+    }
+
+    async fn run(self, password: &str, salt: Vec<u8>, params: Params) -> Result<[u8; 32]> {
+        // So that it matches whichever way a keyboard composes its accents.
+        let password: String = password.nfc().collect();
+        let (answer, answered) = tokio::sync::oneshot::channel();
+        let hashing = move || {
+            if self.gives_way {
+                weir_edge::lower_thread_priority();
+            }
+            let mut memory = Vec::with_capacity(params.block_count().max(RETURNED_BLOCKS));
+            memory.resize(params.block_count(), Block::default());
+            let mut hash = [0; 32];
+            let argon2 = Argon2::new(Algorithm::Argon2id, Version::V0x13, params);
+            let outcome = argon2.hash_password_into_with_memory(password.as_bytes(), &salt, &mut hash, &mut memory);
+            // The hash owns the permit, so a caller who hangs up frees nothing early.
+            drop(memory);
+            drop(self.permit);
+            answer.send(outcome.map(|()| hash)).ok();
+        };
+        // A thread of its own, since a lowered priority cannot be raised again.
+        std::thread::Builder::new().name("password".into()).spawn(hashing).map_err(Error::internal)?;
+        answered.await.map_err(Error::internal)?.map_err(Error::internal)
+    }
+}

@@ -1,0 +1,128 @@
+//! One-time links: one creates the first Owner, and the others set a password. Holding one is the right to use it.
+
+use std::sync::Arc;
+
+use weir_edge::Client;
+use weir_model::{Action, PasswordLink, Role, Timestamp, User};
+
+use super::{edits, hashing};
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::rights::{Authorized, to};
+use crate::secret;
+use crate::store::{Db, NewAudit, Store};
+
+const LIFE_SECONDS: i64 = Timestamp::DAY;
+
+pub struct Links {
+    store: Store,
+    limits: Arc<Limits>,
+    base_url: String,
+}
+
+impl Links {
+    pub fn new(store: Store, limits: Arc<Limits>, base_url: String) -> Self {
+        Self { store, limits, base_url }
+    }
+
+    /// `None` once there is a user.
+    pub async fn setup_link(&self) -> Result<Option<String>> {
+        if self.store.user_count().await? > 0 {
+            return Ok(None);
+        }
+        let token = secret::random_hex(32)?;
+        let hash = secret::hash(&token);
+        self.store
+            .write(move |tx| async move { tx.insert_link(&hash, None, tx.now().plus_seconds(LIFE_SECONDS)).await })
+            .await?;
+        Ok(Some(format!("{}/account/setup?token={token}", self.base_url)))
+    }
+
+    /// A link with which the user sets a password. It replaces their earlier ones.
+    pub async fn password_link(&self, by: &Authorized<to::ManageUsers>, user_id: &str) -> Result<PasswordLink> {
+        let user = edits::find(&self.store, user_id).await?.user;
+        if user.issuer.is_some() {
+            let detail = "This user signs in through single sign-on. Reset their password there.";
+            return Err(Error::conflict("external_user", detail));
+        }
+        let token = secret::random_hex(32)?;
+        let hash = secret::hash(&token);
+        let audit = by.audit().saying(format!("Made a password link for {}", user.email));
+        let id = user.id.clone();
+        self.store
+            .write(move |tx| async move {
+                tx.delete_links(Some(&id)).await?;
+                tx.insert_link(&hash, Some(&id), tx.now().plus_seconds(LIFE_SECONDS)).await?;
+                tx.audit(audit).await
+            })
+            .await?;
+        Ok(PasswordLink { user, link: format!("{}/account/reset?token={token}", self.base_url) })
+    }
+
+    pub fn has_users(&self) -> bool {
+        !self.store.directory().users.is_empty()
+    }
+
+    pub async fn check_setup(&self, token: &str) -> Result<()> {
+        check_setup(&self.store, token, self.store.now()).await
+    }
+
+    /// The user whose password this link sets.
+    pub async fn holder(&self, token: &str) -> Result<User> {
+        holder(&self.store, token, self.store.now()).await
+    }
+
+    pub async fn create_first_owner(&self, client: Client, token: &str, email: &str, password: &str) -> Result<User> {
+        self.check_setup(token).await?;
+        let new = edits::new_local(&self.limits, email, Role::Owner, Some(password)).await?;
+        let audit = NewAudit::new(Action::ManageUsers, &new.email).sent_by(client).saying("Created the first Owner");
+        let token = token.to_owned();
+        self.store
+            .write(move |tx| async move {
+                tx.lock_accounts().await?;
+                check_setup(&tx, &token, tx.now()).await?;
+                tx.delete_links(None).await?;
+                tx.audit(audit).await?;
+                Ok(edits::insert(&tx, &new).await?.user)
+            })
+            .await
+    }
+
+    /// Leaves a second factor in place, so a leaked link alone signs nobody in to such an account.
+    pub async fn set_password(&self, client: Client, token: &str, password: &str) -> Result<()> {
+        let email = self.holder(token).await?.email;
+        let hash = hashing::hash_new_password(&self.limits, &email, password).await?;
+        let audit = NewAudit::new(Action::ManageOwnAccount, &email).sent_by(client).saying("Set a password by link");
+        let token = token.to_owned();
+        self.store
+            .write(move |tx| async move {
+                tx.lock_accounts().await?;
+                let id = holder(&tx, &token, tx.now()).await?.id;
+                edits::edit_in(&tx, &id, None, |account| {
+                    account.password_hash = Some(hash);
+                    account.unlock();
+                    Ok(())
+                })
+                .await?;
+                tx.audit(audit).await
+            })
+            .await
+    }
+}
+
+async fn check_setup(db: &Db, token: &str, now: Timestamp) -> Result<()> {
+    let is_live = db.link(&secret::hash(token), now).await?.is_some_and(|link| link.user_id.is_none());
+    if is_live && db.user_count().await? == 0 { Ok(()) } else { Err(dead_link()) }
+}
+
+async fn holder(db: &Db, token: &str, now: Timestamp) -> Result<User> {
+    let id = db.link(&secret::hash(token), now).await?.and_then(|link| link.user_id).ok_or_else(dead_link)?;
+    Ok(edits::find(db, &id).await?.user)
+}
+
+fn dead_link() -> Error {
+    Error::forbidden(
+        "link_invalid",
+        "This link has been used or has expired. Ask an Owner for a new one. If there is no user yet, restart Weir: it prints one.",
+    )
+}

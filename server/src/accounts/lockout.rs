@@ -1,0 +1,203 @@
+//! Checks of passwords and codes, and the lock that failures lead to.
+//!
+//! A check is decided when its result commits, under the account's row lock. So parallel guesses take
+//! turns on every replica, and once five have failed, the rest are refused whatever they guessed.
+
+use std::sync::Arc;
+
+use weir_edge::Client;
+use weir_model::{Action, Timestamp, User};
+
+use super::hashing::Turn;
+use super::lock_timers::LockTimers;
+use super::{edits, rules};
+use crate::error::{Error, Kind, Result};
+use crate::limits::{Budget, Limits};
+use crate::logging;
+use crate::rights::Operator;
+use crate::secret::SigningKey;
+use crate::settings::Settings;
+use crate::store::{Account, NewAudit, Store, Tx};
+
+/// How long ago a user of single sign-on may have signed in, for that to stand for their password.
+const RECENT_SECONDS: i64 = 600;
+
+pub struct Lockout {
+    store: Store,
+    limits: Arc<Limits>,
+    signing_key: SigningKey,
+    timers: LockTimers,
+    max_failed_attempts: i64,
+    lock_seconds: i64,
+}
+
+#[derive(Clone)]
+pub(super) struct Attempt {
+    pub client: Client,
+    pub email: String,
+    /// `None` if no account has that email.
+    pub user_id: Option<String>,
+    pub purpose: Purpose,
+}
+
+/// What a passed check leads to.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    /// A complete sign-in, unless a second factor is owed.
+    Password,
+    /// A complete sign-in.
+    SecondFactor,
+    Confirmation,
+}
+
+impl Lockout {
+    pub fn new(store: Store, limits: Arc<Limits>, signing_key: SigningKey, settings: &Settings) -> Self {
+        Self {
+            timers: LockTimers::new(store.clock().clone()),
+            store,
+            limits,
+            signing_key,
+            max_failed_attempts: settings.max_failed_attempts,
+            lock_seconds: settings.lockout_seconds,
+        }
+    }
+
+    /// The first step of signing in. The route has spent the login permit.
+    pub async fn check_password(self: &Arc<Self>, client: Client, email: &str, password: &str) -> Result<User> {
+        let turn = Turn::wait(&self.limits, &client.to_string()).await?;
+        // After the wait, since an overload may have begun during it.
+        self.limits.gate.admit_hash(&client)?;
+        let turn = turn.giving_way(self.limits.gate.overload.is_shedding());
+        let checking = self.clone().check_in_turn(turn, client, rules::normalise_email(email), password.to_owned());
+        // A task of its own, so that hanging up does not keep a guess from being counted.
+        tokio::spawn(logging::within_this_request(checking)).await.map_err(Error::internal)?
+    }
+
+    async fn check_in_turn(
+        self: Arc<Self>,
+        turn: Turn,
+        client: Client,
+        email: String,
+        password: String,
+    ) -> Result<User> {
+        let account = self.store.local_account(&email).await?;
+        let stored = account.as_ref().and_then(|account| account.password_hash.clone());
+        let matches = turn.verify(&password, stored.as_deref()).await?;
+        let user_id = account.map(|account| account.user.id);
+        let attempt = Attempt { client, email, user_id, purpose: Purpose::Password };
+        // The password may have been changed during the hash.
+        let user = self.decide(attempt, move |account| matches && account.password_hash == stored).await?;
+        user.ok_or_else(|| self.refusal("The email or password"))
+    }
+
+    /// Makes a signed-in operator prove that it is still them, before a sensitive change.
+    pub(super) async fn confirm(self: &Arc<Self>, operator: &Operator, password: &str) -> Result<Account> {
+        let account = edits::find(&self.store, &operator.user_id).await?;
+        if account.user.issuer.is_some() {
+            let sign_in = self.store.sign_in(operator.sign_in_id().unwrap_or_default()).await?;
+            if sign_in.is_some_and(|sign_in| self.store.now().seconds_since(sign_in.created_at) < RECENT_SECONDS) {
+                return Ok(account);
+            }
+            return Err(Error::invalid("sign_in_again", "Sign out and in again, and then do this within ten minutes."));
+        }
+
+        self.limits.spend(Budget::Login, &self.limits.address_partition(&operator.client)).await?;
+        let turn = Turn::wait(&self.limits, &operator.partition).await?;
+        let matches = turn.verify(password, account.password_hash.as_deref()).await?;
+        let attempt = Attempt {
+            client: operator.client,
+            email: operator.email.clone(),
+            user_id: Some(operator.user_id.clone()),
+            purpose: Purpose::Confirmation,
+        };
+        match self.decide(attempt, move |_| matches).await? {
+            Some(_) => Ok(account),
+            None => Err(Error { kind: Kind::Invalid, ..self.refusal("Your current password") }),
+        }
+    }
+
+    /// Commits one attempt, and returns its user if it passed. `holds` says whether the secret is right, and may use it up.
+    pub(super) async fn decide(
+        self: &Arc<Self>,
+        attempt: Attempt,
+        holds: impl FnOnce(&mut Account) -> bool + Clone + Send + 'static,
+    ) -> Result<Option<User>> {
+        let lockout = self.clone();
+        let own_attempt = attempt.clone();
+        let user = self.store.write(move |tx| async move { lockout.record(&tx, &own_attempt, holds).await }).await?;
+        if user.is_none() {
+            tracing::warn!(client = %attempt.client, user_id = attempt.user_id, "sign-in failed");
+        }
+        Ok(user)
+    }
+
+    async fn record(
+        &self,
+        tx: &Tx,
+        attempt: &Attempt,
+        holds: impl FnOnce(&mut Account) -> bool,
+    ) -> Result<Option<User>> {
+        let account = tx.lock_account(attempt.user_id.as_deref().unwrap_or_default()).await?;
+        let is_open = |account: &Account| !account.user.disabled && self.locked_until(&account.user).is_none();
+        if let Some(mut account) = account.filter(is_open) {
+            if account.user.locked_until.is_some() {
+                account.unlock();
+            }
+            if holds(&mut account) {
+                return record_success(tx, attempt, account).await.map(Some);
+            }
+            self.record_failure(tx, attempt, account).await?;
+        }
+        // People type passwords into the email field, so what was typed is not stored.
+        let account_hash = hex::encode(self.signing_key.sign(&attempt.email));
+        // Also for an unknown account, so that every refusal waits for a commit.
+        tx.note_failed_sign_in(&self.limits.address_partition(&attempt.client), &account_hash).await?;
+        Ok(None)
+    }
+
+    async fn record_failure(&self, tx: &Tx, attempt: &Attempt, mut account: Account) -> Result<()> {
+        account.failed_attempts += 1;
+        if account.failed_attempts >= self.max_failed_attempts {
+            account.user.locked_until = Some(tx.now().plus_seconds(self.lock_seconds));
+            self.timers.start(&account.user);
+            let audit = NewAudit::new(Action::Lockout, &account.user.email)
+                .sent_by(attempt.client)
+                .saying(format!("Locked after {} failed attempts", self.max_failed_attempts));
+            tx.audit(NewAudit { denied: true, ..audit }).await?;
+        }
+        tx.save_attempt(&account).await
+    }
+
+    /// `None` unless signing in would be refused now.
+    pub(super) fn locked_until(&self, user: &User) -> Option<Timestamp> {
+        self.timers.time_left(user).map(|left| Timestamp(self.store.now().0 + left.as_millis() as i64))
+    }
+
+    /// The same for an unknown account, a wrong secret and a locked account.
+    pub(super) fn refusal(&self, what: &str) -> Error {
+        let span = match self.lock_seconds {
+            seconds if seconds > 60 && seconds % 60 == 0 => format!("{} minutes", seconds / 60),
+            seconds => format!("{seconds} seconds"),
+        };
+        let attempts = self.max_failed_attempts;
+        let detail = format!(
+            "{what} is wrong, or the account is locked. {attempts} failed attempts lock an account for {span}."
+        );
+        Error::new(Kind::Unauthenticated, "sign_in_failed", detail)
+    }
+}
+
+async fn record_success(tx: &Tx, attempt: &Attempt, mut account: Account) -> Result<User> {
+    let completes_sign_in = match attempt.purpose {
+        Purpose::Password => account.totp_secret.is_none(),
+        Purpose::SecondFactor => true,
+        Purpose::Confirmation => false,
+    };
+    if completes_sign_in {
+        account.failed_attempts = 0;
+        account.user.last_sign_in_at = Some(tx.now());
+        tx.audit(NewAudit::new(Action::SignIn, &account.user.email).sent_by(attempt.client)).await?;
+    }
+    tx.save_attempt(&account).await?;
+    Ok(account.user)
+}

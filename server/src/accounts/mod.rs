@@ -1,0 +1,27 @@
+//! People and their credentials: users, signing in, keys and tokens.
+
+mod credentials;
+mod edits;
+mod hashing;
+mod links;
+mod lock_timers;
+mod lockout;
+mod oidc;
+mod profile;
+mod rules;
+mod second_factor;
+mod security;
+mod sign_in_store;
+mod sign_ins;
+mod users;
+
+pub use credentials::{Credentials, KeyTerms, NewCredential, TokenTerms};
+pub use links::Links;
+pub use lockout::Lockout;
+pub use oidc::{SingleSignOn, WRITE_SCOPE};
+pub use profile::Profiles;
+pub use second_factor::SecondFactor;
+pub use security::Security;
+pub use sign_in_store::SignInStore;
+pub use sign_ins::{SignIns, Stage, Visitor};
+pub use users::{UserChange, Users};

@@ -1,0 +1,174 @@
+//! Time-based codes (RFC 6238), and recovery codes.
+
+use std::sync::Arc;
+
+use totp_rs::{Builder, Totp};
+use weir_edge::Client;
+use weir_model::{Timestamp, User};
+
+use super::edits::{self, edit};
+use super::lockout::{Attempt, Purpose};
+use super::{Lockout, security};
+use crate::error::{Error, Result};
+use crate::limits::{Budget, Limits};
+use crate::rights::{Authorized, Operator, to};
+use crate::secret::{self, SigningKey};
+use crate::store::{Account, Store};
+
+const RECOVERY_CODES: usize = 10;
+
+pub struct SecondFactor {
+    store: Store,
+    limits: Arc<Limits>,
+    lockout: Arc<Lockout>,
+    signing_key: SigningKey,
+}
+
+/// What an authenticator app needs.
+pub struct Offer {
+    pub key: String,
+    pub uri: String,
+    /// Whether an Owner requires a second factor of everyone.
+    pub is_required: bool,
+}
+
+impl SecondFactor {
+    pub fn new(store: Store, limits: Arc<Limits>, lockout: Arc<Lockout>, signing_key: SigningKey) -> Self {
+        Self { store, limits, lockout, signing_key }
+    }
+
+    pub async fn offer(&self, by: &Authorized<to::ManageOwnAccount>) -> Result<Offer> {
+        let operator = by.operator();
+        let account = edits::find(&self.store, &operator.user_id).await?;
+        check_can_enrol(&account)?;
+        let totp = totp(&self.offered_secret(operator, &account), &operator.email)?;
+        Ok(Offer {
+            key: totp.secret().to_base32(),
+            uri: totp.to_url().map_err(Error::internal)?,
+            is_required: security::requires_second_factor(&self.store.directory()),
+        })
+    }
+
+    /// The secret on offer follows from the sign-in, so it needs no storing and survives a mistyped code.
+    /// The last step used makes it differ from any that the user has had before.
+    fn offered_secret(&self, operator: &Operator, account: &Account) -> String {
+        let seed = format!("totp {} {}", operator.sign_in_id().unwrap_or_default(), account.totp_step);
+        hex::encode(&self.signing_key.sign(&seed).as_ref()[..20])
+    }
+
+    /// Returns the recovery codes.
+    pub async fn enrol(
+        &self,
+        by: &Authorized<to::ManageOwnAccount>,
+        password: &str,
+        code: &str,
+    ) -> Result<Vec<String>> {
+        let account = self.lockout.confirm(by.operator(), password).await?;
+        let offered = self.offered_secret(by.operator(), &account);
+        let step = step_of(&offered, &normalise(code), self.store.now()).ok_or_else(|| {
+            Error::invalid("wrong_code", "That code does not match. Check the device's clock, and try the next one.")
+        })?;
+        let codes = new_recovery_codes()?;
+        let hashes = hashes_of(&codes);
+        edit(&self.store, by, &account.user.id, move |account| {
+            check_can_enrol(account)?;
+            account.totp_secret = Some(offered);
+            account.totp_step = step;
+            account.recovery_codes = hashes;
+            Ok("Added a second factor".into())
+        })
+        .await?;
+        Ok(codes)
+    }
+
+    pub async fn renew_recovery_codes(
+        &self,
+        by: &Authorized<to::ManageOwnAccount>,
+        password: &str,
+    ) -> Result<Vec<String>> {
+        let account = self.lockout.confirm(by.operator(), password).await?;
+        if account.totp_secret.is_none() {
+            return Err(Error::conflict("no_second_factor", "Add a second factor first."));
+        }
+        let codes = new_recovery_codes()?;
+        let hashes = hashes_of(&codes);
+        edit(&self.store, by, &account.user.id, move |account| {
+            account.recovery_codes = hashes;
+            Ok("Replaced their recovery codes".into())
+        })
+        .await?;
+        Ok(codes)
+    }
+
+    pub async fn remove(&self, by: &Authorized<to::ManageOwnAccount>, password: &str) -> Result<()> {
+        let account = self.lockout.confirm(by.operator(), password).await?;
+        edit(&self.store, by, &account.user.id, |account| {
+            account.remove_second_factor();
+            Ok("Removed their second factor".into())
+        })
+        .await?;
+        Ok(())
+    }
+
+    /// The second step of signing in, with a code from the app or a recovery code. Either works once.
+    pub async fn check(&self, client: Client, user_id: &str, code: &str) -> Result<User> {
+        let address = self.limits.address_partition(&client);
+        self.limits.refuse_if_exhausted(Budget::Login, &address)?;
+        let user = edits::find(&self.store, user_id).await?.user;
+        let attempt = Attempt { client, email: user.email, user_id: Some(user.id), purpose: Purpose::SecondFactor };
+        let code = normalise(code);
+        let now = self.store.now();
+        if let Some(user) = self.lockout.decide(attempt, move |account| use_up(account, &code, now)).await? {
+            return Ok(user);
+        }
+        self.limits.spend(Budget::Login, &address).await?;
+        Err(self.lockout.refusal("The code"))
+    }
+}
+
+/// False if the code is not one that the account has left.
+fn use_up(account: &mut Account, code: &str, now: Timestamp) -> bool {
+    let step = account.totp_secret.as_ref().and_then(|secret| step_of(secret, code, now));
+    if let Some(step) = step.filter(|step| *step > account.totp_step) {
+        account.totp_step = step;
+        return true;
+    }
+    let hash = secret::hash(code);
+    let (used, left): (Vec<&str>, Vec<&str>) =
+        account.recovery_codes.split_whitespace().partition(|kept| secret::equal(kept, &hash));
+    let was_one = !used.is_empty();
+    account.recovery_codes = left.join(" ");
+    was_one
+}
+
+fn check_can_enrol(account: &Account) -> Result<()> {
+    if account.totp_secret.is_some() || account.user.issuer.is_some() {
+        let detail = "This account has a second factor already, or signs in through single sign-on.";
+        return Err(Error::conflict("cannot_enrol", detail));
+    }
+    Ok(())
+}
+
+fn totp(secret_hex: &str, email: &str) -> Result<Totp> {
+    let builder = Builder::new().with_secret(hex::decode(secret_hex).map_err(Error::internal)?).with_skew(1);
+    builder.with_issuer(Some("Weir")).with_account_name(email.replace(':', "_")).build().map_err(Error::internal)
+}
+
+/// The time step that `code` belongs to, if it is the present one or a neighbour.
+fn step_of(secret_hex: &str, code: &str, now: Timestamp) -> Option<i64> {
+    totp(secret_hex, "user").ok()?.check(code, (now.0 / 1000) as u64).map(|step| step as i64)
+}
+
+fn normalise(code: &str) -> String {
+    code.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
+}
+
+fn new_recovery_codes() -> Result<Vec<String>> {
+    let new_code = |_| Ok((0..5).map(|_| secret::random_hex(3)).collect::<Result<Vec<_>>>()?.join("-"));
+    (0..RECOVERY_CODES).map(new_code).collect()
+}
+
+/// Each code has 120 bits, so a fast hash is enough.
+fn hashes_of(codes: &[String]) -> String {
+    codes.iter().map(|code| secret::hash(&normalise(code))).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,156 @@
+//! Sign-ins, kept in the database behind tower-sessions' signed cookie.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tower_sessions::Session;
+use tower_sessions::session::Id;
+use weir_edge::Client;
+use weir_model::{SignIn, Timestamp, User};
+
+use super::{SignInStore, security};
+use crate::error::Result;
+use crate::pacer::Pacer;
+use crate::rights::{Operator, Via};
+use crate::secret;
+use crate::store::Store;
+use crate::text::cut;
+
+const IDLE_SECONDS: i64 = 8 * Timestamp::HOUR;
+const SECOND_FACTOR_SECONDS: i64 = 10 * Timestamp::MINUTE;
+/// Expiry makes no announcement, so those who stay connected look for it this often.
+const RECHECK: Duration = Duration::from_secs(20);
+pub(super) const FIELD: &str = "signIn";
+
+pub struct SignIns {
+    store: Store,
+    pacer: Pacer,
+}
+
+/// What a session record holds.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SessionData {
+    pub user_id: String,
+    pub complete: bool,
+    pub address: String,
+    pub user_agent: String,
+}
+
+/// How far a sign-in has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    OwesCode,
+    Complete,
+}
+
+/// Who a cookie belongs to.
+#[derive(Clone, Debug)]
+pub enum Visitor {
+    SignedIn(Operator),
+    /// Has given the password.
+    OwesCode {
+        user_id: String,
+    },
+}
+
+impl SignIns {
+    pub const LIFE_SECONDS: i64 = 7 * Timestamp::DAY;
+
+    pub fn new(store: Store) -> Self {
+        Self { pacer: Pacer::new(store.clock().clone()), store }
+    }
+
+    pub fn session_store(&self) -> SignInStore {
+        SignInStore(self.store.clone())
+    }
+
+    /// Starts a sign-in under a new id, and ends the one that the browser had.
+    pub async fn start(session: &Session, user_id: &str, stage: Stage, client: Client, user_agent: &str) -> Result<()> {
+        let data = SessionData {
+            user_id: user_id.to_owned(),
+            complete: stage == Stage::Complete,
+            address: client.to_string(),
+            user_agent: cut(user_agent, 200),
+        };
+        session.cycle_id().await?;
+        session.insert(FIELD, data).await?;
+        // Now, so that a failure is answered like any other.
+        Ok(session.save().await?)
+    }
+
+    pub async fn visitor(&self, session: &Session, client: Client) -> Result<Option<Visitor>> {
+        // There is an id only if the cookie's signature held, so a forged cookie costs no query.
+        let Some(id) = session.id().as_ref().map(stored_id) else { return Ok(None) };
+        let Some(data) = session.get::<SessionData>(FIELD).await? else { return Ok(None) };
+        Ok(self.enabled_user(&data.user_id).await?.map(|user| match data.complete {
+            true => Visitor::SignedIn(Operator::new(&user, Via::SignIn { id }, client)),
+            false => Visitor::OwesCode { user_id: user.id },
+        }))
+    }
+
+    async fn enabled_user(&self, id: &str) -> Result<Option<User>> {
+        let user = match self.store.directory().users.get(id).cloned() {
+            Some(user) => Some(user),
+            // A command or another replica may have created the user a moment ago.
+            None => self.store.account(id).await?.map(|account| account.user),
+        };
+        Ok(user.filter(|user| !user.disabled))
+    }
+
+    /// Extends the idle time, at most once a minute. Pages stay readable if that cannot be written.
+    pub async fn touch(&self, operator: &Operator) {
+        if let Some(id) = operator.sign_in_id().filter(|id| self.pacer.is_due(id, 60)).map(str::to_owned) {
+            self.store.write(move |tx| async move { tx.touch_sign_in(&id).await }).await.ok();
+        }
+    }
+
+    /// Whether this sign-in must enrol before doing anything else. With single sign-on, factors are the provider's.
+    pub fn owes_second_factor(&self, operator: &Operator) -> bool {
+        let directory = self.store.directory();
+        let lacks_one = |user: &User| !user.has_second_factor && user.issuer.is_none();
+        operator.sign_in_id().is_some()
+            && security::requires_second_factor(&directory)
+            && directory.users.get(&operator.user_id).is_some_and(lacks_one)
+    }
+
+    /// Returns once an operator who was admitted earlier, as on a circuit, would no longer be admitted as they were.
+    pub async fn revoked(&self, operator: &Operator) {
+        // Before the first check, so that no change falls between the two.
+        let mut changes = self.store.signals().directory.subscribe();
+        while Box::pin(self.still_holds(operator)).await {
+            tokio::time::timeout(RECHECK, changes.changed()).await.ok();
+        }
+    }
+
+    async fn still_holds(&self, operator: &Operator) -> bool {
+        let is_unchanged = |user: Option<User>| user.is_some_and(|user| user.role == operator.role);
+        if !self.enabled_user(&operator.user_id).await.is_ok_and(is_unchanged) || self.owes_second_factor(operator) {
+            return false;
+        }
+        let now = self.store.now();
+        match &operator.via {
+            Via::SignIn { id } => match self.store.sign_in(id).await {
+                Ok(found) => found.is_some_and(|found| is_live(&found, now)),
+                // An outage signs nobody out.
+                Err(_) => true,
+            },
+            Via::Token { id, .. } => self.store.directory().live_credential(id, now).is_some(),
+            Via::Mcp { .. } | Via::CommandLine => false,
+        }
+    }
+
+    pub async fn delete_expired(&self) -> Result<()> {
+        let created_before = self.store.now().plus_seconds(-Self::LIFE_SECONDS);
+        let seen_before = self.store.now().plus_seconds(-IDLE_SECONDS);
+        self.store.write(move |tx| async move { tx.delete_sign_ins_before(created_before, seen_before).await }).await
+    }
+}
+
+pub(super) fn stored_id(id: &Id) -> String {
+    secret::hash(&id.to_string())
+}
+
+pub(super) fn is_live(sign_in: &SignIn, now: Timestamp) -> bool {
+    let life = if sign_in.complete { SignIns::LIFE_SECONDS } else { SECOND_FACTOR_SECONDS };
+    now.seconds_since(sign_in.created_at) < life && now.seconds_since(sign_in.last_seen_at) < IDLE_SECONDS
+}

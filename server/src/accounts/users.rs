@@ -1,0 +1,103 @@
+//! What an Owner does to accounts.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use weir_model::{Role, User};
+
+use super::edits::{self, edit};
+use super::{Lockout, hashing, rules};
+use crate::error::Result;
+use crate::limits::Limits;
+use crate::rights::{Authorized, to};
+use crate::store::{Account, Store};
+
+pub struct Users {
+    store: Store,
+    limits: Arc<Limits>,
+    lockout: Arc<Lockout>,
+}
+
+/// A field that is left out keeps its value.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct UserChange {
+    pub role: Option<Role>,
+    pub disabled: Option<bool>,
+}
+
+impl Users {
+    pub fn new(store: Store, limits: Arc<Limits>, lockout: Arc<Lockout>) -> Self {
+        Self { store, limits, lockout }
+    }
+
+    /// Everyone. `locked_until` is set only while signing in would be refused.
+    pub async fn list(&self, _: &Authorized<to::ViewAdministration>) -> Result<Vec<User>> {
+        let mut users = self.store.users().await?;
+        for user in &mut users {
+            user.locked_until = self.lockout.locked_until(user);
+        }
+        Ok(users)
+    }
+
+    pub async fn find_by_email(&self, _: &Authorized<to::ViewAdministration>, email: &str) -> Result<User> {
+        let account = self.store.local_account(&rules::normalise_email(email)).await?;
+        Ok(account.ok_or_else(edits::no_such_user)?.user)
+    }
+
+    /// Without a password, the user needs a link before they can sign in.
+    pub async fn add(
+        &self,
+        by: &Authorized<to::ManageUsers>,
+        email: &str,
+        role: Role,
+        password: Option<&str>,
+    ) -> Result<User> {
+        let new = edits::new_local(&self.limits, email, role, password).await?;
+        let audit = by.audit().saying(format!("Added {} as {role}", new.email));
+        self.store
+            .write(move |tx| async move {
+                let account = edits::insert(&tx, &new).await?;
+                tx.audit(audit).await?;
+                Ok(account.user)
+            })
+            .await
+    }
+
+    pub async fn change(&self, by: &Authorized<to::ManageUsers>, id: &str, change: UserChange) -> Result<User> {
+        edit(&self.store, by, id, move |Account { user, .. }| {
+            user.role = change.role.unwrap_or(user.role);
+            user.disabled = change.disabled.unwrap_or(user.disabled);
+            let state = if user.disabled { "a disabled" } else { "an active" };
+            Ok(format!("Made {} {state} {}", user.email, user.role))
+        })
+        .await
+    }
+
+    pub async fn unlock(&self, by: &Authorized<to::ManageUsers>, id: &str) -> Result<User> {
+        edit(&self.store, by, id, |account| {
+            account.unlock();
+            Ok(format!("Unlocked {}", account.user.email))
+        })
+        .await
+    }
+
+    pub async fn reset_second_factor(&self, by: &Authorized<to::ManageUsers>, id: &str) -> Result<User> {
+        edit(&self.store, by, id, |account| {
+            account.remove_second_factor();
+            Ok(format!("Removed the second factor of {}", account.user.email))
+        })
+        .await
+    }
+
+    pub async fn reset_password(&self, by: &Authorized<to::ManageUsers>, user: &User, password: &str) -> Result<User> {
+        let hash = hashing::hash_new_password(&self.limits, &user.email, password).await?;
+        edit(&self.store, by, &user.id, move |account| {
+            account.password_hash = Some(hash);
+            account.unlock();
+            Ok(format!("Set the password of {}", account.user.email))
+        })
+        .await
+    }
+}

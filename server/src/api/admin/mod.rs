@@ -1,0 +1,6 @@
+//! The Owner's routes.
+
+pub mod credentials;
+pub mod endpoints;
+pub mod security;
+pub mod users;

@@ -1,0 +1,55 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use weir_model::{LimitsReport, McpAccess, SecurityReport};
+
+use crate::accounts::Security;
+use crate::error::Result;
+use crate::http::extract::Json;
+use crate::limits::{Limits, McpAccessChange};
+use crate::rights::{Authorized, to};
+
+pub async fn limits(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ViewAdministration>,
+) -> Result<Json<LimitsReport>> {
+    Ok(Json(limits.report(&by)))
+}
+
+pub async fn report(
+    State(security): State<Arc<Security>>,
+    by: Authorized<to::ViewAdministration>,
+) -> Result<Json<SecurityReport>> {
+    security.report(&by).await.map(Json)
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+pub struct Requirement {
+    required: bool,
+}
+
+pub async fn require_factor(
+    State(security): State<Arc<Security>>,
+    by: Authorized<to::ManageSettings>,
+    Json(body): Json<Requirement>,
+) -> Result<Json<Requirement>> {
+    security.require_second_factor(&by, body.required).await?;
+    Ok(Json(body))
+}
+
+pub async fn mcp_access(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ViewAdministration>,
+) -> Result<Json<McpAccess>> {
+    Ok(Json(limits.mcp_access(&by)))
+}
+
+pub async fn set_mcp_access(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ManageSettings>,
+    Json(change): Json<McpAccessChange>,
+) -> Result<Json<McpAccess>> {
+    limits.change_mcp_access(&by, change).await.map(Json)
+}

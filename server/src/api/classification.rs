@@ -1,0 +1,34 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use weir_model::{Classification, MessageRef};
+
+use crate::classify::Classifier;
+use crate::error::Result;
+use crate::http::extract::{Json, Path};
+use crate::rights::{Authorized, to};
+
+pub async fn latest(
+    State(classifier): State<Arc<Classifier>>,
+    by: Authorized<to::View>,
+    Path(at): Path<MessageRef>,
+) -> Result<Json<Classification>> {
+    classifier.latest(&by, &at).await.map(Json)
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Classify {
+    /// Makes a new revision even if this attempt has one.
+    force: Option<bool>,
+}
+
+pub async fn classify(
+    State(classifier): State<Arc<Classifier>>,
+    by: Authorized<to::Classify>,
+    Path(at): Path<MessageRef>,
+    Json(body): Json<Classify>,
+) -> Result<Json<Classification>> {
+    classifier.classify(&by, &at, body.force.unwrap_or(false)).await.map(Json)
+}

@@ -1,0 +1,36 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use weir_model::{FailureGroupPage, Job, JobAction, Selection};
+
+use super::Accepted;
+use crate::error::Result;
+use crate::http::extract::{Json, Path, Query};
+use crate::recovery::{Groups, JobTerms, Jobs, Paging};
+use crate::rights::{Authorized, to};
+
+pub async fn list(
+    State(groups): State<Arc<Groups>>,
+    by: Authorized<to::View>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<FailureGroupPage>> {
+    groups.list(&by, &paging).await.map(Json)
+}
+
+pub async fn resubmit(
+    State(jobs): State<Arc<Jobs>>,
+    by: Authorized<to::StartJob>,
+    Path(id): Path<String>,
+    Json(terms): Json<JobTerms>,
+) -> Result<Accepted<Job>> {
+    jobs.start(&by, JobAction::Resubmit, &Selection::Group { id, as_of: None }, terms).await.map(Accepted)
+}
+
+pub async fn skip(
+    State(jobs): State<Arc<Jobs>>,
+    by: Authorized<to::StartJob>,
+    Path(id): Path<String>,
+    Json(terms): Json<JobTerms>,
+) -> Result<Accepted<Job>> {
+    jobs.start(&by, JobAction::Skip, &Selection::Group { id, as_of: None }, terms).await.map(Accepted)
+}

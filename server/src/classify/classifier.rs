@@ -1,0 +1,104 @@
+//! Classifies a failed message, and keeps the result.
+
+use weir_model::{Classification, HistoryKind, Message, MessageFilter, MessageRef};
+
+use super::{Case, Resubmits, chat, guidance, offline};
+use crate::error::{Error, Result};
+use crate::recovery::{find_message, no_such_message};
+use crate::rights::{Authorized, to};
+use crate::settings::ClassifierSettings;
+use crate::store::{Classified, Cursor, Store};
+
+pub struct Classifier {
+    store: Store,
+    /// Without an outside one, the offline rules decide.
+    outside: Option<ClassifierSettings>,
+}
+
+impl Classifier {
+    pub fn new(store: Store, outside: Option<ClassifierSettings>) -> Self {
+        Self { store, outside }
+    }
+
+    pub async fn latest(&self, _: &Authorized<to::View>, at: &MessageRef) -> Result<Classification> {
+        let message = find_message(&self.store, at).await?;
+        let stored = self.store.classification(message.seq).await?;
+        let detail = "This message has not been classified. POST to this route to classify it.";
+        stored.map(|stored| stored.classification).ok_or_else(|| Error::not_found("not_classified", detail))
+    }
+
+    /// Classifies the group's newest message, which stands for the rest.
+    pub async fn classify_group(&self, by: &Authorized<to::Classify>, id: &str) -> Result<Classification> {
+        let members = MessageFilter { failure_group_id: Some(id.to_owned()), ..MessageFilter::default() };
+        let newest = self.store.messages(&members, Cursor::START, 1).await?.pop();
+        let newest =
+            newest.ok_or_else(|| Error::conflict("group_empty", "No message in this group is still failed."))?;
+        self.classify(by, &MessageRef::from(&newest), false).await
+    }
+
+    /// A repeat for the same attempt returns the stored result, unless `force` is set.
+    pub async fn classify(
+        &self,
+        by: &Authorized<to::Classify>,
+        at: &MessageRef,
+        force: bool,
+    ) -> Result<Classification> {
+        let message = find_message(&self.store, at).await?;
+        let attempt = message.attempt;
+        let stands = move |stored: &Classified| stored.attempt == attempt && !force;
+        if let Some(stored) = self.store.classification(message.seq).await?.filter(stands) {
+            return Ok(stored.classification);
+        }
+        let mut new = self.judge(&message).await?;
+        let group_id = message.failure_group_id;
+        let audit = by.audit();
+        let at = at.clone();
+        self.store
+            .write(move |tx| async move {
+                let message = tx.lock_message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)?;
+                match tx.classification(message.seq).await? {
+                    Some(stored) if stands(&stored) => return Ok(stored.classification),
+                    Some(stored) => new.revision = stored.classification.revision + 1,
+                    None => {}
+                }
+                tx.insert_classification(message.seq, attempt, &new).await?;
+                if let Some(id) = &group_id {
+                    tx.classify_group(id, &new).await?;
+                }
+                let category = new.category.as_str().replace('_', " ");
+                let comment = format!("As {category} (revision {}, {})", new.revision, new.provider);
+                tx.record_action(&message, HistoryKind::Classified, audit.saying(comment)).await?;
+                Ok(new)
+            })
+            .await
+    }
+
+    /// As a first revision.
+    async fn judge(&self, message: &Message) -> Result<Classification> {
+        let error_text = message.error_content.error_text.as_deref().ok_or_else(|| {
+            let detail = format!("The message is {}, and has no error to classify. Pick a failed one.", message.status);
+            Error::conflict("stale_message", detail)
+        })?;
+        let resubmits = match self.store.group(message.failure_group_id.as_deref().unwrap_or_default()).await? {
+            Some(group) => Resubmits { completed: group.resubmits_completed, failed: group.resubmits_failed },
+            None => Resubmits::default(),
+        };
+        let case = Case { error_type: message.error_content.error_type.as_deref(), error_text, resubmits };
+        let verdict = match &self.outside {
+            None => offline::classify(&case),
+            Some(settings) => {
+                let payload = if settings.send_payloads { Some(self.store.payload(message.seq).await?) } else { None };
+                chat::classify(settings, &case, payload.as_deref()).await?
+            }
+        };
+        Ok(Classification {
+            category: verdict.category,
+            category_confidence: verdict.confidence,
+            guidance: guidance(&verdict, resubmits),
+            provider: self.outside.as_ref().map_or("offline".into(), |settings| format!("chat:{}", settings.model)),
+            revision: 1,
+            evidence: verdict.evidence.join("\n"),
+            created_at: self.store.now(),
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! The embedded static files.
+
+use std::sync::LazyLock;
+
+use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+
+use super::extract::header_text;
+use crate::secret;
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const FILES: [File; 4] = [
+    File {
+        path: "/static/weir.css",
+        media_type: "text/css; charset=utf-8",
+        text: include_str!("../../../static/weir.css"),
+    },
+    File { path: "/static/weir.js", media_type: SCRIPT, text: include_str!("../../../static/weir.js") },
+    File {
+        path: "/static/idiomorph.js",
+        media_type: SCRIPT,
+        text: include_str!("../../../static/vendor/idiomorph.min.js"),
+    },
+    File { path: "/static/icon.svg", media_type: "image/svg+xml", text: include_str!("../../../static/icon.svg") },
+];
+
+pub static VERSION: LazyLock<String> =
+    LazyLock::new(|| secret::hash(&FILES.map(|file| file.text).concat())[..12].to_owned());
+
+struct File {
+    path: &'static str,
+    media_type: &'static str,
+    text: &'static str,
+}
+
+pub async fn file(uri: Uri, headers: HeaderMap) -> Response {
+    let is_versioned = uri.query().and_then(|query| query.strip_prefix("v=")) == Some(&VERSION);
+    serve(uri.path(), is_versioned, &headers)
+}
+
+pub async fn favicon(headers: HeaderMap) -> Response {
+    serve("/static/icon.svg", false, &headers)
+}
+
+fn serve(path: &str, is_versioned: bool, request: &HeaderMap) -> Response {
+    let Some(File { media_type, text, .. }) = FILES.into_iter().find(|file| file.path == path) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let tag = format!("\"{}\"", *VERSION);
+    let is_held = header_text(request, header::IF_NONE_MATCH).is_some_and(|held| held.contains(&tag));
+    let caching = if is_versioned { "public, max-age=31536000, immutable" } else { "no-cache" };
+    let headers = [(header::ETAG, &*tag), (header::CACHE_CONTROL, caching), (header::CONTENT_TYPE, media_type)];
+    if is_held { (StatusCode::NOT_MODIFIED, headers).into_response() } else { (headers, text).into_response() }
+}

@@ -1,0 +1,23 @@
+use axum::http::{HeaderMap, header};
+
+use crate::error::{Error, Kind};
+
+/// Trimmed, and `None` if nothing is left.
+pub fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
+    let text = str::from_utf8(headers.get(name)?.as_bytes()).ok()?.trim();
+    (!text.is_empty()).then_some(text)
+}
+
+/// In lower case, without parameters.
+pub fn media_type(headers: &HeaderMap) -> String {
+    let whole = header_text(headers, header::CONTENT_TYPE).unwrap_or_default();
+    whole.split(';').next().unwrap_or_default().trim().to_lowercase()
+}
+
+pub fn is_json(media_type: &str) -> bool {
+    media_type == "application/json" || media_type.ends_with("+json")
+}
+
+pub fn wrong_media_type(wanted: &str) -> Error {
+    Error::new(Kind::UnsupportedMedia, "unsupported_media_type", format!("Send the body with Content-Type: {wanted}."))
+}

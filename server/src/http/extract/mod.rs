@@ -1,0 +1,10 @@
+//! Extractors whose refusals are our own errors, and name the fix.
+
+mod caller;
+mod headers;
+mod json;
+mod parameters;
+
+pub use headers::{header_text, is_json, media_type, wrong_media_type};
+pub use json::{Json, body, parse_json, utf8};
+pub use parameters::{Path, Query};

@@ -1,0 +1,121 @@
+//! Turns the credential that a route takes into a [`Caller`].
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use weir_app::links;
+use weir_edge::Client;
+
+use super::sign_in::Unreadable;
+use crate::accounts::{Credentials, SignIns, SingleSignOn, Visitor, WRITE_SCOPE};
+use crate::error::{Error, Kind, Result};
+use crate::http::extract::header_text;
+use crate::http::{Access, Arrival, Class, Rule};
+use crate::limits::Limits;
+use crate::rights::Caller;
+
+pub struct Authenticator {
+    pub rule: &'static Rule,
+    pub credentials: Arc<Credentials>,
+    pub sign_ins: Arc<SignIns>,
+    pub single_sign_on: Option<Arc<SingleSignOn>>,
+    pub limits: Arc<Limits>,
+}
+
+pub async fn authenticate(
+    State(this): State<Arc<Authenticator>>,
+    arrival: Arrival,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (mut parts, body) = request.into_parts();
+    let caller = match this.caller(arrival.client, &parts).await {
+        Ok(caller) => caller,
+        Err(error) if error.kind == Kind::Unauthenticated => return this.ask_to_authenticate(&parts, error),
+        Err(error) => return error.into_response(),
+    };
+    this.limits.gate.overload.note_favoured();
+    if let Caller::Operator(operator) = &caller {
+        Box::pin(this.sign_ins.touch(operator)).await;
+        if this.rule.access != Access::Enrolling && this.sign_ins.owes_second_factor(operator) {
+            return this.ask_to_enrol();
+        }
+    }
+    parts.extensions.insert(caller);
+    next.run(Request::from_parts(parts, body)).await
+}
+
+impl Authenticator {
+    async fn caller(&self, client: Client, request: &Parts) -> Result<Caller> {
+        if let Some(presented) = presented_secret(&request.headers).filter(|_| self.rule.class != Class::Browser) {
+            return self.holder_of(presented, client).await;
+        }
+        let needed = match self.rule.access {
+            Access::Agent => "Send an agent key in Authorization: Bearer.",
+            Access::Assistant => "Send a token that was made for MCP in Authorization: Bearer.",
+            _ => {
+                if let Some(Visitor::SignedIn(operator)) = request.extensions.get() {
+                    return Ok(Caller::Operator(operator.clone()));
+                }
+                if let Some(Unreadable(error)) = request.extensions.get() {
+                    return Err(error.clone());
+                }
+                "Sign in, or send a personal token in Authorization: Bearer."
+            }
+        };
+        Err(Error::new(Kind::Unauthenticated, "unauthenticated", needed))
+    }
+
+    async fn holder_of(&self, presented: &str, client: Client) -> Result<Caller> {
+        match &self.single_sign_on {
+            Some(provider) if self.rule.access == Access::Assistant && !Credentials::looks_like_one(presented) => {
+                let operator = Box::pin(provider.authenticate_mcp(presented, client)).await;
+                operator
+                    .map(Caller::Operator)
+                    .inspect_err(|error| tracing::warn!(%client, why = error.detail, "bad access token"))
+            }
+            _ => self.credentials.authenticate(presented, client),
+        }
+    }
+
+    fn ask_to_authenticate(&self, request: &Parts, error: Error) -> Response {
+        if self.rule.is_page() {
+            let here = request.uri.path_and_query().filter(|here| request.method == Method::GET && *here != "/");
+            return Redirect::to(&links::login(here.map_or("", |here| here.as_str()))).into_response();
+        }
+        let challenge =
+            if self.rule.access == Access::Assistant { self.mcp_challenge(&error) } else { "Bearer".into() };
+        ([(header::WWW_AUTHENTICATE, challenge)], error).into_response()
+    }
+
+    /// Tells an MCP client where to get a token.
+    fn mcp_challenge(&self, error: &Error) -> String {
+        let mut challenge = String::from("Bearer realm=\"weir\"");
+        if error.code != "unauthenticated" {
+            challenge += ", error=\"invalid_token\"";
+        }
+        if let Some(provider) = &self.single_sign_on {
+            challenge += &format!(", resource_metadata=\"{}\", scope=\"{WRITE_SCOPE}\"", provider.mcp_metadata_url());
+        }
+        challenge
+    }
+
+    fn ask_to_enrol(&self) -> Response {
+        if self.rule.is_page() {
+            return Redirect::to("/account/second-factor").into_response();
+        }
+        Error::forbidden("second_factor_required", "Add a second factor first, at /account/second-factor.")
+            .into_response()
+    }
+}
+
+fn presented_secret(headers: &HeaderMap) -> Option<&str> {
+    header_text(headers, "x-nimbus-agent-key").or_else(|| {
+        let (scheme, token) = header_text(headers, header::AUTHORIZATION)?.split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+    })
+}

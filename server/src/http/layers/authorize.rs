@@ -1,0 +1,78 @@
+//! Checks that the caller may use the route. For an operator, it leaves the [`Grant`] that the handler takes.
+
+use std::sync::Arc;
+
+use axum::RequestPartsExt;
+use axum::extract::{Path, Request, State};
+use axum::http::request::Parts;
+use axum::middleware::Next;
+use axum::response::Response;
+use weir_model::Action;
+
+use crate::error::{Error, Result};
+use crate::http::Access;
+use crate::http::extract::header_text;
+use crate::limits::Limits;
+use crate::rights::{Caller, Grant, Rights, Target, Via};
+
+pub struct Authorizer {
+    pub access: Access,
+    pub rights: Arc<Rights>,
+    pub limits: Arc<Limits>,
+}
+
+pub async fn authorize(State(this): State<Arc<Authorizer>>, request: Request, next: Next) -> Result<Response> {
+    let (mut parts, body) = request.into_parts();
+    let action = match this.access {
+        Access::Public => None,
+        Access::Agent => check_agent(&parts).map(|()| None)?,
+        Access::Assistant => this.check_assistant(&parts).map(|()| None)?,
+        Access::Enrolling => Some(Action::ManageOwnAccount),
+        Access::Operator(action) => Some(action),
+    };
+    if let Some(action) = action {
+        let grant = Box::pin(this.grant(action, &mut parts)).await?;
+        parts.extensions.insert(grant);
+    }
+    Ok(next.run(Request::from_parts(parts, body)).await)
+}
+
+fn check_agent(request: &Parts) -> Result<()> {
+    let Some(Caller::Agent(agent)) = request.extensions.get() else {
+        return Err(wrong_kind("This route takes an agent key. Create one with `weir key create`."));
+    };
+    if header_text(&request.headers, "x-agent-id").is_some_and(|claimed| claimed != agent.id) {
+        let detail = format!("This key belongs to the agent {}. Correct X-Agent-Id, or leave it out.", agent.id);
+        return Err(Error::forbidden("wrong_agent", detail));
+    }
+    Ok(())
+}
+
+impl Authorizer {
+    fn check_assistant(&self, request: &Parts) -> Result<()> {
+        if !matches!(request.extensions.get(), Some(Caller::Operator(it)) if matches!(it.via, Via::Mcp { .. })) {
+            return Err(wrong_kind(
+                "/mcp takes only a token that was made for MCP. Create one with `weir token create --mcp`.",
+            ));
+        }
+        if !self.limits.lets_assistants_connect() {
+            return Err(Error::forbidden("mcp_switched_off", "An Owner has switched MCP access off, under Settings."));
+        }
+        Ok(())
+    }
+
+    async fn grant(&self, action: Action, request: &mut Parts) -> Result<Grant> {
+        let target = request.extract::<Path<Target>>().await.map(|Path(target)| target).unwrap_or_default();
+        let Some(Caller::Operator(operator)) = request.extensions.get() else {
+            return Err(wrong_kind("An agent key works only at /api/agent. Use a personal token here."));
+        };
+        if matches!(operator.via, Via::Mcp { .. }) {
+            return Err(wrong_kind("A token that was made for MCP works only at /mcp. Create another for the API."));
+        }
+        self.rights.grant(operator, action, target).await
+    }
+}
+
+fn wrong_kind(detail: &str) -> Error {
+    Error::forbidden("wrong_credential", detail)
+}

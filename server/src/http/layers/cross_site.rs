@@ -1,0 +1,18 @@
+//! Keeps other sites from acting with an operator's cookie.
+
+use axum::response::{IntoResponse, Response};
+use tower_http::csrf::{CsrfLayer, ProtectionError};
+
+use crate::error::{Error, Result};
+
+pub type CrossSiteLayer = CsrfLayer<fn(ProtectionError) -> Response>;
+
+pub fn layer(public_url: Option<&str>) -> Result<CrossSiteLayer> {
+    let trusting = public_url.into_iter().try_fold(CsrfLayer::new(), CsrfLayer::add_trusted_origin);
+    Ok(trusting.map_err(Error::internal)?.with_rejection_response(refuse as fn(_) -> _))
+}
+
+fn refuse(_: ProtectionError) -> Response {
+    let detail = "Another site may not send this. If Weir is behind a proxy, set Server:PublicUrl.";
+    Error::forbidden("cross_site", detail).into_response()
+}

@@ -1,0 +1,110 @@
+//! The outermost layer. It works out each request's [`Arrival`], and refuses a flood of strangers there and then.
+//!
+//! A flood brings no cookie, so the edge can decide on it at once. This is a service written out, and not a
+//! `from_fn`, so that such a refusal routes nothing and boxes no future.
+
+use std::convert::Infallible;
+use std::future::{Ready, ready};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use axum::extract::Request;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::future::Either;
+use tokio::time::Instant;
+use tower::{Layer, Service};
+use weir_edge::Peer;
+
+use super::edge::EarlyPass;
+use super::observe;
+use crate::http::{Arrival, Class, RequestCounts, Rule, RuleIndex};
+use crate::limits::Limits;
+use crate::logging::{REQUEST_ID, RequestId};
+use crate::settings::Settings;
+
+/// The peer comes beside the request, since an extension would cost each refusal an allocation.
+pub struct FromPeer {
+    pub request: Request,
+    pub peer: Peer,
+}
+
+#[derive(Clone)]
+pub struct QuickRefusalLayer(Arc<Shared>);
+
+#[derive(Clone)]
+pub struct QuickRefusal<S> {
+    shared: Arc<Shared>,
+    inner: S,
+}
+
+struct Shared {
+    rules: Arc<RuleIndex>,
+    settings: Arc<Settings>,
+    limits: Arc<Limits>,
+    counts: Arc<RequestCounts>,
+}
+
+impl QuickRefusalLayer {
+    pub fn new(
+        rules: Arc<RuleIndex>,
+        settings: Arc<Settings>,
+        limits: Arc<Limits>,
+        counts: Arc<RequestCounts>,
+    ) -> Self {
+        Self(Arc::new(Shared { rules, settings, limits, counts }))
+    }
+}
+
+impl<S> Layer<S> for QuickRefusalLayer {
+    type Service = QuickRefusal<S>;
+
+    fn layer(&self, inner: S) -> QuickRefusal<S> {
+        QuickRefusal { shared: self.0.clone(), inner }
+    }
+}
+
+impl<S: Service<Request, Response = Response, Error = Infallible>> Service<FromPeer> for QuickRefusal<S> {
+    type Response = Response;
+    type Error = Infallible;
+    type Future = Either<Ready<Result<Response, Infallible>>, S::Future>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, FromPeer { mut request, peer }: FromPeer) -> Self::Future {
+        let Shared { rules, limits, counts, .. } = &*self.shared;
+        let Some(rule) = rules.find(request.method(), request.uri().path()) else {
+            // Scanners ask for thousands of files, so those get a bare 404 that renders nothing and spends nothing.
+            return Either::Left(ready(Ok(StatusCode::NOT_FOUND.into_response())));
+        };
+        let arrival = self.shared.arrival(rule, peer, request.headers_mut());
+        if rule.class == Class::Browser && !request.headers().contains_key(header::COOKIE) {
+            match REQUEST_ID.sync_scope(arrival.id, || limits.gate.admit(&arrival.client, None)) {
+                Ok(pass) => request.extensions_mut().insert(EarlyPass(Arc::new(pass))),
+                Err(refusal) => {
+                    return Either::Left(ready(Ok(observe::finish(counts, &arrival, refusal.into_response()))));
+                }
+            };
+        }
+        request.extensions_mut().insert(arrival);
+        Either::Right(self.inner.call(request))
+    }
+}
+
+impl Shared {
+    fn arrival(&self, rule: &'static Rule, peer: Peer, headers: &mut HeaderMap) -> Arrival {
+        let client = self.settings.limits.trust.resolve(Some(peer.0.ip()), headers);
+        if !client.via_trusted_proxy && headers.keys().any(|name| name.as_str().starts_with("x-forwarded-")) {
+            self.limits.note_untrusted_forwarding();
+        }
+        // The checks of `Origin` compare it with `Host`, which a proxy may have replaced with its own.
+        if let Some(Ok(host)) = client.forwarded(headers, "x-forwarded-host").map(HeaderValue::from_str) {
+            headers.insert(header::HOST, host);
+        }
+        let is_https = self.settings.is_https()
+            || client.forwarded(headers, "x-forwarded-proto").is_some_and(|it| it.eq_ignore_ascii_case("https"));
+        Arrival { id: RequestId::random(), at: Instant::now(), client, is_https, rule }
+    }
+}

@@ -1,0 +1,55 @@
+//! Reads the cookie, and says whose it is.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use tower_sessions::cookie::{Key, SameSite};
+use tower_sessions::service::SignedCookie;
+use tower_sessions::{Expiry, Session, SessionManagerLayer};
+
+use crate::accounts::{SignInStore, SignIns, Visitor};
+use crate::error::{Error, Result};
+use crate::http::Arrival;
+use crate::rights::Operator;
+use crate::secret::SigningKey;
+
+pub type SessionLayer = SessionManagerLayer<SignInStore, SignedCookie>;
+
+/// Why the cookie could not be read. It fails only the routes that need a sign-in.
+#[derive(Clone)]
+pub(super) struct Unreadable(pub Error);
+
+pub fn sessions(sign_ins: &SignIns, signing_key: &SigningKey, is_https: bool) -> Result<SessionLayer> {
+    Ok(SessionManagerLayer::new(sign_ins.session_store())
+        .with_name(if is_https { "__Host-weir" } else { "weir" })
+        .with_secure(is_https)
+        .with_same_site(SameSite::Lax)
+        // The cookie's own life. The idle limit is the server's to keep.
+        .with_expiry(Expiry::OnInactivity(time::Duration::seconds(SignIns::LIFE_SECONDS)))
+        .with_signed(Key::try_from(signing_key.as_bytes()).map_err(Error::internal)?))
+}
+
+/// Leaves a [`Visitor`] in the request, if there is one.
+pub async fn read_sign_in(
+    State(sign_ins): State<Arc<SignIns>>,
+    arrival: Arrival,
+    session: Session,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    match sign_ins.visitor(&session, arrival.client).await {
+        Ok(Some(visitor)) => drop(request.extensions_mut().insert(visitor)),
+        Ok(None) => {}
+        Err(error) => drop(request.extensions_mut().insert(Unreadable(error))),
+    }
+    next.run(request).await
+}
+
+pub fn signed_in(request: &Request) -> Option<&Operator> {
+    match request.extensions().get() {
+        Some(Visitor::SignedIn(operator)) => Some(operator),
+        _ => None,
+    }
+}

@@ -1,0 +1,21 @@
+//! What the doors share: a route's rule, the tower layers that enforce it, extractors, and errors as responses.
+
+mod api_document;
+mod arrival;
+pub mod assets;
+pub mod extract;
+pub mod fallback;
+pub mod layers;
+mod page;
+pub mod probes;
+pub mod problem;
+mod request_counts;
+mod rule;
+mod rule_index;
+
+pub use api_document::{ApiDocument, Responses, describe_content, describe_response};
+pub use arrival::Arrival;
+pub use page::{Page, PageLoader, Purpose};
+pub use request_counts::RequestCounts;
+pub use rule::{Access, CIRCUIT, Class, Liveness, Policy, Rule};
+pub use rule_index::RuleIndex;

@@ -1,0 +1,55 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::store::Store;
+
+const CACHED_FOR: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Probes are exempt from every limit, so they share one check a second.
+pub struct Readiness {
+    store: Store,
+    last: Mutex<Option<Check>>,
+}
+
+#[derive(Clone, Copy)]
+struct Check {
+    at: Duration,
+    passed: bool,
+}
+
+impl Readiness {
+    pub fn new(store: Store) -> Self {
+        Self { store, last: Mutex::default() }
+    }
+
+    async fn is_ready(&self) -> bool {
+        let clock = self.store.clock();
+        let mut last = self.last.lock().await;
+        if let Some(recent) = last.filter(|check| clock.elapsed() - check.at < CACHED_FOR) {
+            return recent.passed;
+        }
+        let passed = matches!(timeout(PATIENCE, self.store.ping()).await, Ok(Ok(())));
+        *last = Some(Check { at: clock.elapsed(), passed });
+        passed
+    }
+}
+
+pub async fn alive(State(limits): State<Arc<Limits>>) -> &'static str {
+    limits.gate.overload.note_favoured();
+    "Healthy"
+}
+
+pub async fn ready(State(limits): State<Arc<Limits>>, State(readiness): State<Arc<Readiness>>) -> Result<&'static str> {
+    limits.gate.overload.note_favoured();
+    match readiness.is_ready().await {
+        true => Ok("Healthy"),
+        false => Err(Error::unavailable("database_unavailable", "The database cannot be reached.")),
+    }
+}

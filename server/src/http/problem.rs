@@ -1,0 +1,83 @@
+//! Errors as responses.
+
+use aide::OperationOutput;
+use aide::generate::GenContext;
+use aide::openapi::Operation;
+use aide::openapi::StatusCode::Range;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Responses, describe_response};
+use crate::error::{Error, Kind};
+
+const MEDIA_TYPE: &str = "application/problem+json";
+
+/// RFC 9457.
+#[derive(Serialize, JsonSchema)]
+struct Problem<'a> {
+    title: &'a str,
+    status: u16,
+    /// Stable, for programs.
+    code: &'a str,
+    /// Names the fix, for people.
+    detail: &'a str,
+}
+
+pub fn status(error: &Error) -> StatusCode {
+    match error.kind {
+        Kind::Invalid => StatusCode::BAD_REQUEST,
+        Kind::Unauthenticated => StatusCode::UNAUTHORIZED,
+        Kind::Forbidden => StatusCode::FORBIDDEN,
+        Kind::NotFound => StatusCode::NOT_FOUND,
+        Kind::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        Kind::TimedOut => StatusCode::REQUEST_TIMEOUT,
+        Kind::Conflict => StatusCode::CONFLICT,
+        Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Kind::UnsupportedMedia => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+        Kind::Refused(_) => StatusCode::TOO_MANY_REQUESTS,
+        Kind::Upstream => StatusCode::BAD_GATEWAY,
+        Kind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        Kind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
+
+/// The error rides along, so that the layers can log its cause, and show a browser a page instead.
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        if let Kind::Refused(refusal) = self.kind {
+            return refusal.into_response();
+        }
+        let status = status(&self);
+        let title = status.canonical_reason().unwrap_or_default();
+        let problem = Problem { title, status: status.as_u16(), code: self.code, detail: &self.detail };
+        let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], axum::Json(problem)).into_response();
+        if self.kind == Kind::Unavailable {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("2"));
+        }
+        response.extensions_mut().insert(self);
+        response
+    }
+}
+
+impl OperationOutput for Error {
+    type Inner = Self;
+
+    fn inferred_responses(context: &mut GenContext, _: &mut Operation) -> Responses {
+        vec![
+            describe_response::<Problem<'_>>(
+                context,
+                Range(4),
+                "The request was refused, and changed nothing.",
+                MEDIA_TYPE,
+            ),
+            describe_response::<Problem<'_>>(
+                context,
+                Range(5),
+                "Weir, or a service that it needs, failed.",
+                MEDIA_TYPE,
+            ),
+        ]
+    }
+}

@@ -1,0 +1,69 @@
+//! Joins the tools to the protocol.
+
+use axum::http::request::Parts;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+
+use super::Tools;
+use super::catalog::{INSTRUCTIONS, TOOLS};
+use crate::error::{Error, Kind};
+use crate::http::Arrival;
+use crate::logging::REQUEST_ID;
+use crate::rights::Caller;
+use crate::text::cut;
+
+fn tool_error(error: &Error) -> CallToolResult {
+    let prefix = match error.kind {
+        Kind::NotFound => "NotFound",
+        Kind::Conflict => "StaleMessage",
+        Kind::Forbidden | Kind::Unauthenticated => "PermissionDenied",
+        Kind::Refused(_) => "RateLimited",
+        Kind::Upstream | Kind::Unavailable | Kind::Internal => "Unavailable",
+        _ => "InvalidArgument",
+    };
+    if let Some(cause) = &error.cause {
+        tracing::error!(code = error.code, cause, "a tool failed");
+    }
+    CallToolResult::error(vec![ContentBlock::text(format!("[{prefix}] {}", error.detail))])
+}
+
+impl ServerHandler for Tools {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("weir", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(TOOLS.clone()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let known = context.extensions.get::<Parts>().map(|parts| &parts.extensions);
+        let Some((Caller::Operator(operator), arrival)) = known.and_then(|it| it.get().zip(it.get::<Arrival>())) else {
+            return Err(ErrorData::internal_error("the caller is unknown", None));
+        };
+        let calling = async {
+            let outcome = self.call(operator, &request.name, request.arguments.unwrap_or_default().into()).await;
+            let tool = cut(&request.name, 50);
+            let caller = operator.mcp_partition();
+            tracing::info!(tool, caller, succeeded = outcome.is_ok(), "tool called");
+            outcome
+        };
+        // rmcp runs each call in a task of its own.
+        let outcome = REQUEST_ID.scope(arrival.id, calling).await;
+        Ok(outcome.map_or_else(|error| tool_error(&error), CallToolResult::structured).into())
+    }
+}

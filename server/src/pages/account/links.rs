@@ -1,0 +1,42 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::pages::account::entrance::{LinkToken, LoginForm, NewPasswordForm, SetPasswordPage, SetupPage};
+
+use super::browser::Browser;
+use crate::accounts::{Links, Stage};
+use crate::error::Result;
+use crate::http::{Arrival, Page};
+use crate::pages::forms::{Done, Form, Outcome};
+
+pub async fn setup_page(State(links): State<Arc<Links>>, Form(LinkToken { token }): Form<LinkToken>) -> Result<Page> {
+    links.check_setup(&token).await?;
+    Ok(Page::new(move || view! { <SetupPage token=&token/> }))
+}
+
+pub async fn setup(
+    State(links): State<Arc<Links>>,
+    browser: Browser,
+    Form(LinkToken { token }): Form<LinkToken>,
+    Form(form): Form<LoginForm>,
+) -> Result<Outcome> {
+    let owner = links.create_first_owner(browser.client, &token, &form.email, &form.password).await?;
+    browser.sign_in(&owner.id, Stage::Complete).await?;
+    Ok(Outcome::at("/"))
+}
+
+pub async fn reset_page(State(links): State<Arc<Links>>, Form(LinkToken { token }): Form<LinkToken>) -> Result<Page> {
+    let user = links.holder(&token).await?;
+    Ok(Page::new(move || view! { <SetPasswordPage token=&token email=&user.email/> }))
+}
+
+pub async fn reset(
+    State(links): State<Arc<Links>>,
+    arrival: Arrival,
+    Form(LinkToken { token }): Form<LinkToken>,
+    Form(form): Form<NewPasswordForm>,
+) -> Result<Outcome> {
+    links.set_password(arrival.client, &token, &form.password).await?;
+    Ok(Outcome::at("/account/login").saying(Done::PasswordSet))
+}

@@ -1,0 +1,8 @@
+//! Signing in, and one's own account.
+
+mod browser;
+pub mod entrance;
+pub mod links;
+pub mod profile;
+pub mod second_factor;
+pub mod sso;

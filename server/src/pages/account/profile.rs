@@ -1,0 +1,70 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::pages::account::entrance::NewPasswordForm;
+use weir_app::pages::account::profile::{Confirmation, EndSignInForm, ProfilePage, TokenForm};
+use weir_app::pages::account::second_factor::RecoveryCodesPage;
+
+use crate::accounts::{Credentials, Profiles, TokenTerms};
+use crate::error::Result;
+use crate::http::Page;
+use crate::http::extract::Path;
+use crate::pages::forms::{Done, Form, Outcome, Shown};
+use crate::rights::{Authorized, to};
+
+pub(super) const PROFILE: &str = "/account/profile";
+
+pub async fn page(
+    State(profiles): State<Arc<Profiles>>,
+    by: Authorized<to::ManageOwnAccount>,
+    shown: Option<Shown>,
+) -> Result<Page> {
+    let new_token = match shown {
+        Some(Shown::RecoveryCodes(codes)) => return Ok(Page::new(move || view! { <RecoveryCodesPage codes=&codes/> })),
+        Some(Shown::Credential(token)) => Some(token),
+        _ => None,
+    };
+    let profile = profiles.read(&by).await?;
+    Ok(Page::new(move || view! { <ProfilePage profile=&profile new_token=new_token.as_ref()/> }))
+}
+
+pub async fn change_password(
+    State(profiles): State<Arc<Profiles>>,
+    by: Authorized<to::ManageOwnAccount>,
+    Form(current): Form<Confirmation>,
+    Form(new): Form<NewPasswordForm>,
+) -> Result<Outcome> {
+    profiles.change_password(&by, &current.password, &new.password).await?;
+    Ok(Outcome::at(PROFILE).saying(Done::PasswordSet))
+}
+
+pub async fn create_token(
+    State(profiles): State<Arc<Profiles>>,
+    by: Authorized<to::ManageOwnAccount>,
+    Form(current): Form<Confirmation>,
+    Form(form): Form<TokenForm>,
+) -> Result<Outcome> {
+    let terms =
+        TokenTerms { client: form.client, write: form.write, mcp: form.mcp, expires_in_days: form.expires_in_days };
+    let token = profiles.create_token(&by, &current.password, terms).await?;
+    Ok(Outcome::at(PROFILE).showing(Shown::Credential(token)))
+}
+
+pub async fn revoke_token(
+    State(credentials): State<Arc<Credentials>>,
+    by: Authorized<to::ManageOwnAccount>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    credentials.revoke_own(&by, &id).await?;
+    Ok(Outcome::at(PROFILE).saying(Done::Revoked))
+}
+
+pub async fn end_sign_ins(
+    State(profiles): State<Arc<Profiles>>,
+    by: Authorized<to::ManageOwnAccount>,
+    Form(form): Form<EndSignInForm>,
+) -> Result<Outcome> {
+    profiles.end_sign_ins(&by, form.id).await?;
+    Ok(Outcome::at(PROFILE).saying(Done::Saved))
+}

@@ -1,0 +1,53 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use qrcodegen::{QrCode, QrCodeEcc};
+use weir_app::pages::account::profile::Confirmation;
+use weir_app::pages::account::second_factor::{EnrolForm, EnrolPage};
+
+use super::profile::PROFILE;
+use crate::accounts::SecondFactor;
+use crate::error::{Error, Result};
+use crate::http::Page;
+use crate::pages::forms::{Done, Form, Outcome, Shown};
+use crate::rights::{Authorized, to};
+
+pub async fn page(
+    State(second_factor): State<Arc<SecondFactor>>,
+    by: Authorized<to::ManageOwnAccount>,
+) -> Result<Page> {
+    let offer = second_factor.offer(&by).await?;
+    let code = QrCode::encode_text(&offer.uri, QrCodeEcc::Medium).map_err(Error::internal)?;
+    let row = |y| Vec::from_iter((0..code.size()).map(|x| code.get_module(x, y)));
+    let rows = Vec::from_iter((0..code.size()).map(row));
+    Ok(Page::new(move || view! { <EnrolPage secret=&offer.key qr_code=&rows is_required=offer.is_required/> }))
+}
+
+pub async fn enrol(
+    State(second_factor): State<Arc<SecondFactor>>,
+    by: Authorized<to::ManageOwnAccount>,
+    Form(current): Form<Confirmation>,
+    Form(form): Form<EnrolForm>,
+) -> Result<Outcome> {
+    let codes = second_factor.enrol(&by, &current.password, &form.code).await?;
+    Ok(Outcome::at(PROFILE).showing(Shown::RecoveryCodes(codes)))
+}
+
+pub async fn renew_codes(
+    State(second_factor): State<Arc<SecondFactor>>,
+    by: Authorized<to::ManageOwnAccount>,
+    Form(current): Form<Confirmation>,
+) -> Result<Outcome> {
+    let codes = second_factor.renew_recovery_codes(&by, &current.password).await?;
+    Ok(Outcome::at(PROFILE).showing(Shown::RecoveryCodes(codes)))
+}
+
+pub async fn remove(
+    State(second_factor): State<Arc<SecondFactor>>,
+    by: Authorized<to::ManageOwnAccount>,
+    Form(current): Form<Confirmation>,
+) -> Result<Outcome> {
+    second_factor.remove(&by, &current.password).await?;
+    Ok(Outcome::at(PROFILE).saying(Done::Saved))
+}

@@ -1,0 +1,43 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::pages::admin::mcp::{McpAccessForm, McpPage};
+use weir_model::AuditFilter;
+
+use crate::error::Result;
+use crate::http::Page;
+use crate::limits::{Limits, McpAccessChange};
+use crate::pages::forms::{Done, Form, Outcome};
+use crate::recovery::{Audits, Paging};
+use crate::rights::{Authorized, to};
+use crate::settings::Settings;
+
+pub async fn page(
+    State(limits): State<Arc<Limits>>,
+    State(audits): State<Arc<Audits>>,
+    State(settings): State<Arc<Settings>>,
+    by: Authorized<to::ViewAdministration>,
+) -> Result<Page> {
+    let via_mcp = AuditFilter { via_mcp: Some(true), ..AuditFilter::default() };
+    let activity = audits.search(&by.viewing(), via_mcp, &Paging::first(20)).await?.audits;
+    let access = limits.mcp_access(&by);
+    let ceiling = limits.mcp_ceiling(&by);
+    let url = format!("{}/mcp", settings.base_url());
+    Ok(Page::new(move || view! { <McpPage access ceiling activity=&activity url=&url/> }))
+}
+
+pub async fn save(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ManageSettings>,
+    Form(form): Form<McpAccessForm>,
+) -> Result<Outcome> {
+    let change = McpAccessChange {
+        enabled: Some(form.enabled),
+        allow_payloads: Some(form.allow_payloads),
+        permit_limit: form.permit_limit,
+        mutation_permit_limit: form.mutation_permit_limit,
+    };
+    limits.change_mcp_access(&by, change).await?;
+    Ok(Outcome::at("/admin/mcp").saying(Done::Saved))
+}

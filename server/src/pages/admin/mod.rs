@@ -1,0 +1,7 @@
+//! The Owner's pages.
+
+pub mod agent;
+pub mod agents;
+pub mod mcp;
+pub mod security;
+pub mod users;

@@ -1,0 +1,25 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::pages::admin::security::{RequireFactorForm, SecurityPage};
+
+use crate::accounts::Security;
+use crate::error::Result;
+use crate::http::Page;
+use crate::pages::forms::{Done, Form, Outcome};
+use crate::rights::{Authorized, to};
+
+pub async fn page(State(security): State<Arc<Security>>, by: Authorized<to::ViewAdministration>) -> Result<Page> {
+    let report = security.report(&by).await?;
+    Ok(Page::new(move || view! { <SecurityPage report=&report/> }))
+}
+
+pub async fn require_factor(
+    State(security): State<Arc<Security>>,
+    by: Authorized<to::ManageSettings>,
+    Form(form): Form<RequireFactorForm>,
+) -> Result<Outcome> {
+    security.require_second_factor(&by, form.required).await?;
+    Ok(Outcome::at("/admin/security").saying(Done::Saved))
+}

@@ -1,0 +1,101 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::pages::admin::users::{InviteForm, RoleForm, UsersPage};
+
+use crate::accounts::{Credentials, Links, UserChange, Users};
+use crate::error::Result;
+use crate::http::Page;
+use crate::http::extract::Path;
+use crate::pages::forms::{Done, Form, Outcome, Shown};
+use crate::rights::{Authorized, to};
+
+const HERE: &str = "/admin/users";
+
+pub async fn page(
+    State(users): State<Arc<Users>>,
+    State(credentials): State<Arc<Credentials>>,
+    by: Authorized<to::ViewAdministration>,
+    shown: Option<Shown>,
+) -> Result<Page> {
+    let users = users.list(&by).await?;
+    let tokens = credentials.tokens(&by).await?;
+    let new_link = if let Some(Shown::PasswordLink(link)) = shown { Some(link) } else { None };
+    Ok(Page::new(move || view! { <UsersPage users=&users tokens=&tokens new_link=new_link.as_deref()/> }))
+}
+
+pub async fn invite(
+    State(users): State<Arc<Users>>,
+    State(links): State<Arc<Links>>,
+    by: Authorized<to::ManageUsers>,
+    Form(form): Form<InviteForm>,
+) -> Result<Outcome> {
+    let user = users.add(&by, &form.email, form.role, None).await?;
+    let link = links.password_link(&by, &user.id).await?.link;
+    Ok(Outcome::at(HERE).showing(Shown::PasswordLink(link)))
+}
+
+pub async fn password_link(
+    State(links): State<Arc<Links>>,
+    by: Authorized<to::ManageUsers>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    let link = links.password_link(&by, &id).await?.link;
+    Ok(Outcome::at(HERE).showing(Shown::PasswordLink(link)))
+}
+
+pub async fn change_role(
+    State(users): State<Arc<Users>>,
+    by: Authorized<to::ManageUsers>,
+    Path(id): Path<String>,
+    Form(form): Form<RoleForm>,
+) -> Result<Outcome> {
+    users.change(&by, &id, UserChange { role: Some(form.role), disabled: None }).await?;
+    Ok(Outcome::at(HERE).saying(Done::Saved))
+}
+
+pub async fn disable(
+    State(users): State<Arc<Users>>,
+    by: Authorized<to::ManageUsers>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    users.change(&by, &id, UserChange { role: None, disabled: Some(true) }).await?;
+    Ok(Outcome::at(HERE).saying(Done::Saved))
+}
+
+pub async fn enable(
+    State(users): State<Arc<Users>>,
+    by: Authorized<to::ManageUsers>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    users.change(&by, &id, UserChange { role: None, disabled: Some(false) }).await?;
+    Ok(Outcome::at(HERE).saying(Done::Saved))
+}
+
+pub async fn unlock(
+    State(users): State<Arc<Users>>,
+    by: Authorized<to::ManageUsers>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    users.unlock(&by, &id).await?;
+    Ok(Outcome::at(HERE).saying(Done::Saved))
+}
+
+pub async fn reset_factor(
+    State(users): State<Arc<Users>>,
+    by: Authorized<to::ManageUsers>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    users.reset_second_factor(&by, &id).await?;
+    Ok(Outcome::at(HERE).saying(Done::Saved))
+}
+
+pub async fn revoke_token(
+    State(credentials): State<Arc<Credentials>>,
+    by: Authorized<to::ManageCredentials>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    credentials.revoke(&by, &id).await?;
+    Ok(Outcome::at(HERE).saying(Done::Revoked))
+}

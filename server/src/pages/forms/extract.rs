@@ -1,0 +1,63 @@
+use axum::body::Body;
+use axum::extract::FromRequestParts;
+use axum::http::Extensions;
+use axum::http::request::Parts;
+use weir_app::forms::{FieldError, Fields, FormData, Problem};
+
+use crate::accounts::Visitor;
+use crate::error::{Error, Result};
+use crate::http::extract::{media_type, wrong_media_type};
+use crate::rights::Caller;
+
+const MEDIA_TYPE: &str = "application/x-www-form-urlencoded";
+const MAX_FIELDS: usize = 300;
+/// A password in a URL ends up in logs, so a posted form's query may only name things.
+const POSTED_IN_QUERY: [&str; 4] = ["id", "type", "endpointId", "returnTo"];
+
+/// What was posted, or else the query. A handler may take several, each of which reads its own fields.
+pub struct Form<T>(pub T);
+
+impl<S: Sync, T: FormData> FromRequestParts<S> for Form<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let read = match parts.extensions.get::<Fields>() {
+            Some(posted) => T::read(posted),
+            None => T::read(&query(parts).take(MAX_FIELDS).collect()),
+        };
+        read.map(Self).map_err(unreadable)
+    }
+}
+
+fn unreadable(error: FieldError) -> Error {
+    let code = if matches!(error.problem, Problem::Missing) { "missing_value" } else { "invalid_parameter" };
+    Error::invalid(code, error.to_string())
+}
+
+fn query(request: &Parts) -> impl Iterator<Item = (String, String)> {
+    url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).into_owned()
+}
+
+/// A layer has buffered the body already, within the route's limit.
+pub(super) async fn posted_fields(request: &Parts, body: Body) -> Result<Fields> {
+    let body = axum::body::to_bytes(body, usize::MAX).await.map_err(Error::internal)?;
+    if !body.is_empty() && media_type(&request.headers) != MEDIA_TYPE {
+        return Err(wrong_media_type(MEDIA_TYPE));
+    }
+    let named = query(request).filter(|(name, _)| POSTED_IN_QUERY.contains(&&**name));
+    Ok(named.chain(url::form_urlencoded::parse(&body).into_owned()).take(MAX_FIELDS).collect())
+}
+
+/// What the form's page needs of its request. Not the rest, since the page has a path and a right of its own.
+pub(super) fn for_page(request: &Extensions) -> Extensions {
+    fn copy<T: Clone + Send + Sync + 'static>(from: &Extensions, to: &mut Extensions) {
+        if let Some(value) = from.get::<T>() {
+            to.insert(value.clone());
+        }
+    }
+    let mut page = Extensions::new();
+    copy::<Caller>(request, &mut page);
+    copy::<Visitor>(request, &mut page);
+    copy::<Fields>(request, &mut page);
+    page
+}

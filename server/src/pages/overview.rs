@@ -1,0 +1,23 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::pages::RangeQuery;
+use weir_app::pages::overview::OverviewPage;
+
+use super::forms::Form;
+use crate::error::Result;
+use crate::http::Page;
+use crate::recovery::Health;
+use crate::rights::{Authorized, to};
+
+pub async fn page(
+    State(health): State<Arc<Health>>,
+    by: Authorized<to::View>,
+    Form(query): Form<RangeQuery>,
+) -> Result<Page> {
+    let range = query.range.unwrap_or_default();
+    let overview = health.overview(&by).await?;
+    let activity = health.activity(&by, range, None).await?;
+    Ok(Page::new(move || view! { <OverviewPage overview=&overview activity=&activity range/> }))
+}

@@ -1,0 +1,153 @@
+//! Finding messages, and reading one whole.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use weir_model::{
+    HistoryEntry, HistoryKind, Message, MessageDetail, MessageFilter, MessagePage, MessageRef, Status, Surroundings,
+};
+
+use super::{Pager, Paging};
+use crate::error::{Error, Result};
+use crate::rights::{Authorized, to};
+use crate::secret::SigningKey;
+use crate::store::{Cursor, Db, Store};
+use crate::text::{self, check_range};
+use crate::word_index::{WordIndex, words};
+
+pub struct Messages {
+    store: Store,
+    words: Arc<WordIndex>,
+    pager: Pager,
+    retention_days: i64,
+}
+
+impl Messages {
+    pub fn new(store: Store, words: Arc<WordIndex>, signing_key: SigningKey, retention_days: i64) -> Self {
+        Self { store, words, pager: Pager::new(signing_key, "messages"), retention_days }
+    }
+
+    /// How long resolved messages can be found for.
+    pub fn retention_days(&self) -> i64 {
+        self.retention_days
+    }
+
+    pub async fn search(
+        &self,
+        by: &Authorized<to::View>,
+        mut filter: MessageFilter,
+        paging: &Paging,
+    ) -> Result<MessagePage> {
+        let MessageFilter { endpoint_id, event_id, message_id, session_id, failure_group_id, .. } = &mut filter;
+        for field in [endpoint_id, event_id, message_id, session_id, failure_group_id] {
+            field.take_if(|value| value.is_empty());
+        }
+        check_range("The number of event types", filter.event_type_id.as_ref().map_or(0, Vec::len), 0..=100)?;
+        check_range("The number of statuses", filter.status.as_ref().map_or(0, Vec::len), 0..=100)?;
+        let after = self.pager.cursor(paging)?;
+        let limit = paging.rows_to_read()?;
+
+        let mut messages = match text::optional("text", filter.text.as_deref(), 500)? {
+            Some(text) => self.with_text(by, &text, &filter, after, limit).await?,
+            None => self.store.messages(&filter, after, limit).await?,
+        };
+        let continuation_token = self.pager.finish(paging, &mut messages, |last| (last.enqueued_time_utc.0, last.seq));
+        Ok(MessagePage { messages, continuation_token })
+    }
+
+    async fn with_text(
+        &self,
+        by: &Authorized<to::View>,
+        text: &str,
+        filter: &MessageFilter,
+        after: Cursor,
+        limit: i64,
+    ) -> Result<Vec<Message>> {
+        let mut words = words::of_query(text);
+        // A search that matched payloads would give them away, one guess at a time.
+        if !by.may_see_payloads() {
+            words = words.iter().map(|word| words::outside_payload(word)).collect();
+        }
+        let mut found = Vec::new();
+        if !words.is_empty() {
+            found = self.words.find(&words, filter, after, limit).await?;
+        }
+        if words.is_empty() || words::is_id(text) {
+            for spelling in BTreeSet::from([text.to_owned(), text.to_lowercase(), text.to_uppercase()]) {
+                found.extend(self.store.messages_with_id(&spelling, filter, after, limit).await?);
+            }
+        }
+        found.sort_by_key(|message| -message.seq);
+        found.dedup_by_key(|message| message.seq);
+        Ok(found)
+    }
+
+    /// Empty for a caller who may not see payloads.
+    pub async fn payload(&self, by: &Authorized<to::View>, at: &MessageRef) -> Result<String> {
+        self.payload_of(by, &find_message(&self.store, at).await?).await
+    }
+
+    async fn payload_of(&self, by: &Authorized<to::View>, message: &Message) -> Result<String> {
+        if by.may_see_payloads() { self.store.payload(message.seq).await } else { Ok(String::new()) }
+    }
+
+    /// For a caller who may not see payloads, `event_content` is empty and edits lack what they replaced.
+    pub async fn detail(&self, by: &Authorized<to::View>, at: &MessageRef) -> Result<MessageDetail> {
+        let message = find_message(&self.store, at).await?;
+        let mut history = self.store.history(message.seq, by.may_see_payloads()).await?;
+        if message.status == Status::Completed && !history.iter().any(|entry| entry.kind == HistoryKind::Completed) {
+            history.insert(history.partition_point(|entry| entry.at <= message.updated_at), completion(&message));
+        }
+        let blocked_by = match message.status {
+            Status::Deferred => self.store.leader(&message.endpoint_id, &message.session_id).await?,
+            _ => None,
+        };
+        Ok(MessageDetail {
+            event_content: self.payload_of(by, &message).await?,
+            publisher: self.store.publisher(&message.event_id).await?,
+            classification: self.store.classification(message.seq).await?.map(|stored| stored.classification),
+            blocked_by,
+            history,
+            message,
+        })
+    }
+
+    pub async fn surroundings(&self, _: &Authorized<to::View>, message: &Message) -> Result<Surroundings> {
+        let is_paused = self.store.routing().of(&message.endpoint_id).is_some_and(|routes| routes.endpoint.paused);
+        let last_poll_at = self.store.last_poll_for(&message.endpoint_id, &message.event_type_id).await?;
+        Ok(Surroundings { is_paused, last_poll_at })
+    }
+
+    /// The message that a session is waiting for, at each of these messages' endpoints that has one.
+    pub async fn leaders(&self, _: &Authorized<to::View>, session_id: &str, among: &[Message]) -> Result<Vec<Message>> {
+        let mut leaders = Vec::new();
+        for endpoint in BTreeSet::from_iter(among.iter().map(|message| &message.endpoint_id)) {
+            leaders.extend(self.store.leader(endpoint, session_id).await?);
+        }
+        Ok(leaders)
+    }
+}
+
+pub(crate) async fn find_message(db: &Db, at: &MessageRef) -> Result<Message> {
+    db.message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)
+}
+
+pub(crate) fn no_such_message() -> Error {
+    let detail = "No message has that eventId and messageId. Check both; old resolved messages are deleted.";
+    Error::not_found("message_not_found", detail)
+}
+
+/// A plain completion writes no history row, since the message itself says the same.
+fn completion(message: &Message) -> HistoryEntry {
+    HistoryEntry {
+        kind: HistoryKind::Completed,
+        at: message.updated_at,
+        message_id: message.message_id.clone(),
+        attempt: message.attempt,
+        actor: message.endpoint_id.clone(),
+        comment: None,
+        error_text: None,
+        error_type: None,
+        previous_content: None,
+    }
+}

@@ -1,0 +1,104 @@
+use weir_edge::Client;
+use weir_model::{Action, Role, User};
+
+use crate::error::{Error, Result};
+use crate::store::NewAudit;
+
+#[derive(Clone, Debug)]
+pub enum Caller {
+    Agent(Agent),
+    Operator(Operator),
+}
+
+/// The holder of a key. It is the proof that the queue's operations take.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    /// Its endpoint's id.
+    pub id: String,
+    pub key_id: String,
+    /// Empty means all.
+    pub event_types: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Operator {
+    pub user_id: String,
+    pub email: String,
+    pub role: Role,
+    pub via: Via,
+    pub client: Client,
+    /// The key of this operator's own budgets.
+    pub partition: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Via {
+    SignIn { id: String },
+    Token { id: String, application: String, write: bool },
+    Mcp { tenant: String, application: String, write: bool },
+    CommandLine,
+}
+
+impl Caller {
+    pub fn partition(&self) -> String {
+        match self {
+            Self::Agent(agent) => format!("agent:{}", agent.id),
+            Self::Operator(operator) => operator.partition.clone(),
+        }
+    }
+}
+
+impl Agent {
+    pub fn check_scope(&self, event_type: &str) -> Result<()> {
+        if self.event_types.is_empty() || self.event_types.iter().any(|allowed| allowed == event_type) {
+            return Ok(());
+        }
+        let detail = format!("This key is limited to {}. Ask an Owner to widen it.", self.event_types.join(", "));
+        Err(Error::forbidden("event_type_not_allowed", detail))
+    }
+}
+
+impl Operator {
+    pub fn new(user: &User, via: Via, client: Client) -> Self {
+        // Two single sign-on users may claim one email.
+        let partition = format!("user:{}", if user.issuer.is_some() { &user.id } else { &user.email });
+        Self { user_id: user.id.clone(), email: user.email.clone(), role: user.role, via, client, partition }
+    }
+
+    pub(super) fn command_line() -> Self {
+        const NAME: &str = "command line";
+        Self {
+            user_id: String::new(),
+            email: NAME.into(),
+            role: Role::Owner,
+            via: Via::CommandLine,
+            client: Client::default(),
+            partition: NAME.into(),
+        }
+    }
+
+    pub fn sign_in_id(&self) -> Option<&str> {
+        if let Via::SignIn { id } = &self.via { Some(id) } else { None }
+    }
+
+    pub fn mcp_partition(&self) -> String {
+        match &self.via {
+            Via::Mcp { tenant, application, .. } => {
+                format!("tenant:{tenant:?} client:{application:?} {}", self.partition)
+            }
+            _ => self.partition.clone(),
+        }
+    }
+
+    pub(super) fn audit(&self, action: Action) -> NewAudit {
+        let client = match &self.via {
+            Via::Token { application, .. } | Via::Mcp { application, .. } => Some(application.clone()),
+            Via::SignIn { .. } | Via::CommandLine => None,
+        };
+        NewAudit {
+            client,
+            via_mcp: matches!(self.via, Via::Mcp { .. }),
+            ..NewAudit::new(action, &self.email).sent_by(self.client)
+        }
+    }
+}

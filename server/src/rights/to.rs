@@ -1,0 +1,33 @@
+//! Each [`Action`] as a type, for [`super::Authorized`]: `Authorized<to::Resubmit>`.
+
+use weir_model::Action;
+
+macro_rules! rights {
+    ($($name:ident),+ $(,)?) => {$(
+        pub enum $name {}
+
+        impl super::Right for $name {
+            const ACTION: Action = Action::$name;
+        }
+    )+};
+}
+
+rights!(
+    View,
+    Resubmit,
+    ResubmitWithChanges,
+    Skip,
+    Report,
+    Classify,
+    StartJob,
+    CancelJob,
+    Pause,
+    Resume,
+    ManageOwnAccount,
+    ViewAdministration,
+    ManageUsers,
+    ManageCredentials,
+    ManageEndpoints,
+    ManageSettings,
+    Purge,
+);

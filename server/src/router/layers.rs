@@ -1,0 +1,139 @@
+//! What a request passes on its way to a handler, outermost first.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::middleware::{from_fn, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::MethodRouter;
+use axum::{Extension, Router};
+use tower::{Service, ServiceBuilder};
+use tower_http::catch_panic::CatchPanicLayer;
+
+use super::{Route, RouterState};
+use crate::error::{Error, Result};
+use crate::http::layers::authenticate::{Authenticator, authenticate};
+use crate::http::layers::authorize::{Authorizer, authorize};
+use crate::http::layers::budget::{Spending, spend};
+use crate::http::layers::buffer_body::{Buffering, buffer_body};
+use crate::http::layers::cross_site::{self, CrossSiteLayer};
+use crate::http::layers::edge::edge;
+use crate::http::layers::observe::{Observer, observe};
+use crate::http::layers::quick_refusal::{FromPeer, QuickRefusalLayer};
+use crate::http::layers::receive_policy::take_place;
+use crate::http::layers::security_headers::security_headers;
+use crate::http::layers::sign_in::{self, SessionLayer, read_sign_in};
+use crate::http::{Access, Class, PageLoader, Policy, Rule, RuleIndex};
+use crate::pacer::Pacer;
+use crate::pages::forms::{FormRoute, submit};
+use crate::pages::render::render;
+
+type Handlers = MethodRouter<RouterState>;
+
+pub(super) fn every_request(
+    state: &RouterState,
+    index: Arc<RuleIndex>,
+    router: Router,
+) -> impl Service<FromPeer, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<> {
+    let app = &state.app;
+    let observer = Observer { counts: state.request_counts.clone(), outages: Pacer::new(app.clock.clone()) };
+    ServiceBuilder::new()
+        .layer(QuickRefusalLayer::new(index, app.settings.clone(), app.limits.clone(), state.request_counts.clone()))
+        .layer(from_fn_with_state(Arc::new(observer), observe))
+        .layer(from_fn(security_headers))
+        .layer(CatchPanicLayer::custom(|_| Error::internal("a handler panicked").into_response()))
+        .service(router)
+}
+
+/// The layers that each route gets by its rule.
+pub(super) struct Layers<'a> {
+    state: &'a RouterState,
+    sessions: SessionLayer,
+    cross_site: CrossSiteLayer,
+    loader: PageLoader,
+}
+
+impl<'a> Layers<'a> {
+    pub fn new(state: &'a RouterState, loader: PageLoader) -> Result<Self> {
+        let app = &state.app;
+        Ok(Self {
+            state,
+            sessions: sign_in::sessions(&app.sign_ins, &app.signing_key, app.settings.is_https())?,
+            cross_site: cross_site::layer(app.settings.public_url.as_deref())?,
+            loader,
+        })
+    }
+
+    pub fn route(&self, route: &'static Route) -> Handlers {
+        let mut handler = route.handler.clone();
+        if let Some(page) = route.form_page {
+            handler = handler.layer(from_fn_with_state(FormRoute { page, loader: self.loader.clone() }, submit));
+        }
+        self.guard(&route.rule, handler)
+    }
+
+    pub fn unmatched(&self, path: &str, handler: Handlers) -> Handlers {
+        self.guard(Rule::unmatched(path), handler)
+    }
+
+    fn guard(&self, rule: &'static Rule, handler: Handlers) -> Handlers {
+        if rule.class == Class::Exempt {
+            return handler;
+        }
+        let admitted = self.admission(rule, handler);
+        // Agents bring no cookie, and need not pay for reading one.
+        if rule.reads_cookie() { self.browser(rule, admitted) } else { admitted }
+    }
+
+    /// The cookie first, since someone who is signed in has a window of their own at the edge.
+    fn browser(&self, rule: &Rule, handler: Handlers) -> Handlers {
+        let app = &self.state.app;
+        handler.layer(
+            ServiceBuilder::new()
+                .layer(self.sessions.clone())
+                .layer(from_fn_with_state(app.sign_ins.clone(), read_sign_in))
+                .option_layer((rule.class == Class::Browser).then(|| from_fn_with_state(app.limits.clone(), edge)))
+                .option_layer(rule.is_page().then(|| from_fn_with_state(app.clock.clone(), render)))
+                .layer(Extension(self.loader.clone())),
+        )
+    }
+
+    /// The cross-site check precedes the policy, or another site could spend a signed-in operator's budget.
+    /// The body comes last, so that a stranger makes us buffer nothing.
+    fn admission(&self, rule: &'static Rule, handler: Handlers) -> Handlers {
+        let app = &self.state.app;
+        let limits = || app.limits.clone();
+        let is_restricted = rule.access != Access::Public;
+        let authenticator = Authenticator {
+            rule,
+            credentials: app.credentials.clone(),
+            sign_ins: app.sign_ins.clone(),
+            single_sign_on: app.single_sign_on.clone(),
+            limits: limits(),
+        };
+        let spending = match rule.policy {
+            Some(Policy::Window(budget)) => Some(Spending { budget, limits: limits() }),
+            _ => None,
+        };
+        let buffering = (rule.max_body > 0).then(|| Buffering { max_body: rule.max_body, limits: limits() });
+        handler.layer(
+            ServiceBuilder::new()
+                .option_layer(is_restricted.then(|| from_fn_with_state(Arc::new(authenticator), authenticate)))
+                .layer(self.cross_site.clone())
+                .option_layer(spending.map(|spending| from_fn_with_state(spending, spend)))
+                .option_layer(is_restricted.then(|| from_fn_with_state(authorizer(self.state, rule), authorize)))
+                .option_layer((rule.policy == Some(Policy::Receive)).then(|| from_fn_with_state(limits(), take_place)))
+                .option_layer(buffering.map(|buffering| from_fn_with_state(buffering, buffer_body))),
+        )
+    }
+}
+
+/// For the [`PageLoader`], whose callers have passed the other layers already.
+pub(super) fn rights_alone(state: &RouterState, route: &Route) -> Handlers {
+    route.handler.clone().layer(from_fn_with_state::<_, _, (_, Request)>(authorizer(state, &route.rule), authorize))
+}
+
+fn authorizer(state: &RouterState, rule: &Rule) -> Arc<Authorizer> {
+    Arc::new(Authorizer { access: rule.access, rights: state.app.rights.clone(), limits: state.app.limits.clone() })
+}

@@ -1,0 +1,79 @@
+//! Turns the route table into one tower service.
+
+mod layers;
+mod openapi;
+mod route;
+mod state;
+mod table;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::{Arc, LazyLock};
+
+use axum::Router;
+use axum::http::Method;
+use axum::response::Response;
+use axum::routing::any;
+use tower::Service;
+
+use layers::Layers;
+use route::Route;
+use state::RouterState;
+
+use crate::app::App;
+use crate::error::Result;
+use crate::http::layers::quick_refusal::FromPeer;
+use crate::http::{Access, PageLoader, Rule, RuleIndex, fallback};
+use crate::mcp;
+
+static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(table::routes);
+
+pub fn rules() -> impl Iterator<Item = &'static Rule> {
+    ROUTES.iter().map(|route| &route.rule)
+}
+
+pub fn service(
+    app: &Arc<App>,
+) -> Result<impl Service<FromPeer, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<>> {
+    // Leptos panics without an executor. Only the first router in a process can set it.
+    any_spawner::Executor::init_tokio().ok();
+    let state = RouterState::new(app);
+    let by_path = routes_by_path(app.settings.mcp_enabled);
+    let mut index = RuleIndex::default();
+    for (path, routes) in &by_path {
+        index.insert(path, routes.iter().map(|route| &route.rule).collect())?;
+    }
+    let index = Arc::new(index);
+    let layers = Layers::new(&state, page_loader(&state, index.clone()))?;
+
+    let not_found = layers.unmatched("/", any(fallback::not_found));
+    let mut router = Router::new().fallback_service(not_found.with_state(state.clone()));
+    for (path, routes) in by_path {
+        let allowed = Vec::from_iter(routes.iter().map(|route| route.rule.method.as_str())).join(", ");
+        let otherwise = match path {
+            _ if !routes.is_empty() => any(move || fallback::wrong_method(allowed)),
+            "/mcp" => any(mcp::absent),
+            _ => any(fallback::not_found),
+        };
+        let methods = routes.into_iter().map(|route| layers.route(route));
+        router = router.route(path, methods.fold(layers.unmatched(path, otherwise), |all, one| all.merge(one)));
+    }
+    Ok(layers::every_request(&state, index, router.with_state(state.clone())))
+}
+
+fn routes_by_path(has_mcp: bool) -> BTreeMap<&'static str, Vec<&'static Route>> {
+    // These have no routes of their own. They give a mistyped address the class of its neighbours.
+    let mut by_path = BTreeMap::from(["/api/{*rest}", "/hubs/{*rest}", "/mcp"].map(|path| (path, Vec::new())));
+    for route in ROUTES.iter().filter(|route| has_mcp || route.rule.access != Access::Assistant) {
+        by_path.entry(route.rule.path).or_default().push(route);
+    }
+    by_path
+}
+
+fn page_loader(state: &RouterState, index: Arc<RuleIndex>) -> PageLoader {
+    let mut pages = Router::new();
+    for route in ROUTES.iter().filter(|route| route.rule.is_page() && route.rule.method == Method::GET) {
+        pages = pages.route(route.rule.path, layers::rights_alone(state, route));
+    }
+    PageLoader::new(pages.with_state(state.clone()), index)
+}

@@ -1,0 +1,90 @@
+//! The rows of the route table. None can be made without its class, its policy and who may call it.
+
+use aide::operation::OperationHandler;
+use aide::{OperationInput, OperationOutput};
+use axum::handler::Handler;
+use axum::http::Method;
+use axum::routing::{MethodFilter, MethodRouter, on};
+
+use super::RouterState;
+use super::openapi::Description;
+use crate::http::{Access, Class, Liveness, Policy, Rule};
+
+const SMALL_BODY: usize = 64 * 1024;
+const PAYLOAD_BODY: usize = 4 << 20;
+
+pub(super) struct Route {
+    pub rule: Rule,
+    pub handler: MethodRouter<RouterState>,
+    /// For the OpenAPI document.
+    pub description: Option<Description>,
+    /// For a form, the path of the page that it stands on.
+    pub form_page: Option<&'static str>,
+}
+
+impl Route {
+    pub fn new<T: 'static>(
+        class: Class,
+        method: Method,
+        path: &'static str,
+        policy: Option<Policy>,
+        access: Access,
+        handler: impl Handler<T, RouterState>,
+    ) -> Self {
+        let handler = on(MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::GET), handler);
+        let max_body = if method == Method::GET { 0 } else { SMALL_BODY };
+        let rule = Rule { class, method, path, policy, access, max_body, liveness: None };
+        Self { rule, handler, description: None, form_page: None }
+    }
+
+    pub fn carrying_a_payload(mut self) -> Self {
+        self.rule.max_body = PAYLOAD_BODY;
+        self
+    }
+
+    pub fn watched(mut self, liveness: Liveness) -> Self {
+        self.rule.liveness = Some(liveness);
+        self
+    }
+}
+
+pub(super) fn exempt<T: 'static>(path: &'static str, handler: impl Handler<T, RouterState>) -> Route {
+    Route::new(Class::Exempt, Method::GET, path, None, Access::Public, handler)
+}
+
+pub(super) fn hub<T: 'static>(path: &'static str, access: Access, handler: impl Handler<T, RouterState>) -> Route {
+    Route::new(Class::Hub, Method::GET, path, None, access, handler)
+}
+
+pub(super) fn page<T: 'static>(
+    path: &'static str,
+    policy: Option<Policy>,
+    access: Access,
+    handler: impl Handler<T, RouterState>,
+) -> Route {
+    Route::new(Class::Browser, Method::GET, path, policy, access, handler)
+}
+
+/// `page` is where the form stands. Its parameters are filled in from the form's own, or from its fields.
+pub(super) fn form<T: 'static>(
+    path: &'static str,
+    policy: Option<Policy>,
+    access: Access,
+    handler: impl Handler<T, RouterState>,
+    page: &'static str,
+) -> Route {
+    Route { form_page: Some(page), ..Route::new(Class::Browser, Method::POST, path, policy, access, handler) }
+}
+
+/// aide reads what it takes and answers off the handler's signature, so the document cannot drift from the code.
+pub(super) fn api<T: 'static, I: OperationInput, O: OperationOutput>(
+    method: Method,
+    path: &'static str,
+    policy: Option<Policy>,
+    access: Access,
+    handler: impl Handler<T, RouterState> + OperationHandler<I, O>,
+    summary: &'static str,
+) -> Route {
+    let description = Description { summary, request: I::operation_input, responses: O::inferred_responses };
+    Route { description: Some(description), ..Route::new(Class::Api, method, path, policy, access, handler) }
+}

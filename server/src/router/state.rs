@@ -1,0 +1,114 @@
+//! What handlers can take with `State`. The store is not among them.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use axum::extract::FromRef;
+use weir_edge::Clock;
+
+use super::openapi;
+use crate::accounts::{Credentials, Links, Lockout, Profiles, SecondFactor, Security, SingleSignOn, Users};
+use crate::app::App;
+use crate::classify::Classifier;
+use crate::http::probes::Readiness;
+use crate::http::{ApiDocument, RequestCounts};
+use crate::limits::Limits;
+use crate::live::Live;
+use crate::mcp::{Mcp, Tools};
+use crate::queue::Queue;
+use crate::recovery::{Audits, Endpoints, EventTypes, Groups, Health, Jobs, Messages, Recovery, Retention};
+use crate::settings::Settings;
+
+#[derive(Clone)]
+pub(super) struct RouterState(Arc<Parts>);
+
+pub(super) struct Parts {
+    pub app: Arc<App>,
+    pub request_counts: Arc<RequestCounts>,
+    readiness: Arc<Readiness>,
+    api_document: Arc<ApiDocument>,
+    live: Arc<Live>,
+    mcp: Arc<Mcp>,
+}
+
+macro_rules! handlers_may_take {
+    ($($type:ty = $($field:ident).+),+ $(,)?) => {$(
+        impl FromRef<RouterState> for $type {
+            fn from_ref(state: &RouterState) -> Self {
+                state.$($field).+.clone()
+            }
+        }
+    )+};
+}
+
+handlers_may_take! {
+    Arc<ApiDocument> = api_document,
+    Arc<Audits> = app.audits,
+    Arc<Classifier> = app.classifier,
+    Arc<Credentials> = app.credentials,
+    Arc<Endpoints> = app.endpoints,
+    Arc<EventTypes> = app.event_types,
+    Arc<Groups> = app.groups,
+    Arc<Health> = app.health,
+    Arc<Jobs> = app.jobs,
+    Arc<Limits> = app.limits,
+    Arc<Links> = app.links,
+    Arc<Live> = live,
+    Arc<Lockout> = app.lockout,
+    Arc<Mcp> = mcp,
+    Arc<Messages> = app.messages,
+    Arc<Profiles> = app.profiles,
+    Arc<Queue> = app.queue,
+    Arc<Readiness> = readiness,
+    Arc<Recovery> = app.recovery,
+    Arc<RequestCounts> = request_counts,
+    Arc<Retention> = app.retention,
+    Arc<SecondFactor> = app.second_factor,
+    Arc<Security> = app.security,
+    Arc<Settings> = app.settings,
+    Arc<Users> = app.users,
+    Clock = app.clock,
+    Option<Arc<SingleSignOn>> = app.single_sign_on,
+}
+
+impl RouterState {
+    pub fn new(app: &Arc<App>) -> Self {
+        let live = Live {
+            rights: app.rights.clone(),
+            limits: app.limits.clone(),
+            sign_ins: app.sign_ins.clone(),
+            health: app.health.clone(),
+            clock: app.clock.clone(),
+            shutdown: app.shutdown.clone(),
+            public_url: app.settings.public_url.clone(),
+            views: Default::default(),
+        };
+        let tools = Tools {
+            rights: app.rights.clone(),
+            limits: app.limits.clone(),
+            health: app.health.clone(),
+            groups: app.groups.clone(),
+            messages: app.messages.clone(),
+            audits: app.audits.clone(),
+            recovery: app.recovery.clone(),
+            classifier: app.classifier.clone(),
+            base_url: app.settings.base_url(),
+        };
+        Self(Arc::new(Parts {
+            app: app.clone(),
+            request_counts: Arc::default(),
+            readiness: Arc::new(Readiness::new(app.store.clone())),
+            api_document: Arc::new(ApiDocument::new(openapi::document)),
+            live: Arc::new(live),
+            mcp: Arc::new(Mcp::new(tools)),
+        }))
+    }
+}
+
+impl Deref for RouterState {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}

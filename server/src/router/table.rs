@@ -1,0 +1,240 @@
+//! Every route once: its class, its policy, who may call it, and its handler.
+//!
+//! `UNLIMITED` means no named policy. A page is still behind the edge.
+
+use axum::http::Method;
+use weir_model::Action::*;
+
+use super::route::{Route, api, exempt, form, hub, page};
+use crate::http::Access::{Agent, Assistant, Enrolling, Operator, Public};
+use crate::http::Liveness::{EverySecond, Never, OnCommit};
+use crate::http::{CIRCUIT, Class, Policy, assets, probes};
+use crate::limits::Budget;
+use crate::{live, mcp};
+
+const GET: Method = Method::GET;
+const POST: Method = Method::POST;
+const PUT: Method = Method::PUT;
+const DELETE: Method = Method::DELETE;
+
+const UNLIMITED: Option<Policy> = None;
+const RECEIVE: Option<Policy> = Some(Policy::Receive);
+const ADMIN: Option<Policy> = Some(Policy::Window(Budget::Admin));
+const SEARCH: Option<Policy> = Some(Policy::Window(Budget::Search));
+const LOGIN: Option<Policy> = Some(Policy::Window(Budget::Login));
+const INTELLIGENCE: Option<Policy> = Some(Policy::Window(Budget::Intelligence));
+const MCP: Option<Policy> = Some(Policy::Window(Budget::Mcp));
+
+const CLASSIFICATION: &str = "/api/integration-intelligence/failures/{eventId}/{messageId}/classification";
+
+// The pages that forms stand on.
+const MESSAGE: &str = "/messages/{eventId}/{messageId}";
+const EDITOR: &str = "/messages/{eventId}/{messageId}/edit";
+const ENDPOINT: &str = "/endpoints/{endpointId}";
+const AGENT: &str = "/admin/agents/{endpointId}";
+const AGENTS: &str = "/admin/agents";
+const USERS: &str = "/admin/users";
+const PROFILE: &str = "/account/profile";
+
+pub(super) fn routes() -> Vec<Route> {
+    [machinery(), agent_api(), operator_api(), admin_api(), account_pages(), console_pages(), admin_pages()]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+#[rustfmt::skip]
+fn machinery() -> Vec<Route> {
+    vec![
+        exempt("/health",        probes::alive),
+        exempt("/alive",         probes::alive),
+        exempt("/ready",         probes::ready),
+        exempt("/favicon.ico",   assets::favicon),
+        exempt("/static/{file}", assets::file),
+
+        hub("/hubs/grid-events", Operator(View), live::hub::grid_events),
+        page(CIRCUIT, UNLIMITED, Operator(View), live::circuit::open),
+
+        Route::new(Class::Api, GET,    "/api/openapi.json", UNLIMITED, Public,    crate::api::openapi),
+        Route::new(Class::Api, POST,   "/mcp",              MCP,       Assistant, mcp::serve),
+        Route::new(Class::Api, GET,    "/mcp",              MCP,       Assistant, mcp::serve),
+        Route::new(Class::Api, DELETE, "/mcp",              MCP,       Assistant, mcp::serve),
+
+        page("/.well-known/oauth-protected-resource",     UNLIMITED, Public, mcp::resource_metadata),
+        page("/.well-known/oauth-protected-resource/mcp", UNLIMITED, Public, mcp::resource_metadata),
+    ]
+}
+
+#[rustfmt::skip]
+fn agent_api() -> Vec<Route> {
+    use crate::api::{agent, cloudevents};
+    vec![
+        api(GET,  "/api/agent/catalog",       UNLIMITED, Agent, agent::catalog,       "List endpoints and event types"),
+        api(POST, "/api/agent/event-types",   UNLIMITED, Agent, agent::define,        "Define an event type"),
+        api(POST, "/api/agent/subscribe",     UNLIMITED, Agent, agent::subscribe,     "Subscribe to an event type"),
+        api(POST, "/api/agent/publish",       UNLIMITED, Agent, agent::publish,       "Publish an event").carrying_a_payload(),
+        api(POST, "/api/agent/publish-batch", UNLIMITED, Agent, agent::publish_batch, "Publish events, all or none").carrying_a_payload(),
+        api(POST, "/api/agent/cloudevents",   UNLIMITED, Agent, cloudevents::accept,  "Publish CloudEvents").carrying_a_payload(),
+        api(GET,  "/api/agent/receive",       RECEIVE,   Agent, agent::receive,       "Wait for a message, and lease it"),
+        api(GET,  "/api/agent/receive-batch", RECEIVE,   Agent, agent::receive_batch, "Wait for messages, and lease them"),
+        api(POST, "/api/agent/renew",         UNLIMITED, Agent, agent::renew,         "Extend a lease"),
+        // An overlong error is cut, not refused, so this body may be large too.
+        api(POST, "/api/agent/settle",        UNLIMITED, Agent, agent::settle,        "Complete or fail a message").carrying_a_payload(),
+        api(POST, "/api/agent/settle-batch",  UNLIMITED, Agent, agent::settle_batch,  "Complete or fail messages, each on its own").carrying_a_payload(),
+    ]
+}
+
+#[rustfmt::skip]
+fn operator_api() -> Vec<Route> {
+    use crate::api::{audits, classification, endpoints, groups, jobs, messages, metrics};
+    vec![
+        api(GET,  "/api/overview",                             UNLIMITED,    Operator(View),                endpoints::overview,      "Count messages by endpoint"),
+        api(POST, "/api/messages/search",                      SEARCH,       Operator(View),                messages::search,         "Search messages"),
+        api(POST, "/api/audits/search",                        SEARCH,       Operator(View),                audits::search,           "Search audits"),
+        api(GET,  "/api/event/{eventId}/{messageId}",          UNLIMITED,    Operator(View),                messages::detail,         "Read a message"),
+        api(POST, "/api/event/resubmit/{eventId}/{messageId}", UNLIMITED,    Operator(Resubmit),            messages::resubmit,       "Resubmit a failed message"),
+        api(POST, "/api/event/skip/{eventId}/{messageId}",     UNLIMITED,    Operator(Skip),                messages::skip,           "Skip a message"),
+        api(POST, "/api/event/change/{eventId}/{messageId}",   UNLIMITED,    Operator(ResubmitWithChanges), messages::change,         "Edit and resubmit").carrying_a_payload(),
+        api(POST, "/api/event/report/{eventId}/{messageId}",   UNLIMITED,    Operator(Report),              messages::report,         "Mark a message as reported"),
+        api(POST, "/api/endpoints/{endpointId}/pause",         UNLIMITED,    Operator(Pause),               endpoints::pause,         "Pause delivery"),
+        api(POST, "/api/endpoints/{endpointId}/resume",        UNLIMITED,    Operator(Resume),              endpoints::resume,        "Resume delivery"),
+        api(GET,  "/api/failure-groups",                       UNLIMITED,    Operator(View),                groups::list,             "List open failure groups"),
+        api(POST, "/api/failure-groups/{id}/resubmit",         UNLIMITED,    Operator(StartJob),            groups::resubmit,         "Resubmit a group"),
+        api(POST, "/api/failure-groups/{id}/skip",             UNLIMITED,    Operator(StartJob),            groups::skip,             "Skip a group"),
+        api(GET,  "/api/jobs/{jobId}",                         UNLIMITED,    Operator(View),                jobs::find,               "Read a job"),
+        api(POST, "/api/jobs/{jobId}/cancel",                  UNLIMITED,    Operator(CancelJob),           jobs::cancel,             "Cancel a job"),
+        api(GET,  CLASSIFICATION,                              UNLIMITED,    Operator(View),                classification::latest,   "Read the latest classification"),
+        api(POST, CLASSIFICATION,                              INTELLIGENCE, Operator(Classify),            classification::classify, "Classify a failure"),
+        api(GET,  "/metrics",                                  UNLIMITED,    Operator(View),                metrics::scrape,          "Read Prometheus metrics"),
+    ]
+}
+
+#[rustfmt::skip]
+fn admin_api() -> Vec<Route> {
+    use crate::api::admin::{credentials, endpoints, security, users};
+    vec![
+        api(GET,    "/api/admin/limits",                              ADMIN, Operator(ViewAdministration), security::limits,            "Read the limiters"),
+        api(GET,    "/api/admin/security",                            ADMIN, Operator(ViewAdministration), security::report,            "Read the limiters, locks and failed sign-ins"),
+        api(PUT,    "/api/admin/second-factor",                       ADMIN, Operator(ManageSettings),     security::require_factor,    "Require a second factor, or stop"),
+        api(GET,    "/api/admin/mcp-access",                          ADMIN, Operator(ViewAdministration), security::mcp_access,        "Read MCP access"),
+        api(PUT,    "/api/admin/mcp-access",                          ADMIN, Operator(ManageSettings),     security::set_mcp_access,    "Change MCP access"),
+        api(GET,    "/api/admin/users",                               ADMIN, Operator(ViewAdministration), users::list,                 "List users"),
+        api(POST,   "/api/admin/users",                               ADMIN, Operator(ManageUsers),        users::invite,               "Invite a user"),
+        api(PUT,    "/api/admin/users/{id}",                          ADMIN, Operator(ManageUsers),        users::change,               "Change a role, disable or enable"),
+        api(POST,   "/api/admin/users/{id}/link",                     ADMIN, Operator(ManageUsers),        users::password_link,        "Make a password link"),
+        api(POST,   "/api/admin/users/{id}/unlock",                   ADMIN, Operator(ManageUsers),        users::unlock,               "Unlock an account"),
+        api(DELETE, "/api/admin/users/{id}/second-factor",            ADMIN, Operator(ManageUsers),        users::reset_factor,         "Remove a user's second factor"),
+        api(GET,    "/api/admin/tokens",                              ADMIN, Operator(ViewAdministration), credentials::tokens,         "List personal tokens"),
+        api(POST,   "/api/admin/users/{id}/tokens",                   ADMIN, Operator(ManageCredentials),  credentials::create_token,   "Create a personal token (not with a token)"),
+        api(DELETE, "/api/admin/tokens/{id}",                         ADMIN, Operator(ManageCredentials),  credentials::revoke,         "Revoke a token"),
+        api(GET,    "/api/admin/keys",                                ADMIN, Operator(ViewAdministration), credentials::keys,           "List agent keys"),
+        api(POST,   "/api/admin/keys",                                ADMIN, Operator(ManageCredentials),  credentials::create_key,     "Create a key, and its endpoint if that is new"),
+        api(PUT,    "/api/admin/keys/{id}",                           ADMIN, Operator(ManageCredentials),  credentials::set_key_terms,  "Replace a key's scope and expiry"),
+        api(POST,   "/api/admin/keys/{id}/rotate",                    ADMIN, Operator(ManageCredentials),  credentials::rotate_key,     "Rotate a key"),
+        api(DELETE, "/api/admin/keys/{id}",                           ADMIN, Operator(ManageCredentials),  credentials::revoke,         "Revoke a key"),
+        api(GET,    "/api/admin/endpoints",                           ADMIN, Operator(ViewAdministration), endpoints::list,             "List endpoints"),
+        api(PUT,    "/api/admin/endpoints/{endpointId}/retry-policy", ADMIN, Operator(ManageEndpoints),    endpoints::set_retry_policy, "Set a retry policy"),
+        api(POST,   "/api/admin/endpoints/{endpointId}/test-event",   ADMIN, Operator(ManageEndpoints),    endpoints::send_test_event,  "Send a test event"),
+        api(PUT,    "/api/admin/endpoints/{endpointId}/subscriptions/{eventTypeId}", ADMIN, Operator(ManageEndpoints),    endpoints::subscribe,        "Subscribe an endpoint"),
+        api(DELETE, "/api/admin/endpoints/{endpointId}/subscriptions/{eventTypeId}", ADMIN, Operator(ManageEndpoints),    endpoints::unsubscribe,      "Unsubscribe, and skip that backlog"),
+        api(POST,   "/api/admin/purges",                              ADMIN, Operator(Purge),              endpoints::purge,            "Purge resolved messages, or preview that"),
+    ]
+}
+
+#[rustfmt::skip]
+fn account_pages() -> Vec<Route> {
+    use crate::pages::account::{entrance, links, profile, second_factor, sso};
+    vec![
+        page("/account/login",         UNLIMITED, Public,                     entrance::login_page),
+        page("/account/code",          UNLIMITED, Public,                     entrance::code_page),
+        page("/account/setup",         UNLIMITED, Public,                     links::setup_page),
+        page("/account/reset",         UNLIMITED, Public,                     links::reset_page),
+        page("/account/sso",           UNLIMITED, Public,                     sso::begin),
+        page("/account/sso/callback",  LOGIN,     Public,                     sso::finish),
+        page(PROFILE,                  UNLIMITED, Operator(ManageOwnAccount), profile::page),
+        page("/account/second-factor", UNLIMITED, Enrolling,                  second_factor::page),
+
+        form("/account/login",  LOGIN,     Public, entrance::login,  "/account/login"),
+        // Only a wrong code spends the login budget, so the operation does that itself.
+        form("/account/code",   UNLIMITED, Public, entrance::code,   "/account/code"),
+        form("/account/logout", UNLIMITED, Public, entrance::logout, "/account/login"),
+        form("/account/setup",  UNLIMITED, Public, links::setup,     "/account/setup"),
+        form("/account/reset",  UNLIMITED, Public, links::reset,     "/account/reset"),
+
+        // Those that ask for the password again spend the login budget as they check it.
+        form("/account/password",                     UNLIMITED, Operator(ManageOwnAccount), profile::change_password,   PROFILE),
+        form("/account/tokens",                       UNLIMITED, Operator(ManageOwnAccount), profile::create_token,      PROFILE),
+        form("/account/tokens/{id}/revoke",           UNLIMITED, Operator(ManageOwnAccount), profile::revoke_token,      PROFILE),
+        form("/account/sign-ins/end",                 UNLIMITED, Operator(ManageOwnAccount), profile::end_sign_ins,      PROFILE),
+        form("/account/second-factor",                UNLIMITED, Enrolling,                  second_factor::enrol,       "/account/second-factor"),
+        form("/account/second-factor/remove",         UNLIMITED, Operator(ManageOwnAccount), second_factor::remove,      PROFILE),
+        form("/account/second-factor/recovery-codes", UNLIMITED, Operator(ManageOwnAccount), second_factor::renew_codes, PROFILE),
+    ]
+}
+
+#[rustfmt::skip]
+fn console_pages() -> Vec<Route> {
+    use crate::pages::{api_reference, audit, editor, endpoints, event_types, failures, jobs, message, messages, overview};
+    vec![
+        page("/",                                       UNLIMITED, Operator(View),                overview::page).watched(OnCommit),
+        page("/failures",                               UNLIMITED, Operator(View),                failures::list).watched(OnCommit),
+        page("/failures/{id}",                          UNLIMITED, Operator(View),                failures::group).watched(OnCommit),
+        page("/jobs/new",                               UNLIMITED, Operator(StartJob),            jobs::preview),
+        page("/jobs/{id}",                              UNLIMITED, Operator(View),                jobs::page).watched(OnCommit),
+        page("/messages",                               SEARCH,    Operator(View),                messages::list).watched(OnCommit),
+        page("/sessions",                               UNLIMITED, Operator(View),                messages::session).watched(OnCommit),
+        page(MESSAGE,                                   UNLIMITED, Operator(View),                message::page).watched(OnCommit),
+        page("/messages/{eventId}/{messageId}/payload", UNLIMITED, Operator(View),                message::download),
+        page(EDITOR,                                    UNLIMITED, Operator(ResubmitWithChanges), editor::page),
+        page("/endpoints",                              UNLIMITED, Operator(View),                endpoints::list).watched(OnCommit),
+        page(ENDPOINT,                                  UNLIMITED, Operator(View),                endpoints::page).watched(OnCommit),
+        page("/event-types",                            UNLIMITED, Operator(View),                event_types::list).watched(OnCommit),
+        page("/event-types/{id}",                       UNLIMITED, Operator(View),                event_types::page).watched(OnCommit),
+        page("/audit",                                  SEARCH,    Operator(View),                audit::page).watched(Never),
+        page("/api-reference",                          UNLIMITED, Operator(View),                api_reference::page),
+
+        form("/messages/{eventId}/{messageId}/resubmit", UNLIMITED,    Operator(Resubmit),            message::resubmit,  MESSAGE),
+        form("/messages/{eventId}/{messageId}/skip",     UNLIMITED,    Operator(Skip),                message::skip,      MESSAGE),
+        form("/messages/{eventId}/{messageId}/report",   UNLIMITED,    Operator(Report),              message::report,    MESSAGE),
+        form("/messages/{eventId}/{messageId}/classify", INTELLIGENCE, Operator(Classify),            message::classify,  MESSAGE),
+        form(EDITOR,                                     UNLIMITED,    Operator(ResubmitWithChanges), editor::submit,     EDITOR).carrying_a_payload(),
+        form("/failures/{id}/classify",                  INTELLIGENCE, Operator(Classify),            failures::classify, "/failures/{id}"),
+        form("/jobs",                                    UNLIMITED,    Operator(StartJob),            jobs::start,        "/jobs/new"),
+        form("/jobs/{id}/cancel",                        UNLIMITED,    Operator(CancelJob),           jobs::cancel,       "/jobs/{id}"),
+        form("/endpoints/{endpointId}/pause",            UNLIMITED,    Operator(Pause),               endpoints::pause,   ENDPOINT),
+        form("/endpoints/{endpointId}/resume",           UNLIMITED,    Operator(Resume),              endpoints::resume,  ENDPOINT),
+    ]
+}
+
+#[rustfmt::skip]
+fn admin_pages() -> Vec<Route> {
+    use crate::pages::admin::{agent, agents, mcp, security, users};
+    use crate::pages::endpoints;
+    vec![
+        page(USERS,             ADMIN, Operator(ViewAdministration), users::page).watched(Never),
+        page(AGENTS,            ADMIN, Operator(ViewAdministration), agents::page).watched(Never),
+        page(AGENT,             ADMIN, Operator(ViewAdministration), agent::page).watched(OnCommit),
+        page("/admin/security", ADMIN, Operator(ViewAdministration), security::page).watched(EverySecond),
+        page("/admin/mcp",      ADMIN, Operator(ViewAdministration), mcp::page).watched(OnCommit),
+
+        form("/admin/users",                           ADMIN, Operator(ManageUsers),       users::invite,            USERS),
+        form("/admin/users/{id}/link",                 ADMIN, Operator(ManageUsers),       users::password_link,     USERS),
+        form("/admin/users/{id}/role",                 ADMIN, Operator(ManageUsers),       users::change_role,       USERS),
+        form("/admin/users/{id}/disable",              ADMIN, Operator(ManageUsers),       users::disable,           USERS),
+        form("/admin/users/{id}/enable",               ADMIN, Operator(ManageUsers),       users::enable,            USERS),
+        form("/admin/users/{id}/unlock",               ADMIN, Operator(ManageUsers),       users::unlock,            USERS),
+        form("/admin/users/{id}/reset-second-factor",  ADMIN, Operator(ManageUsers),       users::reset_factor,      USERS),
+        form("/admin/tokens/{id}/revoke",              ADMIN, Operator(ManageCredentials), users::revoke_token,      USERS),
+        form("/admin/agents",                          ADMIN, Operator(ManageCredentials), agents::connect,          AGENTS),
+        form("/admin/purge",                           ADMIN, Operator(Purge),             agents::purge,            AGENTS),
+        form("/admin/agents/{endpointId}/test",        ADMIN, Operator(ManageEndpoints),   agent::send_test_event,   AGENT),
+        form("/admin/agents/{endpointId}/retries",     ADMIN, Operator(ManageEndpoints),   endpoints::set_retries,   ENDPOINT),
+        form("/admin/agents/{endpointId}/subscribe",   ADMIN, Operator(ManageEndpoints),   endpoints::subscribe,     ENDPOINT),
+        form("/admin/agents/{endpointId}/unsubscribe", ADMIN, Operator(ManageEndpoints),   endpoints::unsubscribe,   ENDPOINT),
+        form("/admin/keys/{id}/terms",                 ADMIN, Operator(ManageCredentials), agent::set_key_terms,     AGENT),
+        form("/admin/keys/{id}/rotate",                ADMIN, Operator(ManageCredentials), agent::rotate_key,        AGENT),
+        form("/admin/keys/{id}/revoke",                ADMIN, Operator(ManageCredentials), agent::revoke_key,        AGENT),
+        form("/admin/security/second-factor",          ADMIN, Operator(ManageSettings),    security::require_factor, "/admin/security"),
+        form("/admin/mcp",                             ADMIN, Operator(ManageSettings),    mcp::save,                "/admin/mcp"),
+    ]
+}

@@ -1,0 +1,128 @@
+//! Reads Rust values from a row of either database. The mapping lives here, so that the model knows no database.
+
+use sqlx::Row as _;
+use sqlx::postgres::PgRow;
+use sqlx::sqlite::SqliteRow;
+use weir_model::{
+    Action, Category, Guidance, HistoryKind, JobAction, JobState, Names, Role, Status, StopReason, Timestamp,
+};
+
+use crate::error::{Error, Result};
+
+pub(super) enum Row {
+    Sqlite(SqliteRow),
+    Postgres(PgRow),
+}
+
+/// What a whole row is read as.
+pub(super) trait Record: Sized + Send {
+    fn read(row: &Row) -> Result<Self>;
+}
+
+/// What one column is read as.
+pub(super) trait Column: Sized + Send {
+    /// `None` for a null.
+    fn read(row: &Row, at: At<'_>) -> Result<Option<Self>>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum At<'a> {
+    Name(&'a str),
+    First,
+}
+
+impl From<SqliteRow> for Row {
+    fn from(row: SqliteRow) -> Self {
+        Self::Sqlite(row)
+    }
+}
+
+impl From<PgRow> for Row {
+    fn from(row: PgRow) -> Self {
+        Self::Postgres(row)
+    }
+}
+
+impl Row {
+    pub fn get<T: Column>(&self, name: &str) -> Result<T> {
+        self.at(At::Name(name))
+    }
+
+    pub fn at<T: Column>(&self, at: At<'_>) -> Result<T> {
+        T::read(self, at)?.ok_or_else(|| Error::internal(format!("the column {at:?} is null")))
+    }
+}
+
+/// Implements [`Record`] by reading each field from the column of its name, or from the one that is given.
+/// `field: nested` reads a record from the same row, and `field: default` reads nothing.
+macro_rules! record {
+    ($type:ty { $($field:ident $(: $source:tt)?),+ $(,)? }) => {
+        impl $crate::store::record::Record for $type {
+            fn read(row: &$crate::store::record::Row) -> $crate::error::Result<Self> {
+                Ok(Self { $($field: record!(@read row, $field $(, $source)?)),+ })
+            }
+        }
+    };
+    (@read $row:ident, $field:ident) => { $row.get(stringify!($field))? };
+    (@read $row:ident, $field:ident, nested) => { $crate::store::record::Record::read($row)? };
+    (@read $row:ident, $field:ident, default) => { Default::default() };
+    (@read $row:ident, $field:ident, $column:literal) => { $row.get($column)? };
+}
+
+pub(super) use record;
+
+impl<T: Column> Column for Option<T> {
+    fn read(row: &Row, at: At<'_>) -> Result<Option<Self>> {
+        T::read(row, at).map(Some)
+    }
+}
+
+macro_rules! decoded_by_sqlx {
+    ($($type:ty),+) => {$(
+        impl Column for $type {
+            fn read(row: &Row, at: At<'_>) -> Result<Option<Self>> {
+                Ok(match (row, at) {
+                    (Row::Sqlite(row), At::Name(name)) => row.try_get(name)?,
+                    (Row::Sqlite(row), At::First) => row.try_get(0)?,
+                    (Row::Postgres(row), At::Name(name)) => row.try_get(name)?,
+                    (Row::Postgres(row), At::First) => row.try_get(0)?,
+                })
+            }
+        }
+    )+};
+}
+
+macro_rules! stored_as_text {
+    ($($type:ty),+) => {$(
+        impl Column for $type {
+            fn read(row: &Row, at: At<'_>) -> Result<Option<Self>> {
+                String::read(row, at)?.map(|text| text.parse().map_err(Error::internal)).transpose()
+            }
+        }
+    )+};
+}
+
+decoded_by_sqlx!(i64, f64, bool, String);
+stored_as_text!(Action, Category, Guidance, HistoryKind, JobAction, JobState, Role, Status, StopReason);
+
+/// Only PostgreSQL has arrays.
+impl Column for Vec<i64> {
+    fn read(row: &Row, at: At<'_>) -> Result<Option<Self>> {
+        match (row, at) {
+            (Row::Postgres(row), At::Name(name)) => Ok(row.try_get(name)?),
+            _ => Err(Error::internal("an array is read by name, from PostgreSQL")),
+        }
+    }
+}
+
+impl Column for Timestamp {
+    fn read(row: &Row, at: At<'_>) -> Result<Option<Self>> {
+        Ok(i64::read(row, at)?.map(Self))
+    }
+}
+
+impl Column for Names {
+    fn read(row: &Row, at: At<'_>) -> Result<Option<Self>> {
+        Ok(String::read(row, at)?.map(Self::from))
+    }
+}
