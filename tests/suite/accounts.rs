@@ -3,6 +3,7 @@
 use crate::harness::*;
 
 const READER: &str = "reader@example.com";
+const NEW_PASSWORD: &str = "seven quiet lanterns drift";
 
 struct Device(totp_rs::Totp);
 
@@ -12,13 +13,18 @@ impl Device {
     }
 }
 
+/// Returns the device and the recovery codes.
 async fn enrol(app: &TestApp, browser: &Caller) -> (Device, Vec<String>) {
     let offer = browser.get("/account/second-factor").await;
-    let key = between(&offer.text, "<pre tabindex=\"0\">", "<");
+    let key = shown_secret(&offer);
     let device = Device(totp_rs::Totp::from_url(format!("otpauth://totp/x?secret={key}")).unwrap());
-    browser.form("/account/second-factor", &[("current", PASSWORD), ("code", "000000")]).await.is(400).says(key);
     let done = browser.form("/account/second-factor", &[("current", PASSWORD), ("code", &device.code(app))]).await;
-    (device, between(&done.is(200).text, "<pre tabindex=\"0\">", "<").lines().map(String::from).collect())
+    let recovery_codes = shown_secret(done.is(200)).lines().map(String::from).collect();
+    (device, recovery_codes)
+}
+
+fn shown_secret(page: &Answer) -> &str {
+    between(&page.text, "<pre tabindex=\"0\">", "<")
 }
 
 async fn sign_in_with(app: &TestApp, code: &str) -> Answer {
@@ -27,28 +33,65 @@ async fn sign_in_with(app: &TestApp, code: &str) -> Answer {
     halfway.form("/account/code", &[("code", code)]).await
 }
 
+async fn assert_signs_in_once(app: &TestApp, code: &str) {
+    let cookie = sign_in_with(app, code).await.is(303).cookie();
+    app.anonymous().with("cookie", &cookie).get("/").await.is(200);
+    sign_in_with(app, code).await.is(401);
+}
+
 #[tokio::test]
-async fn each_code_and_each_recovery_code_works_once() {
+async fn a_wrong_code_at_enrolment_is_refused_and_the_same_key_is_offered_again() {
     let app = TestApp::start().await;
-    let (device, recovery) = enrol(&app, &app.signed_in(Reader).await).await;
+    let reader = app.signed_in(Reader).await;
+    let offer = reader.get("/account/second-factor").await;
+    let refused = reader.form("/account/second-factor", &[("current", PASSWORD), ("code", "000000")]).await;
+    refused.is(400).says(shown_secret(&offer));
+    enrol(&app, &reader).await;
+}
+
+#[tokio::test]
+async fn the_code_that_enrolled_a_device_does_not_sign_in() {
+    let app = TestApp::start().await;
+    let (device, _) = enrol(&app, &app.signed_in(Reader).await).await;
     sign_in_with(&app, &device.code(&app)).await.is(401);
+}
+
+#[tokio::test]
+async fn a_code_works_once() {
+    let app = TestApp::start().await;
+    let (device, _) = enrol(&app, &app.signed_in(Reader).await).await;
     app.advance(30).await;
-    for code in [device.code(&app), recovery[3].to_uppercase()] {
-        app.anonymous().with("cookie", &sign_in_with(&app, &code).await.is(303).cookie()).get("/").await.is(200);
-        sign_in_with(&app, &code).await.is(401);
+    assert_signs_in_once(&app, &device.code(&app)).await;
+}
+
+#[tokio::test]
+async fn a_recovery_code_works_once() {
+    let app = TestApp::start().await;
+    let (_, recovery_codes) = enrol(&app, &app.signed_in(Reader).await).await;
+    assert_signs_in_once(&app, &recovery_codes[3].to_uppercase()).await;
+}
+
+async fn give_five_wrong_codes(app: &TestApp) {
+    for _ in 0..5 {
+        sign_in_with(app, "000000").await.is(401);
     }
 }
 
 #[tokio::test]
-async fn wrong_codes_spend_the_login_budget_and_lock_the_account_despite_the_right_password() {
+async fn wrong_codes_spend_the_login_budget() {
     let app = TestApp::start().await;
     enrol(&app, &app.signed_in(Reader).await).await;
     let spent = || app.limits.window(weir::limits::Budget::Login).meter().usage().admitted;
     let before = spent();
-    for _ in 0..5 {
-        sign_in_with(&app, "000000").await.is(401);
-    }
+    give_five_wrong_codes(&app).await;
     assert_eq!(spent() - before, 10);
+}
+
+#[tokio::test]
+async fn wrong_codes_lock_the_account_despite_the_right_password() {
+    let app = TestApp::start().await;
+    enrol(&app, &app.signed_in(Reader).await).await;
+    give_five_wrong_codes(&app).await;
     app.anonymous().login(READER, PASSWORD).await.is(401);
 }
 
@@ -64,29 +107,71 @@ async fn a_required_second_factor_comes_before_anything_else() {
     reader.get("/").await.is(200);
 }
 
-#[tokio::test]
-async fn a_new_password_needs_the_old_one_and_ends_other_sign_ins() {
-    let app = TestApp::start().await;
-    let (here, elsewhere, new) =
-        (app.signed_in(Reader).await, app.signed_in(Reader).await, "seven quiet lanterns drift");
-    here.form("/account/password", &[("current", "guess"), ("password", new)]).await.is(400);
-    here.form("/account/password", &[("current", PASSWORD), ("password", new)]).await.is(303);
-    here.get("/").await.is(200);
-    elsewhere.get("/").await.is(303);
-    app.anonymous().login(READER, PASSWORD).await.is(401);
-    let third = app.anonymous().with("cookie", &app.anonymous().login(READER, new).await.cookie());
-    third.form("/account/sign-ins/end", &[]).await.is(303);
-    here.get("/").await.is(303);
+async fn change_password(browser: &Caller, current: &str) -> Answer {
+    browser.form("/account/password", &[("current", current), ("password", NEW_PASSWORD)]).await
 }
 
 #[tokio::test]
-async fn people_make_and_revoke_their_own_tokens_alone() {
+async fn a_new_password_needs_the_old_one() {
+    let app = TestApp::start().await;
+    let reader = app.signed_in(Reader).await;
+    change_password(&reader, "guess").await.is(400);
+    change_password(&reader, PASSWORD).await.is(303);
+}
+
+#[tokio::test]
+async fn a_new_password_ends_other_sign_ins() {
+    let app = TestApp::start().await;
+    let here = app.signed_in(Reader).await;
+    let elsewhere = app.signed_in(Reader).await;
+    change_password(&here, PASSWORD).await.is(303);
+    here.get("/").await.is(200);
+    elsewhere.get("/").await.is(303);
+}
+
+#[tokio::test]
+async fn a_new_password_replaces_the_old_one() {
+    let app = TestApp::start().await;
+    let reader = app.signed_in(Reader).await;
+    change_password(&reader, PASSWORD).await.is(303);
+    app.anonymous().login(READER, PASSWORD).await.is(401);
+    app.anonymous().login(READER, NEW_PASSWORD).await.is(303);
+}
+
+#[tokio::test]
+async fn a_user_can_end_their_other_sign_ins() {
+    let app = TestApp::start().await;
+    let here = app.signed_in(Reader).await;
+    let elsewhere = app.signed_in(Reader).await;
+    here.form("/account/sign-ins/end", &[]).await.is(303);
+    elsewhere.get("/").await.is(303);
+}
+
+async fn make_token(app: &TestApp, browser: &Caller) -> Caller {
+    let page = browser.form("/account/tokens", &[("client", "grafana"), ("current", PASSWORD)]).await;
+    app.anonymous().bearer(shown_secret(&page))
+}
+
+#[tokio::test]
+async fn making_a_token_needs_the_password() {
     let app = TestApp::start().await;
     let reader = app.signed_in(Reader).await;
     reader.form("/account/tokens", &[("client", "grafana"), ("current", "guess")]).await.is(400).says("grafana");
-    let page = reader.form("/account/tokens", &[("client", "grafana"), ("current", PASSWORD)]).await;
-    let token = app.anonymous().bearer(between(&page.text, "<pre tabindex=\"0\">", "<"));
+}
+
+#[tokio::test]
+async fn a_token_from_the_profile_page_reads_the_metrics() {
+    let app = TestApp::start().await;
+    let reader = app.signed_in(Reader).await;
+    let token = make_token(&app, &reader).await;
     token.get("/metrics").await.is(200).says("weir_refusals_total");
+}
+
+#[tokio::test]
+async fn people_revoke_their_own_tokens_alone() {
+    let app = TestApp::start().await;
+    let reader = app.signed_in(Reader).await;
+    let token = make_token(&app, &reader).await;
     let revoke = format!("/account/tokens/{}/revoke", between(token.secret(), "_", "_"));
     app.signed_in(Contributor).await.form(&revoke, &[]).await.is(403);
     reader.form(&revoke, &[]).await.is(303);

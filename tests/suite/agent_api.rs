@@ -5,45 +5,63 @@ use crate::harness::*;
 #[tokio::test]
 async fn every_subscriber_gets_the_payload_byte_for_byte() {
     let app = TestApp::start().await;
-    let (billing, mail) = (app.worker("billing").await, app.worker("mail").await);
+    let billing = app.worker("billing").await;
+    let mail = app.worker("mail").await;
     let payload = r#"{ "z":1.10, "a":123456789012345678901234567890,"e":1E400, "s":"\u00e9\u0000" }"#;
     assert_eq!(billing.publish("s", payload).await["subscribers"], 2);
-    billing
-        .raw(
-            "/api/agent/publish",
-            "application/json",
-            format!(r#"{{"eventTypeId":"{TYPE}","sessionId":null,"payload":{payload}}}"#),
-        )
-        .await
-        .ok();
+    let inline = format!(r#"{{"eventTypeId":"{TYPE}","sessionId":null,"payload":{payload}}}"#);
+    billing.raw("/api/agent/publish", "application/json", inline).await.ok();
     assert_eq!(billing.drain().await, [payload, payload]);
     assert_eq!(mail.drain().await, [payload, payload]);
 }
 
-#[tokio::test]
-async fn a_type_is_defined_once_and_names_the_session() {
-    let app = TestApp::start().await;
+async fn define(agent: &Caller, schema: &str) -> Answer {
+    let definition = json!({"eventTypeId": TYPE, "jsonSchema": schema, "sessionKeyPath": "$.order.id"});
+    agent.post("/api/agent/event-types", definition).await
+}
+
+/// An agent whose type takes its session from the order's id.
+async fn shop(app: &TestApp) -> Caller {
     let agent = app.agent("shop").await;
-    let define = |schema: &str| {
-        agent.post(
-            "/api/agent/event-types",
-            json!({"eventTypeId": TYPE, "jsonSchema": schema, "sessionKeyPath": "$.order.id"}),
-        )
-    };
-    define(r#"{"type":"object","required":["order"]}"#).await.ok();
-    define(r#"{"required": ["order"], "type": "object"}"#).await.ok();
-    define("{}").await.problem(409, "schema_conflict");
-    assert_eq!(
-        agent.publish("", r#"{"order":{"id":12345678901234567890123}}"#).await["sessionId"],
-        "12345678901234567890123"
-    );
-    assert_eq!(agent.publish("given", r#"{"order":{"id":1}}"#).await["sessionId"], "given");
-    assert_eq!(text(&agent.publish("", r#"{"order":{}}"#).await["sessionId"]).len(), 36);
-    let catalog = agent.get("/api/agent/catalog").await.ok();
-    assert_eq!(
-        (&catalog["endpoints"], column(&catalog["eventTypes"], "eventTypeId")),
-        (&json!(["shop"]), json!([TYPE]))
-    );
+    define(&agent, r#"{"type":"object","required":["order"]}"#).await.ok();
+    agent
+}
+
+#[tokio::test]
+async fn a_type_can_be_defined_again_only_with_the_same_schema() {
+    let app = TestApp::start().await;
+    let agent = shop(&app).await;
+    define(&agent, r#"{"required": ["order"], "type": "object"}"#).await.ok();
+    define(&agent, "{}").await.problem(409, "schema_conflict");
+}
+
+#[tokio::test]
+async fn the_session_key_path_names_the_session() {
+    let app = TestApp::start().await;
+    let published = shop(&app).await.publish("", r#"{"order":{"id":12345678901234567890123}}"#).await;
+    assert_eq!(published["sessionId"], "12345678901234567890123");
+}
+
+#[tokio::test]
+async fn a_given_session_overrides_the_session_key_path() {
+    let app = TestApp::start().await;
+    let published = shop(&app).await.publish("given", r#"{"order":{"id":1}}"#).await;
+    assert_eq!(published["sessionId"], "given");
+}
+
+#[tokio::test]
+async fn an_event_without_its_session_key_gets_a_session_of_its_own() {
+    let app = TestApp::start().await;
+    let published = shop(&app).await.publish("", r#"{"order":{}}"#).await;
+    assert_eq!(text(&published["sessionId"]).len(), 36);
+}
+
+#[tokio::test]
+async fn the_catalog_lists_endpoints_and_types() {
+    let app = TestApp::start().await;
+    let catalog = shop(&app).await.get("/api/agent/catalog").await.ok();
+    assert_eq!(catalog["endpoints"], json!(["shop"]));
+    assert_eq!(column(&catalog["eventTypes"], "eventTypeId"), json!([TYPE]));
 }
 
 #[tokio::test]
@@ -61,7 +79,8 @@ async fn a_failure_blocks_its_own_session_until_it_is_resubmitted() {
 #[tokio::test]
 async fn unrouted_events_join_the_tail_of_their_session_at_the_first_subscriber() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Contributor).await);
+    let worker = app.worker("billing").await;
+    let operator = app.token(Contributor).await;
     worker.post("/api/agent/event-types", json!({"eventTypeId": "late", "jsonSchema": {}})).await.ok();
     for (session, payload) in [("a", "10"), ("a", "11"), ("b", "12"), ("b", "13")] {
         let published = worker
@@ -80,72 +99,13 @@ async fn unrouted_events_join_the_tail_of_their_session_at_the_first_subscriber(
 }
 
 #[tokio::test]
-async fn leases_are_renewed_run_out_and_end_in_a_dead_letter() {
-    let app = TestApp::start().await;
-    let worker = app.worker("billing").await;
-    worker.publish("s", "1").await;
-    let first = worker.receive().await.unwrap();
-    let renew = || worker.post("/api/agent/renew", json!({"coordinates": first["coordinates"]}));
-    app.advance(299).await;
-    renew().await.ok();
-    app.advance(299).await;
-    assert_eq!(worker.receive().await, None);
-
-    for attempt in 2..=5 {
-        app.advance(300).await;
-        let again = worker.receive().await.unwrap();
-        assert_eq!(
-            (&again["attempt"], &again["coordinates"]["originatingMessageId"]),
-            (&json!(attempt), &first["coordinates"]["messageId"])
-        );
-        renew().await.problem(400, "lease_lost");
-        worker.complete(&first).await.problem(400, "lease_lost");
-    }
-    app.advance(300).await;
-    let operator = app.token(Reader).await;
-    let detail = operator.detail(&first).await;
-    assert_eq!(
-        (&detail["status"], column(&detail["history"], "attempt")),
-        (&json!("deadLettered"), json!([1, 2, 3, 4, 5]))
-    );
-    assert_eq!(operator.groups().await[0]["id"], detail["failureGroupId"]);
-}
-
-#[tokio::test]
-async fn retries_back_off_and_then_fail() {
-    let app = TestApp::start().await;
-    let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
-    owner
-        .put(
-            "/api/admin/endpoints/billing/retry-policy",
-            json!({"maxAttempts": 3, "backoffSeconds": 10, "maxBackoffSeconds": 60}),
-        )
-        .await
-        .ok();
-    let first = worker.failure("s", "1", "boom").await;
-    worker.fail(&first, "boom").await.ok();
-    for delay in [10, 20] {
-        app.advance(delay / 2 - 1).await;
-        assert_eq!(worker.receive().await, None);
-        app.advance(delay / 2 + 1).await;
-        worker.fail(&worker.receive().await.unwrap(), "boom").await.ok();
-    }
-    assert_eq!(owner.detail(&first).await["status"], "failed");
-}
-
-#[tokio::test]
-async fn publishing_and_settling_again_change_nothing() {
+async fn publishing_again_with_the_same_key_changes_nothing() {
     let app = TestApp::start().await;
     let worker = app.worker("billing").await;
     let once = worker.with("idempotency-key", "k");
     let answers = race(10, |_| once.publish("", "1")).await;
     assert!(answers.iter().all(|answer| *answer == answers[0]));
-    let delivery = worker.receive().await.unwrap();
-    app.agent("other").await.complete(&delivery).await.problem(400, "lease_lost");
-    worker.complete(&delivery).await.ok();
-    worker.complete(&delivery).await.ok();
-    worker.fail(&delivery, "no").await.problem(400, "lease_lost");
-    assert_eq!(worker.receive().await, None);
+    assert_eq!(worker.drain().await, ["1"]);
 }
 
 #[tokio::test]
@@ -157,13 +117,15 @@ async fn commits_wake_the_polls_that_they_give_work() {
         until(async || app.store.signals().waiters.count() == 5).await;
         race(5, |_| worker.publish("", "1")).await
     };
-    assert_eq!(count(&tokio::join!(polls, publishing).0, 200), 5);
+    let (answers, _) = tokio::join!(polls, publishing);
+    assert_eq!(count(&answers, 200), 5);
 }
 
 #[tokio::test]
 async fn a_paused_endpoint_takes_publishes_and_delivers_on_resume() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Contributor).await);
+    let worker = app.worker("billing").await;
+    let operator = app.token(Contributor).await;
     operator.post("/api/endpoints/billing/pause", json!({})).await.ok();
     worker.publish("s", "1").await;
     assert_eq!(worker.receive().await, None);
@@ -171,11 +133,12 @@ async fn a_paused_endpoint_takes_publishes_and_delivers_on_resume() {
         until(async || app.store.signals().waiters.count() == 1).await;
         operator.post("/api/endpoints/billing/resume", json!({})).await.ok()
     };
-    tokio::join!(worker.get("/api/agent/receive?waitSeconds=60"), resuming).0.ok();
+    let (answer, _) = tokio::join!(worker.get("/api/agent/receive?waitSeconds=60"), resuming);
+    answer.ok();
 }
 
 #[tokio::test]
-async fn a_head_or_a_poll_that_hung_up_claims_nothing() {
+async fn a_poll_that_hung_up_claims_nothing() {
     let app = TestApp::start().await;
     let worker = app.worker("billing").await;
     let poll = tokio::spawn(worker.request(Method::GET, "/api/agent/receive?waitSeconds=60").send());
@@ -183,61 +146,44 @@ async fn a_head_or_a_poll_that_hung_up_claims_nothing() {
     poll.abort();
     until(async || app.store.signals().waiters.count() == 0).await;
     worker.publish("s", "1").await;
-    worker.call(Method::HEAD, "/api/agent/receive?waitSeconds=0").await.is(204);
     assert_eq!(worker.receive().await.unwrap()["attempt"], 1);
 }
 
 #[tokio::test]
-async fn a_key_cannot_repeat_a_settle_outside_its_scope() {
+async fn a_head_request_claims_nothing() {
     let app = TestApp::start().await;
-    let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
-    let failed = worker.failure("s", "1", "boom").await;
-    owner.act("resubmit", &failed).await.ok();
-    let key = owner.post("/api/admin/keys", json!({"endpointId": "billing", "eventTypes": ["other"]})).await.ok();
-    let scoped = app.anonymous().bearer(text(&key["secret"]));
-    scoped.fail(&failed, "boom").await.problem(403, "event_type_not_allowed");
-}
-
-#[tokio::test]
-async fn a_key_acts_only_as_its_own_endpoint_and_within_its_scope() {
-    let app = TestApp::start().await;
-    let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
-    worker.with("x-agent-id", "mail").get("/api/agent/catalog").await.problem(403, "wrong_agent");
-    app.anonymous()
-        .with("x-nimbus-agent-key", worker.secret())
-        .with("x-agent-id", "billing")
-        .get("/api/agent/catalog")
-        .await
-        .ok();
-
-    let key = owner.post("/api/admin/keys", json!({"endpointId": "billing", "eventTypes": ["x", "y"]})).await.ok();
-    let scoped = app.anonymous().bearer(text(&key["secret"]));
+    let worker = app.worker("billing").await;
     worker.publish("s", "1").await;
-    assert_eq!(scoped.receive().await, None);
-    scoped
-        .post("/api/agent/publish", json!({"eventTypeId": TYPE, "payload": "1"}))
-        .await
-        .problem(403, "event_type_not_allowed");
-    scoped.get(&format!("/api/agent/receive?eventTypeId={TYPE}")).await.problem(403, "event_type_not_allowed");
+    worker.call(Method::HEAD, "/api/agent/receive?waitSeconds=0").await.is(204);
+    assert_eq!(worker.receive().await.unwrap()["attempt"], 1);
 }
 
 #[tokio::test]
 async fn a_full_backlog_refuses_new_events_until_some_are_resolved() {
     let app = TestApp::with(&[("Messages__MaxBacklog", "2")]).await;
     let worker = app.worker("billing").await;
-    let first = worker.with("idempotency-key", "k").publish("s", "1").await;
+    worker.publish("s", "1").await;
     worker.publish("s", "2").await;
     let refused = worker.post("/api/agent/publish", json!({"eventTypeId": TYPE, "payload": "3"})).await;
     assert_eq!(refused.problem(503, "backlog_full").header("retry-after"), "2");
-    assert_eq!(worker.with("idempotency-key", "k").publish("s", "1").await, first);
     worker.drain().await;
     worker.publish("s", "3").await;
 }
 
 #[tokio::test]
+async fn a_full_backlog_still_answers_a_repeated_publish() {
+    let app = TestApp::with(&[("Messages__MaxBacklog", "2")]).await;
+    let worker = app.worker("billing").await;
+    let first = worker.with("idempotency-key", "k").publish("s", "1").await;
+    worker.publish("s", "2").await;
+    assert_eq!(worker.with("idempotency-key", "k").publish("s", "1").await, first);
+}
+
+#[tokio::test]
 async fn retention_deletes_resolved_and_unrouted_messages_and_no_others() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Reader).await);
+    let worker = app.worker("billing").await;
+    let operator = app.token(Reader).await;
     worker.publish("done", r#""gone""#).await;
     worker.drain().await;
     worker.failure("stuck", "2", "boom").await;
@@ -255,9 +201,16 @@ async fn retention_deletes_resolved_and_unrouted_messages_and_no_others() {
 #[tokio::test]
 async fn a_trace_context_travels_from_publish_to_receive() {
     let app = TestApp::start().await;
-    let (worker, trace) = (app.worker("billing").await, "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01");
-    for (sent, received) in [(trace, json!(trace)), ("00-nonsense", Value::Null)] {
-        worker.with("traceparent", sent).publish("", "1").await;
-        assert_eq!(worker.receive().await.unwrap()["traceparent"], received);
-    }
+    let worker = app.worker("billing").await;
+    let trace = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
+    worker.with("traceparent", trace).publish("", "1").await;
+    assert_eq!(worker.receive().await.unwrap()["traceparent"], trace);
+}
+
+#[tokio::test]
+async fn a_malformed_trace_context_is_dropped() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    worker.with("traceparent", "00-nonsense").publish("", "1").await;
+    assert_eq!(worker.receive().await.unwrap()["traceparent"], Value::Null);
 }

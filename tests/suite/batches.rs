@@ -12,10 +12,8 @@ async fn a_batch_is_stored_and_answered_in_order() {
     let app = TestApp::start().await;
     let worker = app.worker("billing").await;
     let answer = worker.publish_all([("a", "1"), ("b", "2"), ("a", "3")]).await;
-    assert_eq!(
-        (column(&answer, "sessionId"), column(&answer, "subscribers")),
-        (json!(["a", "b", "a"]), json!([1, 1, 1]))
-    );
+    assert_eq!(column(&answer, "sessionId"), json!(["a", "b", "a"]));
+    assert_eq!(column(&answer, "subscribers"), json!([1, 1, 1]));
     assert_eq!(worker.drain().await, ["1", "2", "3"]);
 }
 
@@ -23,15 +21,12 @@ async fn a_batch_is_stored_and_answered_in_order() {
 async fn one_bad_event_is_named_by_its_index_and_none_is_stored() {
     let app = TestApp::start().await;
     let worker = app.worker("billing").await;
-    let cases = [
-        (event("s", "{oops"), 400, "invalid_json"),
-        (json!({"eventTypeId": "unheard.of", "payload": "1"}), 404, "event_type_not_found"),
-        (json!({"eventTypeId": TYPE}), 400, "invalid_request"),
-        (event(&"s".repeat(257), "1"), 400, "too_long"),
-    ];
-    for (bad, status, code) in cases {
-        worker.post(PUBLISH, json!({"events": [event("s", "1"), bad]})).await.problem(status, code).says("events[1]");
-    }
+    let publish_second = async |bad: Value| worker.post(PUBLISH, json!({"events": [event("s", "1"), bad]})).await;
+    publish_second(event("s", "{oops")).await.problem(400, "invalid_json").says("events[1]");
+    let unknown_type = json!({"eventTypeId": "unheard.of", "payload": "1"});
+    publish_second(unknown_type).await.problem(404, "event_type_not_found").says("events[1]");
+    publish_second(json!({"eventTypeId": TYPE})).await.problem(400, "invalid_request").says("events[1]");
+    publish_second(event(&"s".repeat(257), "1")).await.problem(400, "too_long").says("events[1]");
     assert_eq!(worker.receive().await, None);
 }
 
@@ -70,7 +65,8 @@ async fn an_idempotency_key_is_one_key_within_a_batch_across_batches_and_in_the_
     let answers = race(4, |_| worker.post(PUBLISH, batch.clone())).await;
     let first = answers[0].ok();
     assert!(answers.iter().all(|answer| answer.ok() == first));
-    assert_eq!((&first["events"][0], &first["events"][1]), (&single, &first["events"][2]));
+    assert_eq!(first["events"][0], single);
+    assert_eq!(first["events"][1], first["events"][2]);
     assert_eq!(worker.drain().await, ["1", "3"]);
 }
 
@@ -131,15 +127,15 @@ async fn each_settlement_of_a_batch_stands_on_its_own() {
     let app = TestApp::start().await;
     let worker = app.worker("billing").await;
     worker.publish_all([("a", "1"), ("b", "2"), ("c", "3")]).await;
-    let at = column(&worker.receive_up_to(3).await, "coordinates");
+    let coordinates = column(&worker.receive_up_to(3).await, "coordinates");
     let settlements = json!([
-        {"coordinates": at[0], "outcome": "complete"},
-        {"coordinates": at[0], "outcome": "complete"},
-        {"coordinates": at[0], "outcome": "fail", "errorText": "too late"},
-        {"coordinates": at[2], "outcome": "fail"},
-        {"coordinates": at[2], "outcome": "shrug"},
+        {"coordinates": coordinates[0], "outcome": "complete"},
+        {"coordinates": coordinates[0], "outcome": "complete"},
+        {"coordinates": coordinates[0], "outcome": "fail", "errorText": "too late"},
+        {"coordinates": coordinates[2], "outcome": "fail"},
+        {"coordinates": coordinates[2], "outcome": "shrug"},
         {"coordinates": {"eventId": "no", "messageId": "such\0"}, "outcome": "complete"},
-        {"coordinates": at[1], "outcome": "fail", "errorText": "boom"},
+        {"coordinates": coordinates[1], "outcome": "fail", "errorText": "boom"},
     ]);
     let results = worker.post(SETTLE, json!({"settlements": settlements})).await.ok()["results"].take();
     assert_eq!(

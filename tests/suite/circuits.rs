@@ -1,4 +1,3 @@
-use axum::http::Method;
 use futures_util::{SinkExt, StreamExt};
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::{Error, Message};
@@ -6,6 +5,7 @@ use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 use weir_edge::CircuitCounts;
 
 use crate::harness::*;
+use crate::hub::open_hub_stream;
 
 pub struct Circuit(pub WebSocketStream<MaybeTlsStream<tokio::net::TcpStream>>);
 
@@ -33,6 +33,15 @@ impl Circuit {
         }
     }
 
+    async fn read_until(&mut self, words: &str) {
+        while !self.next().await.unwrap().to_string().contains(words) {}
+    }
+
+    async fn send_frames(&mut self, count: usize, length: usize) {
+        let frames = (0..count).map(|_| Ok(Message::text("x".repeat(length))));
+        self.0.send_all(&mut futures_util::stream::iter(frames)).await.unwrap();
+    }
+
     async fn close_code(&mut self) -> u16 {
         let closing = async {
             loop {
@@ -58,8 +67,10 @@ async fn of_240_racing_opens_exactly_200_get_a_circuit() {
             (circuit.next().await, circuit)
         })
         .await;
+        let admitted = opened.iter().filter(|(first, _)| first.is_ok()).count();
         let refused = opened.iter().filter(|(first, _)| *first == Err((1013, "MaxActiveCircuits".into()))).count();
-        assert_eq!((opened.iter().filter(|(first, _)| first.is_ok()).count(), refused), (200, 40));
+        assert_eq!(admitted, 200);
+        assert_eq!(refused, 40);
         operator.get("/").await.is(200);
         operator.get("/ready").await.is(200);
         drop(opened);
@@ -69,7 +80,7 @@ async fn of_240_racing_opens_exactly_200_get_a_circuit() {
 }
 
 #[tokio::test]
-async fn one_user_gets_25() {
+async fn one_user_gets_25_circuits() {
     let app = TestApp::start().await;
     let operator = app.signed_in(Reader).await;
     let _held = race(25, |_| open(&operator, "page=/")).await;
@@ -77,99 +88,160 @@ async fn one_user_gets_25() {
     assert_eq!(open(&app.signed_in(Owner).await, "page=/").await.unwrap().next().await.unwrap()["type"], "hello");
 }
 
-#[tokio::test]
-async fn a_circuit_needs_a_sign_in_the_right_to_the_page_and_our_own_origin() {
-    let app = TestApp::start().await;
-    let reader = app.signed_in(Reader).await;
-    assert_eq!(open(&app.anonymous(), "page=/").await.err(), Some(401));
-    assert_eq!(open(&reader, "page=/admin/security").await.err(), Some(403));
-    assert_eq!(open(&reader.with("origin", "https://example.net"), "page=/").await.err(), Some(403));
-    assert_eq!(open(&reader, "page=/nowhere").await.err(), Some(404));
+async fn assert_handshake_refused(app: &TestApp, caller: &Caller, query: &str, status: u16) {
+    assert_eq!(open(caller, query).await.err(), Some(status));
     assert_eq!(app.limits.circuits.counts(), CircuitCounts { active: 0, retained: 0 });
 }
 
 #[tokio::test]
-async fn a_commit_sends_the_regions_that_it_changed_and_spends_no_search() {
+async fn a_circuit_needs_a_sign_in() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.signed_in(Reader).await);
-    let (mut failures, mut list) =
-        (open(&operator, "page=/failures").await.unwrap(), open(&operator, "page=/messages").await.unwrap());
+    assert_handshake_refused(&app, &app.anonymous(), "page=/", 401).await;
+}
+
+#[tokio::test]
+async fn a_circuit_needs_the_right_to_its_page() {
+    let app = TestApp::start().await;
+    let reader = app.signed_in(Reader).await;
+    assert_handshake_refused(&app, &reader, "page=/admin/security", 403).await;
+}
+
+#[tokio::test]
+async fn a_circuit_needs_our_own_origin() {
+    let app = TestApp::start().await;
+    let reader = app.signed_in(Reader).await;
+    assert_handshake_refused(&app, &reader.with("origin", "https://example.net"), "page=/", 403).await;
+}
+
+#[tokio::test]
+async fn a_circuit_needs_a_page_that_exists() {
+    let app = TestApp::start().await;
+    let reader = app.signed_in(Reader).await;
+    assert_handshake_refused(&app, &reader, "page=/nowhere", 404).await;
+}
+
+#[tokio::test]
+async fn a_commit_sends_the_regions_that_it_changed() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let operator = app.signed_in(Reader).await;
+    let mut failures = open(&operator, "page=/failures").await.unwrap();
     failures.next().await.unwrap();
     assert_eq!(column(&failures.next().await.unwrap()["regions"], "id"), json!(["groups", "jobs", "latest"]));
     worker.failure("fresh-session", "1", "<b>boom</b>").await;
     let update = failures.next().await.unwrap();
     assert_eq!(column(&update["regions"], "id"), json!(["groups", "latest"]));
     assert!(update.to_string().contains("&lt;b&gt;boom"));
-    while !list.next().await.unwrap().to_string().contains("fresh-session") {}
+}
+
+#[tokio::test]
+async fn a_live_update_spends_no_search() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let operator = app.signed_in(Reader).await;
+    let mut list = open(&operator, "page=/messages").await.unwrap();
+    worker.failure("fresh-session", "1", "boom").await;
+    list.read_until("fresh-session").await;
     assert_eq!(app.limits.window(weir::limits::Budget::Search).meter().usage().admitted, 0);
 }
 
-#[tokio::test]
-async fn a_dropped_circuit_resumes_for_its_own_sign_in_and_a_closed_one_does_not() {
-    let app = TestApp::start().await;
-    let (operator, same_user) = (app.signed_in(Reader).await, app.signed_in(Reader).await);
-    let counts = async |active, retained| {
-        until(async || app.limits.circuits.counts() == CircuitCounts { active, retained }).await
-    };
-    let token = open(&operator, "page=/").await.unwrap().next().await.unwrap()["resume"].take();
-    counts(0, 1).await;
-    for (caller, resumed, retained) in [(&same_user, false, 1), (&operator, true, 0), (&operator, false, 0)] {
-        let mut circuit = open(caller, &format!("page=/&resume={}", text(&token))).await.unwrap();
-        assert_eq!(circuit.next().await.unwrap()["resumed"], resumed);
-        circuit.0.close(None).await.unwrap();
-        counts(0, retained).await;
-    }
+async fn until_only_retained(app: &TestApp, retained: usize) {
+    until(async || app.limits.circuits.counts() == CircuitCounts { active: 0, retained }).await;
+}
+
+/// Returns the token with which to resume it.
+async fn open_and_drop(app: &TestApp, caller: &Caller) -> Value {
+    let token = open(caller, "page=/").await.unwrap().next().await.unwrap()["resume"].take();
+    until_only_retained(app, 1).await;
+    token
+}
+
+/// Returns the greeting.
+async fn resume_and_close(caller: &Caller, token: &Value) -> Value {
+    let mut circuit = open(caller, &format!("page=/&resume={}", text(token))).await.unwrap();
+    let hello = circuit.next().await.unwrap();
+    circuit.0.close(None).await.unwrap();
+    hello
 }
 
 #[tokio::test]
-async fn signing_out_or_a_change_of_role_ends_circuits_and_hub_streams() {
-    let app = TestApp::start().await;
-    let (owner, reader, contributor) =
-        (app.token(Owner).await, app.signed_in(Reader).await, app.signed_in(Contributor).await);
-    let demote = async {
-        drop(owner.put(&format!("/api/admin/users/{}", app.user(Contributor).await), json!({"role": "reader"})).await)
-    };
-    let sign_out = async { drop(reader.form("/account/logout", &[]).await) };
-    for (caller, end) in [(&reader, futures_util::FutureExt::boxed_local(sign_out)), (&contributor, Box::pin(demote))] {
-        let mut circuit = open(caller, "page=/").await.unwrap();
-        let stream = caller.request(Method::GET, "/hubs/grid-events").send().await.unwrap();
-        circuit.next().await.unwrap();
-        end.await;
-        assert_eq!(circuit.close_code().await, 4401);
-        stream.text().await.unwrap();
-    }
-}
-
-#[tokio::test]
-async fn a_client_that_sends_too_much_is_closed() {
+async fn a_dropped_circuit_resumes_for_its_own_sign_in_alone() {
     let app = TestApp::start().await;
     let operator = app.signed_in(Reader).await;
-    for (frames, length, code) in [(1, 5_000, 1009), (200, 1, 1008)] {
-        let mut circuit = open(&operator, "page=/audit").await.unwrap();
-        circuit
-            .0
-            .send_all(&mut futures_util::stream::iter((0..frames).map(|_| Ok(Message::text("x".repeat(length))))))
-            .await
-            .unwrap();
-        assert_eq!(circuit.close_code().await, code);
-    }
+    let same_user = app.signed_in(Reader).await;
+    let token = open_and_drop(&app, &operator).await;
+    assert_eq!(resume_and_close(&same_user, &token).await["resumed"], false);
+    until_only_retained(&app, 1).await;
+    assert_eq!(resume_and_close(&operator, &token).await["resumed"], true);
+    until_only_retained(&app, 0).await;
 }
 
 #[tokio::test]
-async fn the_hub_streams_changes_up_to_its_ceiling_and_ends_at_shutdown() {
-    let app = TestApp::with(&[("CircuitLimits__MaxHubStreams", "1")]).await;
-    let (worker, reader) = (app.worker("billing").await, app.token(Reader).await);
-    let mut stream = reader.request(Method::GET, "/hubs/grid-events").send().await.unwrap();
-    reader.get("/hubs/grid-events").await.is(429).says("MaxHubStreams");
-    worker.failure("s", "1", "boom").await;
-    while !String::from_utf8_lossy(&stream.chunk().await.unwrap().unwrap()).contains("\"failed\":1") {}
+async fn a_closed_circuit_does_not_resume() {
+    let app = TestApp::start().await;
+    let operator = app.signed_in(Reader).await;
+    let token = open_and_drop(&app, &operator).await;
+    resume_and_close(&operator, &token).await;
+    until_only_retained(&app, 0).await;
+    assert_eq!(resume_and_close(&operator, &token).await["resumed"], false);
+    until_only_retained(&app, 0).await;
+}
 
+async fn assert_ends_circuit_and_hub_stream(caller: &Caller, change: impl Future<Output = Answer>) {
+    let mut circuit = open(caller, "page=/").await.unwrap();
+    let stream = open_hub_stream(caller).await;
+    circuit.next().await.unwrap();
+    change.await;
+    assert_eq!(circuit.close_code().await, 4401);
+    stream.text().await.unwrap();
+}
+
+#[tokio::test]
+async fn signing_out_ends_circuits_and_hub_streams() {
+    let app = TestApp::start().await;
+    let reader = app.signed_in(Reader).await;
+    assert_ends_circuit_and_hub_stream(&reader, reader.form("/account/logout", &[])).await;
+}
+
+#[tokio::test]
+async fn a_change_of_role_ends_circuits_and_hub_streams() {
+    let app = TestApp::start().await;
+    let owner = app.token(Owner).await;
+    let contributor = app.signed_in(Contributor).await;
+    let user = format!("/api/admin/users/{}", app.user(Contributor).await);
+    assert_ends_circuit_and_hub_stream(&contributor, owner.put(&user, json!({"role": "reader"}))).await;
+}
+
+#[tokio::test]
+async fn a_client_that_sends_too_large_a_frame_is_closed() {
+    let app = TestApp::start().await;
+    let operator = app.signed_in(Reader).await;
+    let mut circuit = open(&operator, "page=/audit").await.unwrap();
+    circuit.send_frames(1, 5_000).await;
+    assert_eq!(circuit.close_code().await, 1009);
+}
+
+#[tokio::test]
+async fn a_client_that_sends_too_many_frames_is_closed() {
+    let app = TestApp::start().await;
+    let operator = app.signed_in(Reader).await;
+    let mut circuit = open(&operator, "page=/audit").await.unwrap();
+    circuit.send_frames(200, 1).await;
+    assert_eq!(circuit.close_code().await, 1008);
+}
+
+#[tokio::test]
+async fn a_shutdown_ends_polls_circuits_and_hub_streams() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let stream = open_hub_stream(&app.token(Reader).await).await;
     let mut circuit = open(&app.signed_in(Reader).await, "page=/").await.unwrap();
     let stopping = async {
         until(async || app.store.signals().waiters.count() == 1).await;
         app.shutdown.cancel();
     };
-    tokio::join!(worker.get("/api/agent/receive?waitSeconds=60"), stopping).0.is(204);
+    let (answer, ()) = tokio::join!(worker.get("/api/agent/receive?waitSeconds=60"), stopping);
+    answer.is(204);
     assert_eq!(circuit.close_code().await, 1001);
     stream.text().await.unwrap();
 }
@@ -179,33 +251,48 @@ async fn a_user_whom_a_command_has_only_just_added_keeps_their_circuit() {
     let app = TestApp::start().await;
     let operator = app.another().await.signed_in(Reader).await.at(&app.url);
     let mut circuit = open(&operator, "page=/").await.unwrap();
-    assert_eq!([&circuit.next().await.unwrap()["type"], &circuit.next().await.unwrap()["type"]], ["hello", "update"]);
+    assert_eq!(circuit.next().await.unwrap()["type"], "hello");
+    assert_eq!(circuit.next().await.unwrap()["type"], "update");
+}
+
+async fn disable(app: &TestApp, user: Role) {
+    let path = format!("/api/admin/users/{}", app.user(user).await);
+    app.token(Owner).await.put(&path, json!({"disabled": true})).await.ok();
 }
 
 #[tokio::test]
-async fn being_disabled_or_idle_for_8_hours_ends_a_circuit() {
-    for (idle, changed) in [(0, Reader), (8 * 3_600, Contributor)] {
-        let app = TestApp::start().await;
-        let mut circuit = open(&app.signed_in(Reader).await, "page=/").await.unwrap();
-        circuit.next().await.unwrap();
-        app.advance(idle).await;
-        // Expiry is noticed within 20 s, or at once when any account changes.
-        let user = format!("/api/admin/users/{}", app.user(changed).await);
-        app.token(Owner).await.put(&user, json!({"disabled": true})).await.ok();
-        assert_eq!(circuit.close_code().await, 4401);
-    }
+async fn being_disabled_ends_a_circuit() {
+    let app = TestApp::start().await;
+    let reader = app.signed_in(Reader).await;
+    let mut circuit = open(&reader, "page=/").await.unwrap();
+    circuit.next().await.unwrap();
+    disable(&app, Reader).await;
+    assert_eq!(circuit.close_code().await, 4401);
+}
+
+#[tokio::test]
+async fn being_idle_for_8_hours_ends_a_circuit() {
+    let app = TestApp::start().await;
+    let reader = app.signed_in(Reader).await;
+    let mut circuit = open(&reader, "page=/").await.unwrap();
+    circuit.next().await.unwrap();
+    app.advance(8 * 3_600).await;
+    // Expiry is noticed within 20 s, or at once when any account changes.
+    disable(&app, Contributor).await;
+    assert_eq!(circuit.close_code().await, 4401);
 }
 
 #[tokio::test]
 async fn a_text_search_never_refreshes_itself() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.signed_in(Reader).await);
-    let (mut search, mut list) =
-        (open(&operator, "page=/messages?q=7").await.unwrap(), open(&operator, "page=/messages").await.unwrap());
+    let worker = app.worker("billing").await;
+    let operator = app.signed_in(Reader).await;
+    let mut search = open(&operator, "page=/messages?q=7").await.unwrap();
+    let mut list = open(&operator, "page=/messages").await.unwrap();
     search.next().await.unwrap();
     for session in ["first-round", "second-round"] {
         worker.publish(session, "7").await;
-        while !list.next().await.unwrap().to_string().contains(session) {}
+        list.read_until(session).await;
     }
     app.shutdown.cancel();
     assert_eq!(search.next().await.unwrap_err().0, 1001);

@@ -6,42 +6,87 @@ fn path(message: &Value) -> String {
     format!("/api/integration-intelligence/failures/{}/classification", ids(message))
 }
 
-#[tokio::test]
-async fn each_kind_of_failure_gets_its_guidance_and_stays_as_it_was() {
+/// Classifying must also leave the message as it was.
+async fn assert_advice(error: &str, category: &str, guidance: &str) {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Contributor).await);
-    let cases = [
-        ("connect ECONNREFUSED 192.0.2.1:5432", "transient_dependency", "RetryMayHelp"),
-        ("401 Client Error: Unauthorized", "authentication_configuration", "ChangeLikelyRequired"),
-        ("json: cannot unmarshal string into Go struct field Order.total", "contract_schema", "ChangeLikelyRequired"),
-        ("Insufficient funds on account 7", "business_rule", "ChangeLikelyRequired"),
-        ("Customer 4711 not found", "missing_reference_data", "ChangeLikelyRequired"),
-        (
-            "java.lang.NullPointerException\n\tat java.net.Timeout.read(Timeout.java:1)",
-            "application_defect",
-            "ChangeLikelyRequired",
-        ),
-        ("MessageLockLostException: the lock supplied is invalid", "messaging_platform", "RetryMayHelp"),
-        ("it went wrong", "unknown", "Uncertain"),
-    ];
-    for (error, category, guidance) in cases {
-        let failed = worker.failure("", "1", error).await;
-        let advice = operator.post(&path(&failed), json!({})).await.ok();
-        assert_eq!((text(&advice["category"]), text(&advice["guidance"])), (category, guidance), "{error}");
-        assert_eq!(ids(&operator.detail(&failed).await), ids(&failed));
-    }
+    let failed = app.worker("billing").await.failure("", "1", error).await;
+    let operator = app.token(Contributor).await;
+    let advice = operator.post(&path(&failed), json!({})).await.ok();
+    assert_eq!(advice["category"], category);
+    assert_eq!(advice["guidance"], guidance);
+    assert_eq!(ids(&operator.detail(&failed).await), ids(&failed));
 }
 
 #[tokio::test]
-async fn a_repeat_is_stored_a_forced_one_is_a_revision_and_history_changes_the_advice() {
+async fn a_refused_connection_is_a_transient_dependency() {
+    assert_advice("connect ECONNREFUSED 192.0.2.1:5432", "transient_dependency", "RetryMayHelp").await;
+}
+
+#[tokio::test]
+async fn a_401_is_a_matter_of_authentication() {
+    assert_advice("401 Client Error: Unauthorized", "authentication_configuration", "ChangeLikelyRequired").await;
+}
+
+#[tokio::test]
+async fn a_payload_that_cannot_be_read_is_a_matter_of_contract() {
+    let error = "json: cannot unmarshal string into Go struct field Order.total";
+    assert_advice(error, "contract_schema", "ChangeLikelyRequired").await;
+}
+
+#[tokio::test]
+async fn insufficient_funds_are_a_business_rule() {
+    assert_advice("Insufficient funds on account 7", "business_rule", "ChangeLikelyRequired").await;
+}
+
+#[tokio::test]
+async fn an_unknown_customer_is_missing_reference_data() {
+    assert_advice("Customer 4711 not found", "missing_reference_data", "ChangeLikelyRequired").await;
+}
+
+#[tokio::test]
+async fn a_null_pointer_is_a_defect_whatever_its_stack_mentions() {
+    let error = "java.lang.NullPointerException\n\tat java.net.Timeout.read(Timeout.java:1)";
+    assert_advice(error, "application_defect", "ChangeLikelyRequired").await;
+}
+
+#[tokio::test]
+async fn a_lost_lock_is_a_matter_of_the_messaging_platform() {
+    let error = "MessageLockLostException: the lock supplied is invalid";
+    assert_advice(error, "messaging_platform", "RetryMayHelp").await;
+}
+
+#[tokio::test]
+async fn an_error_that_says_nothing_is_unknown() {
+    assert_advice("it went wrong", "unknown", "Uncertain").await;
+}
+
+#[tokio::test]
+async fn a_failure_has_no_classification_until_one_is_asked_for() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Contributor).await);
-    let mut failed = worker.failure("s", "1", "timed out").await;
+    let failed = app.worker("billing").await.failure("s", "1", "boom").await;
+    let operator = app.token(Contributor).await;
     operator.get(&path(&failed)).await.problem(404, "not_classified");
+}
+
+#[tokio::test]
+async fn only_a_forced_repeat_makes_a_new_revision() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let operator = app.token(Contributor).await;
+    let failed = worker.failure("s", "1", "timed out").await;
     for (force, revision) in [(false, 1), (false, 1), (true, 2)] {
         assert_eq!(operator.post(&path(&failed), json!({"force": force})).await.ok()["revision"], revision);
     }
     assert_eq!(operator.audits(json!({"auditType": "classify"})).await.as_array().unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn resubmits_that_failed_again_change_the_advice() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let operator = app.token(Contributor).await;
+    let mut failed = worker.failure("s", "1", "timed out").await;
+    operator.post(&path(&failed), json!({})).await.ok();
     for _ in 0..3 {
         operator.act("resubmit", &failed).await.ok();
         failed = worker.receive().await.unwrap();
@@ -51,28 +96,64 @@ async fn a_repeat_is_stored_a_forced_one_is_a_revision_and_history_changes_the_a
     assert_eq!(operator.groups().await[0]["guidance"], "Investigate");
 }
 
+/// A failure full of secrets, on a server that asks a chat model.
+struct Chat {
+    _app: TestApp,
+    model: Mock,
+    operator: Caller,
+    failed: Value,
+}
+
+impl Chat {
+    async fn start() -> Self {
+        let model = Mock::start().await;
+        let app = TestApp::with(&[("Classifier__Url", &model.url), ("Classifier__Model", "small")]).await;
+        let error =
+            r#"postgres://app:hunter2@db Password=hunter3; {"api_key": "hunter4"} sent Bearer hunter5xx, refused"#;
+        let failed = app.worker("billing").await.failure("s", r#""private""#, error).await;
+        let operator = app.token(Contributor).await;
+        Self { _app: app, model, operator, failed }
+    }
+
+    fn will_reply(&self, content: &str) {
+        self.model.reply("/chat/completions", json!({"choices": [{"message": {"content": content}}]}));
+    }
+
+    async fn classify(&self) -> Answer {
+        self.operator.post(&path(&self.failed), json!({})).await
+    }
+}
+
 #[tokio::test]
-async fn a_chat_model_sees_no_secrets_and_a_bad_reply_stores_nothing() {
-    let model = Mock::start().await;
-    let app = TestApp::with(&[("Classifier__Url", &model.url), ("Classifier__Model", "small")]).await;
-    let error = r#"postgres://app:hunter2@db Password=hunter3; {"api_key": "hunter4"} sent Bearer hunter5xx, refused"#;
-    let (failed, operator) =
-        (app.worker("billing").await.failure("s", r#""private""#, error).await, app.token(Contributor).await);
-    let reply =
-        |content: &str| model.reply("/chat/completions", json!({"choices": [{"message": {"content": content}}]}));
-    operator.post(&path(&failed), json!({})).await.problem(502, "classifier_failed").says("500");
+async fn a_chat_model_sees_no_secrets_and_no_payload() {
+    let chat = Chat::start().await;
+    chat.classify().await;
+    let sent = &chat.model.calls()[0].body;
+    assert!(sent.contains("refused"), "{sent}");
+    assert!(!sent.contains("hunter"), "{sent}");
+    assert!(!sent.contains("private"), "{sent}");
+}
+
+#[tokio::test]
+async fn a_bad_reply_from_a_chat_model_stores_nothing() {
+    let chat = Chat::start().await;
+    chat.classify().await.problem(502, "classifier_failed").says("500");
     for bad in
         ["no idea", r#"{"category": "weather", "confidence": 0.9}"#, r#"{"category": "unknown", "confidence": 7}"#]
     {
-        reply(bad);
-        operator.post(&path(&failed), json!({})).await.problem(502, "classifier_failed");
+        chat.will_reply(bad);
+        chat.classify().await.problem(502, "classifier_failed");
     }
-    operator.get(&path(&failed)).await.is(404);
-    reply("```json\n{\"category\": \"business_rule\", \"confidence\": 0.5}\n```");
-    let advice = operator.post(&path(&failed), json!({})).await.ok();
-    assert_eq!((text(&advice["provider"]), text(&advice["guidance"])), ("chat:small", "Uncertain"));
-    let sent = &model.calls()[0].1;
-    assert!(sent.contains("refused") && !sent.contains("hunter") && !sent.contains("private"), "{sent}");
+    chat.operator.get(&path(&chat.failed)).await.is(404);
+}
+
+#[tokio::test]
+async fn a_chat_models_reply_is_read_from_a_code_fence() {
+    let chat = Chat::start().await;
+    chat.will_reply("```json\n{\"category\": \"business_rule\", \"confidence\": 0.5}\n```");
+    let advice = chat.classify().await.ok();
+    assert_eq!(advice["provider"], "chat:small");
+    assert_eq!(advice["guidance"], "Uncertain");
 }
 
 #[tokio::test]
@@ -86,18 +167,16 @@ async fn a_silent_chat_model_is_a_clear_error() {
     ])
     .await;
     let failed = app.worker("billing").await.failure("s", "1", "boom").await;
-    app.token(Contributor)
-        .await
-        .post(&path(&failed), json!({}))
-        .await
-        .problem(502, "classifier_failed")
-        .says("in time");
+    let operator = app.token(Contributor).await;
+    operator.post(&path(&failed), json!({})).await.problem(502, "classifier_failed").says("in time");
 }
 
 /// The set is model-labelled, and its author never saw the rules. Do not tune on it.
 #[test]
 fn the_offline_classifier_holds_up_on_the_held_out_set() {
-    let (mut right, mut abstained, mut wrong) = (0, 0, 0);
+    let mut right = 0;
+    let mut abstained = 0;
+    let mut wrong = 0;
     for line in include_str!("../data/held-out-failures.jsonl").lines() {
         let case: Value = serde_json::from_str(line).unwrap();
         let verdict = offline::classify(&Case {
@@ -112,5 +191,6 @@ fn the_offline_classifier_holds_up_on_the_held_out_set() {
         }
     }
     println!("held out: {right} right, {abstained} unknown, {wrong} wrong");
-    assert!(right >= 120 && wrong <= 16);
+    assert!(right >= 120);
+    assert!(wrong <= 16);
 }

@@ -4,34 +4,52 @@ use crate::harness::*;
 
 const DAY: i64 = 86_400;
 
-#[tokio::test]
-async fn a_step_opens_no_window_and_holds_none_shut_for_long() {
-    for (algorithm, step) in [("FixedWindow", DAY), ("FixedWindow", -DAY), ("Smooth", DAY), ("Smooth", -DAY)] {
-        let app = TestApp::with(&[
-            ("RateLimiting__Admin__PermitLimit", "4"),
-            ("RateLimiting__Admin__Algorithm", algorithm),
-            ("UiRateLimiting__PermitLimit", "4"),
-        ])
-        .await;
-        let (owner, stranger) = (app.token(Owner).await, app.anonymous());
-        let passing = async |tries| {
-            let admin = race(tries, |_| owner.get("/api/admin/users")).await;
-            (count(&admin, 200), count(&race(tries, |_| stranger.get("/")).await, 303))
-        };
-        assert_eq!(passing(2).await, (2, 2));
-        app.advance(10).await;
-        app.clock.step(step);
-        assert_eq!(passing(6).await, (2, 2), "{algorithm} {step}");
-        app.clock.step(step);
-        assert_eq!(passing(1).await, (0, 0), "{algorithm} {step}");
+/// How many requests each of the two windows let through.
+#[derive(Debug, PartialEq)]
+struct Admitted {
+    admin: usize,
+    pages: usize,
+}
+
+async fn assert_windows_keep_time(algorithm: &str, step: i64) {
+    let app = TestApp::with(&[
+        ("RateLimiting__Admin__PermitLimit", "4"),
+        ("RateLimiting__Admin__Algorithm", algorithm),
+        ("UiRateLimiting__PermitLimit", "4"),
+    ])
+    .await;
+    let owner = app.token(Owner).await;
+    let stranger = app.anonymous();
+    let admitted_of = async |tries| {
+        let admin = race(tries, |_| owner.get("/api/admin/users")).await;
+        let pages = race(tries, |_| stranger.get("/")).await;
+        Admitted { admin: count(&admin, 200), pages: count(&pages, 303) }
+    };
+    assert_eq!(admitted_of(2).await, Admitted { admin: 2, pages: 2 });
+    app.advance(10).await;
+    app.clock.step(step);
+    assert_eq!(admitted_of(6).await, Admitted { admin: 2, pages: 2 }, "{algorithm}");
+    app.clock.step(step);
+    assert_eq!(admitted_of(1).await, Admitted { admin: 0, pages: 0 }, "{algorithm}");
+    app.advance(70).await;
+    if app.store.is_shared() && step < 0 {
+        // A shared window that now ends in the far future is cut to one period when it is next used.
+        admitted_of(1).await;
         app.advance(70).await;
-        if app.store.is_shared() && step < 0 {
-            // A shared window that now ends in the far future is cut to one period when it is next used.
-            passing(1).await;
-            app.advance(70).await;
-        }
-        assert_eq!(passing(6).await, (4, 4), "{algorithm} {step}");
     }
+    assert_eq!(admitted_of(6).await, Admitted { admin: 4, pages: 4 }, "{algorithm}");
+}
+
+#[tokio::test]
+async fn a_step_forward_opens_no_window() {
+    assert_windows_keep_time("FixedWindow", DAY).await;
+    assert_windows_keep_time("Smooth", DAY).await;
+}
+
+#[tokio::test]
+async fn a_step_back_holds_no_window_shut_for_long() {
+    assert_windows_keep_time("FixedWindow", -DAY).await;
+    assert_windows_keep_time("Smooth", -DAY).await;
 }
 
 #[tokio::test]

@@ -2,30 +2,64 @@ use crate::harness::*;
 
 const PATH: &str = "/api/agent/cloudevents";
 
+fn event(id: u8, event_type: &str) -> Value {
+    json!({
+        "specversion": "1.0",
+        "id": id.to_string(),
+        "source": "/shop",
+        "type": event_type,
+        "subject": "é 1",
+        "data": id,
+    })
+}
+
+/// Publishes the event whose id is 1 in binary mode.
+async fn publish_binary(worker: &Caller) -> Value {
+    let caller = worker
+        .with("ce-specversion", "1.0")
+        .with("ce-id", "1")
+        .with("ce-source", "/shop")
+        .with("ce-type", TYPE)
+        .with("ce-subject", "ignored")
+        .with("ce-partitionkey", "%C3%A9%201");
+    caller.raw(PATH, "application/json", "1.0").await.ok()
+}
+
+async fn publish_batch(worker: &Caller, events: Value) -> Answer {
+    worker.raw(PATH, "application/cloudevents-batch+json", events.to_string()).await
+}
+
 #[tokio::test]
-async fn all_three_modes_publish_once_and_a_batch_is_all_or_nothing() {
+async fn a_binary_event_takes_its_session_from_its_partition_key() {
     let app = TestApp::start().await;
     let worker = app.worker("billing").await;
-    let event = |id: u8, event_type: &str| json!({"specversion": "1.0", "id": id.to_string(), "source": "/shop", "type": event_type, "subject": "é 1", "data": id});
-    let headers = [
-        ("specversion", "1.0"),
-        ("id", "1"),
-        ("source", "/shop"),
-        ("type", TYPE),
-        ("subject", "ignored"),
-        ("partitionkey", "%C3%A9%201"),
-    ];
-    let binary = headers.iter().fold(worker.clone(), |caller, (name, value)| caller.with(&format!("ce-{name}"), value));
-    let first = binary.raw(PATH, "application/json", "1.0").await.ok();
-    assert_eq!(first["sessionId"], "é 1");
-    assert_eq!(
-        worker.raw(PATH, "application/cloudevents+json; charset=utf-8", event(1, TYPE).to_string()).await.ok(),
-        first
-    );
+    assert_eq!(publish_binary(&worker).await["sessionId"], "é 1");
+}
 
-    let batch = |events: Value| worker.raw(PATH, "application/cloudevents-batch+json", events.to_string());
-    batch(json!([event(9, TYPE), event(8, "unknown")])).await.problem(404, "event_type_not_found");
-    assert_eq!(batch(json!([event(2, TYPE), event(1, TYPE), event(3, TYPE)])).await.ok()[1], first);
-    worker.raw(PATH, "application/json", "1").await.problem(400, "invalid_cloudevent").says("ce-specversion");
+#[tokio::test]
+async fn an_event_is_published_once_whichever_mode_repeats_it() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let first = publish_binary(&worker).await;
+    let structured = worker.raw(PATH, "application/cloudevents+json; charset=utf-8", event(1, TYPE).to_string()).await;
+    assert_eq!(structured.ok(), first);
+    let batch = publish_batch(&worker, json!([event(2, TYPE), event(1, TYPE), event(3, TYPE)])).await;
+    assert_eq!(batch.ok()[1], first);
     assert_eq!(worker.drain().await, ["1.0", "2", "3"]);
+}
+
+#[tokio::test]
+async fn a_batch_is_all_or_nothing() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    publish_batch(&worker, json!([event(9, TYPE), event(8, "unknown")])).await.problem(404, "event_type_not_found");
+    assert_eq!(worker.receive().await, None);
+}
+
+#[tokio::test]
+async fn a_binary_event_without_its_headers_is_refused() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    worker.raw(PATH, "application/json", "1").await.problem(400, "invalid_cloudevent").says("ce-specversion");
+    assert_eq!(worker.receive().await, None);
 }

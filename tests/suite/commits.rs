@@ -11,7 +11,8 @@ use crate::harness::*;
 #[tokio::test(flavor = "multi_thread")]
 async fn a_write_that_fails_half_way_leaves_nothing_and_spoils_no_other() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Reader).await);
+    let worker = app.worker("billing").await;
+    let operator = app.token(Reader).await;
     let spoiling = race(20, |n| {
         app.store.write(move |tx| async move {
             tx.audit(NewAudit::new(Action::Skip, "spoiler")).await?;
@@ -21,7 +22,8 @@ async fn a_write_that_fails_half_way_leaves_nothing_and_spoils_no_other() {
     });
     let sound = race(20, |_| app.store.write(|tx| async move { tx.audit(NewAudit::new(Action::Skip, "sound")).await }));
     let (_, spoiled, sound) = tokio::join!(race(20, |_| worker.publish("", "1")), spoiling, sound);
-    assert!(spoiled.iter().all(Result::is_err) && sound.iter().all(Result::is_ok));
+    assert!(spoiled.iter().all(Result::is_err));
+    assert!(sound.iter().all(Result::is_ok));
     assert_eq!(column(&operator.audits(json!({"auditType": "skip"})).await, "auditorName"), json!(vec!["sound"; 20]));
     assert_eq!(worker.drain().await.len(), 20);
 }
@@ -38,8 +40,10 @@ async fn a_poll_that_hangs_up_while_its_claim_waits_gives_the_message_back() {
     let worker = app.worker("billing").await;
     let event = worker.publish("s", "1").await;
     let message = app.token(Reader).await.search(json!({"eventId": event["eventId"]})).await[0].take();
-    let (holding, release) = (CancellationToken::new(), CancellationToken::new());
-    let (held, released) = (holding.clone(), release.clone());
+    let holding = CancellationToken::new();
+    let release = CancellationToken::new();
+    let held = holding.clone();
+    let released = release.clone();
     let blocking = app.store.write(move |tx| async move {
         tx.lock_message(text(&message["eventId"]), text(&message["messageId"])).await?;
         held.cancel();
@@ -54,6 +58,7 @@ async fn a_poll_that_hangs_up_while_its_claim_waits_gives_the_message_back() {
         until(async || app.limits.receive.running() == 0).await;
         release.cancel();
     };
-    tokio::join!(blocking, hanging_up).0.unwrap();
+    let (written, ()) = tokio::join!(blocking, hanging_up);
+    written.unwrap();
     assert_eq!(worker.get("/api/agent/receive?waitSeconds=60").await.ok()["attempt"], 1);
 }

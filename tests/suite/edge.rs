@@ -3,37 +3,93 @@ use tokio::io::AsyncWriteExt;
 use crate::harness::*;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_address_gets_300_pages_a_minute_and_cannot_shut_out_those_signed_in_behind_it() {
+async fn an_address_gets_300_pages_a_minute() {
     let app = TestApp::start().await;
-    let (operator, worker, stranger) = (app.signed_in(Reader).await, app.worker("billing").await, app.anonymous());
-    app.advance(60).await;
+    let stranger = app.anonymous();
     let mut answers = Vec::new();
     for _ in 0..4 {
         answers.extend(race(80, |_| stranger.get("/")).await);
     }
-    assert_eq!((count(&answers, 303), count(&answers, 429)), (300, 20));
+    assert_eq!(count(&answers, 303), 300);
+    assert_eq!(count(&answers, 429), 20);
+}
 
-    for limited in ["/account/login", "/healthx", "/hubsy", "/event-types/order.placed", "/_circuit"] {
-        assert_eq!(stranger.get(limited).await.is(429).says("ui-window").header("retry-after"), "60");
+/// A server at which strangers have used up the window of the address that every caller shares.
+struct SpentWindow {
+    _app: TestApp,
+    stranger: Caller,
+    operator: Caller,
+    worker: Caller,
+}
+
+impl SpentWindow {
+    async fn start() -> Self {
+        let app = TestApp::with(&[("UiRateLimiting__PermitLimit", "3")]).await;
+        let operator = app.signed_in(Reader).await;
+        let worker = app.worker("billing").await;
+        let stranger = app.anonymous();
+        app.advance(60).await;
+        assert_eq!(count(&race(4, |_| stranger.get("/")).await, 429), 1);
+        Self { _app: app, stranger, operator, worker }
     }
-    stranger.with("cookie", "weir=forged").get("/").await.is(429);
-    for exempt in ["/health", "/alive", "/ready", "/static/weir.css"] {
-        stranger.get(exempt).await.is(200);
-    }
-    assert_eq!(stranger.get("/wp-login.php").await.is(404).text, "");
-    stranger.get("/hubs/grid-events").await.is(401);
-    operator.get("/").await.is(200);
-    worker.publish("s", "1").await;
 }
 
 #[tokio::test]
-async fn the_separate_window_and_the_edge_itself_can_be_switched_off() {
-    for (setting, status) in [("UiRateLimiting__SeparateSignedIn", 429), ("UiRateLimiting__Enabled", 200)] {
-        let app = TestApp::with(&[("UiRateLimiting__PermitLimit", "1"), (setting, "false")]).await;
-        let operator = app.signed_in(Reader).await;
-        operator.get("/").await.is(status);
-        operator.get("/").await.is(status);
+async fn a_spent_window_covers_every_page_even_one_named_like_an_exempt_path() {
+    let spent = SpentWindow::start().await;
+    for limited in ["/account/login", "/healthx", "/hubsy", "/event-types/order.placed", "/_circuit"] {
+        assert_eq!(spent.stranger.get(limited).await.is(429).says("ui-window").header("retry-after"), "60");
     }
+}
+
+#[tokio::test]
+async fn a_forged_cookie_does_not_escape_a_spent_window() {
+    let spent = SpentWindow::start().await;
+    spent.stranger.with("cookie", "weir=forged").get("/").await.is(429);
+}
+
+#[tokio::test]
+async fn probes_and_static_files_are_exempt_from_the_window() {
+    let spent = SpentWindow::start().await;
+    for exempt in ["/health", "/alive", "/ready", "/static/weir.css"] {
+        spent.stranger.get(exempt).await.is(200);
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_file_gets_an_empty_404_outside_the_window() {
+    let spent = SpentWindow::start().await;
+    assert_eq!(spent.stranger.get("/wp-login.php").await.is(404).text, "");
+}
+
+#[tokio::test]
+async fn the_hub_is_outside_the_window() {
+    let spent = SpentWindow::start().await;
+    spent.stranger.get("/hubs/grid-events").await.is(401);
+}
+
+#[tokio::test]
+async fn strangers_cannot_shut_out_operators_and_agents_at_their_address() {
+    let spent = SpentWindow::start().await;
+    spent.operator.get("/").await.is(200);
+    spent.worker.publish("s", "1").await;
+}
+
+#[tokio::test]
+async fn the_separate_window_for_those_signed_in_can_be_switched_off() {
+    let app =
+        TestApp::with(&[("UiRateLimiting__PermitLimit", "1"), ("UiRateLimiting__SeparateSignedIn", "false")]).await;
+    let operator = app.signed_in(Reader).await;
+    operator.get("/").await.is(429);
+    operator.get("/").await.is(429);
+}
+
+#[tokio::test]
+async fn the_edge_can_be_switched_off() {
+    let app = TestApp::with(&[("UiRateLimiting__PermitLimit", "1"), ("UiRateLimiting__Enabled", "false")]).await;
+    let operator = app.signed_in(Reader).await;
+    operator.get("/").await.is(200);
+    operator.get("/").await.is(200);
 }
 
 #[tokio::test]
@@ -89,7 +145,8 @@ async fn bodies_and_the_catalog_share_64_mebibytes_and_past_that_get_a_503() {
 #[tokio::test]
 async fn in_an_overload_strangers_give_way_and_operators_agents_and_probes_do_not() {
     let app = TestApp::with(&[BEHIND_PROXY]).await;
-    let (operator, worker) = (app.signed_in(Reader).await, app.worker("billing").await);
+    let operator = app.signed_in(Reader).await;
+    let worker = app.worker("billing").await;
     let stranger = |n: usize| app.anonymous().with("x-forwarded-for", &format!("2001:db8::{n:x}"));
     let overload = &app.limits.gate.overload;
     let mut guesses = 10;

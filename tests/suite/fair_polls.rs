@@ -15,7 +15,8 @@ fn poll(agent: &Caller, path: &str) -> Pending {
 
 /// Starts a poll for each agent in turn, so that the first 20 idle and the rest are queued.
 async fn fill(app: &TestApp, agents: &[Caller]) -> Vec<Pending> {
-    let (receive, mut polls) = (&app.limits.receive, Vec::new());
+    let receive = &app.limits.receive;
+    let mut polls = Vec::new();
     for agent in agents {
         polls.push(poll(agent, POLL));
         until(async || receive.idle() + receive.queued() == polls.len()).await;
@@ -23,13 +24,17 @@ async fn fill(app: &TestApp, agents: &[Caller]) -> Vec<Pending> {
     polls
 }
 
-/// Endpoints that have each looked once, and so are known to have no work.
+/// An endpoint that has looked once, and so is known to have no work.
+async fn idle_endpoint(app: &TestApp, id: &str) -> Caller {
+    let agent = app.agent(id).await;
+    assert_eq!(agent.receive().await, None);
+    agent
+}
+
 async fn idle_endpoints(app: &TestApp, count: usize) -> Vec<Caller> {
     let mut agents = Vec::new();
     for n in 0..count {
-        let agent = app.agent(&format!("endpoint{n}")).await;
-        assert_eq!(agent.receive().await, None);
-        agents.push(agent);
+        agents.push(idle_endpoint(app, &format!("endpoint{n}")).await);
     }
     agents
 }
@@ -43,18 +48,21 @@ async fn gave_way(polls: &mut Vec<Pending>) -> Vec<u16> {
 #[tokio::test]
 async fn an_endpoint_that_fills_every_place_makes_room_for_another() {
     let app = TestApp::start().await;
-    let [greedy, other] = idle_endpoints(&app, 2).await.try_into().ok().unwrap();
+    let greedy = idle_endpoint(&app, "greedy").await;
+    let other = idle_endpoint(&app, "other").await;
     let mut polls = fill(&app, &vec![greedy; 25]).await;
     let _waiting = poll(&other, POLL);
     assert_eq!(gave_way(&mut polls).await, [204]);
     until(async || app.limits.receive.idle() == 20).await;
-    assert_eq!((app.limits.receive.running(), app.limits.receive.queued()), (20, 5));
+    assert_eq!(app.limits.receive.running(), 20);
+    assert_eq!(app.limits.receive.queued(), 5);
 }
 
 #[tokio::test]
 async fn the_poll_that_gave_way_cannot_take_its_place_back() {
     let app = TestApp::start().await;
-    let [greedy, other] = idle_endpoints(&app, 2).await.try_into().ok().unwrap();
+    let greedy = idle_endpoint(&app, "greedy").await;
+    let other = idle_endpoint(&app, "other").await;
     let mut polls = fill(&app, &vec![greedy.clone(); 25]).await;
     let waiting = poll(&other, POLL);
     gave_way(&mut polls).await;
@@ -109,5 +117,6 @@ async fn an_endpoint_with_no_work_and_no_place_gets_one_only_after_a_while() {
     app.advance(1).await;
     let _waiting = poll(&last, POLL);
     assert_eq!(gave_way(&mut polls).await, [204]);
-    assert_eq!((app.limits.receive.running(), app.limits.receive.queued()), (20, 5));
+    assert_eq!(app.limits.receive.running(), 20);
+    assert_eq!(app.limits.receive.queued(), 5);
 }

@@ -12,11 +12,20 @@ const PIECES: [&str; 30] = [
     "\u{301}", "\\", "0", "/", "-", " ", "=", "\u{e000}", "§", "ß", "$1", "İ",
 ];
 
-async fn start() -> (TestApp, Rng, usize) {
-    let number = |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
-    let unlimited = [BEHIND_PROXY, ("RateLimiting__Enabled", "false"), ("UiRateLimiting__Enabled", "false")];
-    let random = Rng::with_seed(number("WEIR_FUZZ_SEED", 7) as u64);
-    (TestApp::with(&unlimited).await, random, number("WEIR_FUZZ_ROUNDS", 100))
+async fn unlimited_app() -> TestApp {
+    TestApp::with(&[BEHIND_PROXY, ("RateLimiting__Enabled", "false"), ("UiRateLimiting__Enabled", "false")]).await
+}
+
+fn number_from_environment(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+fn seeded_random() -> Rng {
+    Rng::with_seed(number_from_environment("WEIR_FUZZ_SEED", 7))
+}
+
+fn rounds() -> u64 {
+    number_from_environment("WEIR_FUZZ_ROUNDS", 100)
 }
 
 fn junk(random: &mut Rng) -> String {
@@ -34,9 +43,10 @@ fn damaged(random: &mut Rng, good: &str) -> String {
 
 #[tokio::test]
 async fn no_damaged_key_gets_in_and_no_forwarded_header_breaks_a_request() {
-    let (app, mut random, rounds) = start().await;
+    let app = unlimited_app().await;
+    let mut random = seeded_random();
     let agent = app.agent("billing").await;
-    for _ in 0..rounds {
+    for _ in 0..rounds() {
         let mut caller = app.anonymous().bearer(&damaged(&mut random, agent.secret()));
         for (name, good) in [("for", "[2001:db8::1%eth0]:443, 192.0.2.1:80"), ("host", "a.example"), ("proto", "https")]
         {
@@ -49,14 +59,16 @@ async fn no_damaged_key_gets_in_and_no_forwarded_header_breaks_a_request() {
 
 #[tokio::test]
 async fn no_damaged_continuation_token_is_taken() {
-    let (app, mut random, rounds) = start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Reader).await);
+    let app = unlimited_app().await;
+    let mut random = seeded_random();
+    let worker = app.worker("billing").await;
+    let operator = app.token(Reader).await;
     race(2, |_| worker.publish("s", "1")).await;
     let search = |body| operator.post("/api/messages/search", body);
     let good = search(json!({"maxItemCount": 1})).await.ok()["continuationToken"].take();
     search(json!({"continuationToken": good})).await.ok();
     operator.post("/api/audits/search", json!({"continuationToken": good})).await.is(400);
-    for _ in 0..rounds {
+    for _ in 0..rounds() {
         let token = damaged(&mut random, text(&good));
         search(json!({"continuationToken": token})).await.problem(400, "invalid_continuation_token");
     }
@@ -64,10 +76,13 @@ async fn no_damaged_continuation_token_is_taken() {
 
 #[tokio::test]
 async fn any_text_finds_the_message_that_holds_it() {
-    let (app, mut random, rounds) = start().await;
-    let (worker, operator) = (app.worker("billing").await, app.signed_in(Reader).await);
-    for round in 0..rounds {
-        let (session, text) = (round.to_string(), format!("x{}", junk(&mut random)));
+    let app = unlimited_app().await;
+    let mut random = seeded_random();
+    let worker = app.worker("billing").await;
+    let operator = app.signed_in(Reader).await;
+    for round in 0..rounds() {
+        let session = round.to_string();
+        let text = format!("x{}", junk(&mut random));
         worker.failure(&session, &json!([text]).to_string(), &format!("x{}", junk(&mut random))).await;
         // Half are found in the index, and half before they have entered it.
         if round % 2 == 1 {
@@ -84,9 +99,10 @@ async fn any_text_finds_the_message_that_holds_it() {
 
 #[tokio::test]
 async fn no_circuit_address_or_frame_leaks_a_slot() {
-    let (app, mut random, rounds) = start().await;
+    let app = unlimited_app().await;
+    let mut random = seeded_random();
     let operator = app.signed_in(Reader).await;
-    for _ in 0..rounds {
+    for _ in 0..rounds() {
         let page = escape(&damaged(&mut random, "/endpoints/billing?range=day&page=x")).to_string();
         let opened = circuits::open(&operator, &format!("page={page}&resume={}", escape(&junk(&mut random)))).await;
         assert!(matches!(opened, Ok(_) | Err(400 | 404)), "{page}");

@@ -111,18 +111,15 @@ impl Run {
         }
     }
 
-    fn at(&mut self, endpoint: usize) -> Vec<&mut Session> {
-        self.sessions
-            .iter_mut()
-            .filter(|(key, it)| key.0 == endpoint && !it.queue.is_empty())
-            .map(|(_, it)| it)
-            .collect()
+    fn sessions_at(&mut self, endpoint: usize) -> Vec<&mut Session> {
+        let own = self.sessions.iter_mut().filter(|(key, _)| key.0 == endpoint);
+        own.map(|(_, session)| session).filter(|session| !session.queue.is_empty()).collect()
     }
 
     async fn receive(&mut self, endpoint: usize) {
         let wanted = self.random.usize(1..4);
         let deliveries = self.workers[endpoint].receive_up_to(wanted).await;
-        let mut ready = self.at(endpoint);
+        let mut ready = self.sessions_at(endpoint);
         ready.retain(|session| session.head == Head::Ready);
         ready.sort_by_key(|session| session.queue[0].number);
         ready.truncate(wanted);
@@ -138,7 +135,7 @@ impl Run {
     async fn settle(&mut self, endpoint: usize) {
         let mut random = self.random.fork();
         let mut settlements = Vec::new();
-        for session in self.at(endpoint) {
+        for session in self.sessions_at(endpoint) {
             let Head::Leased(at) = session.head.clone() else { continue };
             if random.bool() {
                 settlements.push(json!({"coordinates": at, "outcome": "complete"}));
@@ -156,8 +153,9 @@ impl Run {
     }
 
     async fn recover(&mut self, endpoint: usize) {
-        let (owner, mut random) = (self.owner.clone(), self.random.fork());
-        let Some(session) = random.choice(self.at(endpoint)) else { return };
+        let owner = self.owner.clone();
+        let mut random = self.random.fork();
+        let Some(session) = random.choice(self.sessions_at(endpoint)) else { return };
         let index = if random.bool() { 0 } else { random.usize(..session.queue.len()) };
         let filter = json!({"eventId": session.queue[index].event_id, "endpointId": ENDPOINTS[endpoint]});
         let message = owner.search(filter).await[0].take();
@@ -173,7 +171,9 @@ impl Run {
                 }
                 return;
             }
-            1 => drop(owner.act("resubmit", &message).await.is(if has_failed { 200 } else { 409 })),
+            1 => {
+                owner.act("resubmit", &message).await.is(if has_failed { 200 } else { 409 });
+            }
             _ => {
                 let edit = format!("[{}]", session.queue[index].payload);
                 let answer =
@@ -191,7 +191,8 @@ impl Run {
 
     /// Now and then several leases in a row, or no message would be dead-lettered.
     async fn pass_time(&mut self) {
-        for round in 0..if self.random.u8(..4) == 0 { 6 } else { 1 } {
+        let rounds = if self.random.u8(..4) == 0 { 6 } else { 1 };
+        for round in 0..rounds {
             if round > 0 {
                 self.receive(0).await;
             }
@@ -221,11 +222,9 @@ impl Run {
         let sum =
             |field| column(&groups, field).as_array().unwrap().iter().filter_map(Value::as_u64).sum::<u64>() as usize;
         let blocked = || self.sessions.values().filter(|session| session.has_failed());
-        assert_eq!(
-            [sum("count"), sum("waiting")],
-            [blocked().count(), blocked().map(|it| it.queue.len() - 1).sum()],
-            "{step}"
-        );
+        let waiting: usize = blocked().map(|session| session.queue.len() - 1).sum();
+        assert_eq!(sum("count"), blocked().count(), "{step}");
+        assert_eq!(sum("waiting"), waiting, "{step}");
     }
 }
 

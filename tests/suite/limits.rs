@@ -16,22 +16,27 @@ fn anything_at(endpoint: &str) -> Wants {
 fn assert_exactly(answers: &[Answer], limit: usize, policy: &str, seconds: &str) {
     assert_eq!(answers.len() - count(answers, 429), limit, "{policy}");
     for refusal in answers.iter().filter(|answer| answer.status == 429) {
-        assert_eq!(
-            (refusal.says(policy).header("retry-after"), refusal.header("content-type")),
-            (seconds, "text/plain; charset=utf-8")
-        );
+        assert_eq!(refusal.says(policy).header("retry-after"), seconds);
+        assert_eq!(refusal.header("content-type"), "text/plain; charset=utf-8");
     }
+}
+
+#[tokio::test]
+async fn an_answer_tells_what_is_left_of_its_window() {
+    let app = TestApp::start().await;
+    let owner = app.token(Owner).await;
+    let first = owner.get("/api/admin/limits").await;
+    assert_eq!(first.header("ratelimit-limit"), "60");
+    assert_eq!(first.header("ratelimit-remaining"), "59");
+    assert_eq!(first.header("ratelimit-reset"), "60");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn admin_allows_60_a_minute_for_each_user_through_any_door() {
     let app = TestApp::start().await;
-    let (token, browser) = (app.token(Owner).await, app.signed_in(Owner).await);
-    let first = token.get("/api/admin/limits").await;
-    assert_eq!(
-        ["ratelimit-limit", "ratelimit-remaining", "ratelimit-reset"].map(|name| first.header(name)),
-        ["60", "59", "60"]
-    );
+    let token = app.token(Owner).await;
+    let browser = app.signed_in(Owner).await;
+    token.get("/api/admin/limits").await.is(200);
     app.advance(45).await;
     let answers =
         race(80, |n| if n % 8 == 0 { browser.get("/admin/users") } else { token.get("/api/admin/limits") }).await;
@@ -69,14 +74,31 @@ async fn login_allows_50_in_five_minutes_for_each_address() {
     from("2001:db8:0:1::1").login("a@example.com", "guess").await.is(401);
 }
 
+async fn sign_in_as_if_from(app: &TestApp, address: &str) -> Answer {
+    app.anonymous().with("x-forwarded-for", address).login("a@example.com", "guess").await
+}
+
 #[tokio::test]
-async fn forwarded_headers_are_ignored_unless_they_are_trusted() {
+async fn a_forwarded_address_is_ignored_unless_it_is_trusted() {
     let app = TestApp::with(&[("RateLimiting__Login__PermitLimit", "1")]).await;
+    sign_in_as_if_from(&app, "203.0.113.1").await.is(401);
+    sign_in_as_if_from(&app, "203.0.113.2").await.is(429);
+}
+
+#[tokio::test]
+async fn the_security_report_warns_of_forwarded_addresses_that_are_ignored() {
+    let app = TestApp::start().await;
     let owner = app.token(Owner).await;
-    app.anonymous().with("x-forwarded-for", "203.0.113.1").login("a@example.com", "guess").await.is(401);
-    app.anonymous().with("x-forwarded-for", "203.0.113.2").login("a@example.com", "guess").await.is(429);
+    sign_in_as_if_from(&app, "203.0.113.1").await.is(401);
+    sign_in_as_if_from(&app, "203.0.113.2").await.is(401);
     owner.get("/api/admin/security").await.says("TrustForwardedForHeader");
-    for (app, hsts) in [(app, ""), (TestApp::with(&[BEHIND_PROXY]).await, "max-age=31536000")] {
+}
+
+#[tokio::test]
+async fn a_forwarded_protocol_is_ignored_unless_it_is_trusted() {
+    let direct = TestApp::start().await;
+    let proxied = TestApp::with(&[BEHIND_PROXY]).await;
+    for (app, hsts) in [(direct, ""), (proxied, "max-age=31536000")] {
         let answer = app.anonymous().with("x-forwarded-proto", "https").get("/account/login").await;
         assert_eq!(answer.header("strict-transport-security"), hsts);
     }
@@ -85,8 +107,8 @@ async fn forwarded_headers_are_ignored_unless_they_are_trusted() {
 #[tokio::test(flavor = "multi_thread")]
 async fn classification_allows_10_a_minute() {
     let app = TestApp::start().await;
-    let (failed, operator) =
-        (app.worker("billing").await.failure("s", "1", "boom").await, app.signed_in(Contributor).await);
+    let failed = app.worker("billing").await.failure("s", "1", "boom").await;
+    let operator = app.signed_in(Contributor).await;
     let path = format!("/api/integration-intelligence/failures/{}/classification", ids(&failed));
     assert_exactly(&race(15, |_| operator.post(&path, json!({}))).await, 10, "nimbus-intelligence", "60");
     operator.form(&format!("/messages/{}/classify", ids(&failed)), &[]).await.is(429);
@@ -96,14 +118,16 @@ async fn classification_allows_10_a_minute() {
 #[tokio::test(flavor = "multi_thread")]
 async fn receive_runs_20_queues_5_and_gets_permits_back_from_callers_who_hang_up() {
     let app = TestApp::start().await;
-    let (worker, receive) = (app.worker("billing").await, &app.limits.receive);
+    let worker = app.worker("billing").await;
+    let receive = &app.limits.receive;
     for _ in 0..2 {
         let polls: Vec<_> = (0..30).map(|_| tokio::spawn(worker.request(Method::GET, POLL).send())).collect();
         until(async || {
             polls.iter().filter(|poll| poll.is_finished()).count() == 5 && app.store.signals().waiters.count() == 20
         })
         .await;
-        assert_eq!((receive.running(), receive.queued()), (20, 5));
+        assert_eq!(receive.running(), 20);
+        assert_eq!(receive.queued(), 5);
         assert_eq!(worker.get(POLL).await.is(429).says("nimbus-agent-receive").header("retry-after"), "");
         app.anonymous().bearer("weir_bad_key").get(POLL).await.is(401);
         polls.iter().for_each(|poll| poll.abort());
@@ -114,7 +138,8 @@ async fn receive_runs_20_queues_5_and_gets_permits_back_from_callers_who_hang_up
 #[tokio::test]
 async fn one_agents_share_can_be_capped() {
     let app = TestApp::with(&[("RateLimiting__AgentReceive__PerAgentLimit", "1")]).await;
-    let (greedy, other) = (app.worker("greedy").await, app.worker("other").await);
+    let greedy = app.worker("greedy").await;
+    let other = app.worker("other").await;
     let _poll = tokio::spawn(greedy.request(Method::GET, POLL).send());
     until(async || app.limits.receive.running() == 1).await;
     greedy.get(POLL).await.is(429);
@@ -130,13 +155,29 @@ async fn a_smooth_window_gives_permits_back_one_at_a_time() {
     assert_exactly(&race(10, |_| owner.get("/api/admin/users")).await, 3, "nimbus-admin", "1");
 }
 
+async fn app_with_the_kill_switch_on() -> TestApp {
+    TestApp::with(&[("RateLimiting__Enabled", "False"), ("RateLimiting__Login__PermitLimit", "1")]).await
+}
+
 #[tokio::test]
-async fn the_kill_switch_lifts_the_policies_but_not_the_lockout() {
-    let app = TestApp::with(&[("RateLimiting__Enabled", "False"), ("RateLimiting__Login__PermitLimit", "1")]).await;
-    let (owner, worker) = (app.signed_in(Owner).await, app.worker("billing").await);
+async fn the_kill_switch_lifts_the_policies() {
+    let app = app_with_the_kill_switch_on().await;
+    let owner = app.signed_in(Owner).await;
+    let worker = app.worker("billing").await;
     assert_eq!(count(&race(70, |_| owner.get("/api/admin/limits")).await, 200), 70);
     assert_eq!(count(&race(40, |_| worker.get("/api/agent/receive?waitSeconds=0")).await, 204), 40);
-    owner.get("/admin/security").await.says("RateLimiting:Enabled is false");
+}
+
+#[tokio::test]
+async fn the_security_page_warns_of_the_kill_switch() {
+    let app = app_with_the_kill_switch_on().await;
+    app.signed_in(Owner).await.get("/admin/security").await.says("RateLimiting:Enabled is false");
+}
+
+#[tokio::test]
+async fn the_kill_switch_does_not_lift_the_lockout() {
+    let app = app_with_the_kill_switch_on().await;
+    let owner = app.signed_in(Owner).await;
     race(5, |_| owner.login("owner@example.com", "guess")).await;
     owner.login("owner@example.com", PASSWORD).await.is(401);
 }
@@ -154,7 +195,8 @@ async fn replicas_share_a_window_only_on_a_shared_database() {
 #[tokio::test]
 async fn a_queued_poll_runs_nothing_and_then_looks_once_though_its_wait_is_over() {
     let app = TestApp::with(&[("RateLimiting__AgentReceive__PermitLimit", "1")]).await;
-    let (worker, receive) = (app.worker("billing").await, &app.limits.receive);
+    let worker = app.worker("billing").await;
+    let receive = &app.limits.receive;
     let permit = receive.acquire(anything_at("billing"), "test").await.unwrap();
     let queued = async {
         until(async || receive.queued() == 1).await;
@@ -162,7 +204,8 @@ async fn a_queued_poll_runs_nothing_and_then_looks_once_though_its_wait_is_over(
         assert_eq!(app.token(Reader).await.search(json!({})).await[0]["status"], "pending");
         drop(permit);
     };
-    assert!(tokio::join!(worker.receive(), queued).0.is_some());
+    let (delivery, ()) = tokio::join!(worker.receive(), queued);
+    assert!(delivery.is_some());
 }
 
 #[tokio::test]

@@ -4,13 +4,15 @@ use crate::harness::*;
 
 const MARKUP: &str = "</textarea></title><script>x</script>\"'";
 
-#[tokio::test]
-async fn every_page_renders_others_words_as_text_under_a_strict_policy() {
+/// Every page with its path, from a server where each name and text that others choose is markup.
+async fn every_page() -> Vec<(String, Answer)> {
     let app = TestApp::start().await;
-    let (worker, owner) = (app.worker("<script>").await, app.signed_in(Owner).await);
+    let worker = app.worker("<script>").await;
+    let owner = app.signed_in(Owner).await;
     let failed = worker.failure(MARKUP, &json!({"note": MARKUP}).to_string(), MARKUP).await;
-    let (message, group, markup) =
-        (format!("/messages/{}", ids(&failed)), owner.groups().await[0]["id"].take(), weir_app::links::escape(MARKUP));
+    let message = format!("/messages/{}", ids(&failed));
+    let group = owner.groups().await[0]["id"].take();
+    let markup = weir_app::links::escape(MARKUP);
     owner.form(&format!("{message}/report"), &[("ticketId", MARKUP)]).await.is(303);
     let fixed = [
         "/",
@@ -40,53 +42,162 @@ async fn every_page_renders_others_words_as_text_under_a_strict_policy() {
         format!("/messages?q={markup}&session={markup}"),
         format!("/account/login?returnTo={markup}"),
     ];
+    let mut pages = Vec::new();
     for path in fixed.into_iter().chain(admin).chain(named.iter().map(String::as_str)) {
         let page = owner.get(path).await;
-        assert!(!page.is(200).text.contains("<script>") && !page.text.contains(" style="), "{path}: {}", page.text);
-        assert!(page.header("content-security-policy").starts_with("default-src 'none'; script-src 'self';"));
-        assert_eq!((page.header("x-content-type-options"), page.header("x-frame-options")), ("nosniff", "DENY"));
+        page.is(200);
+        pages.push((path.to_owned(), page));
     }
+    pages
+}
+
+#[tokio::test]
+async fn every_page_renders_others_words_as_text() {
+    for (path, page) in every_page().await {
+        assert!(!page.text.contains("<script>"), "{path}: {}", page.text);
+    }
+}
+
+#[tokio::test]
+async fn every_page_keeps_to_a_strict_policy() {
+    for (path, page) in every_page().await {
+        assert!(!page.text.contains(" style="), "{path}: {}", page.text);
+        assert!(page.header("content-security-policy").starts_with("default-src 'none'; script-src 'self';"));
+        assert_eq!(page.header("x-content-type-options"), "nosniff");
+        assert_eq!(page.header("x-frame-options"), "DENY");
+    }
+}
+
+#[tokio::test]
+async fn a_missing_page_shows_its_request_id() {
+    let app = TestApp::start().await;
+    let owner = app.signed_in(Owner).await;
     let missing = owner.get("/nowhere").await;
     missing.is(404).says("<h1>Not Found").says(missing.header("x-request-id"));
 }
 
-#[tokio::test]
-async fn the_editor_keeps_the_text_on_an_error_and_shows_the_difference() {
-    let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.signed_in(Contributor).await);
-    let editor =
-        format!("/messages/{}/edit", ids(&worker.failure("s", r#"{"n":12345678901234567890123}"#, "boom").await));
-    operator.get(&editor).await.says("\"n\": 12345678901234567890123");
-    operator
-        .form(&editor, &[("eventContent", "{half typed")])
-        .await
-        .is(400)
-        .says("not valid JSON")
-        .says("{half typed</textarea>");
-    operator
-        .form(&editor, &[("eventContent", "{\"n\":7}"), ("review", "true")])
-        .await
-        .is(200)
-        .says("<ins>+   \"n\": 7");
-    assert_eq!(worker.receive().await, None);
-    operator.form(&editor, &[("eventContent", "{\r\n\"n\":7}")]).await.is(303);
-    assert_eq!(worker.drain().await, ["{\n\"n\":7}"]);
+/// The editor of a failed message.
+struct Editor {
+    _app: TestApp,
+    worker: Caller,
+    operator: Caller,
+    path: String,
+}
+
+impl Editor {
+    async fn open() -> Self {
+        let app = TestApp::start().await;
+        let worker = app.worker("billing").await;
+        let operator = app.signed_in(Contributor).await;
+        let failed = worker.failure("s", r#"{"n":12345678901234567890123}"#, "boom").await;
+        Self { _app: app, worker, operator, path: format!("/messages/{}/edit", ids(&failed)) }
+    }
+
+    async fn submit(&self, fields: &[(&str, &str)]) -> Answer {
+        self.operator.form(&self.path, fields).await
+    }
 }
 
 #[tokio::test]
-async fn a_message_explains_why_it_waits() {
+async fn the_editor_shows_a_long_number_exactly() {
+    let editor = Editor::open().await;
+    editor.operator.get(&editor.path).await.says("\"n\": 12345678901234567890123");
+}
+
+#[tokio::test]
+async fn the_editor_keeps_the_text_on_an_error() {
+    let editor = Editor::open().await;
+    let page = editor.submit(&[("eventContent", "{half typed")]).await;
+    page.is(400).says("not valid JSON").says("{half typed</textarea>");
+    assert_eq!(editor.worker.receive().await, None);
+}
+
+#[tokio::test]
+async fn a_review_shows_the_difference_and_resubmits_nothing() {
+    let editor = Editor::open().await;
+    let page = editor.submit(&[("eventContent", "{\"n\":7}"), ("review", "true")]).await;
+    page.is(200).says("<ins>+   \"n\": 7");
+    assert_eq!(editor.worker.receive().await, None);
+}
+
+#[tokio::test]
+async fn an_edit_is_delivered_without_the_browsers_carriage_returns() {
+    let editor = Editor::open().await;
+    editor.submit(&[("eventContent", "{\r\n\"n\":7}")]).await.is(303);
+    assert_eq!(editor.worker.drain().await, ["{\n\"n\":7}"]);
+}
+
+async fn page_of_newest_message(operator: &Caller) -> Answer {
+    let messages = operator.search(json!({})).await;
+    operator.get(&format!("/messages/{}", ids(&messages[0]))).await
+}
+
+#[tokio::test]
+async fn a_large_payload_is_shown_only_in_part() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.signed_in(Contributor).await);
-    let newest = async || operator.get(&format!("/messages/{}", ids(&operator.search(json!({})).await[0]))).await;
+    let worker = app.worker("billing").await;
+    let operator = app.signed_in(Contributor).await;
     worker.publish("a", &format!("[{}0]", "0,".repeat(500_000))).await;
-    assert!(newest().await.says("is polling for this type").says("This is the start of").text.len() < 100_000);
+    let page = page_of_newest_message(&operator).await;
+    page.says("This is the start of");
+    assert!(page.text.len() < 100_000);
+}
+
+#[tokio::test]
+async fn a_message_explains_that_nobody_polls_for_it() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let operator = app.signed_in(Contributor).await;
+    worker.publish("a", "1").await;
+    page_of_newest_message(&operator).await.says("is polling for this type");
+}
+
+#[tokio::test]
+async fn a_message_explains_that_its_endpoint_is_paused() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let operator = app.signed_in(Contributor).await;
+    worker.publish("a", "1").await;
     operator.form("/endpoints/billing/pause", &[]).await.is(303);
-    newest().await.says("is paused");
+    page_of_newest_message(&operator).await.says("is paused");
+}
+
+#[tokio::test]
+async fn an_endpoint_is_resumed_from_its_page() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let operator = app.signed_in(Contributor).await;
+    worker.publish("a", "1").await;
+    operator.form("/endpoints/billing/pause", &[]).await.is(303);
     operator.form("/endpoints/billing/resume", &[]).await.is(303);
-    let delivery = worker.receive().await.unwrap();
-    newest().await.says("Leased to");
-    worker.fail(&delivery, "the ledger is down").await.ok();
+    assert!(worker.receive().await.is_some());
+}
+
+#[tokio::test]
+async fn a_message_explains_that_it_is_leased() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let operator = app.signed_in(Contributor).await;
+    worker.publish("a", "1").await;
+    worker.receive().await.unwrap();
+    page_of_newest_message(&operator).await.says("Leased to");
+}
+
+#[tokio::test]
+async fn a_message_explains_which_failure_it_waits_behind() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let operator = app.signed_in(Contributor).await;
+    worker.failure("a", "1", "the ledger is down").await;
     worker.publish("a", "2").await;
-    newest().await.says("Waiting behind").says("the ledger is down");
+    page_of_newest_message(&operator).await.says("Waiting behind").says("the ledger is down");
+}
+
+#[tokio::test]
+async fn a_search_that_finds_nothing_says_how_long_messages_are_kept() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let operator = app.signed_in(Contributor).await;
+    worker.publish("a", "1").await;
     operator.get("/messages?q=zebra").await.says("“zebra”").says("kept for 30 days");
 }

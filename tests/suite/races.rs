@@ -6,7 +6,8 @@ use crate::harness::*;
 async fn racing_publishers_and_workers_keep_each_publishers_order() {
     let app = TestApp::start().await;
     let worker = app.worker("billing").await;
-    let (leased, done) = (parking_lot::Mutex::new(Vec::new()), parking_lot::Mutex::new(Vec::new()));
+    let leased = parking_lot::Mutex::new(Vec::new());
+    let done = parking_lot::Mutex::new(Vec::new());
     let publishers = race(6, async |publisher| {
         for number in 0..30 {
             worker.publish(&(publisher % 2).to_string(), &format!("[{publisher},{number}]")).await;
@@ -26,14 +27,17 @@ async fn racing_publishers_and_workers_keep_each_publishers_order() {
     });
     tokio::join!(publishers, workers);
     for publisher in 0..6 {
-        assert!(done.lock().iter().filter(|(who, _)| *who == publisher).map(|(_, number)| *number).eq(0..30));
+        let done = done.lock();
+        let numbers = done.iter().filter(|(who, _)| *who == publisher).map(|(_, number)| *number);
+        assert_eq!(Vec::from_iter(numbers), Vec::from_iter(0..30));
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn skipping_a_leader_and_those_behind_it_at_once_leaves_the_next_leading() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Contributor).await);
+    let worker = app.worker("billing").await;
+    let operator = app.token(Contributor).await;
     let payloads: Vec<String> = (0..12).map(|n| n.to_string()).collect();
     worker.publish_all(payloads.iter().map(|payload| ("s", &**payload))).await;
     let newest_first = operator.search(json!({})).await;
@@ -44,20 +48,21 @@ async fn skipping_a_leader_and_those_behind_it_at_once_leaves_the_next_leading()
 #[tokio::test(flavor = "multi_thread")]
 async fn two_servers_that_publish_fail_and_skip_in_the_same_sessions_keep_exact_counts() {
     let app = TestApp::with(&[("RateLimiting__Enabled", "false")]).await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Contributor).await);
+    let worker = app.worker("billing").await;
+    let operator = app.token(Contributor).await;
     let replica = app.another().await;
     race(8, async |n| {
         let url = if n % 2 == 0 { &app.url } else { &replica.url };
-        let (worker, operator, mut random) = (worker.at(url), operator.at(url), fastrand::Rng::with_seed(n as u64));
+        let worker = worker.at(url);
+        let operator = operator.at(url);
+        let mut random = fastrand::Rng::with_seed(n as u64);
         for _ in 0..15 {
             let mut sessions = ["a", "b", "c", "d", "e", "f"];
             random.shuffle(&mut sessions);
             worker.publish_all(sessions[..3].iter().map(|session| (*session, "1"))).await;
             for delivery in worker.receive_up_to(3).await.as_array().unwrap() {
-                worker
-                    .fail(delivery, random.choice(["Timed out", "Access denied", "No such user"]).unwrap())
-                    .await
-                    .ok();
+                let error = random.choice(["Timed out", "Access denied", "No such user"]).unwrap();
+                worker.fail(delivery, error).await.ok();
                 operator.act(if random.bool() { "skip" } else { "resubmit" }, delivery).await.ok();
             }
         }

@@ -53,16 +53,15 @@ fn documented_role(Rule { method, path, .. }: &Rule) -> Role {
     }
 }
 
+fn rules() -> impl Iterator<Item = Rule> {
+    routes().into_iter().map(|route| route.rule)
+}
+
 async fn call(caller: &Caller, rule: &Rule) -> Answer {
-    let path: Vec<&str> = rule.path.split('/').map(|part| if part.starts_with('{') { "x" } else { part }).collect();
-    caller
-        .with("origin", &caller.url)
-        .call(
-            rule.method.clone(),
-            &format!("{}?waitSeconds=0&page=/", path.join("/"))
-                .replace("&page=/", if rule.path == "/_circuit" { "&page=/" } else { "" }),
-        )
-        .await
+    let parts: Vec<&str> = rule.path.split('/').map(|part| if part.starts_with('{') { "x" } else { part }).collect();
+    let query = if rule.path == "/_circuit" { "waitSeconds=0&page=/" } else { "waitSeconds=0" };
+    let path = format!("{}?{query}", parts.join("/"));
+    caller.with("origin", &caller.url).call(rule.method.clone(), &path).await
 }
 
 async fn unthrottled() -> TestApp {
@@ -80,7 +79,8 @@ async fn unthrottled() -> TestApp {
 #[tokio::test]
 async fn each_route_spends_its_documented_policy_and_no_other() {
     let app = unthrottled().await;
-    let (owner, agent) = (app.signed_in(Owner).await, app.agent("billing").await);
+    let owner = app.signed_in(Owner).await;
+    let agent = app.agent("billing").await;
     let assistant = app.token_with(Owner, TokenTerms { client: "c".into(), mcp: true, ..Default::default() }).await;
     let admitted = || {
         weir::limits::report::limits(&app)
@@ -88,7 +88,7 @@ async fn each_route_spends_its_documented_policy_and_no_other() {
             .into_iter()
             .filter(|it| it.name.starts_with("nimbus") || it.name == "ui-concurrency")
     };
-    for rule in routes().into_iter().map(|route| route.rule) {
+    for rule in rules() {
         let caller = match rule.path {
             "/mcp" => &assistant,
             path if path.starts_with("/api/agent/") => &agent,
@@ -106,86 +106,105 @@ async fn each_route_spends_its_documented_policy_and_no_other() {
         let asks_for_password = is_sensitive && rule.method == Method::POST;
         let policy = documented_policy(&rule).or(asks_for_password.then_some("nimbus-login"));
         let edge = (documented_class(rule.path) == Class::Browser).then_some("ui-concurrency");
-        assert_eq!(
-            (rule.class, spent),
-            (documented_class(rule.path), policy.into_iter().chain(edge).map(String::from).collect()),
-            "{rule:?}"
-        );
+        let documented: Vec<&str> = policy.into_iter().chain(edge).collect();
+        assert_eq!(spent, documented, "{rule:?}");
+    }
+}
+
+#[test]
+fn each_route_has_its_documented_class() {
+    for rule in rules() {
+        assert_eq!(rule.class, documented_class(rule.path), "{rule:?}");
     }
 }
 
 #[tokio::test]
 async fn only_the_public_routes_answer_an_anonymous_caller() {
     let app = unthrottled().await;
-    for rule in routes().into_iter().map(|route| route.rule).filter(|rule| !is_public(rule.path)) {
+    for rule in rules().filter(|rule| !is_public(rule.path)) {
         let answer = call(&app.anonymous(), &rule).await;
-        let is_sent_to_sign_in = answer.status == 303 && answer.header("location").starts_with("/account/login");
-        assert!(
-            if rule.class == Class::Browser && rule.path != "/_circuit" {
-                is_sent_to_sign_in
-            } else {
-                answer.status == 401
-            },
-            "{rule:?}"
-        );
+        if rule.class == Class::Browser && rule.path != "/_circuit" {
+            assert_eq!(answer.status, 303, "{rule:?}");
+            assert!(answer.header("location").starts_with("/account/login"), "{rule:?}");
+        } else {
+            assert_eq!(answer.status, 401, "{rule:?}");
+        }
         assert_eq!(answer.header("set-cookie"), "");
     }
 }
 
+fn is_for_people(rule: &Rule) -> bool {
+    rule.path != "/mcp" && !rule.path.starts_with("/api/agent/")
+}
+
+fn takes_tokens(rule: &Rule) -> bool {
+    is_for_people(rule) && rule.class != Class::Browser
+}
+
+async fn assert_reaches_only(caller: &Caller, who: &str, is_allowed: impl Fn(&Rule) -> bool) {
+    for rule in rules().filter(|rule| !is_public(rule.path)) {
+        let answer = call(caller, &rule).await;
+        let is_refused = matches!(answer.status, 401 | 403) || answer.header("location").starts_with("/account/login");
+        assert_eq!(!is_refused, is_allowed(&rule), "{who}: {rule:?}");
+    }
+}
+
 #[tokio::test]
-async fn each_role_and_kind_of_credential_reaches_its_own_routes_alone() {
+async fn a_sign_in_reaches_the_routes_of_its_role_alone() {
     let app = unthrottled().await;
-    let terms = |write, mcp| TokenTerms { client: "c".into(), write, mcp, expires_in_days: None };
-    let (agent, assistant, read_only) = (
-        app.agent("billing").await,
-        app.token_with(Owner, terms(true, true)).await,
-        app.token_with(Owner, terms(false, false)).await,
-    );
-    let mut people = Vec::new();
     for role in [Reader, Contributor, Owner] {
-        people.push((role, app.signed_in(role).await, app.token(role).await));
+        let browser = app.signed_in(role).await;
+        let is_allowed = |rule: &Rule| is_for_people(rule) && role >= documented_role(rule);
+        assert_reaches_only(&browser, &role.to_string(), is_allowed).await;
     }
-    for rule in routes().into_iter().map(|route| route.rule).filter(|rule| !is_public(rule.path)) {
-        let gets_in = async |caller: &Caller| {
-            let answer = call(caller, &rule).await;
-            !matches!(answer.status, 401 | 403) && !answer.header("location").starts_with("/account/login")
-        };
-        let is_for_people = rule.path != "/mcp" && !rule.path.starts_with("/api/agent/");
-        let takes_tokens = is_for_people && rule.class != Class::Browser;
-        for (role, browser, token) in &people {
-            assert_eq!(
-                gets_in(browser).await,
-                is_for_people && *role >= documented_role(&rule),
-                "{role} by cookie: {rule:?}"
-            );
-            assert_eq!(
-                gets_in(token).await,
-                takes_tokens && *role >= documented_role(&rule),
-                "{role} by token: {rule:?}"
-            );
-        }
-        assert_eq!(
-            gets_in(&read_only).await,
-            takes_tokens && (rule.method == Method::GET || rule.path.ends_with("/search")),
-            "{rule:?}"
-        );
-        assert_eq!(gets_in(&agent).await, rule.path.starts_with("/api/agent/"), "{rule:?}");
-        assert_eq!(gets_in(&assistant).await, rule.path == "/mcp", "{rule:?}");
+}
+
+#[tokio::test]
+async fn a_token_reaches_the_api_routes_of_its_role_alone() {
+    let app = unthrottled().await;
+    for role in [Reader, Contributor, Owner] {
+        let token = app.token(role).await;
+        let is_allowed = |rule: &Rule| takes_tokens(rule) && role >= documented_role(rule);
+        assert_reaches_only(&token, &role.to_string(), is_allowed).await;
     }
+}
+
+#[tokio::test]
+async fn a_read_only_token_reaches_the_api_routes_that_read_alone() {
+    let app = unthrottled().await;
+    let token = app.token_with(Owner, TokenTerms { client: "c".into(), write: false, ..Default::default() }).await;
+    let only_reads = |rule: &Rule| rule.method == Method::GET || rule.path.ends_with("/search");
+    assert_reaches_only(&token, "read-only", |rule| takes_tokens(rule) && only_reads(rule)).await;
+}
+
+#[tokio::test]
+async fn an_agents_key_reaches_the_agent_api_alone() {
+    let app = unthrottled().await;
+    let agent = app.agent("billing").await;
+    assert_reaches_only(&agent, "agent", |rule| rule.path.starts_with("/api/agent/")).await;
+}
+
+#[tokio::test]
+async fn an_assistants_token_reaches_mcp_alone() {
+    let app = unthrottled().await;
+    let terms = TokenTerms { client: "c".into(), write: true, mcp: true, expires_in_days: None };
+    let assistant = app.token_with(Owner, terms).await;
+    assert_reaches_only(&assistant, "assistant", |rule| rule.path == "/mcp").await;
 }
 
 #[tokio::test]
 async fn the_openapi_document_has_every_api_route_with_its_429() {
     let app = TestApp::start().await;
     let document = app.anonymous().get("/api/openapi.json").await.ok();
-    for rule in routes()
-        .into_iter()
-        .map(|route| route.rule)
-        .filter(|rule| rule.path.starts_with("/api/") && !is_public(rule.path))
-    {
+    for rule in rules().filter(|rule| rule.path.starts_with("/api/") && !is_public(rule.path)) {
         let responses =
             document["paths"][rule.path][rule.method.as_str().to_lowercase()]["responses"].as_object().unwrap();
         assert_eq!(responses.contains_key("429"), documented_policy(&rule).is_some(), "{rule:?}");
     }
+}
+
+#[tokio::test]
+async fn the_api_reference_shows_the_fields_of_answers() {
+    let app = TestApp::start().await;
     app.signed_in(Reader).await.get("/api-reference").await.is(200).says("leaseExpiresAt");
 }

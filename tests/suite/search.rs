@@ -1,42 +1,103 @@
 use crate::harness::*;
 
+/// Searches among two messages, of which the failed one is in the session `order-77`.
+struct TextSearch {
+    _app: TestApp,
+    operator: Caller,
+    failed: Value,
+}
+
+impl TextSearch {
+    async fn start() -> Self {
+        let app = TestApp::start().await;
+        let worker = app.worker("billing").await;
+        let operator = app.token(Reader).await;
+        let payload = r#"{"secretKey": 18432, "big": 123456789012345678901234, "street": "Stra\u00dfe ΟΔΟΣ Москва 東京都", "ref": "INV90210"}"#;
+        let failed = worker.failure("order-77", payload, "Gateway timeout").await;
+        worker.publish("other", r#"{"n": 184320}"#).await;
+        Self { _app: app, operator, failed }
+    }
+
+    async fn assert_finds_the_failure(&self, text: &str) {
+        let found = self.operator.search(json!({"text": text})).await;
+        assert_eq!(column(&found, "sessionId"), json!(["order-77"]), "{text}");
+    }
+
+    async fn assert_finds_nothing(&self, text: &str) {
+        assert_eq!(self.operator.search(json!({"text": text})).await, json!([]), "{text}");
+    }
+}
+
+/// The messages of every page. `between_pages` runs after each.
+async fn all_pages(operator: &Caller, filter: Value, page_size: usize, between_pages: impl AsyncFn()) -> Vec<Value> {
+    let mut messages = Vec::new();
+    let mut token = Value::Null;
+    while messages.is_empty() || !token.is_null() {
+        let search = json!({"filter": filter, "maxItemCount": page_size, "continuationToken": token});
+        let mut page = operator.post("/api/messages/search", search).await.ok();
+        messages.extend(page["messages"].as_array().unwrap().iter().cloned());
+        token = page["continuationToken"].take();
+        between_pages().await;
+    }
+    messages
+}
+
 #[tokio::test]
-async fn text_finds_ids_words_and_numbers_in_any_script() {
-    let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Reader).await);
-    let payload = r#"{"secretKey": 18432, "big": 123456789012345678901234, "street": "Stra\u00dfe ΟΔΟΣ Москва 東京都", "ref": "INV90210"}"#;
-    let failed = worker.failure("order-77", payload, "Gateway timeout").await;
-    worker.publish("other", r#"{"n": 184320}"#).await;
-    let (event, message) = (text(&failed["coordinates"]["eventId"]), text(&failed["coordinates"]["messageId"]));
-    for found in [
-        "18432",
-        "123456789012345678901234",
-        "STRASSE",
-        "οδος",
-        "мОСКВА",
-        "東京",
-        "90210",
-        "order-77",
-        "18432 TIMEOUT",
-        "\"timeout*",
-        event,
-        message,
-    ] {
-        assert_eq!(column(&operator.search(json!({"text": found})).await, "sessionId"), json!(["order-77"]), "{found}");
+async fn text_finds_whole_numbers() {
+    let search = TextSearch::start().await;
+    for number in ["18432", "123456789012345678901234", "90210"] {
+        search.assert_finds_the_failure(number).await;
     }
-    for absent in ["secretKey", "18432 OR other", "京東", "***"] {
-        assert_eq!(operator.search(json!({"text": absent})).await, json!([]), "{absent}");
+}
+
+#[tokio::test]
+async fn text_finds_words_in_any_script_and_case() {
+    let search = TextSearch::start().await;
+    for word in ["STRASSE", "οδος", "мОСКВА", "東京"] {
+        search.assert_finds_the_failure(word).await;
     }
+    search.assert_finds_nothing("京東").await;
+}
+
+#[tokio::test]
+async fn text_finds_ids() {
+    let search = TextSearch::start().await;
+    let coordinates = &search.failed["coordinates"];
+    for id in ["order-77", text(&coordinates["eventId"]), text(&coordinates["messageId"])] {
+        search.assert_finds_the_failure(id).await;
+    }
+}
+
+#[tokio::test]
+async fn text_finds_words_of_the_payload_and_of_the_error_together() {
+    let search = TextSearch::start().await;
+    search.assert_finds_the_failure("18432 TIMEOUT").await;
+}
+
+#[tokio::test]
+async fn text_has_no_operators() {
+    let search = TextSearch::start().await;
+    search.assert_finds_the_failure("\"timeout*").await;
+    search.assert_finds_nothing("18432 OR other").await;
+    search.assert_finds_nothing("***").await;
+}
+
+#[tokio::test]
+async fn text_does_not_find_the_names_of_fields() {
+    let search = TextSearch::start().await;
+    search.assert_finds_nothing("secretKey").await;
 }
 
 #[tokio::test]
 async fn each_field_narrows_the_search() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Reader).await);
+    let worker = app.worker("billing").await;
+    let operator = app.token(Reader).await;
     let failed = worker.failure("a", "7", "boom").await["coordinates"].take();
     app.advance(60).await;
     app.worker("mail").await.publish("b", "7").await;
-    let (group, half_way) = (operator.groups().await[0]["id"].take(), app.now().plus_seconds(-30));
+    let group = operator.groups().await[0]["id"].take();
+    let half_way = app.now().plus_seconds(-30);
     let cases = [
         (json!({}), json!(["b", "b", "a"])),
         (json!({"status": ["failed", "skipped"]}), json!(["a"])),
@@ -59,24 +120,20 @@ async fn each_field_narrows_the_search() {
 #[tokio::test]
 async fn pages_cover_every_message_once_while_new_ones_arrive() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Reader).await);
-    for (filter, word) in
-        [(json!({"text": "first"}), "first"), (json!({"enqueuedAtFrom": app.now().plus_seconds(1)}), "second")]
-    {
+    let worker = app.worker("billing").await;
+    let operator = app.token(Reader).await;
+    let by_text = json!({"text": "first"});
+    let by_time = json!({"enqueuedAtFrom": app.now().plus_seconds(1)});
+    for (filter, payload) in [(by_text, r#""first""#), (by_time, r#""second""#)] {
         for session in 0..7 {
-            worker.publish(&session.to_string(), &format!("{word:?}")).await;
+            worker.publish(&session.to_string(), payload).await;
         }
-        let (mut seen, mut token) = (String::new(), Value::Null);
-        while seen.is_empty() || !token.is_null() {
-            let mut page = operator
-                .post("/api/messages/search", json!({"filter": filter, "maxItemCount": 3, "continuationToken": token}))
-                .await
-                .ok();
-            seen.extend(page["messages"].as_array().unwrap().iter().map(|message| text(&message["sessionId"])));
-            token = page["continuationToken"].take();
-            worker.publish("new", &format!("{word:?}")).await;
-        }
-        assert_eq!(seen, "6543210");
+        let publish_another = async || {
+            worker.publish("new", payload).await;
+        };
+        let seen = all_pages(&operator, filter, 3, publish_another).await;
+        let sessions: String = seen.iter().map(|message| text(&message["sessionId"])).collect();
+        assert_eq!(sessions, "6543210");
         app.advance(1).await;
     }
 }
@@ -84,11 +141,12 @@ async fn pages_cover_every_message_once_while_new_ones_arrive() {
 #[tokio::test]
 async fn an_edit_replaces_a_messages_words_before_and_after_they_enter_the_index() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Contributor).await);
-    let push_in = async || app.words.catch_up().await.unwrap();
+    let worker = app.worker("billing").await;
+    let operator = app.token(Contributor).await;
+    let index_new_words = async || app.words.catch_up().await.unwrap();
     let sessions = async |text: &str| column(&operator.search(json!({"text": text})).await, "sessionId");
     let first = worker.failure("first", r#""apple common""#, "boom").await;
-    push_in().await;
+    index_new_words().await;
     worker.publish("second", r#""common applesauce""#).await;
     assert_eq!(sessions("apple").await, json!(["first"]));
 
@@ -97,20 +155,23 @@ async fn an_edit_replaces_a_messages_words_before_and_after_they_enter_the_index
         .await
         .ok();
     for _ in 0..2 {
-        assert_eq!((sessions("apple").await, sessions("pear").await), (json!([]), json!(["first"])));
+        assert_eq!(sessions("apple").await, json!([]));
+        assert_eq!(sessions("pear").await, json!(["first"]));
         assert_eq!(sessions("common").await, json!(["second", "first"]));
-        push_in().await;
+        index_new_words().await;
     }
 }
 
 #[tokio::test]
 async fn a_page_holds_50_and_200_at_most() {
     let app = TestApp::start().await;
-    let (worker, operator) = (app.worker("billing").await, app.token(Reader).await);
+    let worker = app.worker("billing").await;
+    let operator = app.token(Reader).await;
     race(201, |_| worker.publish("s", "1")).await;
     for (body, length) in [(json!({}), 50), (json!({"maxItemCount": 500}), 200)] {
         let page = operator.post("/api/messages/search", body).await.ok();
-        assert_eq!((page["messages"].as_array().unwrap().len(), page["continuationToken"].is_string()), (length, true));
+        assert_eq!(page["messages"].as_array().unwrap().len(), length);
+        assert!(page["continuationToken"].is_string());
     }
 }
 
@@ -126,7 +187,8 @@ async fn a_session_that_is_a_uuid_is_found_in_either_case() {
 #[tokio::test]
 async fn paging_by_words_covers_each_subscribers_message_once_whichever_list_has_its_words() {
     let app = TestApp::start().await;
-    let (workers, operator) = (race(3, async |n| app.worker(&format!("e{n}")).await).await, app.token(Reader).await);
+    let workers = race(3, async |n| app.worker(&format!("e{n}")).await).await;
+    let operator = app.token(Reader).await;
     for session in 0..4 {
         workers[0].publish(&session.to_string(), r#""apple""#).await;
         workers[1].fail(&workers[1].receive().await.unwrap(), "boom").await.ok();
@@ -134,34 +196,33 @@ async fn paging_by_words_covers_each_subscribers_message_once_whichever_list_has
             app.words.catch_up().await.unwrap();
         }
     }
-    let (mut seen, mut token) = (Vec::new(), Value::Null);
-    while seen.is_empty() || !token.is_null() {
-        let search = json!({"filter": {"text": "apple"}, "maxItemCount": 2, "continuationToken": token});
-        let mut page = operator.post("/api/messages/search", search).await.ok();
-        seen.extend(page["messages"].as_array().unwrap().iter().cloned());
-        token = page["continuationToken"].take();
-    }
-    assert_eq!((seen.len(), json!(seen)), (12, operator.search(json!({})).await));
+    let seen = all_pages(&operator, json!({"text": "apple"}), 2, async || {}).await;
+    assert_eq!(seen.len(), 12);
+    assert_eq!(json!(seen), operator.search(json!({})).await);
 }
 
 #[tokio::test]
 async fn one_subscribers_error_and_edit_are_not_anothers() {
     let app = TestApp::start().await;
-    let (billing, _mail, operator) =
-        (app.worker("billing").await, app.worker("mail").await, app.token(Contributor).await);
+    let billing = app.worker("billing").await;
+    let _mail = app.worker("mail").await;
+    let operator = app.token(Contributor).await;
     let endpoints = async |text: &str| column(&operator.search(json!({"text": text})).await, "endpointId");
     let failed = billing.failure("s", r#""apple""#, "boom").await;
     app.words.catch_up().await.unwrap();
     assert_eq!(endpoints("apple boom").await, json!(["billing"]));
     operator.post(&format!("/api/event/change/{}", ids(&failed)), json!({"eventContent": r#""pear""#})).await.ok();
     app.words.catch_up().await.unwrap();
-    assert_eq!((endpoints("apple").await, endpoints("pear").await), (json!(["mail"]), json!(["billing"])));
+    assert_eq!(endpoints("apple").await, json!(["mail"]));
+    assert_eq!(endpoints("pear").await, json!(["billing"]));
 }
 
 #[tokio::test]
 async fn an_events_words_last_as_long_as_its_last_message_and_pass_to_no_other() {
     let app = TestApp::start().await;
-    let (billing, mail, owner) = (app.worker("billing").await, app.worker("mail").await, app.token(Owner).await);
+    let billing = app.worker("billing").await;
+    let mail = app.worker("mail").await;
+    let owner = app.token(Owner).await;
     let endpoints = async |text: &str| column(&owner.search(json!({"text": text})).await, "endpointId");
     billing.publish("s", r#""apple""#).await;
     app.words.catch_up().await.unwrap();

@@ -6,23 +6,34 @@ fn load(file: Option<&Path>, variables: &[(&str, &str)]) -> Result<Settings, Str
     Settings::load(file, variables.iter().map(|(name, value)| (name.to_string(), value.to_string())))
 }
 
-#[test]
-fn an_appsettings_file_is_read_as_its_users_bring_it_and_variables_override_it() {
+fn load_appsettings() -> Settings {
     let variables =
         [("ratelimiting__LOGIN__permitlimit", "7"), ("Logging__LogLevel__Default", "Debug"), ("PATH", "/bin")];
-    let settings = load(Some(Path::new("tests/data/appsettings.json")), &variables).unwrap();
-    let limits = &settings.limits;
-    assert_eq!(
-        (limits.gate.rate.limit, limits.circuits.retention.as_secs(), limits.gate.ipv6_prefix_bits),
-        (1200, 180, 64)
-    );
-    assert_eq!((limits.trust.enabled, limits.receive_queue, limits.login.limit), (true, 0, 7));
+    load(Some(Path::new("tests/data/appsettings.json")), &variables).unwrap()
+}
+
+#[test]
+fn an_appsettings_file_is_read_as_its_users_bring_it() {
+    let limits = load_appsettings().limits;
+    assert_eq!(limits.gate.rate.limit, 1200);
+    assert_eq!(limits.circuits.retention.as_secs(), 180);
+    assert_eq!(limits.gate.ipv6_prefix_bits, 64);
+    assert!(limits.trust.enabled);
+    assert_eq!(limits.receive_queue, 0);
+}
+
+#[test]
+fn a_variable_overrides_the_file() {
+    assert_eq!(load_appsettings().limits.login.limit, 7);
+}
+
+#[test]
+fn each_setting_names_its_source() {
+    let settings = load_appsettings();
     let source = |key: &str| &*settings.entries.iter().find(|entry| entry.key == key).unwrap().source;
     assert_eq!(source("RateLimiting:Login:PermitLimit"), "environment variable ratelimiting__LOGIN__permitlimit");
-    assert_eq!(
-        (source("UiRateLimiting:PermitLimit"), source("Server:Listen")),
-        ("file tests/data/appsettings.json", "default")
-    );
+    assert_eq!(source("UiRateLimiting:PermitLimit"), "file tests/data/appsettings.json");
+    assert_eq!(source("Server:Listen"), "default");
 }
 
 #[test]
@@ -30,18 +41,23 @@ fn toml_is_read_too() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "[RateLimiting]\nKnownProxies = ['10.0.0.0/8', '::1']\nSearch.PermitLimit = 9").unwrap();
     let limits = load(Some(file.path()), &[]).unwrap().limits;
-    assert_eq!((limits.trust.known_proxies.len(), limits.search.limit), (2, 9));
+    assert_eq!(limits.trust.known_proxies.len(), 2);
+    assert_eq!(limits.search.limit, 9);
 }
 
-#[test]
-fn every_problem_is_named_with_its_source_and_its_fix_and_without_secrets() {
+fn problems_of_bad_settings() -> String {
     let variables = [
         ("UiRateLimiting__WindowSeconds", "0"),
         ("RateLimiting__Login__PermitLimt", "5"),
         ("Webhook__Url", "https://example.com/hunter2"),
         ("Database__Url", "mysql://app:hunter2@db/x"),
     ];
-    let problems = load(None, &variables).unwrap_err();
+    load(None, &variables).unwrap_err()
+}
+
+#[test]
+fn every_problem_is_named_with_its_source_and_its_fix() {
+    let problems = problems_of_bad_settings();
     for expected in [
         "UiRateLimiting:WindowSeconds = \"0\", from the environment variable UiRateLimiting__WindowSeconds, must be a whole number from 1 to 3600.",
         "Did you mean RateLimiting:Login:PermitLimit?",
@@ -50,7 +66,11 @@ fn every_problem_is_named_with_its_source_and_its_fix_and_without_secrets() {
     ] {
         assert!(problems.contains(expected), "{problems}");
     }
-    assert!(!problems.contains("hunter2"));
+}
+
+#[test]
+fn a_problem_shows_no_secret() {
+    assert!(!problems_of_bad_settings().contains("hunter2"));
 }
 
 /// `UPDATE_DOCS=1 cargo test settings` writes the table again.

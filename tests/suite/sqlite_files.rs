@@ -56,21 +56,21 @@ async fn a_file_of_format_1_gives_space_back_too() {
 
 #[tokio::test]
 async fn a_log_that_a_reader_has_kept_growing_is_emptied() {
-    let it = Installation::on(Database::sqlite()).await;
-    let reader = rusqlite::Connection::open(&it.file).unwrap();
+    let installation = Installation::on(Database::sqlite()).await;
+    let reader = rusqlite::Connection::open(&installation.file).unwrap();
     reader.execute_batch("BEGIN; SELECT count(*) FROM messages").unwrap();
-    it.store_mebibytes(33).await;
-    it.app.store.tidy_files().await.unwrap();
-    assert!(it.size("-wal") > 32 * MEBIBYTE);
+    installation.store_mebibytes(33).await;
+    installation.app.store.tidy_files().await.unwrap();
+    assert!(installation.size("-wal") > 32 * MEBIBYTE);
     reader.execute_batch("COMMIT").unwrap();
-    it.app.store.tidy_files().await.unwrap();
-    assert_eq!(it.size("-wal"), 0);
+    installation.app.store.tidy_files().await.unwrap();
+    assert_eq!(installation.size("-wal"), 0);
 }
 
 #[tokio::test]
 async fn a_start_does_not_wait_for_another_writer() {
-    let it = Installation::on(Database::sqlite()).await;
-    let writer = rusqlite::Connection::open(&it.file).unwrap();
+    let installation = Installation::on(Database::sqlite()).await;
+    let writer = rusqlite::Connection::open(&installation.file).unwrap();
     writer.execute_batch("BEGIN IMMEDIATE").unwrap();
-    it.app.another().await.anonymous().get("/ready").await.is(200);
+    installation.app.another().await.anonymous().get("/ready").await.is(200);
 }

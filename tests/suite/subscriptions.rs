@@ -23,7 +23,8 @@ async fn publish_other(worker: &Caller, payload: &str) {
 #[tokio::test]
 async fn unsubscribing_skips_that_backlog() {
     let app = TestApp::start().await;
-    let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
+    let worker = app.worker("billing").await;
+    let owner = app.token(Owner).await;
     worker.failure("s", "1", "boom").await;
     worker.publish_all([("s", "2"), ("t", "3")]).await;
     let job = unsubscribe(&owner).await;
@@ -31,13 +32,16 @@ async fn unsubscribing_skips_that_backlog() {
     worker.publish("s", "4").await;
     assert_eq!(statuses(&owner).await, json!(["unrouted", "skipped", "skipped", "skipped"]));
     let job = owner.get(&job).await.ok();
-    assert_eq!(json!([job["state"], job["total"], job["done"]]), json!(["completed", 3, 3]));
+    assert_eq!(job["state"], "completed");
+    assert_eq!(job["total"], 3);
+    assert_eq!(job["done"], 3);
 }
 
 #[tokio::test]
 async fn delivery_of_that_type_alone_stops_before_its_job_has_begun() {
     let app = TestApp::start().await;
-    let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
+    let worker = app.worker("billing").await;
+    let owner = app.token(Owner).await;
     worker.publish("t", "1").await;
     publish_other(&worker, "2").await;
     unsubscribe(&owner).await;
@@ -47,7 +51,8 @@ async fn delivery_of_that_type_alone_stops_before_its_job_has_begun() {
 #[tokio::test]
 async fn a_replica_that_has_not_heard_of_an_unsubscribe_delivers_nothing_of_it() {
     let app = TestApp::start().await;
-    let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
+    let worker = app.worker("billing").await;
+    let owner = app.token(Owner).await;
     worker.publish("s", "1").await;
     let replica = app.another().await;
     unsubscribe(&owner).await;
@@ -67,7 +72,8 @@ async fn a_replica_that_has_not_heard_of_a_subscriber_still_publishes_to_it() {
 #[tokio::test]
 async fn a_leased_message_keeps_its_session_until_its_agent_has_finished() {
     let app = TestApp::start().await;
-    let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
+    let worker = app.worker("billing").await;
+    let owner = app.token(Owner).await;
     worker.publish("s", "1").await;
     publish_other(&worker, "2").await;
     let leased = worker.receive().await.unwrap();
@@ -78,13 +84,15 @@ async fn a_leased_message_keeps_its_session_until_its_agent_has_finished() {
     app.advance(1).await;
     assert_eq!(worker.drain().await, ["2"]);
     let job = owner.get(&job).await.ok();
-    assert_eq!(json!([job["state"], job["movedOn"]]), json!(["completed", 1]));
+    assert_eq!(job["state"], "completed");
+    assert_eq!(job["movedOn"], 1);
 }
 
 #[tokio::test]
 async fn a_leased_message_that_comes_back_is_skipped_and_not_delivered_again() {
     let app = TestApp::start().await;
-    let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
+    let worker = app.worker("billing").await;
+    let owner = app.token(Owner).await;
     worker.publish_all([("fails", "1"), ("lapses", "2")]).await;
     let leased = worker.receive_up_to(2).await;
     unsubscribe(&owner).await;
@@ -97,7 +105,8 @@ async fn a_leased_message_that_comes_back_is_skipped_and_not_delivered_again() {
 #[tokio::test]
 async fn subscribing_again_at_once_delivers_only_what_is_new() {
     let app = TestApp::start().await;
-    let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
+    let worker = app.worker("billing").await;
+    let owner = app.token(Owner).await;
     worker.publish("old", "1").await;
     unsubscribe(&owner).await;
     worker.post("/api/agent/subscribe", json!({"eventTypeId": TYPE})).await.ok();
@@ -110,7 +119,8 @@ async fn subscribing_again_at_once_delivers_only_what_is_new() {
 #[tokio::test]
 async fn what_a_cancelled_unsubscribe_leaves_waits_for_a_new_subscription() {
     let app = TestApp::start().await;
-    let (worker, owner) = (app.worker("billing").await, app.token(Owner).await);
+    let worker = app.worker("billing").await;
+    let owner = app.token(Owner).await;
     worker.publish("s", "1").await;
     owner.post(&format!("{}/cancel", unsubscribe(&owner).await), json!({})).await.ok();
     assert_eq!(worker.receive().await, None);

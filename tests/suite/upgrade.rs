@@ -40,111 +40,117 @@ impl Upgraded {
 
 #[tokio::test]
 async fn every_message_and_the_catalog_read_as_they_did() {
-    let it = Upgraded::start().await;
-    for (path, answer) in it.before["answers"].as_object().unwrap() {
-        let caller = it.caller(if path.starts_with("/api/agent/") { "erp" } else { "owner" });
+    let upgraded = Upgraded::start().await;
+    for (path, answer) in upgraded.before["answers"].as_object().unwrap() {
+        let caller = upgraded.caller(if path.starts_with("/api/agent/") { "erp" } else { "owner" });
         assert_eq!(caller.get(path).await.ok(), *answer, "{path}");
     }
 }
 
 #[tokio::test]
 async fn the_audits_are_kept() {
-    let it = Upgraded::start().await;
-    assert_eq!(it.caller("owner").audits(json!({})).await, it.before["audits"]);
+    let upgraded = Upgraded::start().await;
+    assert_eq!(upgraded.caller("owner").audits(json!({})).await, upgraded.before["audits"]);
 }
 
 #[tokio::test]
 async fn the_groups_keep_their_ids_and_counts() {
-    let it = Upgraded::start().await;
-    let groups = it.caller("owner").groups().await;
-    let counts = groups.as_array().unwrap().iter().map(|it| (text(&it["id"]), json!([it["count"], it["waiting"]])));
-    assert_eq!(Value::from_iter(counts), it.before["groups"]);
+    let upgraded = Upgraded::start().await;
+    let groups = upgraded.caller("owner").groups().await;
+    let counts =
+        groups.as_array().unwrap().iter().map(|group| (text(&group["id"]), json!([group["count"], group["waiting"]])));
+    assert_eq!(Value::from_iter(counts), upgraded.before["groups"]);
 }
 
 #[tokio::test]
 async fn the_totals_equal_the_rows() {
-    let it = Upgraded::start().await;
-    assert_totals_equal_rows(&it.caller("owner")).await;
+    let upgraded = Upgraded::start().await;
+    assert_totals_equal_rows(&upgraded.caller("owner")).await;
 }
 
 #[tokio::test]
 async fn a_password_still_signs_in() {
-    let it = Upgraded::start().await;
-    it.app.anonymous().login(text(&it.before["email"]), text(&it.before["password"])).await.is(303);
+    let upgraded = Upgraded::start().await;
+    upgraded.app.anonymous().login(text(&upgraded.before["email"]), text(&upgraded.before["password"])).await.is(303);
 }
 
 #[tokio::test]
 async fn old_words_find_their_messages_beside_new_ones() {
-    let it = Upgraded::start().await;
-    it.caller("erp").publish("new", r#"{"order": 7000, "who": "Åse Müller"}"#).await;
-    it.app.words.catch_up().await.unwrap();
+    let upgraded = Upgraded::start().await;
+    upgraded.caller("erp").publish("new", r#"{"order": 7000, "who": "Åse Müller"}"#).await;
+    upgraded.app.words.catch_up().await.unwrap();
     assert_eq!(
-        column(&it.caller("owner").search(json!({"text": "müller 7000"})).await, "sessionId"),
+        column(&upgraded.caller("owner").search(json!({"text": "müller 7000"})).await, "sessionId"),
         json!(["new", "done"])
     );
 }
 
 #[tokio::test]
 async fn a_repeated_publish_gets_its_first_answer() {
-    let it = Upgraded::start().await;
-    let again =
-        it.caller("erp").with("idempotency-key", "once").post("/api/agent/publish", it.before["once"][0].clone()).await;
-    assert_eq!(again.ok(), it.before["once"][1]);
+    let upgraded = Upgraded::start().await;
+    let again = upgraded
+        .caller("erp")
+        .with("idempotency-key", "once")
+        .post("/api/agent/publish", upgraded.before["once"][0].clone())
+        .await;
+    assert_eq!(again.ok(), upgraded.before["once"][1]);
 }
 
 #[tokio::test]
 async fn a_blocked_session_goes_on_in_order_with_new_messages_last() {
-    let it = Upgraded::start().await;
-    let (erp, owner) = (it.caller("erp"), it.caller("owner"));
+    let upgraded = Upgraded::start().await;
+    let erp = upgraded.caller("erp");
+    let owner = upgraded.caller("owner");
     erp.publish("blocked", r#"{"order": 1}"#).await;
     let mut expected = Vec::new();
     for message in owner.search(json!({"sessionId": "blocked"})).await.as_array().unwrap().iter().rev() {
         expected.push(text(&owner.detail(message).await["eventContent"]).to_owned());
     }
-    owner.act("resubmit", &it.leader_of("blocked").await).await.ok();
-    assert_eq!((expected.len(), erp.drain().await), (8, expected));
+    owner.act("resubmit", &upgraded.leader_of("blocked").await).await.ok();
+    assert_eq!(expected.len(), 8);
+    assert_eq!(erp.drain().await, expected);
 }
 
 #[tokio::test]
 async fn a_lease_from_before_runs_out() {
-    let it = Upgraded::start().await;
-    let lease_end: weir_model::Timestamp = text(&it.leader_of("leased").await["dueAt"]).parse().unwrap();
-    it.app.clock.step(lease_end.seconds_since(it.app.now()));
-    it.app.advance(2).await;
-    assert_eq!(it.caller("erp").receive().await.unwrap()["coordinates"]["sessionId"], "leased");
+    let upgraded = Upgraded::start().await;
+    let lease_end: weir_model::Timestamp = text(&upgraded.leader_of("leased").await["dueAt"]).parse().unwrap();
+    upgraded.app.clock.step(lease_end.seconds_since(upgraded.app.now()));
+    upgraded.app.advance(2).await;
+    assert_eq!(upgraded.caller("erp").receive().await.unwrap()["coordinates"]["sessionId"], "leased");
 }
 
 #[tokio::test]
 async fn an_unrouted_event_reaches_its_first_subscriber() {
-    let it = Upgraded::start().await;
-    let delivery = it.caller("erp").get("/api/agent/receive?waitSeconds=0&eventTypeId=nobody.listens").await.ok();
+    let upgraded = Upgraded::start().await;
+    let delivery = upgraded.caller("erp").get("/api/agent/receive?waitSeconds=0&eventTypeId=nobody.listens").await.ok();
     assert_eq!(delivery["coordinates"]["sessionId"], "unrouted");
 }
 
 #[tokio::test]
 async fn a_paused_endpoint_stays_so_until_it_is_resumed() {
-    let it = Upgraded::start().await;
-    assert_eq!(it.caller("mail").receive().await, None);
-    it.caller("owner").post("/api/endpoints/mail/resume", json!({})).await.ok();
-    assert_eq!(it.caller("mail").drain().await.len(), 4);
+    let upgraded = Upgraded::start().await;
+    assert_eq!(upgraded.caller("mail").receive().await, None);
+    upgraded.caller("owner").post("/api/endpoints/mail/resume", json!({})).await.ok();
+    assert_eq!(upgraded.caller("mail").drain().await.len(), 4);
 }
 
 #[tokio::test]
 async fn a_retry_still_waits_out_its_delay() {
-    let it = Upgraded::after(
+    let upgraded = Upgraded::after(
         "UPDATE endpoints SET paused = FALSE;
          UPDATE messages SET due_at = 4102444800000 WHERE session_id = 'm0' AND status = 'pending'",
     )
     .await;
-    assert_eq!(it.caller("mail").drain().await.len(), 2);
-    it.app.clock.step(weir_model::Timestamp(4_102_444_800_000).seconds_since(it.app.now()));
-    it.app.advance(2).await;
-    assert_eq!(it.caller("mail").drain().await.len(), 2);
+    assert_eq!(upgraded.caller("mail").drain().await.len(), 2);
+    upgraded.app.clock.step(weir_model::Timestamp(4_102_444_800_000).seconds_since(upgraded.app.now()));
+    upgraded.app.advance(2).await;
+    assert_eq!(upgraded.caller("mail").drain().await.len(), 2);
 }
 
 #[tokio::test]
 async fn an_unsubscribe_that_was_under_way_delivers_nothing_and_finishes() {
-    let it = Upgraded::after(
+    let upgraded = Upgraded::after(
         "UPDATE endpoints SET paused = FALSE;
          DELETE FROM subscriptions WHERE endpoint_id = 'mail';
          INSERT INTO jobs (id, action, state, total, reason, actor, created_at, next_at)
@@ -152,22 +158,25 @@ async fn an_unsubscribe_that_was_under_way_delivers_nothing_and_finishes() {
          INSERT INTO job_items (job_id, message_seq) SELECT 'job', seq FROM messages WHERE endpoint_id = 'mail'",
     )
     .await;
-    assert_eq!(it.caller("mail").receive().await, None);
-    it.app.advance(0).await;
-    let job = it.caller("owner").get("/api/jobs/job").await.ok();
-    assert_eq!(json!([job["state"], job["done"], job["movedOn"]]), json!(["completed", 4, 0]));
+    assert_eq!(upgraded.caller("mail").receive().await, None);
+    upgraded.app.advance(0).await;
+    let job = upgraded.caller("owner").get("/api/jobs/job").await.ok();
+    assert_eq!(job["state"], "completed");
+    assert_eq!(job["done"], 4);
+    assert_eq!(job["movedOn"], 0);
 }
 
 #[tokio::test]
 async fn a_resubmit_job_that_was_under_way_finishes() {
-    let it = Upgraded::after(
+    let upgraded = Upgraded::after(
         "INSERT INTO jobs (id, action, state, total, reason, actor, created_at, next_at)
             VALUES ('job', 'resubmit', 'running', 2, 'fixed', 'owner@example.com', 0, 0);
          INSERT INTO job_items SELECT 'job', seq, message_id FROM messages WHERE status = 'failed'",
     )
     .await;
-    it.app.advance(0).await;
-    it.caller("erp").drain().await;
-    let job = it.caller("owner").get("/api/jobs/job").await.ok();
-    assert_eq!(json!([job["state"], job["succeeded"]]), json!(["completed", 2]));
+    upgraded.app.advance(0).await;
+    upgraded.caller("erp").drain().await;
+    let job = upgraded.caller("owner").get("/api/jobs/job").await.ok();
+    assert_eq!(job["state"], "completed");
+    assert_eq!(job["succeeded"], 2);
 }

@@ -174,9 +174,11 @@ impl Caller {
 
 async fn send(request: reqwest::RequestBuilder) -> Answer {
     let response = request.send().await.unwrap();
-    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    let status = response.status().as_u16();
+    let headers = response.headers().clone();
     let is_endless = headers.get("content-type").is_some_and(|kind| kind == "text/event-stream");
-    Answer { status, headers, text: if is_endless { String::new() } else { response.text().await.unwrap() } }
+    let text = if is_endless { String::new() } else { response.text().await.unwrap() };
+    Answer { status, headers, text }
 }
 
 impl Answer {
@@ -204,10 +206,9 @@ impl Answer {
 
     #[track_caller]
     pub fn problem(&self, status: u16, code: &str) -> &Self {
-        assert_eq!(
-            (self.is(status).header("content-type"), &self.json()["code"]),
-            ("application/problem+json", &json!(code))
-        );
+        self.is(status);
+        assert_eq!(self.header("content-type"), "application/problem+json");
+        assert_eq!(self.json()["code"], code);
         self
     }
 

@@ -10,7 +10,13 @@ use serde_json::Value;
 pub struct Mock {
     pub url: String,
     replies: Arc<Mutex<HashMap<String, Value>>>,
-    calls: Arc<Mutex<Vec<(HeaderMap, String)>>>,
+    calls: Arc<Mutex<Vec<Call>>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub headers: HeaderMap,
+    pub body: String,
 }
 
 impl Mock {
@@ -19,7 +25,7 @@ impl Mock {
         let mock = Self { url: format!("http://{}", listener.local_addr().unwrap()), ..Self::default() };
         let own = mock.clone();
         let answer = async move |uri: Uri, headers: HeaderMap, body: String| {
-            own.calls.lock().push((headers, body));
+            own.calls.lock().push(Call { headers, body });
             own.replies.lock().get(uri.path()).map(Value::to_string).ok_or(StatusCode::INTERNAL_SERVER_ERROR)
         };
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
@@ -30,7 +36,7 @@ impl Mock {
         self.replies.lock().insert(path.into(), body);
     }
 
-    pub fn calls(&self) -> Vec<(HeaderMap, String)> {
+    pub fn calls(&self) -> Vec<Call> {
         self.calls.lock().clone()
     }
 }
