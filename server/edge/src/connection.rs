@@ -50,8 +50,16 @@ struct Stall {
 
 impl Io {
     pub fn new(stream: TcpStream, permit: OwnedSemaphorePermit, activity: Arc<Activity>, bounds: Arc<Bounds>) -> Self {
-        let (large_head, unsent, stall, linger_deadline) = Default::default();
-        Self { stream, activity, bounds, large_head, unsent, stall, linger_deadline, _permit: permit }
+        Self {
+            stream,
+            activity,
+            bounds,
+            large_head: None,
+            unsent: 0,
+            stall: None,
+            linger_deadline: None,
+            _permit: permit,
+        }
     }
 
     /// Fails a write to a client that has stopped reading, or whose answer there is no memory to hold.
@@ -103,7 +111,8 @@ impl AsyncWrite for Io {
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         // `send` is a shorter way through the kernel than `writev`, and worth copying a small answer for.
-        let (mut joined, length) = ([0; SMALL_ANSWER], bufs.iter().map(|buf| buf.len()).sum::<usize>());
+        let mut joined = [0; SMALL_ANSWER];
+        let length = bufs.iter().map(|buf| buf.len()).sum::<usize>();
         self.unsent = self.unsent.max(length);
         if length <= SMALL_ANSWER {
             let length = io::Write::write_vectored(&mut &mut joined[..], bufs)?;

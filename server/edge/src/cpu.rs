@@ -20,7 +20,10 @@ fn group_quota(group: &std::path::Path) -> Option<f64> {
     let text =
         read("/sys/fs/cgroup", "cpu.max").or_else(|| Some(v1("cpu.cfs_quota_us")? + &v1("cpu.cfs_period_us")?))?;
     let mut numbers = text.split_whitespace().map(|number| number.parse::<f64>().ok());
-    Some(numbers.next()?? / numbers.next()??).filter(|quota| *quota > 0.0)
+    let allowed = numbers.next().flatten()?;
+    let period = numbers.next().flatten()?;
+    let quota = allowed / period;
+    (quota > 0.0).then_some(quota)
 }
 
 /// Makes the calling thread give way to the others for the rest of its life. Only Linux has that for one thread.

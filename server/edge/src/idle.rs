@@ -12,8 +12,13 @@ use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until};
 
-/// When a connection began to wait, as far as the list knows, and its number.
-type Place = (Instant, u64);
+/// Orders connections by how long they have waited.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    /// When the connection began to wait, as far as the list knows.
+    since: Instant,
+    number: u64,
+}
 
 #[derive(Default)]
 pub(crate) struct IdleList {
@@ -64,14 +69,16 @@ impl IdleList {
 
     /// Closes the connection that has waited longest. False if none is waiting.
     pub fn shed_one(&self) -> bool {
-        self.longest_waiting(Instant::now()).map(|activity| activity.close()).is_some()
+        let Some(activity) = self.longest_waiting(Instant::now()) else { return false };
+        activity.close();
+        true
     }
 
     /// Closes each connection whose head takes longer than `deadline`. It never returns.
     pub async fn close_slow_heads(&self, deadline: Duration) {
         loop {
             let now = Instant::now();
-            let oldest = self.places.lock().first_key_value().map_or(now, |((since, _), _)| *since);
+            let oldest = self.places.lock().first_key_value().map_or(now, |(place, _)| place.since);
             sleep_until(oldest + deadline).await;
             while let Some(activity) = Instant::now().checked_sub(deadline).and_then(|late| self.longest_waiting(late))
             {
@@ -88,14 +95,14 @@ impl IdleList {
     /// Takes the connection that has waited longest off the list, unless it began to wait after `latest`.
     fn longest_waiting(&self, latest: Instant) -> Option<Arc<Activity>> {
         loop {
-            let ((since, _), activity) =
-                self.places.lock().first_entry().filter(|first| first.key().0 <= latest)?.remove_entry();
+            let (place, activity) =
+                self.places.lock().first_entry().filter(|first| first.key().since <= latest)?.remove_entry();
             let Some(activity) = activity.upgrade() else { continue };
             let mut state = activity.state.lock();
             state.listed = None;
             match state.phase {
                 Phase::Busy => {}
-                _ if state.waiting_since > since => activity.enlist(&mut state),
+                _ if state.waiting_since > place.since => activity.enlist(&mut state),
                 _ => return Some(activity.clone()),
             }
         }
@@ -111,7 +118,8 @@ impl Activity {
 
     pub fn enter(&self, phase: Phase) {
         let state = &mut *self.state.lock();
-        (state.phase, state.body_unread) = (phase, phase == Phase::Body);
+        state.phase = phase;
+        state.body_unread = phase == Phase::Body;
     }
 
     pub fn set_sending(self: &Arc<Self>, sending: bool) {
@@ -141,7 +149,8 @@ impl Activity {
 
     fn enlist(self: &Arc<Self>, state: &mut State) {
         if state.listed.is_none() {
-            let place = *state.listed.insert((state.waiting_since, self.number));
+            let place = Place { since: state.waiting_since, number: self.number };
+            state.listed = Some(place);
             self.list.places.lock().insert(place, Arc::downgrade(self));
         }
     }

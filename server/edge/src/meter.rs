@@ -24,8 +24,15 @@ struct Refusals {
     total: u64,
     /// Pairs of minute and count, oldest first.
     by_minute: VecDeque<(u64, u64)>,
-    /// Keys, with their refusals and the time of the last. The most recently refused is first.
-    partitions: VecDeque<(String, u64, Duration)>,
+    /// The most recently refused is first.
+    partitions: VecDeque<RefusedPartition>,
+}
+
+#[derive(Debug)]
+struct RefusedPartition {
+    key: String,
+    refused: u64,
+    last_refused_at: Duration,
 }
 
 /// A partition that was refused lately.
@@ -80,7 +87,8 @@ impl Meter {
 
     /// The counts so far.
     pub fn usage(&self) -> Usage {
-        let (elapsed, unix_ms) = (self.clock.elapsed(), self.clock.unix_ms());
+        let elapsed = self.clock.elapsed();
+        let unix_ms = self.clock.unix_ms();
         let now = minute_of(elapsed);
         let refusals = self.refusals.lock();
         let mut refused_by_minute = vec![0; MINUTES_KEPT];
@@ -89,16 +97,16 @@ impl Meter {
                 *slot += count;
             }
         }
-        let throttled = |(partition, refused, at)| Throttled {
-            partition,
-            refused,
-            last_unix_ms: unix_ms - elapsed.saturating_sub(at).as_millis() as i64,
+        let throttled = |partition: &RefusedPartition| Throttled {
+            partition: partition.key.clone(),
+            refused: partition.refused,
+            last_unix_ms: unix_ms - elapsed.saturating_sub(partition.last_refused_at).as_millis() as i64,
         };
         Usage {
             admitted: self.admitted.load(Relaxed),
             refused: refusals.total,
             refused_by_minute,
-            throttled: refusals.partitions.iter().cloned().map(throttled).collect(),
+            throttled: refusals.partitions.iter().map(throttled).collect(),
         }
     }
 }
@@ -119,9 +127,9 @@ impl Refusals {
             self.by_minute.pop_front();
         }
 
-        let position = self.partitions.iter().position(|(known, ..)| *known == partition);
-        let before = position.and_then(|at| self.partitions.remove(at)).map_or(0, |(_, refused, _)| refused);
-        self.partitions.push_front((partition, before + 1, now));
+        let position = self.partitions.iter().position(|known| known.key == partition);
+        let before = position.and_then(|at| self.partitions.remove(at)).map_or(0, |known| known.refused);
+        self.partitions.push_front(RefusedPartition { key: partition, refused: before + 1, last_refused_at: now });
         self.partitions.truncate(PARTITIONS_KEPT);
     }
 }

@@ -81,7 +81,8 @@ impl Overload {
     /// Exempts an address that a signed-in user came from, so that their team can sign in during a flood.
     /// Its own window still holds.
     pub fn note_familiar(&self, caller: &Partition) {
-        let (caller, familiar) = (self.hasher.hash_one(caller), &mut self.state.lock().familiar);
+        let caller = self.hasher.hash_one(caller);
+        let familiar = &mut self.state.lock().familiar;
         familiar.retain(|known| *known != caller);
         familiar.push_front(caller);
         familiar.truncate(FAMILIAR);
@@ -137,14 +138,18 @@ impl State {
     fn sample(&mut self, cpu_time: Duration, cpus: f64, now: Duration) {
         let seconds = (now - self.sampled_at).as_secs_f64();
         let share = cpu_time.saturating_sub(self.cpu_time).as_secs_f64() / seconds / cpus;
-        let short = share >= if now < self.shedding_until { STILL_SHORT_SHARE } else { SHORT_SHARE };
+        let threshold = if now < self.shedding_until { STILL_SHORT_SHARE } else { SHORT_SHARE };
+        let is_short_of_cpu = share >= threshold;
 
         let is_recent = |seen: Duration| now - seen < HOLD;
-        let crowd = self.callers[CROWD - 1].is_some_and(|(_, seen)| is_recent(seen));
-        let flood = f64::from(self.arrivals) / seconds >= FLOOD_PER_SECOND;
-        if short && (crowd || flood && self.favoured_seen.is_some_and(is_recent)) {
+        let is_crowd = self.callers[CROWD - 1].is_some_and(|(_, seen)| is_recent(seen));
+        let is_flood = f64::from(self.arrivals) / seconds >= FLOOD_PER_SECOND;
+        let flood_hurts_others = is_flood && self.favoured_seen.is_some_and(is_recent);
+        if is_short_of_cpu && (is_crowd || flood_hurts_others) {
             self.shedding_until = now + HOLD;
         }
-        (self.sampled_at, self.cpu_time, self.arrivals) = (now, cpu_time, 0);
+        self.sampled_at = now;
+        self.cpu_time = cpu_time;
+        self.arrivals = 0;
     }
 }

@@ -24,10 +24,11 @@ impl Refusal {
 
     /// Without `format!`, which is a measurable part of refusing a flood.
     fn text(&self) -> String {
-        let mut seconds = itoa::Buffer::new();
-        let [before, wait, after] =
-            self.retry_after_seconds().map_or(["shortly", "", ""], |wait| ["in ", seconds.format(wait), " s"]);
-        ["Too many requests (", self.policy, "). Try again ", before, wait, after, "."].concat()
+        let Some(seconds) = self.retry_after_seconds() else {
+            return ["Too many requests (", self.policy, "). Try again shortly."].concat();
+        };
+        let mut digits = itoa::Buffer::new();
+        ["Too many requests (", self.policy, "). Try again in ", digits.format(seconds), " s."].concat()
     }
 }
 

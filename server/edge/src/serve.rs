@@ -106,7 +106,8 @@ where
                 continue;
             };
             stream.set_nodelay(true).ok();
-            let (activity, answer) = (idle.open(), answer.clone());
+            let activity = idle.open();
+            let answer = answer.clone();
             let io = Io::new(stream, permit, activity.clone(), bounds.clone());
             let watched = activity.clone();
             let service = service_fn(move |request| exchange(request, Peer(peer), &watched, &answer));

@@ -49,11 +49,16 @@ pub struct Allowance {
 
 /// A rate limit for each partition, in a bounded table.
 pub struct Window {
-    state: Mutex<(Rate, Table)>,
+    state: Mutex<State>,
     /// Keys are stored as secretly keyed hashes, so a long key costs no more than a short one.
     hasher: RandomState,
     clock: Clock,
     meter: Meter,
+}
+
+struct State {
+    rate: Rate,
+    table: Table,
 }
 
 impl Rate {
@@ -81,7 +86,8 @@ impl Window {
     /// A window that tracks up to `capacity` partitions.
     pub fn with_capacity(policy: &'static str, rate: Rate, clock: Clock, capacity: usize) -> Self {
         let meter = Meter::new(policy, clock.clone());
-        Self { state: Mutex::new((rate, Table::new(capacity))), hasher: RandomState::new(), clock, meter }
+        let state = Mutex::new(State { rate, table: Table::new(capacity) });
+        Self { state, hasher: RandomState::new(), clock, meter }
     }
 
     /// Spends one of the partition's permits.
@@ -95,7 +101,7 @@ impl Window {
 
     /// How long a partition must wait, if it has no permit left. Spends nothing.
     pub fn exhausted_for<K: Hash + ?Sized>(&self, partition: &K) -> Option<Duration> {
-        let (rate, table) = &*self.state.lock();
+        let State { rate, table } = &*self.state.lock();
         let entry = table.get(self.hasher.hash_one(partition)).filter(|entry| entry.used >= rate.limit)?;
         // An entry expires when it is whole again, but a smooth one has a permit back after one step.
         let sooner = match rate.algorithm {
@@ -117,7 +123,8 @@ impl Window {
                 return false;
             }
             if is_new_window {
-                (entry.used, entry.expires) = (used, now + reset);
+                entry.used = used;
+                entry.expires = now + reset;
             }
             // Answers may arrive out of order, and an older one must not lower the count.
             entry.used = entry.used.max(used);
@@ -127,7 +134,7 @@ impl Window {
 
     /// Changes the limit. A new limit starts a new window for everyone.
     pub fn set_limit(&self, limit: u32) {
-        let (rate, table) = &mut *self.state.lock();
+        let State { rate, table } = &mut *self.state.lock();
         if rate.limit != limit {
             rate.limit = limit;
             table.clear();
@@ -136,17 +143,17 @@ impl Window {
 
     /// Returns the memory of partitions whose window has ended. Call it now and then.
     pub fn sweep(&self) {
-        self.state.lock().1.sweep(self.clock.elapsed());
+        self.state.lock().table.sweep(self.clock.elapsed());
     }
 
     /// The rate in force.
     pub fn rate(&self) -> Rate {
-        self.state.lock().0
+        self.state.lock().rate
     }
 
     /// How many partitions the table holds.
     pub fn partitions(&self) -> usize {
-        self.state.lock().1.len()
+        self.state.lock().table.len()
     }
 
     /// The window's counts.
@@ -156,7 +163,7 @@ impl Window {
 
     fn with_entry<K: Hash + ?Sized, T>(&self, partition: &K, act: impl FnOnce(Rate, &mut Entry, Duration) -> T) -> T {
         let key = self.hasher.hash_one(partition);
-        let (rate, table) = &mut *self.state.lock();
+        let State { rate, table } = &mut *self.state.lock();
         let now = self.clock.elapsed();
         act(*rate, table.entry(key, rate.limit, now), now)
     }

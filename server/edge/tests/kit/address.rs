@@ -13,19 +13,17 @@ fn every_sample_resolves_to_its_key() {
         let lines = forwarded.split(" | ").filter(|line| *line != "-");
         let headers: HeaderMap =
             lines.map(|line| ("x-forwarded-for".parse().unwrap(), line.parse().unwrap())).collect();
-        let peer: std::net::SocketAddr =
-            if peer.contains(':') { format!("[{peer}]:1") } else { format!("{peer}:1") }.parse().unwrap();
-        assert_eq!(
-            trust.resolve(Some(peer.ip()), &headers).partition(prefix.parse().unwrap()).to_string(),
-            key,
-            "{row}"
-        );
+        let peer = if peer.contains(':') { format!("[{peer}]:1") } else { format!("{peer}:1") };
+        let peer: std::net::SocketAddr = peer.parse().unwrap();
+        let partition = trust.resolve(Some(peer.ip()), &headers).partition(prefix.parse().unwrap());
+        assert_eq!(partition.to_string(), key, "{row}");
     }
 }
 
 #[test]
 fn a_malformed_last_hop_never_yields_an_earlier_one() {
-    let (trust, peer) = (ProxyTrust { enabled: true, known_proxies: vec![] }, "192.0.2.1".parse().ok());
+    let trust = ProxyTrust { enabled: true, known_proxies: vec![] };
+    let peer = "192.0.2.1".parse().ok();
     for last in ["", "[::1", "[::1]x", "[::1]:x", "1.2.3.4:99999", "1.2.3", "é"] {
         let headers = HeaderMap::from_iter([(
             "x-forwarded-for".parse().unwrap(),
@@ -42,6 +40,7 @@ fn other_forwarded_headers_count_from_a_trusted_proxy_alone_and_by_their_last_va
     let headers = HeaderMap::from_iter(lines);
     for (enabled, host) in [(true, Some("c.example")), (false, None)] {
         let client = ProxyTrust { enabled, known_proxies: vec![] }.resolve("192.0.2.1".parse().ok(), &headers);
-        assert_eq!((client.forwarded(&headers, "x-forwarded-host"), &*client.to_string()), (host, "192.0.2.1"));
+        assert_eq!(client.forwarded(&headers, "x-forwarded-host"), host);
+        assert_eq!(client.to_string(), "192.0.2.1");
     }
 }

@@ -9,7 +9,7 @@ use weir_edge::{
     Client, Clock, ConnectionLimits, Gate, GateLimits, Overload, Partition, ProxyTrust, Rate, Work, protect,
 };
 
-use crate::serve::{GET, rest, send, start};
+use crate::serve::{GET, ask, start};
 
 #[test]
 fn a_request_without_an_address_skips_the_window_but_not_the_ceiling() {
@@ -18,31 +18,59 @@ fn a_request_without_an_address_skips_the_window_but_not_the_ceiling() {
     let anonymous: Vec<_> = (0..25).filter_map(|_| gate.admit(&Client::default(), None).ok()).collect();
     let signed_in: Vec<_> =
         (0..5).filter_map(|user| gate.admit(&Client::default(), Some(&user.to_string())).ok()).collect();
-    assert_eq!((anonymous.len(), signed_in.len(), gate.in_flight()), (18, 2, 20));
+    assert_eq!(anonymous.len(), 18);
+    assert_eq!(signed_in.len(), 2);
+    assert_eq!(gate.in_flight(), 20);
 }
 
-/// How many of a thousand requests pass in the third second, when the process uses `load` of its two CPUs.
-fn passing(load: f64, addresses: u32, with_operators: bool, work: Work) -> usize {
+/// Anonymous requests at a steady rate, while the process uses `load` of its CPUs.
+#[derive(Clone, Copy)]
+struct Traffic {
+    load: f64,
+    per_second: u32,
+    addresses: u32,
+    with_operators: bool,
+}
+
+fn address(number: u32) -> Partition {
+    Partition::Address(Ipv4Addr::from(number).into())
+}
+
+/// How many requests pass in the third second, on two CPUs.
+fn passing(traffic: Traffic, work: Work) -> usize {
+    let Traffic { load, per_second, addresses, with_operators } = traffic;
     let clock = Clock::manual();
     let measured = clock.clone();
     let overload = Overload::measuring(clock.clone(), 2.0, move || measured.elapsed().mul_f64(load * 2.0));
     let admit = |n: u32| {
-        clock.advance(Duration::from_millis(1));
+        clock.advance(Duration::from_secs(1) / per_second);
         if with_operators {
             overload.note_favoured();
         }
-        overload.admit(work, &Partition::Address(Ipv4Addr::from(n % addresses).into())).is_ok()
+        overload.admit(work, &address(n % addresses)).is_ok()
     };
-    (0..3_000).map(admit).skip(2_000).filter(|passed| *passed).count()
+    (0..3 * per_second).map(admit).skip(2 * per_second as usize).filter(|passed| *passed).count()
+}
+
+const FLOOD: Traffic = Traffic { load: 1.0, per_second: 1_000, addresses: 1, with_operators: false };
+
+#[test]
+fn nothing_is_shed_while_there_is_cpu_to_spare() {
+    let traffic = Traffic { load: 0.7, addresses: 1_000, with_operators: true, ..FLOOD };
+    assert_eq!(passing(traffic, Work::Render), 1_000);
 }
 
 #[test]
-fn anonymous_work_gives_way_only_when_cpu_is_short_and_others_want_it() {
-    assert_eq!(passing(0.7, 1_000, true, Work::Render), 1_000);
-    assert_eq!(passing(1.0, 1, false, Work::Render), 1_000);
-    assert_eq!(passing(1.0, 1, true, Work::Render), 200);
-    assert_eq!(passing(1.0, 1_000, false, Work::Render), 200);
-    assert_eq!(passing(1.0, 1_000, false, Work::Hash), 3);
+fn a_flood_from_one_address_gives_way_only_to_operators() {
+    assert_eq!(passing(FLOOD, Work::Render), 1_000);
+    assert_eq!(passing(Traffic { with_operators: true, ..FLOOD }, Work::Render), 200);
+}
+
+#[test]
+fn a_crowd_is_held_to_the_allowance_of_its_work() {
+    let crowd = Traffic { addresses: 1_000, ..FLOOD };
+    assert_eq!(passing(crowd, Work::Render), 200);
+    assert_eq!(passing(crowd, Work::Hash), 3);
 }
 
 #[test]
@@ -50,7 +78,6 @@ fn an_address_that_operators_use_is_not_shed() {
     let clock = Clock::manual();
     let measured = clock.clone();
     let overload = Overload::measuring(clock.clone(), 1.0, move || measured.elapsed());
-    let address = |n: u32| Partition::Address(Ipv4Addr::from(n).into());
     overload.note_familiar(&address(0));
     overload.note_familiar(&address(5_000));
     for n in 1..1_000 {
@@ -58,19 +85,52 @@ fn an_address_that_operators_use_is_not_shed() {
         overload.admit(Work::Hash, &address(n)).ok();
         overload.admit(Work::Hash, &address(0)).unwrap();
     }
-    assert!(overload.is_shedding() && overload.meter().usage().refused > 600);
+    assert!(overload.is_shedding());
+    assert!(overload.meter().usage().refused > 600);
+}
+
+fn gate_of_two_a_minute(limits: GateLimits) -> Gate {
+    Gate::new(GateLimits { rate: Rate::fixed(2, 60), ..limits }, Clock::manual())
+}
+
+fn client() -> Client {
+    Client { address: "2001:db8::1".parse().ok(), via_trusted_proxy: false }
+}
+
+fn admitted_of_five(gate: &Gate, user: Option<&str>) -> usize {
+    (0..5).filter(|_| gate.admit(&client(), user).is_ok()).count()
+}
+
+/// Admits one hash, and checks what the gate then holds and how much anonymous work it has seen.
+#[track_caller]
+fn assert_anonymous_work_with_a_hash(gate: &Gate, expected: u64) {
+    gate.admit_hash(&client()).unwrap();
+    assert_eq!(gate.in_flight(), 0);
+    assert_eq!(gate.overload.meter().usage().admitted, expected);
 }
 
 #[test]
-fn each_address_and_each_signed_in_user_has_a_window_unless_that_is_switched_off() {
-    let client = Client { address: "2001:db8::1".parse().ok(), via_trusted_proxy: false };
-    for (enabled, separate_signed_in, wanted) in [(true, true, [2, 2]), (true, false, [2, 0]), (false, true, [5, 5])] {
-        let limits = GateLimits { enabled, separate_signed_in, rate: Rate::fixed(2, 60), ..GateLimits::default() };
-        let gate = Gate::new(limits, Clock::manual());
-        assert_eq!([None, Some("u")].map(|user| (0..5).filter(|_| gate.admit(&client, user).is_ok()).count()), wanted);
-        gate.admit_hash(&client).unwrap();
-        assert_eq!((gate.in_flight(), gate.overload.meter().usage().admitted), (0, if enabled { 3 } else { 0 }));
-    }
+fn each_address_and_each_signed_in_user_has_a_window() {
+    let gate = gate_of_two_a_minute(GateLimits { enabled: true, separate_signed_in: true, ..GateLimits::default() });
+    assert_eq!(admitted_of_five(&gate, None), 2);
+    assert_eq!(admitted_of_five(&gate, Some("u")), 2);
+    assert_anonymous_work_with_a_hash(&gate, 3);
+}
+
+#[test]
+fn without_separate_windows_a_user_shares_that_of_their_address() {
+    let gate = gate_of_two_a_minute(GateLimits { enabled: true, separate_signed_in: false, ..GateLimits::default() });
+    assert_eq!(admitted_of_five(&gate, None), 2);
+    assert_eq!(admitted_of_five(&gate, Some("u")), 0);
+    assert_anonymous_work_with_a_hash(&gate, 3);
+}
+
+#[test]
+fn a_gate_that_is_switched_off_admits_all_and_counts_nothing() {
+    let gate = gate_of_two_a_minute(GateLimits { enabled: false, separate_signed_in: true, ..GateLimits::default() });
+    assert_eq!(admitted_of_five(&gate, None), 5);
+    assert_eq!(admitted_of_five(&gate, Some("u")), 5);
+    assert_anonymous_work_with_a_hash(&gate, 0);
 }
 
 #[tokio::test]
@@ -80,38 +140,60 @@ async fn the_middleware_refuses_an_address_past_its_window() {
     let guarded = guarded.layer(from_fn_with_state((gate, ProxyTrust::default()), protect));
     let address = start(guarded, ConnectionLimits::default()).await;
     for said in ["page", "Too many requests (ui-window). Try again in 60 s."] {
-        assert!(rest(send(address, &GET.replace("/ ", "/page ")).await).await.ends_with(said));
+        assert!(ask(address, &GET.replace("/ ", "/page ")).await.ends_with(said));
     }
 }
 
-/// Plays stretches of `(seconds, load, requests a second, addresses, with operators)` on half a CPU, and says after
-/// each whether anonymous work is being shed.
-fn shedding_after<const N: usize>(stretches: [(u64, f64, u64, u64, bool); N]) -> [bool; N] {
-    let (clock, used) = (Clock::manual(), Arc::new(Mutex::new(Duration::ZERO)));
-    let measured = used.clone();
-    let overload = Overload::measuring(clock.clone(), 0.5, move || *measured.lock().unwrap());
-    stretches.map(|(seconds, load, rate, addresses, with_operators)| {
-        for n in 0..seconds * rate {
-            let gap = Duration::from_millis(1_000 / rate);
-            clock.advance(gap);
-            *used.lock().unwrap() += gap.mul_f64(load / 2.0);
-            if with_operators {
-                overload.note_favoured();
+/// A process with half a CPU.
+struct Process {
+    clock: Clock,
+    cpu_time: Arc<Mutex<Duration>>,
+    overload: Overload,
+}
+
+impl Process {
+    fn new() -> Self {
+        let clock = Clock::manual();
+        let cpu_time = Arc::new(Mutex::new(Duration::ZERO));
+        let measured = cpu_time.clone();
+        let overload = Overload::measuring(clock.clone(), 0.5, move || *measured.lock().unwrap());
+        Self { clock, cpu_time, overload }
+    }
+
+    fn sheds_after(&self, seconds: u32, traffic: Traffic) -> bool {
+        let gap = Duration::from_secs(1) / traffic.per_second;
+        for n in 0..seconds * traffic.per_second {
+            self.clock.advance(gap);
+            *self.cpu_time.lock().unwrap() += gap.mul_f64(traffic.load / 2.0);
+            if traffic.with_operators {
+                self.overload.note_favoured();
             }
-            overload.admit(Work::Render, &Partition::Address(Ipv4Addr::from((n % addresses) as u32).into())).ok();
+            self.overload.admit(Work::Render, &address(n % traffic.addresses)).ok();
         }
-        overload.is_shedding()
-    })
+        self.overload.is_shedding()
+    }
 }
 
 #[test]
 fn shedding_starts_at_80_percent_holds_down_to_40_and_ends_five_seconds_after_its_cause() {
-    let crowd = |seconds, load| (seconds, load, 100, 8, false);
-    let stretches = [crowd(9, 0.75), crowd(1, 0.85), crowd(9, 0.45), crowd(4, 0.35), crowd(2, 0.35), crowd(9, 0.45)];
-    assert_eq!(shedding_after(stretches), [false, true, true, true, false, false]);
-    let few = |seconds, rate, with_operators| (seconds, 1.0, rate, 7, with_operators);
-    let stretches = [few(9, 125, true), few(1, 250, true), few(9, 250, false), few(2, 250, false)];
-    assert_eq!(shedding_after(stretches), [false, true, true, false]);
+    let process = Process::new();
+    let crowd = |load| Traffic { load, per_second: 100, addresses: 8, with_operators: false };
+    assert!(!process.sheds_after(9, crowd(0.75)));
+    assert!(process.sheds_after(1, crowd(0.85)));
+    assert!(process.sheds_after(9, crowd(0.45)));
+    assert!(process.sheds_after(4, crowd(0.35)));
+    assert!(!process.sheds_after(2, crowd(0.35)));
+    assert!(!process.sheds_after(9, crowd(0.45)));
+}
+
+#[test]
+fn a_few_addresses_are_shed_only_while_they_flood_and_operators_are_about() {
+    let process = Process::new();
+    let flood = Traffic { load: 1.0, per_second: 250, addresses: 7, with_operators: true };
+    assert!(!process.sheds_after(9, Traffic { per_second: 125, ..flood }));
+    assert!(process.sheds_after(1, flood));
+    assert!(process.sheds_after(9, Traffic { with_operators: false, ..flood }));
+    assert!(!process.sheds_after(2, Traffic { with_operators: false, ..flood }));
 }
 
 #[test]
@@ -124,7 +206,7 @@ fn the_load_is_judged_over_300_milliseconds_and_from_when_watching_began() {
         for n in 1..=300 {
             assert!(!overload.is_shedding());
             clock.advance(Duration::from_millis(1));
-            overload.admit(Work::Render, &Partition::Address(Ipv4Addr::from(n).into())).unwrap();
+            overload.admit(Work::Render, &address(n)).unwrap();
         }
         assert_eq!(overload.is_shedding(), is_short);
         clock.advance(Duration::from_secs(5));

@@ -36,22 +36,32 @@ pub async fn send(address: SocketAddr, request: &str) -> TcpStream {
 }
 
 /// All that the server says before it closes.
-pub async fn rest(mut stream: TcpStream) -> String {
+pub async fn read_to_close(mut stream: TcpStream) -> String {
     let mut answer = String::new();
     stream.read_to_string(&mut answer).await.ok();
     answer
 }
 
+/// Sends a request on a new connection, and returns all of the answer.
+pub async fn ask(address: SocketAddr, request: &str) -> String {
+    read_to_close(send(address, request).await).await
+}
+
+pub fn get_with_padding(bytes: usize) -> String {
+    GET.replace("Host: x", &format!("Host: {}", "x".repeat(bytes)))
+}
+
 #[tokio::test]
-async fn a_head_must_be_quick_and_small() {
+async fn a_head_must_be_quick() {
     let address = start(Router::new(), ConnectionLimits { head_deadline: SHORT, ..ConnectionLimits::default() }).await;
-    assert_eq!(rest(send(address, "GET / HTT").await).await, "");
+    assert_eq!(ask(address, "GET / HTT").await, "");
+}
+
+#[tokio::test]
+async fn a_head_must_be_small() {
     let address = start(Router::new(), ConnectionLimits::default()).await;
-    for (padding, status) in [(30_000, "200"), (33_000, "431")] {
-        let answer =
-            rest(send(address, &GET.replace("Host: x", &format!("Host: {}", "x".repeat(padding)))).await).await;
-        assert_eq!(&answer[9..12], status);
-    }
+    assert!(ask(address, &get_with_padding(30_000)).await.starts_with("HTTP/1.1 200"));
+    assert!(ask(address, &get_with_padding(33_000)).await.starts_with("HTTP/1.1 431"));
 }
 
 #[tokio::test]
@@ -69,38 +79,46 @@ async fn the_longest_idle_connection_makes_room_and_a_busy_one_stays() {
     let busy = send(address, &GET.replace("/ ", "/wait ")).await;
     entries.recv().await;
     let idle = send(address, "GET").await;
-    assert!(rest(send(address, GET).await).await.ends_with("hello"));
-    assert_eq!(rest(idle).await, "");
+    assert!(ask(address, GET).await.ends_with("hello"));
+    assert_eq!(read_to_close(idle).await, "");
 
     let _also_busy = send(address, &GET.replace("/ ", "/wait ")).await;
     entries.recv().await;
-    assert_eq!(rest(send(address, GET).await).await, "");
+    assert_eq!(ask(address, GET).await, "");
     release.cancel();
-    assert!(rest(busy).await.starts_with("HTTP/1.1 200"));
+    assert!(read_to_close(busy).await.starts_with("HTTP/1.1 200"));
 }
 
 #[tokio::test]
-async fn a_body_is_bounded_in_size_in_time_and_by_the_shared_budget() {
+async fn a_body_is_bounded_by_the_shared_budget() {
     let budget = BufferBudget::new(10, SHORT);
     let held = budget.read(Body::from("123456"), 8).await.unwrap();
     assert_eq!(budget.read(Body::from("12345"), 8).await.unwrap_err(), BodyError::NoRoom);
     drop(held);
+    budget.read(Body::from("12345678"), 8).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_body_is_bounded_in_size() {
+    let budget = BufferBudget::new(10, SHORT);
     let chunks = futures_util::stream::iter(["12345", "6789"].map(Ok::<_, BodyError>));
     assert_eq!(budget.read(Body::from_stream(chunks), 8).await.unwrap_err(), BodyError::TooLarge(8));
     budget.read(Body::from("12345678"), 8).await.unwrap();
+}
 
+#[tokio::test]
+async fn a_body_is_bounded_in_time() {
+    let budget = BufferBudget::new(10, SHORT);
     let read = async move |body: Body| budget.read(body, 8).await.unwrap_err().to_string();
     let address = start(Router::new().route("/read", post(read)), ConnectionLimits::default()).await;
-    assert!(
-        rest(send(address, "POST /read HTTP/1.1\r\nHost: x\r\nContent-Length: 5\r\n\r\n1").await)
-            .await
-            .ends_with("the body stalled")
-    );
+    let answer = ask(address, "POST /read HTTP/1.1\r\nHost: x\r\nContent-Length: 5\r\n\r\n1").await;
+    assert!(answer.ends_with("the body stalled"));
 }
 
 #[tokio::test]
 async fn shutdown_does_not_wait_for_a_half_sent_request() {
-    let (listener, shutdown) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), CancellationToken::new());
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let shutdown = CancellationToken::new();
     let address = listener.local_addr().unwrap();
     let limits = ConnectionLimits {
         head_deadline: Duration::from_secs(600),
@@ -109,15 +127,15 @@ async fn shutdown_does_not_wait_for_a_half_sent_request() {
     };
     let server = tokio::spawn(weir_edge::serve(listener, Router::new(), limits, shutdown.clone()));
     let stalled = send(address, "GET / HTT").await;
-    rest(send(address, GET).await).await;
+    ask(address, GET).await;
     shutdown.cancel();
     server.await.unwrap();
-    assert_eq!(rest(stalled).await, "");
+    assert_eq!(read_to_close(stalled).await, "");
 }
 
-#[tokio::test]
-async fn a_socket_sends_long_text_whole_and_counts_silence_or_an_unread_backlog_as_a_drop() {
-    let (ended, mut endings) = mpsc::unbounded_channel();
+/// Serves sockets that send a long text: once, or for ever if the URL has a query. Returns the URL, and how each ends.
+async fn serve_sockets() -> (String, mpsc::UnboundedReceiver<Ending>) {
+    let (ended, endings) = mpsc::unbounded_channel();
     let open = async move |request: Request| {
         let (mut parts, _) = request.into_parts();
         let heartbeat = Heartbeat { ping_every: SHORT, silence: SHORT * 10 };
@@ -133,13 +151,31 @@ async fn a_socket_sends_long_text_whole_and_counts_silence_or_an_unread_backlog_
         })
     };
     let address = start(Router::new().route("/socket", get(open)), ConnectionLimits::default()).await;
-    let (mut client, _) = tokio_tungstenite::connect_async(format!("ws://{address}/socket")).await.unwrap();
+    (format!("ws://{address}/socket"), endings)
+}
+
+#[tokio::test]
+async fn a_socket_sends_long_text_whole() {
+    let (url, _endings) = serve_sockets().await;
+    let (mut client, _) = tokio_tungstenite::connect_async(url).await.unwrap();
     assert_eq!(client.next().await.unwrap().unwrap().into_text().unwrap(), "é漢".repeat(5_000));
+}
+
+#[tokio::test]
+async fn a_socket_counts_silence_as_a_drop() {
+    let (url, mut endings) = serve_sockets().await;
+    let (mut client, _) = tokio_tungstenite::connect_async(url).await.unwrap();
+    client.next().await.unwrap().unwrap();
     // Reading answers the pings, which keeps it alive for longer than the silence allowed.
     for _ in 0..12 {
         assert!(client.next().await.unwrap().unwrap().is_ping());
     }
     assert_eq!(endings.recv().await, Some(Ending::Dropped));
-    let _never_reads = tokio_tungstenite::connect_async(format!("ws://{address}/socket?flood")).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_socket_counts_an_unread_backlog_as_a_drop() {
+    let (url, mut endings) = serve_sockets().await;
+    let _never_reads = tokio_tungstenite::connect_async(format!("{url}?flood")).await.unwrap();
     assert_eq!(endings.recv().await, Some(Ending::Dropped));
 }

@@ -10,16 +10,18 @@ fn passes(window: &Window, key: &str, tries: usize) -> usize {
 
 #[test]
 fn exactly_the_limit_passes_however_many_race() {
-    for algorithm in [Algorithm::FixedWindow, Algorithm::Smooth] {
+    for algorithm in ALGORITHMS {
         let window = Window::new("p", Rate { algorithm, ..Rate::fixed(500, 60) }, Clock::manual());
         let passed: usize = std::thread::scope(|scope| {
-            [(); 8].map(|()| scope.spawn(|| passes(&window, "k", 200))).map(|it| it.join().unwrap()).iter().sum()
+            let threads: Vec<_> = (0..8).map(|_| scope.spawn(|| passes(&window, "k", 200))).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).sum()
         });
         let usage = window.meter().usage();
-        assert_eq!(
-            (passed, usage.admitted, usage.refused, usage.throttled[0].refused, usage.refused_by_minute[59]),
-            (500, 500, 1100, 1100, 1100)
-        );
+        assert_eq!(passed, 500);
+        assert_eq!(usage.admitted, 500);
+        assert_eq!(usage.refused, 1100);
+        assert_eq!(usage.throttled[0].refused, 1100);
+        assert_eq!(usage.refused_by_minute[59], 1100);
     }
 }
 
@@ -31,24 +33,48 @@ fn a_fixed_window_opens_with_its_first_request_and_refusals_do_not_extend_it() {
     assert_eq!(passes(&window, "k", 5), 3);
     clock.advance(Duration::from_millis(8_999));
     assert_eq!(window.spend("k").unwrap_err().retry_after_seconds(), Some(2));
-    assert_eq!((window.exhausted_for("k"), window.exhausted_for("other")), (Some(Duration::from_millis(1_001)), None));
+    assert_eq!(window.exhausted_for("k"), Some(Duration::from_millis(1_001)));
+    assert_eq!(window.exhausted_for("other"), None);
     clock.advance(Duration::from_millis(1_001));
     assert_eq!(passes(&window, "k", 5), 3);
 }
 
+const ALGORITHMS: [Algorithm; 2] = [Algorithm::FixedWindow, Algorithm::Smooth];
+
+fn four_in_two_seconds(algorithm: Algorithm, clock: &Clock) -> Window {
+    Window::new("p", Rate { algorithm, ..Rate::fixed(4, 2) }, clock.clone())
+}
+
 #[test]
-fn the_sustained_rate_is_never_refused_and_an_idle_spell_earns_no_more_than_the_limit() {
-    for algorithm in [Algorithm::FixedWindow, Algorithm::Smooth] {
+fn the_sustained_rate_is_never_refused() {
+    for algorithm in ALGORITHMS {
         let clock = Clock::manual();
-        let window = Window::new("p", Rate { algorithm, ..Rate::fixed(4, 2) }, clock.clone());
+        let window = four_in_two_seconds(algorithm, &clock);
         for _ in 0..100 {
             window.spend("k").unwrap();
             clock.advance(Duration::from_millis(500));
         }
+    }
+}
+
+#[test]
+fn an_idle_spell_earns_no_more_than_the_limit() {
+    for (algorithm, next_permit) in [(Algorithm::FixedWindow, 2_000), (Algorithm::Smooth, 500)] {
+        let clock = Clock::manual();
+        let window = four_in_two_seconds(algorithm, &clock);
+        window.spend("k").unwrap();
         clock.advance(Duration::from_secs(600));
         assert_eq!(passes(&window, "k", 10), 4);
-        let next_permit = if algorithm == Algorithm::Smooth { 500 } else { 2_000 };
         assert_eq!(window.exhausted_for("k"), Some(Duration::from_millis(next_permit)));
+    }
+}
+
+#[test]
+fn a_sweep_forgets_a_partition_once_its_budget_is_whole() {
+    for algorithm in ALGORITHMS {
+        let clock = Clock::manual();
+        let window = four_in_two_seconds(algorithm, &clock);
+        passes(&window, "k", 10);
         clock.advance(Duration::from_secs(1));
         window.sweep();
         assert_eq!(window.partitions(), 1);
@@ -67,7 +93,8 @@ fn a_flood_of_keys_stays_within_the_table_and_frees_nobody() {
         window.spend(&key).unwrap();
         assert!(window.partitions() <= 64);
     }
-    assert_eq!((passes(&window, "throttled", 3), passes(&window, "busy", 3)), (0, 1));
+    assert_eq!(passes(&window, "throttled", 3), 0);
+    assert_eq!(passes(&window, "busy", 3), 1);
 }
 
 #[test]
@@ -81,53 +108,87 @@ fn when_all_are_throttled_newcomers_share_one_bucket() {
 
 #[test]
 fn a_shared_count_is_adopted_unless_its_window_has_jumped_ahead() {
-    let (clock, seconds) = (Clock::manual(), Duration::from_secs);
+    let clock = Clock::manual();
+    let seconds = Duration::from_secs;
     let window = Window::new("p", Rate::fixed(3, 60), clock.clone());
-    assert!(window.adopt("k", 3, seconds(60)) && window.adopt("k", 2, seconds(63)));
+    assert!(window.adopt("k", 3, seconds(60)));
+    assert!(window.adopt("k", 2, seconds(63)));
     assert_eq!(window.exhausted_for("k"), Some(seconds(60)));
     clock.advance(seconds(56));
     assert!(!window.adopt("k", 1, seconds(60)));
     clock.advance(seconds(1));
     assert!(window.adopt("k", 1, seconds(60)));
-    assert_eq!((passes(&window, "k", 3), window.exhausted_for("k")), (2, Some(seconds(60))));
+    assert_eq!(passes(&window, "k", 3), 2);
+    assert_eq!(window.exhausted_for("k"), Some(seconds(60)));
+}
+
+/// A window of 3, which the key `k` has used up.
+fn spent_window(clock: &Clock) -> Window {
+    let window = Window::new("p", Rate::fixed(3, 60), clock.clone());
+    passes(&window, "k", 3);
+    window
 }
 
 #[test]
-fn a_step_of_the_wall_clock_or_the_same_limit_again_frees_nobody_and_a_new_limit_frees_all() {
+fn a_step_of_the_wall_clock_frees_nobody() {
     let clock = Clock::manual();
-    let window = Window::new("p", Rate::fixed(3, 60), clock.clone());
-    passes(&window, "k", 3);
+    let window = spent_window(&clock);
     let before = clock.unix_ms();
     clock.step(3_600);
+    assert_eq!(clock.unix_ms() - before, 3_600_000);
+    assert_eq!(passes(&window, "k", 3), 0);
+}
+
+#[test]
+fn the_same_limit_again_frees_nobody() {
+    let window = spent_window(&Clock::manual());
     window.set_limit(3);
-    assert_eq!((clock.unix_ms() - before, passes(&window, "k", 3)), (3_600_000, 0));
+    assert_eq!(passes(&window, "k", 3), 0);
+}
+
+#[test]
+fn a_new_limit_frees_all() {
+    let window = spent_window(&Clock::manual());
     window.set_limit(2);
     assert_eq!(passes(&window, "k", 3), 2);
 }
 
 #[test]
-fn a_pass_tells_what_is_left_and_a_refusal_how_long_to_wait() {
-    for (algorithm, reset, wait) in [(Algorithm::FixedWindow, "7", "7"), (Algorithm::Smooth, "4", "1")] {
+fn a_pass_tells_what_is_left() {
+    for (algorithm, reset) in [(Algorithm::FixedWindow, "7"), (Algorithm::Smooth, "4")] {
         let clock = Clock::manual();
         let window = Window::new("p", Rate { algorithm, ..Rate::fixed(4, 8) }, clock.clone());
         assert_eq!(window.spend("k").unwrap().remaining, 3);
         clock.advance(Duration::from_secs(1));
         let mut headers = HeaderMap::new();
         window.spend("k").unwrap().describe(&mut headers);
-        let told = ["limit", "remaining", "reset"].map(|name| headers[format!("ratelimit-{name}")].clone());
-        assert_eq!(told, ["4", "2", reset]);
-        passes(&window, "k", 2);
+        assert_eq!(headers["ratelimit-limit"], "4");
+        assert_eq!(headers["ratelimit-remaining"], "2");
+        assert_eq!(headers["ratelimit-reset"], reset);
+    }
+}
+
+#[test]
+fn a_refusal_tells_how_long_to_wait() {
+    for (algorithm, wait) in [(Algorithm::FixedWindow, "7"), (Algorithm::Smooth, "1")] {
+        let clock = Clock::manual();
+        let window = Window::new("p", Rate { algorithm, ..Rate::fixed(4, 8) }, clock.clone());
+        passes(&window, "k", 1);
+        clock.advance(Duration::from_secs(1));
+        passes(&window, "k", 3);
         let refusal = window.spend("k").unwrap_err();
         assert_eq!(refusal.to_string(), format!("Too many requests (p). Try again in {wait} s."));
         let response = refusal.into_response();
-        assert_eq!((response.status().as_u16(), response.headers()["retry-after"].to_str().unwrap()), (429, wait));
+        assert_eq!(response.status(), 429);
+        assert_eq!(response.headers()["retry-after"], wait);
     }
 }
 
 #[test]
 fn the_meter_keeps_an_hour_of_minutes_and_the_last_20_partitions() {
     let clock = Clock::manual();
-    let (meter, began) = (Meter::new("p", clock.clone()), clock.unix_ms());
+    let meter = Meter::new("p", clock.clone());
+    let began = clock.unix_ms();
     for minute in 0..70 {
         clock.advance(Duration::from_secs(60));
         for _ in 0..=minute {
@@ -138,18 +199,24 @@ fn the_meter_keeps_an_hour_of_minutes_and_the_last_20_partitions() {
     let usage = meter.usage();
     assert_eq!(usage.refused_by_minute, Vec::from_iter(11..=70));
     let latest = Throttled { partition: "69".into(), refused: 70, last_unix_ms: began + 70 * 60_000 };
-    assert_eq!((meter.policy(), usage.throttled.len(), &usage.throttled[0]), ("p", 20, &latest));
+    assert_eq!(meter.policy(), "p");
+    assert_eq!(usage.throttled.len(), 20);
+    assert_eq!(usage.throttled[0], latest);
 }
 
 #[test]
-fn a_full_table_frees_an_eighth_at_once_and_after_a_vain_search_waits_a_second() {
+fn a_full_table_frees_an_eighth_at_once() {
     let clock = Clock::manual();
     let window = Window::with_capacity("p", Rate::fixed(2, 60), clock.clone(), 64);
     for key in 0..65 {
         window.spend(&key).unwrap();
     }
     assert_eq!(window.partitions(), 57);
+}
 
+#[test]
+fn a_full_table_waits_a_second_after_a_vain_search_for_room() {
+    let clock = Clock::manual();
     let window = Window::with_capacity("p", Rate::fixed(1, 60), clock.clone(), 2);
     passes(&window, "a", 1);
     passes(&window, "b", 1);
