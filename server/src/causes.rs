@@ -148,10 +148,11 @@ fn mask(line: &str) -> String {
         char::from_u32(FIRST_STAND_IN + codes.len() as u32 - 1).map(String::from).unwrap_or_default()
     });
 
-    let line = DATE.replace(&QUOTED.replace(&line, |quoted| keeping_equals(&quoted[0])), |_| MASK.into());
+    let line = QUOTED.replace(&line, |quoted| mask_keeping_equals_sign(&quoted[0]));
+    let line = DATE.replace(&line, |_| MASK.into());
     let line = VARYING.replace(&line, |token| {
         let bare = token[0].trim_end_matches(['.', ':']);
-        format!("{}{}", keeping_equals(bare), &token[0][bare.len()..])
+        format!("{}{}", mask_keeping_equals_sign(bare), &token[0][bare.len()..])
     });
     let unless_plain_word = |found: &Captures<'_>, name: usize, masked: String| {
         let first_word = found[name].split(' ').next().unwrap_or_default().to_lowercase();
@@ -168,6 +169,6 @@ fn mask(line: &str) -> String {
     line.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-fn keeping_equals(value: &str) -> String {
+fn mask_keeping_equals_sign(value: &str) -> String {
     if value.starts_with('=') { format!("={MASK}") } else { MASK.into() }
 }

@@ -57,7 +57,7 @@ impl Agent {
         let stop = stop.shared();
         let subscribe = async {
             for event_type in self.handlers.keys() {
-                outlasting(|| self.client.subscribe(event_type)).await?;
+                retry_through_outages(|| self.client.subscribe(event_type)).await?;
             }
             Ok::<(), Error>(())
         };
@@ -93,7 +93,7 @@ impl Agent {
     }
 
     async fn receive(&self, room: usize) -> Result<Vec<Message>, Error> {
-        outlasting(|| self.client.receive_batch(room, self.lease)).await
+        retry_through_outages(|| self.client.receive_batch(room, self.lease)).await
     }
 
     async fn work(&self, message: Message) {
@@ -135,7 +135,7 @@ impl Agent {
 }
 
 /// Calls again for as long as the error may pass. Each call backs off by itself.
-async fn outlasting<T, F: Future<Output = Result<T, Error>>>(call: impl Fn() -> F) -> Result<T, Error> {
+async fn retry_through_outages<T, F: Future<Output = Result<T, Error>>>(call: impl Fn() -> F) -> Result<T, Error> {
     loop {
         match call().await {
             Err(error) if error.may_pass() => tracing::warn!(%error, "still trying to reach Weir"),

@@ -93,7 +93,10 @@ impl Client {
         let body = json!({"eventTypeId": event.event_type, "payload": event.payload, "sessionId": event.session_id});
         let request = || {
             let request = self.post("publish", &body).header("idempotency-key", &event.idempotency_key);
-            event.traceparent.iter().fold(request, |request, value| request.header("traceparent", value))
+            match &event.traceparent {
+                Some(traceparent) => request.header("traceparent", traceparent),
+                None => request,
+            }
         };
         Ok(serde_json::from_slice(&self.send(request).await?)?)
     }
@@ -114,7 +117,8 @@ impl Client {
             })
         });
         let body = json!({"events": Vec::from_iter(events)});
-        Ok(serde_json::from_slice::<Answer>(&self.send(|| self.post("publish-batch", &body)).await?)?.events)
+        let answer = self.send(|| self.post("publish-batch", &body)).await?;
+        Ok(serde_json::from_slice::<Answer>(&answer)?.events)
     }
 
     /// Waits up to 20 seconds for a message, and leases it.
@@ -135,7 +139,10 @@ impl Client {
     async fn poll<T: DeserializeOwned>(&self, route: &str, lease: Duration) -> Result<Option<T>, Error> {
         let url = format!("{}/{route}waitSeconds=20&leaseSeconds={}", self.base, lease.as_secs());
         let body = self.send(|| self.http.get(&url)).await?;
-        Ok((!body.is_empty()).then(|| serde_json::from_slice(&body)).transpose()?)
+        if body.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(serde_json::from_slice(&body)?))
     }
 
     /// Makes a message's lease last for `lease` from now.

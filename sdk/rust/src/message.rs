@@ -69,7 +69,8 @@ pub struct Event {
 impl Event {
     /// An event whose payload is `payload` as JSON.
     pub fn new(event_type: &str, payload: &(impl Serialize + ?Sized)) -> Result<Self, Error> {
-        let (payload, idempotency_key) = (serde_json::to_string(payload)?, uuid::Uuid::new_v4().to_string());
+        let payload = serde_json::to_string(payload)?;
+        let idempotency_key = uuid::Uuid::new_v4().to_string();
         Ok(Self { event_type: event_type.into(), payload, session_id: None, idempotency_key, traceparent: None })
     }
 

@@ -61,6 +61,7 @@ fn a_retry_waits_between_half_and_all_of_a_delay_that_doubles_up_to_its_limit() 
         let life = Life { state: State::Leased { until: LATER }, failures, ..Life::default() };
         let retry = |jitter| step(&life, &fail(policy, jitter), NOW).map(|step| step.next.state);
         let after = |seconds| Some(State::Retrying { at: NOW.plus_seconds(seconds) });
-        assert_eq!([retry(0.0), retry(1.0)], [after(seconds / 2), after(seconds)]);
+        assert_eq!(retry(0.0), after(seconds / 2));
+        assert_eq!(retry(1.0), after(seconds));
     }
 }

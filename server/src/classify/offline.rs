@@ -19,36 +19,40 @@ static COMPILED: LazyLock<Vec<(&Rule, Regex)>> = LazyLock::new(|| {
     RULES.iter().filter_map(|rule| Some((rule, compile(rule)?))).collect()
 });
 
+/// What speaks for one category.
+#[derive(Default)]
+struct Finding {
+    score: u32,
+    evidence: Vec<String>,
+}
+
 pub fn classify(case: &Case<'_>) -> Verdict {
     // Frames are left out: a trace that passes through a socket library is no timeout.
     let text = format!("{}: {}", case.error_type.unwrap_or_default(), causes::cause_lines(case.error_text).join("\n"));
-    let mut findings = BTreeMap::<Category, (u32, Vec<String>)>::new();
+    let mut findings = BTreeMap::<Category, Finding>::new();
     for (rule, regex) in COMPILED.iter() {
         if let Some(found) = regex.find(text.as_bytes()) {
-            let (score, evidence) = findings.entry(rule.category).or_default();
-            *score += rule.weight;
-            evidence.push(format!(
-                "\"{}\" {}.",
-                cut(String::from_utf8_lossy(found.as_bytes()).trim(), 80),
-                rule.meaning
-            ));
+            let phrase = cut(String::from_utf8_lossy(found.as_bytes()).trim(), 80);
+            let finding = findings.entry(rule.category).or_default();
+            finding.score += rule.weight;
+            finding.evidence.push(format!("\"{phrase}\" {}.", rule.meaning));
         }
     }
     let Resubmits { completed, failed } = case.resubmits;
     if case.resubmits.have_helped() == Some(true) {
-        findings.entry(Category::TransientDependency).or_default().0 += MIN_SCORE;
+        findings.entry(Category::TransientDependency).or_default().score += MIN_SCORE;
     }
 
     let mut ranked: Vec<_> = findings.into_iter().collect();
-    ranked.sort_by_key(|(_, (score, _))| *score);
+    ranked.sort_by_key(|(_, finding)| finding.score);
     let best = ranked.pop();
-    let runner_up = ranked.pop().map_or(0, |(_, (score, _))| score);
+    let runner_up = ranked.pop().map_or(0, |(_, finding)| finding.score);
     let mut verdict = match best {
-        Some((category, (score, evidence))) if score >= MIN_SCORE && score > runner_up => {
+        Some((category, Finding { score, evidence })) if score >= MIN_SCORE && score > runner_up => {
             let percent = (40 + 7 * score.min(4) + 7 * (score - runner_up).min(4)).min(95);
             Verdict { category, confidence: f64::from(percent) / 100.0, evidence }
         }
-        Some((_, (score, _))) if score >= MIN_SCORE => {
+        Some((_, finding)) if finding.score >= MIN_SCORE => {
             unknown("The error points equally to more than one kind of cause.")
         }
         _ => unknown("Nothing in the error's type or text names a known kind of cause."),

@@ -49,7 +49,8 @@ impl Buffer {
     }
 
     fn drain_for_ever(&self) {
-        let (mut lines, mut reported) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut reported = 0;
         loop {
             let mut state = self.state.lock();
             self.changed.wait_while(&mut state, |state| state.lines.is_empty());

@@ -1,7 +1,7 @@
 //! Writes an event as one line of text or of JSON.
 //!
-//! Every refusal is logged, so this is on a flood's path, where tracing-subscriber's own formats cost
-//! as much as all of HTTP.
+//! Every refusal is logged, so this is on a flood's path. It builds each line in one string, and formats the time
+//! only when that has changed.
 
 use std::cell::RefCell;
 use std::fmt::{Debug, Write};
@@ -48,7 +48,8 @@ impl Line {
         let now = weir_edge::system_unix_ms();
         LAST_TIME.with_borrow_mut(|(at, time)| {
             if *at != now {
-                (*at, *time) = (now, Timestamp(now).to_string());
+                *at = now;
+                *time = Timestamp(now).to_string();
             }
             match self.as_json {
                 true => self.text.extend(["{\"timestamp\":\"", time, "\",\"level\":\"", level, "\""]),

@@ -12,7 +12,8 @@ pub use buffer::{Flush, dropped_lines};
 use crate::settings::Settings;
 
 tokio::task_local! {
-    /// Every line that is logged within its scope carries it. A span would do the same, at several times the cost.
+    /// Every line that is logged within its scope carries it. Unlike a span, it is not registered with the
+    /// subscriber for each request.
     pub static REQUEST_ID: RequestId;
 }
 

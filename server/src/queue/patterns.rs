@@ -47,9 +47,9 @@ impl Patterns {
         let patterns = self.clone();
         options.with_keyword("pattern", move |_, value, _| {
             let pattern = value.as_str().and_then(|text| patterns.compile(text));
-            Ok(Box::new(
-                pattern.ok_or_else(|| ValidationError::custom(format!("{value} is not a regular expression")))?,
-            ))
+            let pattern =
+                pattern.ok_or_else(|| ValidationError::custom(format!("{value} is not a regular expression")))?;
+            Ok(Box::new(pattern))
         })
     }
 
@@ -67,11 +67,11 @@ impl Patterns {
         };
         // A look-around that always holds makes the engine backtrack instead, and count repeats rather than copy them.
         // The pattern is checked alone first, so that a stray bracket cannot pair with ours.
-        let validator = build(text, AUTOMATON_BYTES).or_else(|| {
-            let is_whole =
-                jsonschema::options().should_validate_formats(true).build(&json!({"format": "regex"})).ok()?;
-            is_whole.is_valid(&json!(text)).then(|| build(&format!("(?:{text})(?![^\\s\\S])"), 8 * AUTOMATON_BYTES))?
-        })?;
+        let validator = match build(text, AUTOMATON_BYTES) {
+            Some(validator) => validator,
+            None if is_regular_expression(text) => build(&format!("(?:{text})(?![^\\s\\S])"), 8 * AUTOMATON_BYTES)?,
+            None => return None,
+        };
         let pattern = Pattern { text: text.into(), validator: Arc::new(validator) };
         self.0.lock().insert(text.to_owned(), pattern.clone());
         Some(pattern)
@@ -81,12 +81,20 @@ impl Patterns {
     pub fn of_property_names(&self, schema: &Value) -> Vec<Pattern> {
         let mut found = Vec::new();
         visit_fields(schema, &mut |name, value| {
-            let patterns =
-                value.as_object().filter(|_| name == "patternProperties").into_iter().flat_map(|it| it.keys());
-            found.extend(patterns.filter(|text| may_backtrack(text)).filter_map(|text| self.compile(text)));
+            if name == "patternProperties"
+                && let Some(by_pattern) = value.as_object()
+            {
+                found
+                    .extend(by_pattern.keys().filter(|text| may_backtrack(text)).filter_map(|text| self.compile(text)));
+            }
         });
         found
     }
+}
+
+fn is_regular_expression(text: &str) -> bool {
+    let validator = jsonschema::options().should_validate_formats(true).build(&json!({"format": "regex"}));
+    validator.is_ok_and(|validator| validator.is_valid(&json!(text)))
 }
 
 /// Whether it may have a look-around or a back-reference.

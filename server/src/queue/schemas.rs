@@ -28,6 +28,9 @@ const SMALL_BYTES: usize = 16 * 1024;
 /// A single match cannot be interrupted, so its caller stops waiting instead.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
+/// The end of `"$ref"`, `"$dynamicRef"` or `"$recursiveRef"`; a pattern; and an escape, which could spell either.
+const MARKS_OF_SLOW_SCHEMAS: [&str; 3] = ["ef\"", "pattern", "\\u"];
+
 pub(super) struct Schemas {
     /// A type never changes, so nothing here goes stale.
     compiled: Mutex<HashMap<String, Arc<Compiled>>>,
@@ -102,11 +105,13 @@ impl Schemas {
         })?;
         let new = Arc::new(self.compile(event_type).await?);
         let mut compiled = self.compiled.lock();
-        let mut bytes: usize = compiled.values().map(|it| it.cached_bytes).sum::<usize>() + new.cached_bytes;
+        let mut bytes: usize = compiled.values().map(|cached| cached.cached_bytes).sum::<usize>() + new.cached_bytes;
         // The map's order is as good as random, which makes no pattern of use miss every time.
-        compiled.retain(|_, it| {
+        compiled.retain(|_, cached| {
             let stays = bytes <= MAX_CACHED_BYTES;
-            bytes -= if stays { 0 } else { it.cached_bytes };
+            if !stays {
+                bytes -= cached.cached_bytes;
+            }
             stays
         });
         Ok(compiled.entry(id.to_owned()).or_insert(new).clone())
@@ -141,14 +146,15 @@ impl Compiled {
         let patterns = Patterns::default();
         // Offline, so that a schema can make the server neither fetch a URL nor read a file.
         let validator = patterns.install(jsonschema::options().offline()).build(&schema).map_err(|error| {
-            let (at, problem) = (error.instance_path().to_string(), cut(&error.to_string(), 300));
+            let at = error.instance_path().to_string();
+            let problem = cut(&error.to_string(), 300);
             Error::invalid(
                 "invalid_schema",
                 format!("jsonSchema is not a valid, self-contained JSON Schema (at {at:?}): {problem}."),
             )
         })?;
         let session_key = session_key_path.as_deref().map(parse_path).transpose()?;
-        let may_be_slow = ["ef\"", "pattern", "\\u"].iter().any(|mark| json_schema.contains(mark));
+        let may_be_slow = MARKS_OF_SLOW_SCHEMAS.iter().any(|mark| json_schema.contains(mark));
         Ok(Self {
             id,
             validator,
@@ -163,9 +169,9 @@ impl Compiled {
 
     fn check(&self, field: &str, text: String) -> Result<Checked> {
         let value = payload::parse(field, &text)?;
-        patterns::rehearse(&self.name_patterns, &value)
-            .and_then(|()| patterns::within_time(|| self.validate(field, &value, text.len())))
-            .map_err(|TooSlow| self.too_slow(field))??;
+        patterns::rehearse(&self.name_patterns, &value).map_err(|TooSlow| self.too_slow(field))?;
+        let verdict = patterns::within_time(|| self.validate(field, &value, text.len()));
+        verdict.unwrap_or_else(|TooSlow| Err(self.too_slow(field)))?;
         Ok(Checked { session_key: self.session_key(&value), text })
     }
 
@@ -187,11 +193,8 @@ impl Compiled {
         };
         let problems = problems.into_iter().map(|problem| {
             let path = problem.instance_path().to_string();
-            format!(
-                "at {}: {}",
-                if path.is_empty() { "/".into() } else { cut(&path, 200) },
-                cut(&problem.masked().to_string(), 200)
-            )
+            let path = if path.is_empty() { "/".into() } else { cut(&path, 200) };
+            format!("at {path}: {}", cut(&problem.masked().to_string(), 200))
         });
         let problems = problems.collect::<Vec<_>>().join("; ");
         Err(Error::invalid(

@@ -10,7 +10,8 @@ fn letters(name: &str) -> String {
 pub(super) fn among(names: &[String], entries: &[Entry]) -> Vec<String> {
     let known: Vec<(&str, String)> = entries.iter().map(|entry| (&*entry.key, letters(&entry.key))).collect();
     let warn = |name: &String| {
-        let (spelled, given) = (name.replace("__", ":"), letters(name));
+        let spelled = name.replace("__", ":");
+        let given = letters(name);
         if known.iter().any(|(key, _)| key.eq_ignore_ascii_case(&spelled)) {
             return None;
         }

@@ -80,8 +80,14 @@ impl Reader {
         if let Some(None) = parsed {
             self.problems.push(format!("{key} = {value:?}, from the {source}, must be {expected}."));
         }
-        let (key, source, expected) = (key.into(), source.into(), expected.into());
-        self.entries.push(Entry { key, value, source, default: shown.into(), expected, meaning });
+        self.entries.push(Entry {
+            key: key.into(),
+            value,
+            source: source.into(),
+            default: shown.into(),
+            expected: expected.into(),
+            meaning,
+        });
         parsed.flatten().unwrap_or(default)
     }
 
@@ -105,8 +111,9 @@ impl Reader {
         let choices = [&[first], others].concat();
         let expected = format!("one of {}", choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "));
         let parse =
-            |text: &str| choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|choice| choice.1);
-        self.read(key, (first.1, first.0), &expected, meaning, parse)
+            |text: &str| choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|(_, value)| *value);
+        let (default_name, default) = first;
+        self.read(key, (default, default_name), &expected, meaning, parse)
     }
 
     pub fn text(&mut self, key: &str, default: &str, meaning: &'static str) -> String {
@@ -121,13 +128,8 @@ impl Reader {
         meaning: &'static str,
         parse: impl Fn(&str) -> Option<T>,
     ) -> Option<T> {
-        self.read(
-            key,
-            (None, ""),
-            expected,
-            meaning,
-            |text| if text.is_empty() { Some(None) } else { parse(text).map(Some) },
-        )
+        let parse_unless_empty = |text: &str| if text.is_empty() { Some(None) } else { parse(text).map(Some) };
+        self.read(key, (None, ""), expected, meaning, parse_unless_empty)
     }
 
     pub fn url(&mut self, key: &str, meaning: &'static str) -> Option<String> {

@@ -39,7 +39,8 @@ impl Changes {
     }
 
     pub fn note_ready(&mut self, endpoint: &str, event_type: &str, count: usize) {
-        *self.ready.entry(endpoint.to_owned()).or_default().entry(event_type.to_owned()).or_default() += count;
+        let by_type = self.ready.entry(endpoint.to_owned()).or_default();
+        *by_type.entry(event_type.to_owned()).or_default() += count;
     }
 
     pub fn note_due(&mut self, at: Timestamp) {
@@ -48,10 +49,14 @@ impl Changes {
 
     pub fn merge(&mut self, other: &Self) {
         for (endpoint, types) in &other.ready {
-            types.iter().for_each(|(event_type, count)| self.note_ready(endpoint, event_type, *count));
+            for (event_type, count) in types {
+                self.note_ready(endpoint, event_type, *count);
+            }
         }
         self.maybe_ready.extend(other.maybe_ready.iter().cloned());
-        other.due.into_iter().for_each(|due| self.note_due(due));
+        if let Some(due) = other.due {
+            self.note_due(due);
+        }
         self.unknown |= other.unknown;
         self.visible |= other.visible;
         self.directory |= other.directory;

@@ -91,7 +91,11 @@ impl Prospects {
         let known = self.known.lock();
         let Some(endpoint) = known.endpoints.get(&wants.endpoint) else { return true };
         let anything_ready = known.anything_ready.max(endpoint.anything_ready);
-        let is_unseen = |seen: Seen| Some(seen.ready.max(anything_ready)) > seen.empty.max(endpoint.whole.empty);
+        let is_unseen = |seen: Seen| {
+            let last_ready = seen.ready.max(anything_ready);
+            let last_empty = seen.empty.max(endpoint.whole.empty);
+            last_empty.is_none_or(|last_empty| last_ready > last_empty)
+        };
         match &wants.event_types[..] {
             [] => is_unseen(endpoint.whole),
             types => {

@@ -13,14 +13,14 @@ pub struct Waiters(Mutex<Vec<Entry>>);
 
 struct Entry {
     wants: Wants,
-    bell: Arc<Notify>,
+    notify: Arc<Notify>,
     /// The type of the message that this poll has been woken for, and has not yet looked for.
     woken_for: Option<String>,
 }
 
 pub struct Waiter<'a> {
     waiters: &'a Waiters,
-    bell: Arc<Notify>,
+    notify: Arc<Notify>,
     /// The wake that the current look is answering.
     answering: Option<String>,
 }
@@ -28,9 +28,9 @@ pub struct Waiter<'a> {
 impl Waiters {
     /// Register before the first look, or a commit between the look and the wait would be missed.
     pub fn register(&self, wants: &Wants) -> Waiter<'_> {
-        let bell = Arc::new(Notify::new());
-        self.0.lock().push(Entry { wants: wants.clone(), bell: bell.clone(), woken_for: None });
-        Waiter { waiters: self, bell, answering: None }
+        let notify = Arc::new(Notify::new());
+        self.0.lock().push(Entry { wants: wants.clone(), notify: notify.clone(), woken_for: None });
+        Waiter { waiters: self, notify, answering: None }
     }
 
     pub fn wake(&self, endpoint: &str, event_type: &str, count: usize) {
@@ -41,12 +41,14 @@ impl Waiters {
         let asleep = entries.iter_mut().filter(|entry| entry.woken_for.is_none() && entry.wants.endpoint == endpoint);
         for entry in asleep.filter(|entry| wants(entry)).take(count) {
             entry.woken_for = Some(event_type.to_owned());
-            entry.bell.notify_one();
+            entry.notify.notify_one();
         }
     }
 
     pub fn wake_all(&self, is_meant: impl Fn(&str) -> bool) {
-        self.0.lock().iter().filter(|entry| is_meant(&entry.wants.endpoint)).for_each(|entry| entry.bell.notify_one());
+        for entry in self.0.lock().iter().filter(|entry| is_meant(&entry.wants.endpoint)) {
+            entry.notify.notify_one();
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -58,9 +60,9 @@ impl Waiter<'_> {
     /// Call it after a look that found nothing.
     pub async fn woken(&mut self) {
         self.answering = None;
-        self.bell.notified().await;
+        self.notify.notified().await;
         let mut entries = self.waiters.0.lock();
-        let own = entries.iter_mut().find(|entry| Arc::ptr_eq(&entry.bell, &self.bell));
+        let own = entries.iter_mut().find(|entry| Arc::ptr_eq(&entry.notify, &self.notify));
         self.answering = own.and_then(|entry| entry.woken_for.take());
     }
 
@@ -72,7 +74,7 @@ impl Waiter<'_> {
 
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
-        let own = self.waiters.0.lock().extract_if(.., |entry| Arc::ptr_eq(&entry.bell, &self.bell)).next();
+        let own = self.waiters.0.lock().extract_if(.., |entry| Arc::ptr_eq(&entry.notify, &self.notify)).next();
         if let Some(entry) = own {
             for event_type in self.answering.iter().chain(&entry.woken_for) {
                 self.waiters.wake(&entry.wants.endpoint, event_type, 1);

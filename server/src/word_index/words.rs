@@ -6,7 +6,7 @@ use unicode_normalization::char::is_combining_mark;
 
 const MAX_WORD: usize = 96;
 /// A repeated word does no harm, and below this many bytes it costs less to store than to find.
-const WORTH_WEEDING: usize = 2_048;
+const DEDUPLICATE_FROM_BYTES: usize = 2_048;
 
 /// The words of one message, each with a space after it.
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Words {
     /// The words, with spaces between them.
     pub fn into_text(mut self, must_sort: bool) -> String {
         self.0.pop();
-        if self.0.len() < WORTH_WEEDING && !must_sort {
+        if self.0.len() < DEDUPLICATE_FROM_BYTES && !must_sort {
             return self.0;
         }
         let mut words: Vec<&str> = self.0.split(' ').collect();

@@ -54,7 +54,7 @@ class Agent:
         previous = {number: signal.signal(number, lambda *_: self.stop()) for number in stop_signals}
         try:
             for event_type in self._handlers:
-                self._outlasting(partial(self._poller.subscribe, event_type))
+                self._retry_through_outages(partial(self._poller.subscribe, event_type))
             # On another thread, since a signal's handler must not interrupt one that holds our locks.
             with ThreadPoolExecutor(1) as polling:
                 polling.submit(self._keep_polling).result()
@@ -67,7 +67,7 @@ class Agent:
         self._stopping.set()
         self._poller.abort()
 
-    def _outlasting(self, call: Callable[[], Result]) -> Result | None:
+    def _retry_through_outages(self, call: Callable[[], Result]) -> Result | None:
         while not self._stopping.is_set():
             try:
                 return call()
@@ -88,7 +88,7 @@ class Agent:
                     work.result()
                 room = min(self._concurrency - len(working), MAX_BATCH)
                 receive = partial(self._poller.receive_batch, room, lease_seconds=self._lease_seconds)
-                working |= {pool.submit(self._work, message) for message in self._outlasting(receive) or []}
+                working |= {pool.submit(self._work, message) for message in self._retry_through_outages(receive) or []}
         for work in working:
             work.result()
 

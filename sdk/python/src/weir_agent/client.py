@@ -229,12 +229,12 @@ def _published(answer: dict[str, Any]) -> Published:
 
 
 def _message(delivery: dict[str, Any]) -> Message:
-    at = delivery["coordinates"]
+    coordinates = delivery["coordinates"]
     return Message(
-        event_id=at["eventId"],
-        message_id=at["messageId"],
-        event_type=at["eventTypeId"],
-        session_id=at["sessionId"],
+        event_id=coordinates["eventId"],
+        message_id=coordinates["messageId"],
+        event_type=coordinates["eventTypeId"],
+        session_id=coordinates["sessionId"],
         payload=delivery["payload"],
         attempt=delivery["attempt"],
         traceparent=delivery.get("traceparent"),

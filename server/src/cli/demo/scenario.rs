@@ -17,40 +17,38 @@ const TYPES: [(&str, &[&str]); 4] = [
     ("invoice.booked", &["orderId", "invoiceId"]),
     ("parcel.shipped", &["orderId", "trackingId"]),
 ];
-const GOODS: [(&str, &str, u64); 4] = [
-    ("LMP-204", "Desk lamp", 49),
-    ("CHR-118", "Oak chair", 189),
-    ("RUG-377", "Wool rug", 240),
-    ("MUG-031", "Stoneware mug", 14),
+const GOODS: [Product; 4] = [
+    Product { sku: "LMP-204", name: "Desk lamp", price: 49 },
+    Product { sku: "CHR-118", name: "Oak chair", price: 189 },
+    Product { sku: "RUG-377", name: "Wool rug", price: 240 },
+    Product { sku: "MUG-031", name: "Stoneware mug", price: 14 },
 ];
+
+struct Product {
+    sku: &'static str,
+    name: &'static str,
+    price: u64,
+}
 
 pub async fn shop(client: Client) -> Result<(), Error> {
     for (event_type, required) in TYPES {
         let properties = json!({"orderId": {"type": "integer"}, "total": {"type": "number", "minimum": 0}, "lines": {"type": "array"}});
-        client
-            .define(
-                event_type,
-                &json!({"type": "object", "required": required, "properties": properties}),
-                Some("$.orderId"),
-            )
-            .await?;
+        let schema = json!({"type": "object", "required": required, "properties": properties});
+        client.define(event_type, &schema, Some("$.orderId")).await?;
     }
     for order in FIRST_ORDER..LAST_ORDER {
-        let (sku, name, price) = GOODS[order as usize % GOODS.len()];
-        let (quantity, sku) =
-            (1 + order % 3, if order % 23 == 9 { format!("OLD-{}", order % 900) } else { sku.into() });
-        let (customer, postcode) =
-            (format!("C-{}", 4_000 + order * 7 % 900), (order % 41 != 5).then(|| (10_115 + order % 800).to_string()));
-        let (lines, total) = (
-            json!([{"sku": sku, "name": name, "quantity": quantity}]),
-            if order % 53 == 7 { 12_400 } else { price * quantity },
-        );
+        let Product { sku, name, price } = GOODS[order as usize % GOODS.len()];
+        let quantity = 1 + order % 3;
+        let sku = if order % 23 == 9 { format!("OLD-{}", order % 900) } else { sku.into() };
+        let customer = format!("C-{}", 4_000 + order * 7 % 900);
+        let postcode = (order % 41 != 5).then(|| (10_115 + order % 800).to_string());
+        let lines = json!([{"sku": sku, "name": name, "quantity": quantity}]);
+        let total = if order % 53 == 7 { 12_400 } else { price * quantity };
         let placed =
             json!({"orderId": order, "customerId": customer, "lines": lines, "total": total, "currency": "EUR"});
         client.publish(Event::new("order.placed", &placed)?).await?;
-        client
-            .publish(Event::new("payment.captured", &json!({"orderId": order, "total": total, "postcode": postcode}))?)
-            .await?;
+        let captured = json!({"orderId": order, "total": total, "postcode": postcode});
+        client.publish(Event::new("payment.captured", &captured)?).await?;
         if order >= FIRST_ORDER + OPENING_ORDERS {
             sleep(Duration::from_millis(fastrand::u64(400..2_400))).await;
         }
