@@ -15,7 +15,8 @@ from statistics import median
 from processes import TYPE, Postgres, free_port, until
 from tools import SERVER_CORE, compile_c, in_turn
 
-ROUNDS, SECONDS = int(os.environ.get("WEIR_ROUNDS", "7")), 3
+ROUNDS = int(os.environ.get("WEIR_ROUNDS", "7"))
+SECONDS = 3
 WORDS = [f"word{chr(97 + n % 26)}{chr(97 + n // 26 % 26)}{chr(97 + n // 676)}" for n in range(2_000)]
 TABLE = """CREATE TABLE queue (id bigserial PRIMARY KEY, state int DEFAULT 0, payload text);
     CREATE INDEX ON queue (id) WHERE state = 0"""
@@ -51,7 +52,8 @@ def cycles_a_second(weir, size=1, unindexed=None):
     """By wrk, since the peer's load is also a C program. The time that indexing takes to catch up counts too."""
     events = kibibyte_events()
     batches = (f'{{"events": [{",".join(events[at : at + size])}]}}' for at in range(0, len(events), size))
-    bodies, script = weir.folder / "bodies", Path(__file__).with_name("cycle.lua")
+    bodies = weir.folder / "bodies"
+    script = Path(__file__).with_name("cycle.lua")
     bodies.write_text("\n".join(events if size == 1 else batches))
     command = ["wrk", "-t20", "-c20", f"-d{SECONDS}s", "-s", script, weir.url, "--", weir.key, bodies, str(size)]
     os.sync()

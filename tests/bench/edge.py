@@ -11,7 +11,8 @@ from tools import SERVER_CORE, TRUST, UNLIMITED, cpu_seconds, in_turn, mebibytes
 
 
 def idle(make):
-    weir, starts = make().set_up(), []
+    weir = make().set_up()
+    starts = []
     for _ in range(7):
         weir.kill()
         began = time.perf_counter()
@@ -22,7 +23,8 @@ def idle(make):
 
 
 def flood(make):
-    weir, port = make().serve(SERVER_CORE), free_port()
+    weir = make().serve(SERVER_CORE)
+    port = free_port()
     limit = f"limit_req_zone $binary_remote_addr zone=z:1m rate=300r/m; server {{ listen 127.0.0.1:{port}; location / {{ limit_req zone=z; empty_gif; }} }}"
     (weir.folder / "nginx.conf").write_text(
         f"daemon off; pid pid; events {{}} http {{ access_log off; keepalive_requests 1000000; limit_req_status 429; {limit} }}"
@@ -59,7 +61,8 @@ def limiter_cost(make):
 def addresses(make):
     weir = make(**TRUST, UiRateLimiting__WindowSeconds="3600", Log__Level="error").serve(SERVER_CORE)
     script = weir.folder / "rotate.lua"
-    before, sent = mebibytes(weir), 0
+    before = mebibytes(weir)
+    sent = 0
     for block in range(10, 30):
         header = f'string.format("{block}.%d.%d.%d", math.floor(n / 65536), math.floor(n / 256) % 256, n % 256)'
         script.write_text(

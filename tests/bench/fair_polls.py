@@ -28,7 +28,9 @@ def sdks(folder):
 
 def measure(make, sdk, workers, busy_endpoints, messages):
     """`workers` has an endpoint for each worker, and each of those is an agent of its own."""
-    weir, delays, agents = make(**MANY_ADMIN_CALLS).set_up(SERVER_CORE), [], []
+    weir = make(**MANY_ADMIN_CALLS).set_up(SERVER_CORE)
+    delays = []
+    agents = []
     keys = {endpoint: weir.new_key(endpoint) for endpoint in set(workers)}
     for endpoint in keys:
         weir.agent("event-types", {"eventTypeId": f"{TYPE}.{endpoint}", "jsonSchema": {}})
@@ -44,7 +46,9 @@ def measure(make, sdk, workers, busy_endpoints, messages):
         lines = weir.call("/metrics", key=weir.token).text.splitlines()
         return sum(int(line.split()[-1]) for line in lines if "/api/agent/receive" in line)
 
-    moments, polls_before, began = random.Random(1), polls(), time.time()
+    moments = random.Random(1)
+    polls_before = polls()
+    began = time.time()
     for _ in range(messages):
         weir.agent("publish", {"eventTypeId": f"{TYPE}.{moments.choice(busy_endpoints)}", "payload": str(time.time())})
         time.sleep(moments.uniform(0, 0.2))

@@ -12,7 +12,9 @@ from tools import SERVER_CORE, UNLIMITED, Connection, in_turn, percentile
 
 def wake(make):
     async def measure(weir):
-        publisher, poller, delays = await Connection.open(weir), await Connection.open(weir), []
+        publisher = await Connection.open(weir)
+        poller = await Connection.open(weir)
+        delays = []
         for event in kibibyte_events()[:500]:
             poll = poller.send("/api/agent/receive")
             await asyncio.sleep(0.005)
@@ -109,7 +111,8 @@ def page_times(small, large, group):
     cookies = {weir: weir.cookie() for weir in (small, large)}
     for path in pages_about(small, group):
         rounds = [[milliseconds(weir, cookies[weir], path) for weir in (small, large)] for _ in range(60)]
-        before, after = (percentile(times, 0.95) for times in zip(*rounds, strict=True))
+        before = percentile([first for first, _ in rounds], 0.95)
+        after = percentile([second for _, second in rounds], 0.95)
         print(f"p95 {before:5.1f} ms at 100,000, {after:5.1f} ms at 1,000,000: {path[:36]}")
 
 
@@ -130,10 +133,12 @@ def postgres_pages(make):
 
 async def resubmit_all(weir, group):
     operator = await Connection.open(weir, {"Authorization": f"Bearer {weir.token}"})
-    began, stop = time.perf_counter(), asyncio.Event()
+    began = time.perf_counter()
+    stop = asyncio.Event()
 
     async def agent():
-        connection, done = await Connection.open(weir), 0
+        connection = await Connection.open(weir)
+        done = 0
         while not stop.is_set():
             done += bool(await connection.work(wait=1))
         return done
@@ -149,7 +154,8 @@ async def resubmit_all(weir, group):
 
 
 def scale(make):
-    weir, empty = make(**UNLIMITED).set_up(SERVER_CORE), make(**UNLIMITED).set_up(SERVER_CORE)
+    weir = make(**UNLIMITED).set_up(SERVER_CORE)
+    empty = make(**UNLIMITED).set_up(SERVER_CORE)
     asyncio.run(publish_many(weir, range(40_000), lambda n: f"order-{n}"))
     asyncio.run(work_off(weir, "Timed out after 30 s"))
     group = weir.search(status=["failed"])[0]["failureGroupId"]

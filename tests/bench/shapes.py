@@ -47,7 +47,8 @@ def bystander(weir, name):
     """Publishes seven bytes of a type of its own without pause, and reports its longest wait and Weir's peak memory."""
     weir.agent("event-types", {"eventTypeId": "aside", "jsonSchema": {"pattern": "^[a-z]+$"}})
     weir.agent("subscribe", {"eventTypeId": "aside"})
-    waits, stop = [], threading.Event()
+    waits = []
+    stop = threading.Event()
 
     def publish():
         while not stop.wait(0.005):
@@ -56,7 +57,8 @@ def bystander(weir, name):
             waits.append((time.perf_counter() - began) * 1000)
 
     with ThreadPoolExecutor() as pool:
-        publishing, began = pool.submit(publish), time.perf_counter()
+        publishing = pool.submit(publish)
+        began = time.perf_counter()
         try:
             yield
         finally:
@@ -90,7 +92,8 @@ def publish_at_once(weir, payloads, publishers):
 
 @on_each_database
 def fan_out(make):
-    weir, payloads = with_subscribers(make, 200), [mebibyte(n) for n in range(40)]
+    weir = with_subscribers(make, 200)
+    payloads = [mebibyte(n) for n in range(40)]
     with bystander(weir, "200 subscribers, three events of 1 MiB at once"):
         publish_at_once(weir, payloads[:3], 3)
     events = [{"eventTypeId": TYPE, "payload": json.dumps(payloads[0][1:1000])}] * 1_000
@@ -148,7 +151,8 @@ def bulk(make):
 
 @on_each_database
 def wide(make):
-    weir, types = make(**UNLIMITED).set_up(SERVER_CORE), [f"type{n}" for n in range(20)]
+    weir = make(**UNLIMITED).set_up(SERVER_CORE)
+    types = [f"type{n}" for n in range(20)]
     for n in range(999):
         weir.new_key(f"endpoint{n}", types)
     for name in types:
@@ -163,7 +167,8 @@ def wide(make):
     headers = {"Cookie": weir.cookie()}
 
     async def milliseconds(path):
-        connection, times = await Connection.open(weir, headers), []
+        connection = await Connection.open(weir, headers)
+        times = []
         for _ in range(21):
             began = time.perf_counter()
             assert (await connection.send(path))[0] == 200
@@ -198,17 +203,18 @@ def failing_again(make):
         until(lambda: weir.counts()["pending"] == 600)
         began = time.perf_counter()
         asyncio.run(fail_all())
-        rate, deadlocks = (
-            600 / (time.perf_counter() - began),
-            (server.folder / "log").read_text().count("deadlock detected"),
-        )
+        rate = 600 / (time.perf_counter() - began)
+        deadlocks = (server.folder / "log").read_text().count("deadlock detected")
         print(f"{weir.counts()['failed']} failed again, {rate:.0f} a second; {deadlocks} deadlocks")
 
 
 def frozen_replica(make):
     with Postgres() as server:
-        url, stop, waits = server.new_database(), threading.Event(), []
-        frozen, other = make(Database__Url=url).set_up(), make(Database__Url=url).serve()
+        url = server.new_database()
+        stop = threading.Event()
+        waits = []
+        frozen = make(Database__Url=url).set_up()
+        other = make(Database__Url=url).serve()
         other.key = frozen.key
 
         def work(weir):
@@ -239,7 +245,9 @@ def frozen_replica(make):
 
 
 def files(make):
-    weir, stop, longest = make(**UNLIMITED).set_up(SERVER_CORE), threading.Event(), 0
+    weir = make(**UNLIMITED).set_up(SERVER_CORE)
+    stop = threading.Event()
+    longest = 0
     store_completed(weir, range(60_000))
 
     def size(name):
@@ -281,10 +289,14 @@ def upgrade(make):
             database.executescript(A_MILLION_IN_FORMAT_1)
     else:
         subprocess.run(["psql", "-qc", A_MILLION_IN_FORMAT_1, url], check=True)
-    weir.binary, began = BINARY, time.perf_counter()
+    weir.binary = BINARY
+    began = time.perf_counter()
     weir.serve(SERVER_CORE)
-    seconds, counts = time.perf_counter() - began, weir.counts()
-    assert (counts["completed"], counts["pending"], counts["deferred"]) == (900_000, 50_000, 50_000), counts
+    seconds = time.perf_counter() - began
+    counts = weir.counts()
+    assert counts["completed"] == 900_000, counts
+    assert counts["pending"] == 50_000, counts
+    assert counts["deferred"] == 50_000, counts
     assert weir.agent("receive").json["coordinates"]["sessionId"] == "s450000"
     print(f"  served after {seconds:.1f} s; peak {mebibytes(weir, 'VmHWM'):.0f} MiB")
     return weir.kill()

@@ -20,7 +20,8 @@ FORM = "application/x-www-form-urlencoded"
 
 @contextmanager
 def quarter_cpu(weir):
-    root, name = Path("/sys/fs/cgroup"), f"weir-siege-{os.getpid()}"
+    root = Path("/sys/fs/cgroup")
+    name = f"weir-siege-{os.getpid()}"
     if (root / "cgroup.controllers").exists():
         groups = {root / name: {"cpu.max": "25000 100000", "memory.max": 512 << 20}}
     else:
@@ -52,12 +53,17 @@ def rotating():
 
 class Siege:
     def __init__(self, weir):
-        self.weir, self.statuses, self.latencies = weir, defaultdict(Counter), defaultdict(list)
-        self.published, self.settled, self.failed = set(), set(), []
+        self.weir = weir
+        self.statuses = defaultdict(Counter)
+        self.latencies = defaultdict(list)
+        self.published = set()
+        self.settled = set()
+        self.failed = []
 
     async def paced(self, rate, step, headers=None):
         """Calls `step` with a connection at a fixed rate, catching up after a slow answer."""
-        connection, due = await Connection.open(self.weir, headers), time.monotonic() + random.random() / rate
+        connection = await Connection.open(self.weir, headers)
+        due = time.monotonic() + random.random() / rate
         while (due := due + 1 / rate) < self.end and time.monotonic() < self.end:
             await asyncio.sleep(due - time.monotonic())
             if connection.transport.is_closing():
@@ -120,7 +126,8 @@ class Siege:
         )
 
     async def run(self, cookie, circuits):
-        self.end, accounts = time.monotonic() + SECONDS, itertools.count()
+        self.end = time.monotonic() + SECONDS
+        accounts = itertools.count()
 
         def login(who, email, password):
             return lambda c: self.note(
@@ -173,7 +180,9 @@ def siege(make):
             circuits += [open_circuit(weir.port, cookie, ["/", "/failures", "/messages"][n % 3]) for n in range(25)]
             for circuit in circuits[-25:]:
                 read_until(circuit, b'"hello"')
-        attack, cookie, cpu = Siege(weir), weir.cookie(), cpu_seconds(weir)
+        attack = Siege(weir)
+        cookie = weir.cookie()
+        cpu = cpu_seconds(weir)
         asyncio.run(attack.run(cookie, circuits))
         for who, statuses in sorted(attack.statuses.items()):
             waits = attack.latencies[who] or [0]

@@ -42,7 +42,8 @@ def percentile(values, share):
 def in_turn(rounds, ours, theirs):
     """Many short rounds, since the machine's speed drifts. Describes the ratio of the medians."""
     pairs = [(ours(), theirs()) for _ in range(rounds)]
-    one, other = (median(rates) for rates in zip(*pairs, strict=True))
+    one = median(first for first, _ in pairs)
+    other = median(second for _, second in pairs)
     ratios = [a / b for a, b in pairs]
     spread = f"middle half of single rounds {percentile(ratios, 0.25):.2f} to {percentile(ratios, 0.75):.2f}"
     return f"{one:.0f}/s against {other:.0f}/s: {one / other:.3f}x ({spread})"
@@ -70,7 +71,9 @@ class Connection(asyncio.Protocol):
         return connection
 
     def connection_made(self, transport):
-        self.transport, self.buffer, self.answer = transport, b"", None
+        self.transport = transport
+        self.buffer = b""
+        self.answer = None
 
     def connection_lost(self, _):
         if self.answer and not self.answer.done():

@@ -16,7 +16,9 @@ from urllib.parse import urlencode
 
 ROOT = Path(__file__).parents[2]
 BINARY = os.environ.get("WEIR_BIN", str(ROOT / "target/debug/weir"))
-EMAIL, PASSWORD, TYPE = "owner@example.com", "plum tractor violin harbour", "order.placed"
+EMAIL = "owner@example.com"
+PASSWORD = "plum tractor violin harbour"
+TYPE = "order.placed"
 
 
 def free_port():
@@ -39,16 +41,15 @@ def until(check, seconds=60, pause=0.01):
 def call(port, path, body=None, *, key=None, headers=None, source="127.0.0.1", method=None):
     """POSTs if there is a body: as a form if it is a string, and otherwise as JSON."""
     kind = "application/x-www-form-urlencoded" if isinstance(body, str) else "application/json"
-    headers = {"Content-Type": kind, **({"Authorization": f"Bearer {key}"} if key else {}), **(headers or {})}
+    authorization = {"Authorization": f"Bearer {key}"} if key else {}
+    headers = {"Content-Type": kind, **authorization, **(headers or {})}
+    method = method or ("GET" if body is None else "POST")
+    if body is not None and not isinstance(body, str):
+        body = json.dumps(body)
     with contextlib.closing(
         http.client.HTTPConnection("127.0.0.1", port, timeout=70, source_address=(source, 0))
     ) as connection:
-        connection.request(
-            method or ("GET" if body is None else "POST"),
-            path,
-            body if body is None or isinstance(body, str) else json.dumps(body),
-            headers,
-        )
+        connection.request(method, path, body, headers)
         answer = connection.getresponse()
         text = answer.read().decode()
     is_json = "json" in answer.getheader("Content-Type", "")
@@ -92,9 +93,12 @@ def read_until(stream, wanted):
 class Weir:
     def __init__(self, folder, binary=BINARY, **settings):
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.port, self.process = folder, free_port(), None
+        self.folder = folder
+        self.port = free_port()
+        self.process = None
         self.binary = binary
-        self.url, self.log = f"http://127.0.0.1:{self.port}", folder / "log"
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.log = folder / "log"
         self.env = {
             "Server__Listen": f"127.0.0.1:{self.port}",
             "Database__Url": f"sqlite://{folder}/weir.db",
@@ -171,7 +175,9 @@ class Postgres:
     """A cluster of its own, with TLS, which a test may stop and start."""
 
     def __init__(self, prefix=(), within=None):
-        self.prefix, self.folder, self.port = prefix, Path(tempfile.mkdtemp(dir=within)), free_port()
+        self.prefix = prefix
+        self.folder = Path(tempfile.mkdtemp(dir=within))
+        self.port = free_port()
 
     def __enter__(self):
         self.user = "postgres" if os.geteuid() == 0 else None

@@ -11,10 +11,13 @@ class Relay:
     """For connections without TLS, whose messages it must be able to read."""
 
     def __init__(self, postgres, drops_notifications=False):
-        self.server_port, self.drops_notifications = postgres.port, drops_notifications
+        self.server_port = postgres.port
+        self.drops_notifications = drops_notifications
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
-        self.connections, self.listening, self.silenced = [], set(), set()
+        self.connections = []
+        self.listening = set()
+        self.silenced = set()
         threading.Thread(target=self.accept, daemon=True).start()
 
     def __enter__(self):

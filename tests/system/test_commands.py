@@ -3,26 +3,45 @@ import re
 import shutil
 import socket
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from processes import BINARY, EMAIL, PASSWORD, sign_in, until
 
 
-def test_a_first_start_prints_a_setup_link_and_a_bad_setting_stops_it(weir, start):
-    assert "does not answer" in weir.command("healthcheck", check=False)
+def test_a_first_start_prints_a_setup_link(weir):
     link = re.search(r"/account/setup\?token=\w+", weir.serve().log.read_text())
-    assert (weir.call(link[0]).status, weir.command("healthcheck")) == (200, "")
+    assert weir.call(link[0]).status == 200
+
+
+def test_the_healthcheck_passes_only_while_a_server_answers(weir):
+    assert "does not answer" in weir.command("healthcheck", check=False)
+    weir.serve()
+    assert weir.command("healthcheck") == ""
+
+
+def test_config_prints_the_settings(weir):
     assert "Server:Listen = 127.0.0.1" in weir.command("config")
+
+
+def test_completions_know_the_subcommands(weir):
     assert "reset-mfa" in weir.command("completions", "bash")
+
+
+def test_a_bad_setting_stops_the_start(start):
     assert "Did you mean Lockout:DurationSeconds?" in start(Lockout__Duration="5").command("serve", check=False)
 
 
-def test_a_running_server_sees_what_commands_do(weir_on_each_database):
+def test_a_running_server_sees_a_command_create_and_revoke_a_key(weir_on_each_database):
     weir = weir_on_each_database.set_up()
     key = weir.command("key", "create", "--agent", "mail")
     until(lambda: weir.call("/api/agent/catalog", key=key).status == 200)
     weir.command("key", "revoke", key.split("_")[1])
     until(lambda: weir.call("/api/agent/catalog", key=key).status == 401)
+
+
+def test_a_running_server_sees_a_command_unlock_a_user(weir_on_each_database):
+    weir = weir_on_each_database.set_up()
     for _ in range(5):
         sign_in(weir.port, "guess")
     assert weir.command("user", "list") == f"{EMAIL}\towner\tlocked"
@@ -30,28 +49,49 @@ def test_a_running_server_sees_what_commands_do(weir_on_each_database):
     assert sign_in(weir.port).status == 303
 
 
-def test_logs_name_each_refusal_and_bad_key_once_and_hold_no_secret(start):
+@pytest.fixture
+def logged(start):
+    """The log of a publish, a sign-in, a refused sign-in and a bad key."""
     weir = start(Log__Format="json", Log__Level="debug", RateLimiting__Login__PermitLimit="1").set_up()
     weir.publish("s", '"confidential"')
     sign_in(weir.port)
     refused = sign_in(weir.port)
     weir.call("/api/agent/catalog", key="weir_abc_hunter2")
-    log = until(lambda: "bad key" in (text := weir.log.read_text()) and text)
+    until(lambda: "bad key" in weir.log.read_text())
+    return SimpleNamespace(text=weir.log.read_text(), refused=refused, key=weir.key)
+
+
+def lines_with(field, log):
     lines = [json.loads(line) for line in log.splitlines()]
-    [refusal], [bad_key] = ([line for line in lines if field in line] for field in ["policy", "key_id"])
-    assert (refusal["policy"], refusal["partition"], refusal["request_id"]) == (
-        "nimbus-login",
-        "127.0.0.1",
-        refused.headers["x-request-id"],
-    )
-    assert (bad_key["key_id"], bad_key["client"]) == ("abc", "127.0.0.1")
-    assert not any(secret in log for secret in [PASSWORD, "hunter2", "confidential", weir.key.split("_")[2]])
+    return [line for line in lines if field in line]
+
+
+def test_the_log_names_each_refusal_once(logged):
+    [refusal] = lines_with("policy", logged.text)
+    assert refusal["policy"] == "nimbus-login"
+    assert refusal["partition"] == "127.0.0.1"
+    assert refusal["request_id"] == logged.refused.headers["x-request-id"]
+
+
+def test_the_log_names_each_bad_key_once(logged):
+    [bad_key] = lines_with("key_id", logged.text)
+    assert bad_key["key_id"] == "abc"
+    assert bad_key["client"] == "127.0.0.1"
+
+
+def test_the_log_holds_no_secret(logged):
+    for secret in [PASSWORD, "hunter2", "confidential", logged.key.split("_")[2]]:
+        assert secret not in logged.text
+
+
+def test_a_backup_overwrites_no_file(weir, tmp_path):
+    weir.set_up().command("backup", str(tmp_path / "backup.db"))
+    assert "exists" in weir.command("backup", str(tmp_path / "backup.db"), check=False)
 
 
 def test_a_live_backup_restores(weir, tmp_path):
     weir.set_up().publish("kept")
     weir.command("backup", str(tmp_path / "backup.db"))
-    assert "exists" in weir.command("backup", str(tmp_path / "backup.db"), check=False)
     weir.publish("later")
     weir.kill()
     for file in weir.folder.glob("weir.db*"):

@@ -11,44 +11,64 @@ from processes import ROOT
 TRUST = "RateLimiting__TrustForwardedForHeader"
 
 
-@pytest.mark.parametrize(("file", "trusts"), [("compose.yaml", "false"), ("compose.replicas.yaml", "true")])
-def test_compose(tmp_path, file, trusts):
+def compose_service(tmp_path, file):
     infra = shutil.copytree(ROOT / "infra", tmp_path / "infra")
     (infra / "weir.env").write_text(
         f"RateLimiting__Enabled=false\nRateLimiting__Login__PermitLimit=10\n{TRUST}=theirs\n"
     )
     env = {**os.environ, "WEIR_HOST": "weir.example.com", "POSTGRES_PASSWORD": "p"}
-    weir = json.loads(
-        subprocess.check_output(["docker-compose", "-f", infra / file, "config", "--format", "json"], env=env)
-    )["services"]["weir"]
-    limits = {name: value for name, value in weir["environment"].items() if name.startswith("RateLimiting")}
+    config = subprocess.check_output(["docker-compose", "-f", infra / file, "config", "--format", "json"], env=env)
+    return json.loads(config)["services"]["weir"]
+
+
+def rate_limiting(settings):
+    return {name: value for name, value in settings.items() if name.startswith("RateLimiting")}
+
+
+@pytest.mark.parametrize(("file", "trusts"), [("compose.yaml", "false"), ("compose.replicas.yaml", "true")])
+def test_compose_keeps_the_operators_limits_and_decides_trust_itself(tmp_path, file, trusts):
+    limits = rate_limiting(compose_service(tmp_path, file)["environment"])
     assert limits == {"RateLimiting__Enabled": "false", "RateLimiting__Login__PermitLimit": "10", TRUST: trusts}
-    assert (weir["cpus"], int(weir["mem_limit"]), weir["read_only"], "ports" in weir) == (
-        0.25,
-        512 << 20,
-        True,
-        trusts == "false",
-    )
 
 
-def test_app_service():
+@pytest.mark.parametrize("file", ["compose.yaml", "compose.replicas.yaml"])
+def test_compose_confines_the_container(tmp_path, file):
+    weir = compose_service(tmp_path, file)
+    assert weir["cpus"] == 0.25
+    assert int(weir["mem_limit"]) == 512 << 20
+    assert weir["read_only"] is True
+
+
+@pytest.mark.parametrize(("file", "has_ports"), [("compose.yaml", True), ("compose.replicas.yaml", False)])
+def test_compose_publishes_a_port_only_where_it_trusts_no_proxy(tmp_path, file, has_ports):
+    assert ("ports" in compose_service(tmp_path, file)) == has_ports
+
+
+@pytest.fixture(scope="module")
+def template():
     env = {**os.environ, "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
-    template = json.loads(
-        subprocess.check_output(["bicep", "build", ROOT / "infra/azure/main.bicep", "--stdout"], env=env)
-    )
+    built = subprocess.check_output(["bicep", "build", ROOT / "infra/azure/main.bicep", "--stdout"], env=env)
+    return json.loads(built)
 
-    def only(template, kind):
-        resources = template["resources"]
-        [found] = [
-            it for it in (resources.values() if isinstance(resources, dict) else resources) if it["type"] == kind
-        ]
-        return found["properties"]
 
-    assert "appSettings" not in only(template, "Microsoft.Web/sites")["siteConfig"]
-    module = only(template, "Microsoft.Resources/deployments")
-    existing, owned = (module["parameters"][name]["value"] for name in ["existing", "owned"])
-    assert existing.startswith("[list(") and "config/appsettings" in existing
-    assert {name: value for name, value in owned.items() if name.startswith("RateLimiting")} == {TRUST: "true"}
-    assert (
-        only(module["template"], "Microsoft.Web/sites/config") == "[union(parameters('existing'), parameters('owned'))]"
-    )
+def only_resource(template, kind):
+    resources = template["resources"]
+    if isinstance(resources, dict):
+        resources = resources.values()
+    [found] = [resource for resource in resources if resource["type"] == kind]
+    return found["properties"]
+
+
+def test_app_service_keeps_the_operators_settings(template):
+    assert "appSettings" not in only_resource(template, "Microsoft.Web/sites")["siteConfig"]
+    module = only_resource(template, "Microsoft.Resources/deployments")
+    existing = module["parameters"]["existing"]["value"]
+    assert existing.startswith("[list(")
+    assert "config/appsettings" in existing
+    settings = only_resource(module["template"], "Microsoft.Web/sites/config")
+    assert settings == "[union(parameters('existing'), parameters('owned'))]"
+
+
+def test_app_service_decides_trust_and_no_limit(template):
+    module = only_resource(template, "Microsoft.Resources/deployments")
+    assert rate_limiting(module["parameters"]["owned"]["value"]) == {TRUST: "true"}

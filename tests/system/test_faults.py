@@ -16,7 +16,8 @@ from traffic import Traffic
 
 
 def test_sigkill_loses_no_acknowledged_write_and_breaks_no_order(weir_on_each_database):
-    weir, moments = weir_on_each_database.set_up(), random.Random(1)
+    weir = weir_on_each_database.set_up()
+    moments = random.Random(1)
     with Traffic([weir], sessions=40, each=10_000, workers=4) as traffic:
         for _ in range(int(os.environ.get("WEIR_KILLS", "5"))):
             time.sleep(moments.uniform(0.05, 0.4))
@@ -33,7 +34,8 @@ def test_sigterm_ends_polls_with_204_and_waits_for_no_stalled_client(weir):
         poll = pool.submit(weir.agent, "receive?waitSeconds=60")
         until(lambda: weir.polls() == 1)
         weir.process.send_signal(signal.SIGTERM)
-        assert (poll.result().status, weir.process.wait(10)) == (204, 0)
+        assert poll.result().status == 204
+        assert weir.process.wait(10) == 0
 
 
 @pytest.fixture
@@ -55,7 +57,8 @@ def url_on_small_disk(request, small_disk):
 
 def test_a_full_disk_gives_503s_stays_readable_and_recovers(start, small_disk, url_on_small_disk):
     weir = start(Database__Url=url_on_small_disk).set_up()
-    cookie, ballast = {"Cookie": weir.cookie()}, small_disk / "ballast"
+    cookie = {"Cookie": weir.cookie()}
+    ballast = small_disk / "ballast"
     ballast.write_bytes(bytes(shutil.disk_usage(small_disk).free - (1 << 20)))
 
     # Random, or PostgreSQL would compress it.
@@ -86,4 +89,5 @@ def test_stalled_connections_past_the_descriptor_limit_shut_no_probe_out(start, 
     weir.process.send_signal(signal.SIGTERM)
     weir.process.wait(10)
     log = weir.log.read_text()
-    assert ("lowers the connection limit" in log, "could not accept" in log) == (is_lowered, False)
+    assert ("lowers the connection limit" in log) == is_lowered
+    assert "could not accept" not in log

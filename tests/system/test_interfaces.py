@@ -112,7 +112,8 @@ def test_behind_nginx_everything_works_and_the_limiter_sees_the_client(start, tm
                 for n in range(3)
             ]
             signed_in = sign_in(port, source="127.0.0.3", headers={"Origin": f"http://127.0.0.1:{port}"})
-            assert (spoofing, signed_in.status) == ([401, 401, 429], 303)
+            assert spoofing == [401, 401, 429]
+            assert signed_in.status == 303
             with open_circuit(port, signed_in.headers["Set-Cookie"].split(";")[0], "/messages") as circuit:
                 read_until(circuit, b'"hello"')
                 assert call(port, "/api/agent/receive?waitSeconds=1", key=weir.key).status == 204

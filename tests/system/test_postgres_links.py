@@ -16,7 +16,8 @@ def hearing_and_deaf(start, postgres):
     with Relay(postgres, drops_notifications=True) as relay:
         hearing = start(Database__Url=url).set_up()
         deaf = start(Database__Url=relay.in_front_of(url)).serve()
-        deaf.key, deaf.token = hearing.key, hearing.token
+        deaf.key = hearing.key
+        deaf.token = hearing.token
         yield hearing, deaf
 
 
@@ -42,7 +43,8 @@ def test_only_the_replica_without_notifications_says_so(hearing_and_deaf):
 
     hearing, deaf = hearing_and_deaf
     until(lambda: "notifications are not arriving" in deaf.log.read_text())
-    assert (warns(hearing), warns(deaf)) == (False, True)
+    assert warns(hearing) is False
+    assert warns(deaf) is True
 
 
 def test_silently_dropped_connections_hang_no_request(start, postgres):
@@ -51,7 +53,8 @@ def test_silently_dropped_connections_hang_no_request(start, postgres):
         weir.publish("before")
         relay.silence_pooled_connections()
         reading = pool.submit(weir.call, "/api/overview", key=weir.token)
-        assert (weir.publish("after").status, reading.result().status in (200, 503)) == (200, True)
+        assert weir.publish("after").status == 200
+        assert reading.result().status in (200, 503)
         assert until(lambda: weir.call("/api/overview", key=weir.token).json.get("counts"))["pending"] == 2
 
 
@@ -79,8 +82,10 @@ def test_weir_works_through_pgbouncer(start, postgres, pgbouncer):
 def test_a_replica_goes_on_while_another_is_frozen_with_its_locks(start):
     with Postgres() as postgres:
         url = postgres.new_database()
-        frozen, other = start(Database__Url=url).set_up(), start(Database__Url=url).serve()
-        other.key, other.token = frozen.key, frozen.token
+        frozen = start(Database__Url=url).set_up()
+        other = start(Database__Url=url).serve()
+        other.key = frozen.key
+        other.token = frozen.token
         locks_held = """SELECT count(*) FROM pg_stat_activity JOIN pg_locks USING (pid)
             WHERE state = 'idle in transaction' AND relation = 'sessions'::regclass"""
 

@@ -34,35 +34,48 @@ agent.run()
 """
 
 
-def test_an_agent_installed_from_its_wheel_settles_renews_and_stops_cleanly(weir, tmp_path):
-    source = shutil.copytree(ROOT / "sdk/python", tmp_path / "source")
-    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "-w", tmp_path, source], check=True)
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", "-q", "--target", tmp_path / "site", *tmp_path.glob("*.whl")],
-        check=True,
-    )
-    assert (tmp_path / "site/weir_agent/py.typed").exists()
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A folder into which the SDK has been installed from its wheel."""
+    folder = tmp_path_factory.mktemp("wheel")
+    source = shutil.copytree(ROOT / "sdk/python", folder / "source")
+    pip = [sys.executable, "-m", "pip"]
+    subprocess.run([*pip, "wheel", "-q", "-w", folder, source], check=True)
+    subprocess.run([*pip, "install", "-q", "--target", folder / "site", *folder.glob("*.whl")], check=True)
+    return folder / "site"
+
+
+@pytest.fixture
+def installed_agent(weir, site, tmp_path):
     weir.env["RateLimiting__Enabled"] = "false"
     weir.set_up()
+    agent = subprocess.Popen([sys.executable, "-c", AGENT, weir.url, weir.key], cwd=tmp_path, env={"PYTHONPATH": site})
+    yield agent
+    agent.kill()
 
-    agent = subprocess.Popen(
-        [sys.executable, "-c", AGENT, weir.url, weir.key], cwd=tmp_path, env={"PYTHONPATH": tmp_path / "site"}
-    )
-    try:
-        [failed] = until(lambda: weir.search(status=["failed"], eventTypeId=[TYPE]))
-        assert (
-            failed["errorContent"]["errorType"] == "ZeroDivisionError"
-            and "Traceback" in failed["errorContent"]["errorText"]
-        )
-        [slow] = until(lambda: weir.search(sessionId="slow", status=["processing"]))
-        until(lambda: weir.search(sessionId="slow")[0]["dueAt"] != slow["dueAt"])
-        assert weir.search(sessionId="slow")[0]["messageId"] == slow["messageId"]
 
-        agent.send_signal(signal.SIGTERM)
-        (tmp_path / "finish").touch()
-        assert (agent.wait(15), weir.counts()["completed"]) == (0, 2)
-    finally:
-        agent.kill()
+def test_the_wheel_is_marked_as_typed(site):
+    assert (site / "weir_agent/py.typed").exists()
+
+
+def test_an_agent_reports_an_exception_with_its_traceback(weir, installed_agent):
+    [failed] = until(lambda: weir.search(status=["failed"], eventTypeId=[TYPE]))
+    assert failed["errorContent"]["errorType"] == "ZeroDivisionError"
+    assert "Traceback" in failed["errorContent"]["errorText"]
+
+
+def test_an_agent_renews_the_lease_of_slow_work(weir, installed_agent):
+    [slow] = until(lambda: weir.search(sessionId="slow", status=["processing"]))
+    until(lambda: weir.search(sessionId="slow")[0]["dueAt"] != slow["dueAt"])
+    assert weir.search(sessionId="slow")[0]["messageId"] == slow["messageId"]
+
+
+def test_an_agent_finishes_its_work_on_sigterm(weir, installed_agent, tmp_path):
+    until(lambda: weir.search(sessionId="slow", status=["processing"]))
+    installed_agent.send_signal(signal.SIGTERM)
+    (tmp_path / "finish").touch()
+    assert installed_agent.wait(15) == 0
+    assert weir.counts()["completed"] == 2
 
 
 @pytest.fixture
@@ -73,7 +86,8 @@ def sdk(monkeypatch):
 
 def test_an_agent_holds_one_poll_and_still_works_on_many_at_once(weir, sdk):
     weir.set_up()
-    agent, all_working = sdk.Agent(weir.url, weir.key, concurrency=50), threading.Barrier(31, timeout=60)
+    agent = sdk.Agent(weir.url, weir.key, concurrency=50)
+    all_working = threading.Barrier(31, timeout=60)
     agent.on(TYPE)(lambda _: all_working.wait())
     with ThreadPoolExecutor() as pool:
         running = pool.submit(agent.run)
@@ -99,9 +113,10 @@ def test_the_client_takes_events_through_a_failure_and_a_resubmit(weir_on_each_d
         while len(payloads) < len(events):
             if batch == 1:
                 messages = [client.receive()]
-                client.fail(messages[0], failure.error_type, failure.error_text) if failure else client.complete(
-                    *messages
-                )
+                if failure:
+                    client.fail(messages[0], failure.error_type, failure.error_text)
+                else:
+                    client.complete(messages[0])
             else:
                 messages = client.receive_batch(batch)
                 assert client.settle_batch((message, failure) for message in messages) == [None] * len(messages)

@@ -11,15 +11,22 @@ from traffic import Traffic
 @pytest.fixture
 def pair(start, postgres):
     url = postgres.new_database()
-    one, two = start(Database__Url=url).set_up(), start(Database__Url=url).serve()
-    two.key, two.token = one.key, one.token
+    one = start(Database__Url=url).set_up()
+    two = start(Database__Url=url).serve()
+    two.key = one.key
+    two.token = one.token
     return one, two
 
 
-def test_replicas_that_start_together_migrate_once_and_an_older_binary_refuses_a_newer_schema(start, postgres):
+def test_replicas_that_start_together_migrate_once(start, postgres):
     url = postgres.new_database()
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda weir: weir.serve(), [start(Database__Url=url) for _ in range(4)]))
+
+
+def test_an_older_binary_refuses_a_newer_schema(start, postgres):
+    url = postgres.new_database()
+    start(Database__Url=url).serve()
     postgres.sql("INSERT INTO _sqlx_migrations VALUES (999, 'later', now(), true, '', 0)", url)
     assert "A newer Weir" in start(Database__Url=url).command("serve", check=False)
 
@@ -38,11 +45,15 @@ def test_a_publish_on_one_wakes_a_poll_on_the_other_even_after_its_listener_was_
             assert poll.result().json["coordinates"]["sessionId"] == session
 
 
-def test_two_replicas_allow_50_logins_an_address_and_share_sign_ins(pair):
+def test_two_replicas_share_sign_ins(pair):
     assert pair[1].call("/", headers={"Cookie": pair[0].cookie()}).status == 200
+
+
+def test_two_replicas_allow_50_logins_an_address(pair):
     with ThreadPoolExecutor(10) as pool:
         statuses = list(pool.map(lambda n: sign_in(pair[n % 2].port, "guess", source="127.0.0.2").status, range(70)))
-    assert (statuses.count(401), statuses.count(429)) == (50, 20)
+    assert statuses.count(401) == 50
+    assert statuses.count(429) == 20
 
 
 def test_an_outage_gives_503s_and_local_limits_and_then_passes(pair, postgres):
@@ -51,7 +62,9 @@ def test_an_outage_gives_503s_and_local_limits_and_then_passes(pair, postgres):
     try:
         until(lambda: weir.call("/ready").status == 503)
         refused = weir.publish("s")
-        assert (refused.status, refused.headers["Retry-After"], weir.call("/alive").status) == (503, "2", 200)
+        assert refused.status == 503
+        assert refused.headers["Retry-After"] == "2"
+        assert weir.call("/alive").status == 200
         assert "counting rate limits locally" in weir.call("/api/admin/limits", key=weir.token).text
     finally:
         postgres.start()
@@ -73,13 +86,13 @@ def test_replicas_that_fail_resubmitted_messages_again_never_deadlock(start):
     def fail_all(weir, errors):
         while deliveries := (weir.agent("receive-batch?waitSeconds=0&maxMessages=3").json or {}).get("messages"):
             for delivery in deliveries:
-                assert (
-                    weir.settle(delivery, errors.choice(["Timed out", "Access denied", "No such user"])).status == 200
-                )
+                error = errors.choice(["Timed out", "Access denied", "No such user"])
+                assert weir.settle(delivery, error).status == 200
 
     with Postgres() as postgres, ThreadPoolExecutor(12) as pool:
         url = postgres.new_database()
-        one, two = start(Database__Url=url).set_up(), start(Database__Url=url).serve()
+        one = start(Database__Url=url).set_up()
+        two = start(Database__Url=url).serve()
         two.key = one.key
         one.agent("publish-batch", {"events": [{"eventTypeId": TYPE, "payload": "1"}] * 300})
         list(pool.map(fail_all, [one, two] * 6, map(random.Random, range(12))))
@@ -88,9 +101,11 @@ def test_replicas_that_fail_resubmitted_messages_again_never_deadlock(start):
         until(lambda: one.counts()["pending"] == 300)
         list(pool.map(fail_all, [one, two] * 6, map(random.Random, range(12, 24))))
         groups = one.call("/api/failure-groups", key=one.token).json["groups"]
-        assert [sum(group[field] for group in groups) for field in ("count", "resubmitsFailed")] == [300, 300]
+        assert sum(group["count"] for group in groups) == 300
+        assert sum(group["resubmitsFailed"] for group in groups) == 300
         log = (postgres.folder / "log").read_text()
-        assert "deadlock" not in log and "lock timeout" not in log
+        assert "deadlock" not in log
+        assert "lock timeout" not in log
 
 
 def unindexed(weir):
@@ -101,23 +116,34 @@ def unindexed(weir):
 
 def test_copy_moves_a_stopped_installation_into_an_empty_database(weir, postgres):
     weir.set_up()
-    cookie, url = weir.cookie(), postgres.new_database()
+    cookie = weir.cookie()
+    url = postgres.new_database()
     weir.publish("s", '{"order": 18432, "city": "Zürich"}')
     weir.settle(weir.agent("receive").json, "Timed out")
     until(lambda: unindexed(weir) == 0)
     weir.publish("s", "2")
     before = weir.search()
-    assert "Stop Weir first" in weir.command("copy", "--to", url, check=False)
     weir.kill()
     assert "messages: 2 of 2 rows" in weir.command("copy", "--to", url)
-    assert "has rows" in weir.command("copy", "--to", url, check=False)
 
     weir.env["Database__Url"] = url
     weir.serve()
     assert weir.search() == before
     [failed] = weir.search(text="zürich 18432 timed")
-    assert (
-        weir.call(f"/api/event/skip/{failed['eventId']}/{failed['messageId']}", {}, headers={"Cookie": cookie}).status
-        == 200
-    )
-    assert (weir.publish("s").status, weir.agent("receive").json["payload"]) == (200, "2")
+    skip = f"/api/event/skip/{failed['eventId']}/{failed['messageId']}"
+    assert weir.call(skip, {}, headers={"Cookie": cookie}).status == 200
+    assert weir.publish("s").status == 200
+    assert weir.agent("receive").json["payload"] == "2"
+
+
+def test_copy_refuses_while_weir_runs(weir, postgres):
+    weir.set_up()
+    assert "Stop Weir first" in weir.command("copy", "--to", postgres.new_database(), check=False)
+
+
+def test_copy_refuses_a_database_that_has_rows(weir, postgres):
+    weir.set_up().publish("s")
+    weir.kill()
+    url = postgres.new_database()
+    weir.command("copy", "--to", url)
+    assert "has rows" in weir.command("copy", "--to", url, check=False)

@@ -11,10 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 class Traffic:
     def __init__(self, servers, sessions, each, workers):
-        self.servers, self.sessions, self.each = servers, sessions, each
-        self.acknowledged, self.received = defaultdict(int), defaultdict(list)
-        self.completed, self.delivered_after_completion = set(), []
-        self.stop_publishing, self.stop = threading.Event(), threading.Event()
+        self.servers = servers
+        self.sessions = sessions
+        self.each = each
+        self.acknowledged = defaultdict(int)
+        self.received = defaultdict(list)
+        self.completed = set()
+        self.delivered_after_completion = []
+        self.stop_publishing = threading.Event()
+        self.stop = threading.Event()
         self.pool = ThreadPoolExecutor(workers + 4)
         self.publishers = [self.pool.submit(self.publish, range(first, sessions, 4)) for first in range(4)]
         self.workers = [self.pool.submit(self.work) for _ in range(workers)]
@@ -61,7 +66,8 @@ class Traffic:
         """Waits for the end, and returns how many messages went through."""
         for publisher in self.publishers:
             publisher.result()
-        total, deadline = sum(self.acknowledged.values()), time.monotonic() + 900
+        total = sum(self.acknowledged.values())
+        deadline = time.monotonic() + 900
         while len(self.completed) < total and time.monotonic() < deadline and not any(w.done() for w in self.workers):
             time.sleep(0.05)
         self.stop.set()
@@ -70,6 +76,7 @@ class Traffic:
         assert self.delivered_after_completion == []
         for session, count in self.acknowledged.items():
             numbers = self.received[session]
-            assert numbers == sorted(numbers) and set(numbers) == set(range(count)), session
+            assert numbers == sorted(numbers), session
+            assert set(numbers) == set(range(count)), session
         assert self.servers[-1].counts()["completed"] == total
         return total
