@@ -191,7 +191,7 @@ async fn retention_deletes_resolved_and_unrouted_messages_and_no_others() {
     worker.post("/api/agent/publish", json!({"eventTypeId": "lonely", "payload": {}})).await.ok();
     for (days, left) in [(29, json!(["unrouted", "failed", "completed"])), (2, json!(["failed"]))] {
         app.advance(days * 86_400).await;
-        weir::recovery::retention::expire(&app).await.unwrap();
+        app.retention.expire().await.unwrap();
         assert_eq!(column(&operator.search(json!({})).await, "status"), left);
     }
     assert_eq!(operator.search(json!({"text": "gone"})).await, json!([]));

@@ -211,9 +211,8 @@ async fn a_queued_poll_runs_nothing_and_then_looks_once_though_its_wait_is_over(
 #[tokio::test]
 async fn time_in_the_queue_comes_off_the_wait() {
     let app = TestApp::start().await;
-    let agent =
-        weir::identity::credentials::authenticate(&app, app.worker("billing").await.secret(), Default::default());
-    let Ok(weir::identity::Caller::Agent(agent)) = agent else { panic!("{agent:?}") };
+    let agent = app.credentials.authenticate(app.worker("billing").await.secret(), Default::default());
+    let Ok(weir::rights::Caller::Agent(agent)) = agent else { panic!("{agent:?}") };
     let arrived = tokio::time::Instant::now() - std::time::Duration::from_secs(60);
     let poll =
         Poll { arrived, place: None, wait_seconds: Some(60), lease_seconds: None, event_type: None, max_messages: 1 };

@@ -20,6 +20,7 @@ mod fuzz;
 mod groups;
 mod hub;
 mod jobs;
+mod layout;
 mod leases;
 mod life_cycle_model;
 mod limits;

@@ -1,4 +1,4 @@
-use weir::identity::credentials::TokenTerms;
+use weir::accounts::TokenTerms;
 
 use crate::harness::*;
 

@@ -1,9 +1,9 @@
 //! Walks the route table. What each route should be is written here from the docs, not read from the table.
 
 use axum::http::Method;
-use weir::identity::credentials::TokenTerms;
-use weir::router::routes;
-use weir::web::route::{Class, Rule};
+use weir::accounts::TokenTerms;
+use weir::http::{Class, Rule};
+use weir::router::rules;
 
 use crate::harness::*;
 
@@ -53,10 +53,6 @@ fn documented_role(Rule { method, path, .. }: &Rule) -> Role {
     }
 }
 
-fn rules() -> impl Iterator<Item = Rule> {
-    routes().into_iter().map(|route| route.rule)
-}
-
 async fn call(caller: &Caller, rule: &Rule) -> Answer {
     let parts: Vec<&str> = rule.path.split('/').map(|part| if part.starts_with('{') { "x" } else { part }).collect();
     let query = if rule.path == "/_circuit" { "waitSeconds=0&page=/" } else { "waitSeconds=0" };
@@ -83,7 +79,8 @@ async fn each_route_spends_its_documented_policy_and_no_other() {
     let agent = app.agent("billing").await;
     let assistant = app.token_with(Owner, TokenTerms { client: "c".into(), mcp: true, ..Default::default() }).await;
     let admitted = || {
-        weir::limits::report::limits(&app)
+        app.limits
+            .report(&weir::rights::Authorized::command_line())
             .policies
             .into_iter()
             .filter(|it| it.name.starts_with("nimbus") || it.name == "ui-concurrency")
@@ -96,7 +93,7 @@ async fn each_route_spends_its_documented_policy_and_no_other() {
             _ => &owner,
         };
         let before: Vec<u64> = admitted().map(|it| it.admitted).collect();
-        let answer = call(caller, &rule).await;
+        let answer = call(caller, rule).await;
         assert!(answer.status < 500, "{rule:?}: {}", answer.text);
         let spent: Vec<String> =
             admitted().zip(before).filter(|(now, before)| now.admitted > *before).map(|(now, _)| now.name).collect();
@@ -104,7 +101,7 @@ async fn each_route_spends_its_documented_policy_and_no_other() {
         let is_sensitive = ["/account/password", "/account/tokens"].contains(&rule.path)
             || rule.path.starts_with("/account/second-factor");
         let asks_for_password = is_sensitive && rule.method == Method::POST;
-        let policy = documented_policy(&rule).or(asks_for_password.then_some("nimbus-login"));
+        let policy = documented_policy(rule).or(asks_for_password.then_some("nimbus-login"));
         let edge = (documented_class(rule.path) == Class::Browser).then_some("ui-concurrency");
         let documented: Vec<&str> = policy.into_iter().chain(edge).collect();
         assert_eq!(spent, documented, "{rule:?}");
@@ -122,7 +119,7 @@ fn each_route_has_its_documented_class() {
 async fn only_the_public_routes_answer_an_anonymous_caller() {
     let app = unthrottled().await;
     for rule in rules().filter(|rule| !is_public(rule.path)) {
-        let answer = call(&app.anonymous(), &rule).await;
+        let answer = call(&app.anonymous(), rule).await;
         if rule.class == Class::Browser && rule.path != "/_circuit" {
             assert_eq!(answer.status, 303, "{rule:?}");
             assert!(answer.header("location").starts_with("/account/login"), "{rule:?}");
@@ -143,9 +140,9 @@ fn takes_tokens(rule: &Rule) -> bool {
 
 async fn assert_reaches_only(caller: &Caller, who: &str, is_allowed: impl Fn(&Rule) -> bool) {
     for rule in rules().filter(|rule| !is_public(rule.path)) {
-        let answer = call(caller, &rule).await;
+        let answer = call(caller, rule).await;
         let is_refused = matches!(answer.status, 401 | 403) || answer.header("location").starts_with("/account/login");
-        assert_eq!(!is_refused, is_allowed(&rule), "{who}: {rule:?}");
+        assert_eq!(!is_refused, is_allowed(rule), "{who}: {rule:?}");
     }
 }
 
@@ -199,7 +196,7 @@ async fn the_openapi_document_has_every_api_route_with_its_429() {
     for rule in rules().filter(|rule| rule.path.starts_with("/api/") && !is_public(rule.path)) {
         let responses =
             document["paths"][rule.path][rule.method.as_str().to_lowercase()]["responses"].as_object().unwrap();
-        assert_eq!(responses.contains_key("429"), documented_policy(&rule).is_some(), "{rule:?}");
+        assert_eq!(responses.contains_key("429"), documented_policy(rule).is_some(), "{rule:?}");
     }
 }
 

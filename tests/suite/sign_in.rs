@@ -3,7 +3,7 @@ use crate::harness::*;
 const OWNER: &str = "owner@example.com";
 
 async fn setup_token(app: &TestApp) -> String {
-    let link = weir::identity::links::setup_link(app).await.unwrap().unwrap();
+    let link = app.links.setup_link().await.unwrap().unwrap();
     between(&link, "token=", "&").to_owned()
 }
 
@@ -36,7 +36,7 @@ async fn the_setup_link_creates_one_owner_once() {
     assert_eq!(count(&answers, 403), 2);
     let cookie: String = answers.iter().map(Answer::cookie).collect();
     app.anonymous().with("cookie", &cookie).get("/admin/users").await.is(200);
-    assert_eq!(weir::identity::links::setup_link(&app).await.unwrap(), None);
+    assert_eq!(app.links.setup_link().await.unwrap(), None);
 }
 
 /// Returns the answer to one of the wrong guesses.
@@ -135,9 +135,10 @@ async fn a_password_is_stored_as_an_argon2id_hash() {
 async fn a_full_hash_queue_refuses_without_counting_a_failure() {
     let app = TestApp::start().await;
     let id = app.user(Owner).await;
-    let (running, queued) = app.hasher.turns().limits();
-    let mut filling = Box::pin(tokio::task::unconstrained(race(running + queued, |_| app.hasher.turn("test"))));
-    while app.hasher.turns().queued() < queued {
+    let (running, queued) = app.limits.password_queue.limits();
+    let mut filling =
+        Box::pin(tokio::task::unconstrained(race(running + queued, |_| app.limits.password_queue.acquire("test"))));
+    while app.limits.password_queue.queued() < queued {
         assert!(futures_util::poll!(&mut filling).is_pending());
     }
     app.anonymous().login(OWNER, "guess").await.is(429);

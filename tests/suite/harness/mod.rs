@@ -12,13 +12,14 @@ pub use caller::{Answer, Caller};
 pub use database::Database;
 pub use mock::Mock;
 pub use serde_json::{Value, json};
+use weir::accounts::{KeyTerms, TokenTerms};
 use weir::app::App;
-use weir::identity::credentials::{self, KeyTerms, TokenTerms};
-use weir::identity::{Operator, users};
-use weir::recovery::{endpoints, job_runner, webhook};
+use weir::rights::Authorized;
+use weir::server::Server;
 use weir::settings::Settings;
 use weir_edge::Clock;
 pub use weir_model::Role::{self, Contributor, Owner, Reader};
+use weir_model::Timestamp;
 
 pub const PASSWORD: &str = "plum tractor violin harbour";
 /// The event type that [`TestApp::worker`] subscribes to. Any payload fits it.
@@ -26,7 +27,7 @@ pub const TYPE: &str = "order.placed";
 pub const BEHIND_PROXY: (&str, &str) = ("RateLimiting__TrustForwardedForHeader", "true");
 
 pub struct TestApp {
-    app: App,
+    app: Arc<App>,
     pub url: String,
     variables: Vec<(String, String)>,
     database: Arc<Database>,
@@ -55,10 +56,9 @@ impl TestApp {
     }
 
     async fn serve(variables: Vec<(String, String)>, database: Arc<Database>, clock: Clock) -> Self {
-        let (app, listener) =
-            weir::server::open(Settings::load(None, variables.clone()).unwrap(), clock).await.unwrap();
-        let serving = app.clone();
-        tokio::spawn(async move { weir::server::serve(&serving, listener).await.unwrap() });
+        let server = Server::open(Settings::load(None, variables.clone()).unwrap(), clock).await.unwrap();
+        let app = server.app.clone();
+        tokio::spawn(async move { server.serve().await.unwrap() });
         Self { url: format!("http://{}", app.settings.listen), app, variables, database }
     }
 
@@ -66,8 +66,14 @@ impl TestApp {
     pub async fn advance(&self, seconds: u64) {
         self.clock.advance(Duration::from_secs(seconds));
         self.queue.sweep_due().await.unwrap();
-        while job_runner::advance(&self.store).await.unwrap().is_some_and(|next| next <= self.now()) {}
-        while webhook::advance(self).await.unwrap().is_some_and(|next| next <= self.now()) {}
+        while self.job_runner.advance().await.unwrap().is_some_and(|next| next <= self.now()) {}
+        if let Some(webhook) = &self.webhook {
+            while webhook.advance().await.unwrap().is_some_and(|next| next <= self.now()) {}
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.store.now()
     }
 
     pub fn anonymous(&self) -> Caller {
@@ -75,10 +81,9 @@ impl TestApp {
     }
 
     pub async fn agent(&self, id: &str) -> Caller {
-        let key =
-            endpoints::connect_agent(self, &Operator::command_line(), id, Default::default(), KeyTerms::default())
-                .await;
-        self.anonymous().bearer(&key.unwrap().secret)
+        let by = Authorized::command_line();
+        let key = self.endpoints.connect_agent(&by, id, Default::default(), KeyTerms::default()).await.unwrap();
+        self.anonymous().bearer(&key.secret)
     }
 
     /// An agent that has defined [`TYPE`] and subscribed to it.
@@ -92,9 +97,9 @@ impl TestApp {
     /// The id of `<role>@example.com`, who is created on first use.
     pub async fn user(&self, role: Role) -> String {
         let email = format!("{role}@example.com");
-        match users::find_by_email(self, &email).await {
+        match self.users.find_by_email(&Authorized::command_line(), &email).await {
             Ok(user) => user.id,
-            Err(_) => users::add(self, &Operator::command_line(), &email, role, Some(PASSWORD)).await.unwrap().id,
+            Err(_) => self.users.add(&Authorized::command_line(), &email, role, Some(PASSWORD)).await.unwrap().id,
         }
     }
 
@@ -109,7 +114,7 @@ impl TestApp {
     }
 
     pub async fn token_with(&self, role: Role, terms: TokenTerms) -> Caller {
-        let token = credentials::create_token(self, &Operator::command_line(), &self.user(role).await, terms).await;
+        let token = self.credentials.create_token(&Authorized::command_line(), &self.user(role).await, terms).await;
         self.anonymous().bearer(&token.unwrap().secret)
     }
 }
@@ -134,7 +139,8 @@ pub async fn until(holds: impl AsyncFn() -> bool) {
 
 /// Each endpoint's counts, and those of the whole, against the messages that a search lists.
 pub async fn assert_totals_equal_rows(operator: &Caller) {
-    let (mut messages, mut token) = (Vec::new(), Value::Null);
+    let mut messages = Vec::new();
+    let mut token = Value::Null;
     while messages.is_empty() || !token.is_null() {
         let mut page =
             operator.post("/api/messages/search", json!({"maxItemCount": 200, "continuationToken": token})).await.ok();
