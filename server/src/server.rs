@@ -3,15 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use futures_util::FutureExt;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
-use tower::ServiceExt;
 use weir_edge::{Clock, ConnectionLimits};
 
 use crate::app::App;
 use crate::background::Background;
-use crate::http::layers::quick_refusal::FromPeer;
 use crate::router;
 use crate::settings::Settings;
 
@@ -45,8 +42,7 @@ impl Server {
         let limits =
             ConnectionLimits { max_connections: self.app.settings.max_connections, ..ConnectionLimits::default() };
         let service = router::service(&self.app)?;
-        let answer =
-            move |request, peer| service.clone().oneshot(FromPeer { request, peer }).map(|Ok(response)| response);
+        let answer = move |request, peer| service.answer(request, peer);
         weir_edge::serve_with(self.listener, answer, limits, self.app.shutdown.clone()).await;
         Ok(())
     }

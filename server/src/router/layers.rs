@@ -20,7 +20,7 @@ use crate::http::layers::buffer_body::{Buffering, buffer_body};
 use crate::http::layers::cross_site::{self, CrossSiteLayer};
 use crate::http::layers::edge::edge;
 use crate::http::layers::observe::{Observer, observe};
-use crate::http::layers::quick_refusal::{FromPeer, QuickRefusalLayer};
+use crate::http::layers::quick_refusal::{QuickRefusal, QuickRefusalLayer};
 use crate::http::layers::receive_policy::take_place;
 use crate::http::layers::security_headers::security_headers;
 use crate::http::layers::sign_in::{self, SessionLayer, read_sign_in};
@@ -35,7 +35,7 @@ pub(super) fn every_request(
     state: &RouterState,
     index: Arc<RuleIndex>,
     router: Router,
-) -> impl Service<FromPeer, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<> {
+) -> QuickRefusal<impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<>> {
     let app = &state.app;
     let observer = Observer { counts: state.request_counts.clone(), outages: Pacer::new(app.clock.clone()) };
     ServiceBuilder::new()

@@ -11,6 +11,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, LazyLock};
 
 use axum::Router;
+use axum::extract::Request;
 use axum::http::Method;
 use axum::response::Response;
 use axum::routing::any;
@@ -22,7 +23,7 @@ use state::RouterState;
 
 use crate::app::App;
 use crate::error::Result;
-use crate::http::layers::quick_refusal::FromPeer;
+use crate::http::layers::quick_refusal::QuickRefusal;
 use crate::http::{Access, PageLoader, Rule, RuleIndex, fallback};
 use crate::mcp;
 
@@ -34,7 +35,9 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
 
 pub fn service(
     app: &Arc<App>,
-) -> Result<impl Service<FromPeer, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<>> {
+) -> Result<
+    QuickRefusal<impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<>>,
+> {
     // Leptos panics without an executor. Only the first router in a process can set it.
     any_spawner::Executor::init_tokio().ok();
     let state = RouterState::new(app);

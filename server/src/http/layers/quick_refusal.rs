@@ -1,19 +1,19 @@
 //! The outermost layer. It works out each request's [`Arrival`], and refuses a flood of strangers there and then.
 //!
-//! A flood brings no cookie, so the edge can decide on it at once. This is a service written out, and not a
-//! `from_fn`, so that such a refusal routes nothing and boxes no future.
+//! A flood brings no cookie, so the edge can decide on it at once. This is written out, and not a `from_fn`, so that
+//! such a refusal routes nothing, clones no service and boxes no future.
 
 use std::convert::Infallible;
-use std::future::{Ready, ready};
+use std::future::ready;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 use futures_util::future::Either;
 use tokio::time::Instant;
-use tower::{Layer, Service};
+use tower::{Layer, Service, ServiceExt};
 use weir_edge::Peer;
 
 use super::edge::EarlyPass;
@@ -22,12 +22,6 @@ use crate::http::{Arrival, Class, RequestCounts, Rule, RuleIndex};
 use crate::limits::Limits;
 use crate::logging::{REQUEST_ID, RequestId};
 use crate::settings::Settings;
-
-/// The peer comes beside the request, since an extension would cost each refusal an allocation.
-pub struct FromPeer {
-    pub request: Request,
-    pub peer: Peer,
-}
 
 #[derive(Clone)]
 pub struct QuickRefusalLayer(Arc<Shared>);
@@ -64,32 +58,28 @@ impl<S> Layer<S> for QuickRefusalLayer {
     }
 }
 
-impl<S: Service<Request, Response = Response, Error = Infallible>> Service<FromPeer> for QuickRefusal<S> {
-    type Response = Response;
-    type Error = Infallible;
-    type Future = Either<Ready<Result<Response, Infallible>>, S::Future>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        self.inner.poll_ready(context)
-    }
-
-    fn call(&mut self, FromPeer { mut request, peer }: FromPeer) -> Self::Future {
+impl<S> QuickRefusal<S>
+where
+    S: Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static,
+{
+    /// The peer comes beside the request, since an extension would cost each refusal an allocation.
+    pub fn answer(&self, mut request: Request, peer: Peer) -> impl Future<Output = Response> + Send + use<S> {
         let Shared { rules, limits, counts, .. } = &*self.shared;
         let Some(rule) = rules.find(request.method(), request.uri().path()) else {
             // Scanners ask for thousands of files, so those get a bare 404 that renders nothing and spends nothing.
-            return Either::Left(ready(Ok(StatusCode::NOT_FOUND.into_response())));
+            return Either::Left(ready(StatusCode::NOT_FOUND.into_response()));
         };
         let arrival = self.shared.arrival(rule, peer, request.headers_mut());
         if rule.class == Class::Browser && !request.headers().contains_key(header::COOKIE) {
             match REQUEST_ID.sync_scope(arrival.id, || limits.gate.admit(&arrival.client, None)) {
                 Ok(pass) => request.extensions_mut().insert(EarlyPass(Arc::new(pass))),
                 Err(refusal) => {
-                    return Either::Left(ready(Ok(observe::finish(counts, &arrival, refusal.into_response()))));
+                    return Either::Left(ready(observe::finish(counts, &arrival, refusal.into_response())));
                 }
             };
         }
         request.extensions_mut().insert(arrival);
-        Either::Right(self.inner.call(request))
+        Either::Right(self.inner.clone().oneshot(request).map(|Ok(response)| response).boxed())
     }
 }
 

@@ -8,7 +8,7 @@ use crate::store::queue::{Opening, QueueTx, Route, SessionKey};
 use crate::store::subscriptions::{END_INHERITANCE, REVISE_ENDPOINT};
 use crate::store::tx::NEXT_REVISION;
 
-const BATCH: usize = 100;
+const BATCH: usize = 200;
 
 impl<'a, T: QueueTx> Group<'a, T> {
     /// True if more may be left.
