@@ -24,6 +24,16 @@ pub fn duration(ms: i64) -> String {
     }
 }
 
+/// In the largest unit of which there are at least two.
+pub fn rough_duration(seconds: i64) -> String {
+    let units = [(Timestamp::DAY, "day"), (Timestamp::HOUR, "hour"), (Timestamp::MINUTE, "minute")];
+    match units.into_iter().find(|(size, _)| seconds >= 2 * size) {
+        Some((size, unit)) => count(seconds / size, unit),
+        None if seconds >= Timestamp::MINUTE => "a minute".into(),
+        None => "under a minute".into(),
+    }
+}
+
 pub fn shorten(text: &str, chars: usize) -> String {
     text.char_indices().nth(chars).map_or_else(|| text.to_owned(), |(at, _)| format!("{}…", &text[..at]))
 }

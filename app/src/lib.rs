@@ -3,13 +3,13 @@
 
 mod components;
 mod context;
-mod format;
+pub mod format;
 pub mod forms;
 mod json;
 pub mod links;
 pub mod pages;
 mod render;
 
-pub use components::{Shell, Viewer};
+pub use components::{News, Shell, Viewer};
 pub use context::Viewing;
 pub use render::{Region, document, regions};

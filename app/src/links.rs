@@ -10,10 +10,11 @@ pub fn escape(text: &str) -> PercentEncode<'_> {
 }
 
 /// Leaves out the parameters that are empty.
-pub fn with_query(path: &str, parameters: &[(&str, &str)]) -> String {
-    let set = parameters.iter().filter(|(_, value)| !value.is_empty());
-    let query: Vec<String> = set.map(|(name, value)| format!("{name}={}", escape(value))).collect();
-    if query.is_empty() { path.to_owned() } else { format!("{path}?{}", query.join("&")) }
+pub fn with_query(path: &str, parameters: &[(&str, impl AsRef<str>)]) -> String {
+    let set = parameters.iter().filter(|(_, value)| !value.as_ref().is_empty());
+    let query: Vec<String> = set.map(|(name, value)| format!("{name}={}", escape(value.as_ref()))).collect();
+    let joint = if path.contains('?') { '&' } else { '?' };
+    if query.is_empty() { path.to_owned() } else { format!("{path}{joint}{}", query.join("&")) }
 }
 
 pub fn login(return_to: &str) -> String {

@@ -6,6 +6,7 @@ use std::sync::mpsc::{Sender, channel};
 
 use leptos::prelude::*;
 
+use crate::components::Returned;
 use crate::forms::Submitted;
 use crate::{Shell, Viewing};
 
@@ -32,7 +33,7 @@ pub fn document(
     provide_context(viewing);
     provide_context(Output::Document { shell: Arc::new(shell), has_live_region: Arc::default() });
     if let Some(submitted) = submitted {
-        provide_context(Arc::new(submitted));
+        provide_context(Arc::new(Returned::new(submitted)));
     }
     page()
 }

@@ -11,8 +11,9 @@ use crate::error::Result;
 use crate::limits::Limits;
 use crate::queue::{Queue, QueueSettings};
 use crate::recovery::{
-    Audits, Endpoints, EventTypes, Groups, Health, JobRunner, Jobs, Messages, Recovery, Retention, Webhook,
+    Audits, Endpoints, EventTypes, Groups, Health, JobReports, JobRunner, Jobs, Messages, Recovery, Retention, Webhook,
 };
+use crate::repeats::Repeats;
 use crate::rights::Rights;
 use crate::secret::{self, SigningKey};
 use crate::settings::Settings;
@@ -29,6 +30,7 @@ pub struct App {
     pub rights: Arc<Rights>,
     pub limits: Arc<Limits>,
     pub queue: Arc<Queue>,
+    pub repeats: Arc<Repeats>,
 
     pub credentials: Arc<Credentials>,
     pub links: Arc<Links>,
@@ -46,6 +48,7 @@ pub struct App {
     pub event_types: Arc<EventTypes>,
     pub groups: Arc<Groups>,
     pub health: Arc<Health>,
+    pub job_reports: Arc<JobReports>,
     pub jobs: Arc<Jobs>,
     pub messages: Arc<Messages>,
     pub recovery: Arc<Recovery>,
@@ -77,9 +80,11 @@ impl App {
         let credentials = Arc::new(Credentials::new(store.clone(), rights.clone()));
         let lockout = Arc::new(Lockout::new(store.clone(), limits.clone(), key.clone(), &settings));
         let users = Arc::new(Users::new(store.clone(), limits.clone(), lockout.clone()));
+        let health = Arc::new(Health::new(store.clone()));
         let single_sign_on = |oidc| Arc::new(SingleSignOn::new(oidc, store.clone(), key.clone(), base_url.clone()));
 
         Ok(Arc::new(Self {
+            repeats: Arc::new(Repeats::new(store.clone(), key.clone())),
             links: Arc::new(Links::new(store.clone(), limits.clone(), base_url.clone())),
             profiles: Arc::new(Profiles::new(store.clone(), limits.clone(), lockout.clone(), credentials.clone())),
             second_factor: Arc::new(SecondFactor::new(store.clone(), limits.clone(), lockout.clone(), key.clone())),
@@ -92,7 +97,7 @@ impl App {
             endpoints: Arc::new(Endpoints::new(store.clone(), queue.clone(), credentials.clone())),
             event_types: Arc::new(EventTypes::new(store.clone())),
             groups: Arc::new(Groups::new(store.clone(), key.clone())),
-            health: Arc::new(Health::new(store.clone())),
+            job_reports: Arc::new(JobReports::new(store.clone(), health.clone(), key.clone())),
             jobs: Arc::new(Jobs::new(store.clone())),
             messages: Arc::new(Messages::new(store.clone(), words.clone(), key.clone(), settings.retention_days)),
             recovery: Arc::new(Recovery::new(store.clone(), queue.clone(), words.clone())),
@@ -113,6 +118,7 @@ impl App {
             credentials,
             lockout,
             users,
+            health,
         }))
     }
 }
@@ -120,7 +126,7 @@ impl App {
 /// The first start makes it.
 async fn signing_key(store: &Store) -> Result<SigningKey> {
     const OPTION: &str = "signing_key";
-    let key = match store.directory().option::<String>(OPTION) {
+    let key = match store.directory().options.get::<String>(OPTION) {
         Some(key) => key,
         None => {
             let new = secret::random_hex(64)?;

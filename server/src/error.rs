@@ -32,12 +32,14 @@ pub struct Error {
     pub code: &'static str,
     /// Names the fix, for people.
     pub detail: String,
+    /// The field at fault, for a form to put the error beside.
+    pub field: Option<&'static str>,
     pub cause: Option<String>,
 }
 
 impl Error {
     pub fn new(kind: Kind, code: &'static str, detail: impl Into<String>) -> Self {
-        Self { kind, code, detail: detail.into(), cause: None }
+        Self { kind, code, detail: detail.into(), field: None, cause: None }
     }
 
     pub fn invalid(code: &'static str, detail: impl Into<String>) -> Self {
@@ -63,6 +65,10 @@ impl Error {
     pub fn internal(cause: impl Display) -> Self {
         Self::new(Kind::Internal, "internal_error", "Weir hit an unexpected error. Its log has the cause.")
             .because(cause)
+    }
+
+    pub fn about(self, field: &'static str) -> Self {
+        Self { field: Some(field), ..self }
     }
 
     pub fn because(self, cause: impl Display) -> Self {

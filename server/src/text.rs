@@ -19,7 +19,7 @@ pub fn cut_middle(text: &str, max: usize) -> String {
 }
 
 /// The id of an endpoint or event type. These appear in paths and in lists with separators.
-pub fn check_name(field: &str, name: &str) -> Result<()> {
+pub fn check_name(field: &'static str, name: &str) -> Result<()> {
     let is_allowed = |c: char| !c.is_whitespace() && !c.is_control() && c != ',';
     if name.len() <= MAX_NAME && name.chars().all(is_allowed) && !name.trim_matches('.').is_empty() {
         return Ok(());
@@ -27,29 +27,36 @@ pub fn check_name(field: &str, name: &str) -> Result<()> {
     Err(Error::invalid(
         "invalid_name",
         format!("{field} must be 1 to {MAX_NAME} bytes, with no spaces, commas or control characters."),
-    ))
+    )
+    .about(field))
 }
 
-pub fn check_length(field: &str, text: &str, max: usize) -> Result<()> {
+pub fn check_event_types(field: &'static str, names: &[String]) -> Result<()> {
+    names.iter().try_for_each(|name| check_name("An event type", name)).map_err(|error| error.about(field))
+}
+
+pub fn check_length(field: &'static str, text: &str, max: usize) -> Result<()> {
     if text.chars().count() > max {
-        return Err(Error::invalid("too_long", format!("{field} may have at most {max} characters. Shorten it.")));
+        return Err(
+            Error::invalid("too_long", format!("{field} may have at most {max} characters. Shorten it.")).about(field)
+        );
     }
     Ok(())
 }
 
 /// Trimmed, and `None` if nothing is left.
-pub fn optional(field: &str, text: Option<&str>, max: usize) -> Result<Option<String>> {
+pub fn optional(field: &'static str, text: Option<&str>, max: usize) -> Result<Option<String>> {
     let text = text.map(str::trim).filter(|text| !text.is_empty());
     text.map(|text| check_length(field, text, max).map(|()| text.to_owned())).transpose()
 }
 
-pub fn required(field: &str, text: &str, max: usize) -> Result<String> {
+pub fn required(field: &'static str, text: &str, max: usize) -> Result<String> {
     optional(field, Some(text), max)?
-        .ok_or_else(|| Error::invalid("missing_value", format!("{field} must not be empty.")))
+        .ok_or_else(|| Error::invalid("missing_value", format!("{field} must not be empty.")).about(field))
 }
 
 pub fn check_range<T: PartialOrd + std::fmt::Display>(
-    field: &str,
+    field: &'static str,
     value: T,
     range: std::ops::RangeInclusive<T>,
 ) -> Result<T> {
@@ -59,5 +66,6 @@ pub fn check_range<T: PartialOrd + std::fmt::Display>(
     Err(Error::invalid(
         "out_of_range",
         format!("{field} must be from {} to {}, not {value}.", range.start(), range.end()),
-    ))
+    )
+    .about(field))
 }

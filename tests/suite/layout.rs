@@ -6,11 +6,12 @@ use std::path::Path;
 use regex::Regex;
 
 /// From the ground up. A module may import those before it, and no other.
-const BELOW_THE_DOORS: [&str; 18] = [
+const BELOW_THE_DOORS: [&str; 20] = [
     "error",
     "ids",
     "text",
     "secret",
+    "seen",
     "pacer",
     "outbound",
     "settings",
@@ -22,6 +23,7 @@ const BELOW_THE_DOORS: [&str; 18] = [
     "rights",
     "limits",
     "accounts",
+    "repeats",
     "queue",
     "recovery",
     "classify",

@@ -1,5 +1,6 @@
 use leptos::prelude::*;
 
+use super::form::{enclosing, offer_choice};
 use super::{Content, Form, Layout};
 use crate::forms::Field;
 
@@ -32,10 +33,15 @@ pub fn Button(
     #[prop(optional)]
     sets: Option<Field>,
     #[prop(default = "true")] to: &'static str,
+    /// In place of the form's own.
+    #[prop(optional)]
+    action: Option<String>,
     children: Content,
 ) -> impl IntoView {
+    offer_choice();
     view! {
-        <button class=classes(emphasis, small) disabled=disabled name=sets.map(|field| field.name) value=sets.map(|_| to)>
+        <button class=classes(emphasis, small) disabled=disabled formaction=action name=sets.map(|field| field.name)
+            value=sets.map(|_| to)>
             {children.0}
         </button>
     }
@@ -62,16 +68,33 @@ pub fn PostButton(
     view! { <Form action layout=Layout::Plain><Button emphasis small>{children.0}</Button></Form> }
 }
 
-/// A button that first unfolds a warning, since what it does cannot be undone. Its children are the warning.
+/// Stands in a form for a button whose work cannot be undone. It unfolds its children, which warn, and the real button.
 #[component]
-pub fn ConfirmedButton(#[prop(into)] action: String, label: &'static str, children: Content) -> impl IntoView {
+pub fn Confirm(
+    label: &'static str,
+    #[prop(optional)] small: bool,
+    /// In place of the form's own.
+    #[prop(optional)]
+    action: Option<String>,
+    children: Content,
+) -> impl IntoView {
+    offer_choice();
+    let returned = enclosing().and_then(|form| form.returned.clone());
+    let was_pressed = returned.is_some_and(|sent| action.as_ref().is_none_or(|own| *own == sent.form.action));
     view! {
-        <details class="confirm">
-            <summary class="button small">{label}</summary>
-            <Form action>
-                <p>{children.0}</p>
-                <Button emphasis=Emphasis::Danger>{format!("Yes, {}", label.to_lowercase())}</Button>
-            </Form>
+        <details class="confirm" open=was_pressed>
+            <summary class=classes(Emphasis::Normal, small)>{label}</summary>
+            <div class="stack">
+                {children.0}
+                <Button emphasis=Emphasis::Danger nostrip:action>{format!("Yes, {}", label.to_lowercase())}</Button>
+            </div>
         </details>
     }
+}
+
+/// A form that is nothing but a [`Confirm`]. Its children are the warning.
+#[component]
+pub fn ConfirmedButton(#[prop(into)] action: String, label: &'static str, children: Content) -> AnyView {
+    view! { <Form action layout=Layout::Plain><Confirm label small=true><p>{children.0}</p></Confirm></Form> }
+        .into_any()
 }

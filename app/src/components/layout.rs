@@ -85,8 +85,3 @@ pub fn Stat(
     let tone = tone.filter(|_| value > 0).map(Tone::class);
     view! { <a class="stat" href=href><span>{label}</span><b class=tone>{format::number(value)}</b></a> }
 }
-
-#[component]
-pub fn NextPage(href: Option<String>) -> impl IntoView {
-    href.map(|href| view! { <footer><a class="button" rel="next" href=href>"Next page"</a></footer> })
-}

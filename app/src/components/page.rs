@@ -2,16 +2,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use leptos::prelude::*;
 
-use super::{Content, Document};
+use super::{Content, Document, Search};
 use crate::Region;
 use crate::render::Output;
 
 /// The root of every page.
 #[component]
-pub fn Page(#[prop(into)] title: String, children: Content) -> impl IntoView {
+pub fn Page(#[prop(into)] title: String, #[prop(optional)] search: Search, children: Content) -> impl IntoView {
     let Some(Output::Document { shell, has_live_region }) = use_context() else { return None };
     let is_live = has_live_region.load(Relaxed);
-    Some(view! { <Document title shell is_live>{children.0}</Document> }.into_any())
+    Some(view! { <Document title shell search is_live>{children.0}</Document> }.into_any())
 }
 
 /// A part of a page that its circuit keeps up to date.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use leptos::prelude::*;
 use weir_model::Role;
 
-use super::{Content, Emphasis, Notice, PostButton, Tone};
+use super::{Button, Content, Emphasis, Form, Layout, Notice, Returned, Tone};
 
 #[derive(Clone, Debug)]
 pub struct Viewer {
@@ -19,12 +19,27 @@ pub struct Shell {
     pub viewer: Option<Viewer>,
     /// The path and query that this page's circuit asks for.
     pub address: String,
-    pub search: String,
-    /// What has just been done.
-    pub done: Option<&'static str>,
+    /// This page's value of [`crate::forms::ONCE`].
+    pub once: String,
+    pub news: Option<News>,
     pub error: Option<String>,
     /// Changes with the static files, so that browsers can keep them for good.
     pub assets_version: &'static str,
+}
+
+/// What has just happened.
+#[derive(Clone, Copy, Debug)]
+pub enum News {
+    Good(&'static str),
+    Warning(&'static str),
+}
+
+/// What the search box holds.
+#[derive(Default)]
+pub struct Search {
+    pub text: String,
+    /// The page's other filters by name, which a new search keeps.
+    pub within: Vec<(&'static str, String)>,
 }
 
 impl Shell {
@@ -34,18 +49,22 @@ impl Shell {
 }
 
 #[component]
-pub fn Document(title: String, shell: Arc<Shell>, is_live: bool, children: Content) -> impl IntoView {
+pub fn Document(title: String, shell: Arc<Shell>, search: Search, is_live: bool, children: Content) -> impl IntoView {
+    let is_error_shown = use_context::<Arc<Returned>>().is_some_and(|returned| returned.is_fault_shown());
     let content = view! {
-        {shell.done.map(|done| view! { <Notice tone=Tone::Good>{done}</Notice> })}
-        {shell.error.clone().map(|error| view! { <Notice tone=Tone::Bad>{error}</Notice> })}
+        {shell.news.map(|news| match news {
+            News::Good(text) => view! { <Notice tone=Tone::Good>{text}</Notice> },
+            News::Warning(text) => view! { <Notice tone=Tone::Warn>{text}</Notice> },
+        })}
+        {shell.error.clone().filter(|_| !is_error_shown).map(|error| view! { <Notice tone=Tone::Bad>{error}</Notice> })}
         {children.0}
     };
     let body = match &shell.viewer {
         Some(viewer) => view! {
-            <body class="console" data-page=is_live.then(|| shell.address.clone())>
+            <body class="console" data-page=is_live.then(|| shell.address.clone()) data-once=shell.once.clone()>
                 <a class="skip" href="#main">"Skip to content"</a>
                 <Sidebar shell=&shell viewer/>
-                <TopBar search=shell.search.clone()/>
+                <TopBar search is_live/>
                 <main id="main" tabindex="-1">{content}</main>
             </body>
         }
@@ -94,7 +113,8 @@ fn Sidebar<'a>(shell: &'a Shell, viewer: &'a Viewer) -> impl IntoView + use<> {
             <Brand icon=shell.asset("icon.svg")/>
             <nav aria-label="Sections">
                 <Section here path="/" label="Overview" icon="M2 8h3l2-5 2 10 2-5h3"/>
-                <Section here path="/failures" also="/jobs" label="Failures" icon="M8 2.5 14 13H2zM8 7v2.5M8 11.2v.1"/>
+                <Section here path="/failures" label="Failures" icon="M8 2.5 14 13H2zM8 7v2.5M8 11.2v.1"/>
+                <Section here path="/jobs" label="Jobs" icon="M13 8a5 5 0 1 1-1.7-3.7M11.5 1.8v2.7H8.8"/>
                 <Section here path="/messages" also="/sessions" label="Messages" icon="M2.5 4h11v8h-11zM2.5 4.5 8 9l5.5-4.5"/>
                 <Section here path="/endpoints" label="Endpoints" icon="M2.5 3h11v4h-11zM2.5 9h11v4h-11zM5 5h.1M5 11h.1"/>
                 <Section here path="/event-types" label="Event types"
@@ -107,7 +127,9 @@ fn Sidebar<'a>(shell: &'a Shell, viewer: &'a Viewer) -> impl IntoView + use<> {
                     <b>{viewer.email.clone()}</b>
                     <small>{viewer.role.as_str()}</small>
                 </a>
-                <PostButton action="/account/logout" emphasis=Emphasis::Quiet>"Sign out"</PostButton>
+                <Form action="/account/logout" layout=Layout::Plain repeatable=true>
+                    <Button emphasis=Emphasis::Quiet>"Sign out"</Button>
+                </Form>
             </div>
         </aside>
     }
@@ -136,15 +158,18 @@ fn Section<'a>(
 }
 
 #[component]
-fn TopBar(search: String) -> impl IntoView {
+fn TopBar(search: Search, is_live: bool) -> impl IntoView {
+    let kept = search.within.into_iter().map(|(name, value)| view! { <input type="hidden" name=name value=value/> });
     view! {
         <header class="top">
             <form role="search" action="/messages">
-                <input id="search" type="search" name="q" value=search maxlength="500" aria-label="Search messages"
+                <input id="search" type="search" name="q" value=search.text maxlength="500" aria-label="Search messages"
                     placeholder="Search ids, payloads and errors"/>
                 <kbd aria-hidden="true">"/"</kbd>
+                {kept.collect_view()}
             </form>
             <span id="circuit" class="circuit" role="status" hidden></span>
+            {is_live.then(|| view! { <noscript class="circuit plain">"Not live without scripts. Reload for the latest."</noscript> })}
         </header>
     }
 }

@@ -4,6 +4,7 @@ use leptos::prelude::*;
 use weir_model::{Category, Guidance, Status, Timestamp};
 
 use super::Content;
+use crate::context::now;
 use crate::{format, links};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,6 +87,11 @@ pub fn EventTypeLink(#[prop(into)] id: String) -> impl IntoView {
     view! { <a href=links::event_type(&id)>{id.clone()}</a> }
 }
 
+#[component]
+pub fn SessionLink(#[prop(into)] id: String) -> impl IntoView {
+    view! { <a href=links::session(&id)>{format::shorten(&id, 24)}</a> }
+}
+
 /// Zero is quiet. Anything else links to what it counts.
 #[component]
 pub fn Tally(value: i64, href: String, #[prop(optional)] tone: Option<Tone>) -> impl IntoView {
@@ -99,6 +105,15 @@ pub fn Tally(value: i64, href: String, #[prop(optional)] tone: Option<Tone>) -> 
 #[component]
 pub fn Moment(at: Timestamp) -> impl IntoView {
     view! { <time datetime=at.to_string()>{format::utc(at)}</time> }
+}
+
+/// When a key or a token stops working.
+#[component]
+pub fn Expiry(at: Option<Timestamp>) -> AnyView {
+    match at {
+        Some(at) if at <= now() => view! { <Badge tone=Tone::Bad>"Expired"</Badge> }.into_any(),
+        _ => view! { <Ago at/> }.into_any(),
+    }
 }
 
 /// The script turns it into a distance from now, so the HTML does not change as time passes.

@@ -1,12 +1,14 @@
 use leptos::prelude::*;
-use weir_model::{Action, AuditPage};
+use weir_model::{Action, AuditPage, Length};
 
 use crate::components::*;
-use crate::forms::{PageQuery, form};
+use crate::forms::{PageQuery, Period, form};
 use crate::links;
 
 form! {
     pub struct AuditQuery {
+        #[field(name = "q", alias = "text", label = "Text")]
+        pub text: Option<String>,
         #[field(name = "who", label = "Who")]
         pub who: Option<String>,
         #[field(name = "action", label = "Action")]
@@ -19,37 +21,46 @@ form! {
 }
 
 #[component]
-pub fn AuditListPage<'a>(query: &'a AuditQuery, found: &'a AuditPage) -> AnyView {
+pub fn AuditListPage<'a>(
+    query: &'a AuditQuery,
+    period: &'a Period,
+    found: &'a AuditPage,
+    at: &'a PageQuery,
+    length: Length,
+) -> AnyView {
+    let text = query.text.as_deref().unwrap_or_default();
     let who = query.who.as_deref().unwrap_or_default();
     let action = query.action.map_or("", Action::as_str);
     let endpoint = query.endpoint.as_deref().unwrap_or_default();
     let event = query.event.as_deref().unwrap_or_default();
-    let next = found.continuation_token.as_ref().map(|token| {
-        let parameters = [
-            (AuditQuery::who().name, who),
-            (AuditQuery::action().name, action),
-            (AuditQuery::endpoint().name, endpoint),
-            (AuditQuery::event().name, event),
-            (PageQuery::page().name, token),
-        ];
-        links::with_query("/audit", &parameters)
-    });
+    let parameters = [
+        (AuditQuery::text().name, text),
+        (AuditQuery::who().name, who),
+        (AuditQuery::action().name, action),
+        (AuditQuery::endpoint().name, endpoint),
+        (AuditQuery::event().name, event),
+    ];
+    let address = &links::with_query(&links::with_query("/audit", &parameters), &period.parameters());
+    let why_empty = match found.continuation_token {
+        Some(_) => "None does among those looked through so far. The next page goes further back.",
+        None => "Text is found in comments, names, ids and sessions. The other filters must match whole.",
+    };
     view! {
         <Page title="Audit">
             <Heading title="Audit">"What people and assistants did, and were denied."</Heading>
             <Filters>
+                <Input field=AuditQuery::text() value=text/>
                 <Input field=AuditQuery::who() value=who/>
                 <Select field=AuditQuery::action() choices=Choice::of_variants(Action::ALL) or_any=true value=action/>
                 <Input field=AuditQuery::endpoint() value=endpoint/>
                 <Input field=AuditQuery::event() value=event/>
+                <PeriodInputs period/>
             </Filters>
             <Panel>
                 <AuditTable audits=&found.audits>
-                    <Empty slot title="No audit matches">
-                        "Each filter must match whole: a full email, endpoint id or event id."
-                    </Empty>
+                    <Empty slot title="No audit matches">{why_empty}</Empty>
                 </AuditTable>
-                <NextPage href=next/>
+                <Pager address at next=&found.continuation_token rows=found.audits.len() length noun="audit"/>
             </Panel>
         </Page>
     }

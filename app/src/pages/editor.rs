@@ -1,9 +1,9 @@
 use leptos::prelude::*;
-use weir_model::{MessageDetail, MessageRef};
+use weir_model::{EditReview, MessageDetail, SessionKeyChange};
 
 use crate::components::*;
 use crate::forms::form;
-use crate::{json, links};
+use crate::{format, json, links};
 
 /// Leaves room under the payload limit, since the indented text is what gets sent.
 const MAX_INDENTED: usize = 512 * 1024;
@@ -17,21 +17,32 @@ form! {
         /// Checks the edit, and resubmits nothing.
         #[field(name = "review")]
         pub is_review: bool,
+        /// Whether the page warned of a new session key, and which that was.
+        #[field(name = "warned")]
+        pub was_warned: bool,
+        #[field(name = "newSessionKey")]
+        pub new_session_key: String,
+    }
+}
+
+impl EditForm {
+    pub fn was_warned_of(&self, change: &SessionKeyChange) -> bool {
+        // Browsers change a field's line ends.
+        self.was_warned && self.new_session_key.split_whitespace().eq(change.to.split_whitespace())
     }
 }
 
 #[component]
 pub fn EditorPage<'a>(
-    /// The id that the editor was opened with, so that an edit never lands on a later attempt unseen.
-    at: &'a MessageRef,
     detail: &'a MessageDetail,
     /// Empty until the form has been sent.
     edited: &'a str,
-    /// Whether that text has just passed the schema.
-    fits_schema: bool,
+    /// If that text has just passed the schema.
+    review: Option<&'a EditReview>,
 ) -> AnyView {
     let message = &detail.message;
-    let here = &links::message_at(at);
+    let here = &links::message(message);
+    let new_key = review.and_then(|review| review.session_key.as_ref());
     let current = json::indent(&detail.event_content, MAX_INDENTED).unwrap_or_else(|_| detail.event_content.clone());
     view! {
         <Page title="Edit and resubmit">
@@ -40,13 +51,24 @@ pub fn EditorPage<'a>(
                 <a href=links::event_type(&message.event_type_id)>"the schema"</a>
                 ". History keeps the original."
             </Heading>
-            {fits_schema.then(|| view! {
+            {review.map(|_| view! {
                 <Notice tone=Tone::Good>"The edit fits the schema. Nothing has been resubmitted yet."</Notice>
+            })}
+            {new_key.map(|change| view! { <NewSessionKey change session=&message.session_id/> })}
+            {(!message.status.is_failure()).then(|| view! {
+                <Notice tone=Tone::Warn>
+                    "This message is "<StatusBadge status=message.status/>
+                    " now, and only a failed one can be edited. If it fails again, you can send your text from here."
+                </Notice>
             })}
             {(!edited.is_empty()).then(|| view! {
                 <Panel title="Difference"><Difference before=&detail.event_content after=edited/></Panel>
             })}
-            <Form action=format!("{here}/edit") layout=Layout::Wide>
+            <Form action=format!("{here}/edit") id="edit" layout=Layout::Wide>
+                {new_key.map(|change| view! {
+                    <Hidden field=EditForm::was_warned() value="true"/>
+                    <Hidden field=EditForm::new_session_key() value=&change.to/>
+                })}
                 <Textarea field=EditForm::content() value=current/>
                 <Input field=EditForm::reason() placeholder="Optional, for the audit"/>
                 <Actions>
@@ -56,6 +78,20 @@ pub fn EditorPage<'a>(
                 </Actions>
             </Form>
         </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn NewSessionKey<'a>(change: &'a SessionKeyChange, session: &'a str) -> AnyView {
+    let [from, to, session] = [&*change.from, &change.to, session].map(|text| format::shorten(text, 100));
+    view! {
+        <Notice tone=Tone::Warn>
+            {format!(
+                "This changes the session key from “{from}” to “{to}”. The message stays in the session “{session}”, so it is \
+                 not kept in order with those of “{to}”. Press Resubmit with changes to go ahead."
+            )}
+        </Notice>
     }
     .into_any()
 }

@@ -59,28 +59,37 @@ pub fn EventTypePage<'a>(detail: &'a EventTypeDetail) -> AnyView {
     view! {
         <Page title=id>
             <Heading title=id>{event_type.description.clone()}</Heading>
-            <Live id="counts"><CountStats counts=detail.counts scope=Scope::EventType(id)/></Live>
+            <Live id="counts">
+                <UnroutedNotice count=detail.counts.unrouted scope=Scope::EventType(id)/>
+                <CountStats counts=detail.counts scope=Scope::EventType(id)/>
+            </Live>
             <Columns>
                 <Panel title="Schema"><FormattedJson json=&event_type.json_schema/></Panel>
-                <Panel title="About">
-                    <Facts>
-                        <Fact name="Name">
-                            {match event_type.name.clone() {
-                                Some(name) => name.into_any(),
-                                None => view! { <Muted>"None"</Muted> }.into_any(),
-                            }}
-                        </Fact>
-                        <Fact name="Session key">
-                            {match event_type.session_key_path.clone() {
-                                Some(path) => view! { <code>{path}</code> }.into_any(),
-                                None => view! { <Muted>"Given by the publisher"</Muted> }.into_any(),
-                            }}
-                        </Fact>
-                        <Fact name="Subscribers"><Subscribers ids=&detail.subscribers/></Fact>
-                    </Facts>
-                </Panel>
+                <Live id="about"><Panel title="About"><About detail/></Panel></Live>
             </Columns>
         </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn About<'a>(detail: &'a EventTypeDetail) -> AnyView {
+    view! {
+        <Facts>
+            <Fact name="Name">
+                {match detail.event_type.name.clone() {
+                    Some(name) => name.into_any(),
+                    None => view! { <Muted>"None"</Muted> }.into_any(),
+                }}
+            </Fact>
+            <Fact name="Session key">
+                {match detail.event_type.session_key_path.clone() {
+                    Some(path) => view! { <code>{path}</code> }.into_any(),
+                    None => view! { <Muted>"Given by the publisher"</Muted> }.into_any(),
+                }}
+            </Fact>
+            <Fact name="Subscribers"><Subscribers ids=&detail.subscribers/></Fact>
+        </Facts>
     }
     .into_any()
 }

@@ -1,5 +1,5 @@
 use leptos::prelude::*;
-use weir_model::{Action, FailureGroup, JobAction, MessagePage};
+use weir_model::{Action, FailureGroup, JobAction, Length, MessagePage};
 
 use super::new_job::JobChoice;
 use crate::components::*;
@@ -8,10 +8,8 @@ use crate::forms::PageQuery;
 use crate::{format, links};
 
 #[component]
-pub fn GroupPage<'a>(group: &'a FailureGroup, members: &'a MessagePage) -> AnyView {
+pub fn GroupPage<'a>(group: &'a FailureGroup, members: &'a MessagePage, at: &'a PageQuery) -> AnyView {
     let newest_error = members.messages.first().and_then(|message| message.error_content.error_text.as_ref());
-    let next = members.continuation_token.as_ref();
-    let next = next.map(|token| links::with_query(&links::group(&group.id), &[(PageQuery::page().name, token)]));
     view! {
         <Page title=format::cause(&group.pattern, 60)>
             <Live id="summary">
@@ -45,7 +43,8 @@ pub fn GroupPage<'a>(group: &'a FailureGroup, members: &'a MessagePage) -> AnyVi
                     <MessageTable messages=&members.messages tickable=true>
                         <Empty slot title="All dealt with">"No message in this group is still failed."</Empty>
                     </MessageTable>
-                    <NextPage href=next/>
+                    <Pager address=links::group(&group.id) at next=&members.continuation_token rows=members.messages.len()
+                        length=Length::Exactly(group.count) noun="message"/>
                 </Panel>
             </Live>
         </Page>

@@ -1,26 +1,54 @@
 use leptos::prelude::*;
-use weir_model::{FailureGroupPage, Job, Message};
+use weir_model::{FailureGroupPage, JobReport, Length, Message};
 
 use crate::components::*;
-use crate::forms::PageQuery;
+use crate::forms::{PageQuery, form};
 use crate::links;
 
+form! {
+    pub struct FailuresQuery {
+        /// Narrows the groups to one endpoint's.
+        #[field(name = "endpoint")]
+        pub endpoint: Option<String>,
+    }
+}
+
+impl FailuresQuery {
+    pub fn address(endpoint: Option<&str>) -> String {
+        links::with_query("/failures", &[(Self::endpoint().name, endpoint.unwrap_or_default())])
+    }
+}
+
 #[component]
-pub fn FailuresPage<'a>(groups: &'a FailureGroupPage, jobs: &'a [Job], latest: &'a [Message]) -> AnyView {
-    let next = groups.continuation_token.as_ref();
-    let next = next.map(|token| links::with_query("/failures", &[(PageQuery::page().name, token)]));
+pub fn FailuresPage<'a>(
+    endpoint: Option<&'a str>,
+    groups: &'a FailureGroupPage,
+    at: &'a PageQuery,
+    count: i64,
+    jobs: &'a [JobReport],
+    latest: &'a [Message],
+) -> AnyView {
     view! {
         <Page title="Failures">
             <Heading title="Failures">"Grouped by endpoint and cause. Those that hold up the most messages come first."</Heading>
             <Live id="groups">
-                <Panel title="Groups"><GroupTable groups=&groups.groups/><NextPage href=next/></Panel>
+                <Panel title=endpoint.map_or("Groups".into(), |id| format!("Groups at {id}"))>
+                    <GroupTable groups=&groups.groups/>
+                    <Pager address=FailuresQuery::address(endpoint) at next=&groups.continuation_token rows=groups.groups.len()
+                        length=Length::Exactly(count) noun="group"/>
+                </Panel>
             </Live>
             <Live id="jobs">
-                {(!jobs.is_empty()).then(|| view! { <Panel title="Recent jobs"><JobTable jobs/></Panel> })}
+                {(!jobs.is_empty()).then(|| view! {
+                    <Panel title="Recent jobs">
+                        <Aside slot><LinkButton href="/jobs" small=true>"All jobs"</LinkButton></Aside>
+                        <JobTable jobs/>
+                    </Panel>
+                })}
             </Live>
             <Live id="latest">
                 {(!latest.is_empty()).then(|| view! {
-                    <Panel title="Latest failed messages"><MessageTable messages=latest tickable=true/></Panel>
+                    <Panel title="Latest failed messages"><MessageTable messages=latest tickable=true by_failure=true/></Panel>
                 })}
             </Live>
         </Page>

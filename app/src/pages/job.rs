@@ -1,77 +1,195 @@
 use leptos::prelude::*;
-use weir_model::{Action, Job, JobAction, JobState, StopReason};
+use weir_model::{
+    Action, Job, JobAction, JobDetail, JobFailure, JobOutcome, JobReport, JobState, MessageRef, StopReason,
+};
 
 use crate::components::*;
 use crate::context::may;
 use crate::{format, links};
 
 #[component]
-pub fn JobPage<'a>(job: &'a Job) -> AnyView {
+pub fn JobPage<'a>(detail: &'a JobDetail) -> AnyView {
+    let JobDetail { report, failures } = detail;
+    let job = &report.job;
     let title = &format::job_title(job.action, job.total);
     let may_cancel = job.state.is_active() && may(Action::CancelJob);
     view! {
         <Page title>
             <Live id="progress">
                 <Heading title>
-                    <JobBadge state=job.state/>
+                    <JobBadge job/>" "<Subject job/>
                     <Aside slot>
                         {may_cancel.then(|| view! {
                             <PostButton action=format!("{}/cancel", links::job(&job.job_id))>"Cancel job"</PostButton>
                         })}
+                        <LinkButton href="/jobs">"All jobs"</LinkButton>
                     </Aside>
                 </Heading>
-                <Account job/>
+                <Account report/>
+                <Holdups report/>
                 <JobProgress job/>
-                <Stats>
-                    <Stat label="Done" value=job.done/>
-                    <Stat label="Had moved on" value=job.moved_on/>
-                    {(job.action == JobAction::Resubmit).then(|| view! {
-                        <Stat label="Completed since" value=job.succeeded tone=Tone::Good/>
-                        <Stat label="Failed again" value=job.failed_again tone=Tone::Bad/>
-                    })}
-                </Stats>
+                <Figures job/>
             </Live>
-            <Panel title="About">
-                <Facts>
-                    <Fact name="Reason">{job.reason.clone()}</Fact>
-                    <Fact name="Started"><Moment at=job.created_at/>{format!(" by {}", job.started_by)}</Fact>
-                    <Fact name="Rate">
-                        {job.rate_per_second.map_or("As fast as possible".into(), |rate| format!("{rate} a second"))}
-                    </Fact>
-                    <Fact name="Chosen from">
-                        {match &job.failure_group_id {
-                            Some(id) => view! { <a href=links::group(id)>"A failure group"</a> }.into_any(),
-                            None => view! { <Muted>"A list"</Muted> }.into_any(),
-                        }}
-                    </Fact>
-                </Facts>
-            </Panel>
+            <Live id="failures">{(!failures.is_empty()).then(|| view! { <Failures job failures/> })}</Live>
+            <Panel title="About"><About job/></Panel>
         </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Subject<'a>(job: &'a Job) -> AnyView {
+    let cause = job.failure_group_id.as_ref().map(|id| {
+        let text = job.cause.as_ref().map_or("A failure group".into(), |cause| format::cause(cause, 160));
+        view! { <a href=links::group(id)>{text}</a> }
+    });
+    view! {
+        {cause.map_or("Chosen one by one".into_any(), IntoAny::into_any)}
+        {job.endpoint_id.as_ref().map(|id| view! { " at "<EndpointLink id/> })}
     }
     .into_any()
 }
 
 /// Says how the job stands.
 #[component]
-fn Account<'a>(job: &'a Job) -> AnyView {
-    let notice = |tone, text: &str| view! { <Notice tone>{text}</Notice> }.into_any();
+fn Account<'a>(report: &'a JobReport) -> AnyView {
+    let job = &report.job;
     let left = format::count(job.total - job.done, "message");
-    match job.state {
-        JobState::Trial => {
-            notice(Tone::Info, "Trying the first few, and waiting for an agent to finish them before going on.")
+    let progress = match (job.state, job.stop_reason) {
+        (JobState::Trial, _) if job.in_flight > 0 => None,
+        (JobState::Trial | JobState::Running, _) => {
+            Some(format!("{left} to go. You can leave this page: the job runs on the server."))
         }
-        JobState::Running => {
-            notice(Tone::Info, &format!("{left} to go. You can leave this page: the job runs on the server."))
+        (JobState::Completed, _) => None,
+        (JobState::Cancelled, _) => Some(format!("Cancelled, with {left} left untouched.")),
+        (JobState::Stopped, Some(StopReason::StarterLostRight)) => {
+            Some(format!("Stopped, because {} may no longer run jobs. {left} left untouched.", job.started_by))
         }
-        JobState::Completed => notice(Tone::Good, "Every message has been dealt with."),
-        JobState::Stopped if job.stop_reason == Some(StopReason::StarterLostRight) => notice(
-            Tone::Warn,
-            &format!("Stopped, because {} may no longer run jobs. {left} left untouched.", job.started_by),
-        ),
-        JobState::Stopped => notice(
-            Tone::Warn,
-            &format!("Stopped, because the failures recurred. {left} left untouched. Fix the cause, then start again."),
-        ),
-        JobState::Cancelled => notice(Tone::Info, &format!("Cancelled, with {left} left untouched.")),
+        (JobState::Stopped, Some(StopReason::OtherFailures)) => Some(format!(
+            "Stopped, because of failures of another cause. The first cause has not come back. {left} left untouched."
+        )),
+        (JobState::Stopped, _) => Some(format!(
+            "Stopped, because the failures recurred. {left} left untouched. Fix the cause, then start again."
+        )),
+    };
+    let tone = match report.outcome {
+        JobOutcome::Failed => Tone::Bad,
+        _ if job.failures() > 0 || job.state == JobState::Stopped => Tone::Warn,
+        JobOutcome::Succeeded if job.state == JobState::Completed => Tone::Good,
+        _ => Tone::Info,
+    };
+    let sentences = Vec::from_iter([progress, report.waiting_for.clone(), outcomes(job)].into_iter().flatten());
+    let rest = job.failure_group_id.as_ref().filter(|_| !job.state.is_active() && job.done < job.total);
+    view! {
+        <Notice tone>{sentences.join(" ")}{rest.map(|id| view! { " "<a href=links::group(id)>"Go on with the rest"</a> })}</Notice>
     }
+    .into_any()
+}
+
+fn outcomes(job: &Job) -> Option<String> {
+    let has_ended_whole = job.state == JobState::Completed && job.outcome() != JobOutcome::Pending;
+    if job.outcome() == JobOutcome::NothingDone {
+        return has_ended_whole
+            .then(|| "Nothing came of it: its messages had moved on, or were skipped by hand.".into());
+    }
+    if job.action == JobAction::Skip {
+        return has_ended_whole.then(|| format!("{} skipped.", format::count(job.done - job.moved_on, "message")));
+    }
+    let counts = [
+        (job.succeeded, "completed"),
+        (job.failed_again, "failed again"),
+        (job.failed_otherwise, "failed for another cause"),
+    ];
+    let told =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{} {what}", format::number(*count)));
+    let told = Vec::from_iter(told).join(", ");
+    match job.failures() {
+        0 if has_ended_whole && job.succeeded == job.total => {
+            Some("Every message has been dealt with, and completed.".into())
+        }
+        _ => (!told.is_empty()).then(|| format!("{told}.")),
+    }
+}
+
+#[component]
+fn Holdups<'a>(report: &'a JobReport) -> Option<AnyView> {
+    let items = report
+        .holdups
+        .iter()
+        .map(|holdup| view! { <ConditionItem condition=&holdup.condition endpoint=&*holdup.endpoint_id/> });
+    let panel = || {
+        view! { <Panel title="Why it is waiting"><Conditions>{items.collect_view()}</Conditions></Panel> }.into_any()
+    };
+    (!report.holdups.is_empty()).then(panel)
+}
+
+#[component]
+fn Figures<'a>(job: &'a Job) -> AnyView {
+    let acted_on = job.done - job.moved_on;
+    let of_action = match job.action {
+        JobAction::Skip => view! { <Stat label="Skipped" value=acted_on/> }.into_any(),
+        JobAction::Resubmit => view! {
+            <Stat label="Resubmitted" value=acted_on/>
+            <Stat label="In flight" value=job.in_flight/>
+            <Stat label="Completed" value=job.succeeded tone=Tone::Good/>
+            <Stat label="Failed again" value=job.failed_again tone=Tone::Bad/>
+            <Stat label="Other failures" value=job.failed_otherwise tone=Tone::Warn/>
+        }
+        .into_any(),
+    };
+    view! { <Stats>{of_action}<Stat label="Had moved on" value=job.moved_on/></Stats> }.into_any()
+}
+
+#[component]
+fn Failures<'a>(job: &'a Job, failures: &'a [JobFailure]) -> AnyView {
+    let is_cut = (failures.len() as i64) < job.failures();
+    let extent = format!(
+        "The first {} of {}. The failure groups have them all.",
+        failures.len(),
+        format::number(job.failures())
+    );
+    view! {
+        <Panel title="Messages that failed">
+            <Table rows=failures let:failure><FailureRow failure/></Table>
+            {is_cut.then(|| view! { <footer><Muted>{extent}</Muted></footer> })}
+        </Panel>
+    }
+    .into_any()
+}
+
+#[component]
+fn FailureRow<'a>(failure: &'a JobFailure) -> AnyView {
+    let at = MessageRef { event_id: failure.event_id.clone(), message_id: failure.message_id.clone() };
+    let tone = if failure.is_same_cause { Tone::Bad } else { Tone::Warn };
+    view! {
+        <Row id=format!("f{}", failure.message_id)>
+            <Cell column="Cause">
+                <a href=links::group(&failure.failure_group_id)>
+                    <Badge tone>{if failure.is_same_cause { "The same" } else { "Another" }}</Badge>
+                </a>
+            </Cell>
+            <Cell column="Message">
+                <Stacked>
+                    <a href=links::message_at(&at)>{failure.event_type_id.clone()}</a>
+                    <Beneath slot>{format::shorten(&failure.error, 200)}</Beneath>
+                </Stacked>
+            </Cell>
+            <Cell column="Session"><SessionLink id=&failure.session_id/></Cell>
+            <Cell column="Failed" right=true wide_only=true><Ago at=failure.at/></Cell>
+        </Row>
+    }
+    .into_any()
+}
+
+#[component]
+fn About<'a>(job: &'a Job) -> AnyView {
+    view! {
+        <Facts>
+            <Fact name="Reason">{job.reason.clone()}</Fact>
+            <Fact name="Started"><Moment at=job.created_at/>{format!(" by {}", job.started_by)}</Fact>
+            <Fact name="Rate">{job.rate_per_second.map_or("As fast as possible".into(), |rate| format!("{rate} a second"))}</Fact>
+            {job.max_in_flight.map(|most| view! { <Fact name="In flight">{format!("{} at most", format::number(most))}</Fact> })}
+        </Facts>
+    }
+    .into_any()
 }

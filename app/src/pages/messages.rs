@@ -1,8 +1,8 @@
 use leptos::prelude::*;
-use weir_model::{MessagePage, Status, Timestamp};
+use weir_model::{Length, MessagePage, Status};
 
 use crate::components::*;
-use crate::forms::{PageQuery, form};
+use crate::forms::{PageQuery, Period, form};
 use crate::{format, links};
 
 form! {
@@ -19,22 +19,12 @@ form! {
         /// Not trimmed, since a session id may end in a space.
         #[field(name = "session", alias = "sessionId", label = "Session")]
         pub session: String,
-        #[field(name = "from", label = "From (UTC)")]
-        pub from: Option<Timestamp>,
-        #[field(name = "to", label = "To (UTC)")]
-        pub to: Option<Timestamp>,
     }
 }
 
 impl MessageQuery {
     pub fn address(&self) -> String {
-        self.address_of_page("")
-    }
-
-    fn address_of_page(&self, token: &str) -> String {
-        let filters = self.filters();
-        let filters = filters.iter().map(|(name, value)| (*name, &**value));
-        links::with_query("/messages", &Vec::from_iter(filters.chain([(PageQuery::page().name, token)])))
+        links::with_query("/messages", &self.filters())
     }
 
     /// Those that are set, by name.
@@ -45,8 +35,6 @@ impl MessageQuery {
             (Self::endpoint().name, self.endpoint.clone().unwrap_or_default()),
             (Self::event_type().name, self.event_type.clone().unwrap_or_default()),
             (Self::session().name, self.session.clone()),
-            (Self::from().name, minute(self.from)),
-            (Self::to().name, minute(self.to)),
         ];
         filters.retain(|(_, value)| !value.is_empty());
         filters
@@ -57,18 +45,22 @@ impl MessageQuery {
     }
 }
 
-fn minute(at: Option<Timestamp>) -> String {
-    at.map(|at| at.to_string().chars().take(16).collect()).unwrap_or_default()
-}
-
 #[component]
 pub fn MessagesPage<'a>(
     query: &'a MessageQuery,
+    period: &'a Period,
     found: &'a MessagePage,
+    at: &'a PageQuery,
+    length: Length,
     endpoints: &'a [String],
     retention_days: i64,
 ) -> AnyView {
-    let is_filtered = !query.filters().is_empty();
+    let filters = &[query.filters(), period.parameters()].concat();
+    let is_filtered = !filters.is_empty();
+    let search = Search {
+        text: query.text.clone().unwrap_or_default(),
+        within: filters.iter().filter(|(name, _)| *name != MessageQuery::text().name).cloned().collect(),
+    };
     let lead = match &query.text {
         Some(text) => format!("With “{text}”, newest first. A search does not refresh itself."),
         None => "Newest first.".into(),
@@ -77,19 +69,20 @@ pub fn MessagesPage<'a>(
         <Panel>
             <MessageTable messages=&found.messages tickable=true>
                 <Empty slot title=if is_filtered { "No message matches" } else { "No messages yet" }>
-                    {why_empty(query, retention_days)}
+                    {why_empty(filters, retention_days)}
                 </Empty>
             </MessageTable>
-            <NextPage href=found.continuation_token.as_ref().map(|token| query.address_of_page(token))/>
+            <Pager address=links::with_query("/messages", filters) at next=&found.continuation_token rows=found.messages.len()
+                length noun="message"/>
         </Panel>
     };
     view! {
-        <Page title="Messages">
+        <Page title="Messages" search>
             <Heading title="Messages">
                 {lead}
                 <Aside slot>{is_filtered.then(|| view! { <LinkButton href="/messages">"Clear filters"</LinkButton> })}</Aside>
             </Heading>
-            <MessageFilters query endpoints/>
+            <MessageFilters query period endpoints/>
             {match query.text {
                 Some(_) => results.into_any(),
                 None => view! { <Live id="messages">{results}</Live> }.into_any(),
@@ -100,7 +93,7 @@ pub fn MessagesPage<'a>(
 }
 
 #[component]
-fn MessageFilters<'a>(query: &'a MessageQuery, endpoints: &'a [String]) -> AnyView {
+fn MessageFilters<'a>(query: &'a MessageQuery, period: &'a Period, endpoints: &'a [String]) -> AnyView {
     let mut statuses = Choice::of_variants(Status::ALL);
     if query.statuses.len() > 1 {
         statuses.push(Choice::new(query.status_list(), format::words(&query.status_list().replace(',', ", "))));
@@ -113,18 +106,18 @@ fn MessageFilters<'a>(query: &'a MessageQuery, endpoints: &'a [String]) -> AnyVi
                 value=query.endpoint.clone().unwrap_or_default()/>
             <Input field=MessageQuery::event_type() value=query.event_type.clone().unwrap_or_default()/>
             <Input field=MessageQuery::session() value=&query.session/>
-            <Input field=MessageQuery::from() kind=InputKind::Time value=minute(query.from)/>
-            <Input field=MessageQuery::to() kind=InputKind::Time value=minute(query.to)/>
+            <PeriodInputs period/>
         </Filters>
     }
     .into_any()
 }
 
-fn why_empty(query: &MessageQuery, retention_days: i64) -> String {
+fn why_empty(filters: &[(&str, String)], retention_days: i64) -> String {
     let days = format::count(retention_days, "day");
     let kept = format!("Resolved messages are kept for {days}, and the others until they are resolved.");
-    let described = query.filters().into_iter().map(|(name, value)| match name == MessageQuery::text().name {
+    let described = filters.iter().map(|(name, value)| match *name == MessageQuery::text().name {
         true => format!("the words “{value}” in ids, sessions, payloads and errors"),
+        false if *name == Period::last_minutes().name => format!("the last {value} minutes"),
         false => format!("{name} {value}"),
     });
     match &*Vec::from_iter(described).join(", ") {

@@ -12,6 +12,7 @@ pub mod event_types;
 pub mod failure_group;
 pub mod failures;
 pub mod job;
+pub mod jobs;
 pub mod message;
 pub mod messages;
 pub mod new_job;

@@ -7,6 +7,8 @@ use crate::forms::form;
 
 /// How many the form offers to try first.
 pub const TRIAL_SIZE: i64 = 10;
+/// Enough to keep most agents busy, and few enough that a job which goes wrong stops early.
+const USUAL_IN_FLIGHT: i64 = 20;
 
 form! {
     /// What was chosen on the page before. It goes on with the form.
@@ -26,10 +28,15 @@ form! {
     pub struct JobForm {
         #[field(name = "reason", label = "Reason")]
         pub reason: String,
-        #[field(name = "rate", label = "Rate")]
+        #[field(name = "rate", alias = "ratePerSecond", label = "Rate")]
         pub rate_per_second: Option<f64>,
         #[field(name = "trial", label = "Try ten first, and go on only if all of them complete")]
         pub has_trial: bool,
+        #[field(name = "maxInFlight", label = "Most in flight")]
+        pub max_in_flight: Option<i64>,
+        /// How many the preview counted.
+        #[field(name = "previewed")]
+        pub previewed: Option<i64>,
     }
 }
 
@@ -54,12 +61,19 @@ pub fn NewJobPage<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView
         }
     };
     let has_work = preview.total > 0;
-    let scope = format!(
-        "The oldest {} of {}, with {} waiting behind. Later failures are left alone.",
-        preview.sample.len(),
-        format::number(preview.total),
-        format::count(preview.waiting, "message")
-    );
+    let total = format::number(preview.total);
+    let listed = match preview.sample.len() {
+        shown if (shown as i64) < preview.total => format!("The oldest {shown} of {total}"),
+        _ => format!("All {total}"),
+    };
+    let left_alone = match choice.messages.len() as i64 - preview.total {
+        moved_on @ 1.. => format!(
+            "{} of those ticked will be left alone: their state no longer allows this.",
+            format::number(moved_on)
+        ),
+        _ => "Later failures are left alone.".into(),
+    };
+    let scope = format!("{listed}, with {} waiting behind. {left_alone}", format::count(preview.waiting, "message"));
     view! {
         <Page title>
             <Heading title>{lead}</Heading>
@@ -90,10 +104,15 @@ fn Terms<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView {
             <Hidden field=JobChoice::action() value=choice.action.as_str()/>
             <Hidden field=JobChoice::group() value=choice.group.clone().unwrap_or_default()/>
             <Hidden field=JobChoice::as_of() value=preview.as_of.to_string()/>
+            <Hidden field=JobForm::previewed() value=preview.total.to_string()/>
             {choice.messages.iter().map(|id| view! { <Hidden field=JobChoice::messages() value=id/> }).collect_view()}
             <Input field=JobForm::reason() hint="It goes into each message's audit." required=true autofocus=true/>
             <Select field=JobForm::rate_per_second() choices=rates value="100"/>
-            {is_resubmit.then(|| view! { <Checkbox field=JobForm::has_trial() checked={preview.total > TRIAL_SIZE}/> })}
+            {is_resubmit.then(|| view! {
+                <Input field=JobForm::max_in_flight() kind=InputKind::Number value=USUAL_IN_FLIGHT.to_string() placeholder="No limit"
+                    hint="The job waits while this many have no outcome, so that it cannot outrun the agent."/>
+                <Checkbox field=JobForm::has_trial() checked={preview.total > TRIAL_SIZE}/>
+            })}
             <Actions>
                 <Button emphasis=if is_resubmit { Emphasis::Primary } else { Emphasis::Danger }>
                     {format::job_title(choice.action, preview.total)}

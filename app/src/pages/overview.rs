@@ -1,44 +1,58 @@
+use std::cmp::Reverse;
+
 use leptos::prelude::*;
-use weir_model::{Activity, Overview, Range, Status};
+use weir_model::{Activity, Condition, EndpointHealth, Overview, Range};
 
 use crate::components::*;
 use crate::format;
 
+/// The table of endpoints has a badge for each of the rest.
+const CONDITIONS_TOLD: usize = 12;
+
 #[component]
 pub fn OverviewPage<'a>(overview: &'a Overview, activity: &'a [Activity], range: Range) -> AnyView {
-    let counts = overview.counts;
+    let Overview { counts, endpoints } = overview;
+    let unwell = endpoints.iter().filter(|health| !health.conditions.is_empty()).count() as i64;
+    let verdict = match unwell {
+        0 if counts.unrouted > 0 => "Nothing has failed.".into(),
+        0 => "Nothing has failed, and nothing needs attention.".into(),
+        1 => "1 endpoint needs attention.".into(),
+        _ => format!("{} need attention.", format::count(unwell, "endpoint")),
+    };
     view! {
         <Page title="Overview">
             <Live id="summary">
-                <Heading title="Overview"><Verdict failures=counts.failures()/></Heading>
-                <CountStats counts scope=Scope::All/>
-                {(counts.unrouted > 0).then(|| view! { <UnroutedNotice count=counts.unrouted/> })}
+                <Heading title="Overview">{verdict}</Heading>
+                {(unwell > 0).then(|| view! { <Attention endpoints/> })}
+                <UnroutedNotice count=counts.unrouted scope=Scope::All/>
+                <CountStats counts=*counts scope=Scope::All/>
             </Live>
             <Live id="activity"><ActivityPanel points=activity range page="/"/></Live>
-            <Live id="endpoints">
-                <Panel title="Endpoints"><EndpointTable endpoints=&overview.endpoints/></Panel>
-            </Live>
+            <Live id="endpoints"><Panel title="Endpoints"><EndpointTable endpoints/></Panel></Live>
         </Page>
     }
     .into_any()
 }
 
+/// Worst first, and among the same kind, the endpoint that holds up the most.
 #[component]
-fn Verdict(failures: i64) -> impl IntoView {
-    match failures {
-        0 => "Nothing has failed.".into_any(),
-        _ => view! { {format!("{} failed. ", format::count(failures, "message"))}<a href="/failures">"See why"</a> }
-            .into_any(),
-    }
-}
-
-#[component]
-fn UnroutedNotice(count: i64) -> impl IntoView {
+fn Attention<'a>(endpoints: &'a [EndpointHealth]) -> AnyView {
+    let of_endpoint = |health: &'a EndpointHealth| health.conditions.iter().map(move |condition| (health, condition));
+    let mut all: Vec<(&EndpointHealth, &Condition)> = endpoints.iter().flat_map(of_endpoint).collect();
+    all.sort_by_key(|(health, condition)| {
+        (condition.kind, Reverse(health.counts.failures() + health.counts.backlog()))
+    });
+    let untold = all.len().saturating_sub(CONDITIONS_TOLD) as i64;
+    let items = all.into_iter().take(CONDITIONS_TOLD).map(|(health, condition)| {
+        view! { <ConditionItem condition endpoint=&*health.endpoint.id/> }
+    });
     view! {
-        <Notice tone=Tone::Warn>
-            "No endpoint subscribes to "
-            <a href=Scope::All.list(&[Status::Unrouted])>{format::count(count, "event")}</a>
-            " yet."
-        </Notice>
+        <Panel>
+            <Conditions>{items.collect_view()}</Conditions>
+            {(untold > 0).then(|| view! {
+                <footer><Muted>{format!("And {} more, marked in the table below.", format::number(untold))}</Muted></footer>
+            })}
+        </Panel>
     }
+    .into_any()
 }

@@ -1,5 +1,5 @@
 use leptos::prelude::*;
-use weir_model::{Message, MessagePage};
+use weir_model::{Length, Message, MessagePage};
 
 use crate::components::*;
 use crate::forms::{PageQuery, form};
@@ -16,19 +16,16 @@ form! {
 pub fn SessionPage<'a>(
     id: &'a str,
     found: &'a MessagePage,
-    /// The messages that the session is waiting for, one at each endpoint that has any.
-    leaders: &'a [Message],
+    at: &'a PageQuery,
+    length: Length,
+    /// The failed messages that the session is waiting for, one at each endpoint that has any.
+    blockers: &'a [Message],
 ) -> AnyView {
     let title = &format!("Session {id}");
-    let failed = leaders.iter().filter(|leader| leader.status.is_failure());
-    let next = found
-        .continuation_token
-        .as_ref()
-        .map(|token| links::with_query("/sessions", &[(SessionQuery::id().name, id), (PageQuery::page().name, token)]));
     view! {
         <Page title>
             <Heading title>"Each endpoint takes these one at a time, from the bottom up."</Heading>
-            <Live id="blocks">{failed.map(|leader| view! { <Blocked leader/> }).collect_view()}</Live>
+            <Live id="blocks">{blockers.iter().map(|leader| view! { <Blocked leader/> }).collect_view()}</Live>
             <Live id="messages">
                 <Panel title="Messages">
                     <MessageTable messages=&found.messages tickable=true>
@@ -36,7 +33,7 @@ pub fn SessionPage<'a>(
                             "Nothing was published in this session, or all of it has been resolved and deleted."
                         </Empty>
                     </MessageTable>
-                    <NextPage href=next/>
+                    <Pager address=links::session(id) at next=&found.continuation_token rows=found.messages.len() length noun="message"/>
                 </Panel>
             </Live>
         </Page>

@@ -62,6 +62,8 @@ pub struct Audit {
     pub address: Option<String>,
     pub event_id: Option<String>,
     pub message_id: Option<String>,
+    /// Null once the event has been deleted.
+    pub session_id: Option<String>,
     pub endpoint_id: Option<String>,
     pub access_denied: bool,
     pub comment: Option<String>,
@@ -71,11 +73,16 @@ pub struct Audit {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AuditFilter {
+    /// Words, or parts of words, that must all occur in a comment, a name, an id or a session. A page looks through
+    /// 20,000 rows at most, and so may be short or empty though another follows.
+    pub text: Option<String>,
     pub event_id: Option<String>,
     pub endpoint_id: Option<String>,
     pub auditor_name: Option<String>,
     pub audit_type: Option<Action>,
     pub created_at_from: Option<Timestamp>,
+    /// A date or a minute is included to its end.
+    #[serde(default, deserialize_with = "Timestamp::deserialize_end")]
     pub created_at_to: Option<Timestamp>,
     /// When true, only what came through MCP.
     pub via_mcp: Option<bool>,

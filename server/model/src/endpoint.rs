@@ -2,16 +2,25 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text_enum::text_enum;
-use crate::{Status, Timestamp};
+use crate::{Condition, Status, Timestamp};
 
 /// The type of the console's test event, which goes to one endpoint whatever that subscribes to.
 pub const TEST_EVENT_TYPE: &str = "weir.test";
+/// A poll lasts up to a minute, and is noted at most every ten seconds.
+const POLL_IS_LATE_SECONDS: i64 = 90;
+
+pub fn is_recent_poll(at: Option<Timestamp>, now: Timestamp) -> bool {
+    at.is_some_and(|at| now.seconds_since(at) < POLL_IS_LATE_SECONDS)
+}
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Endpoint {
     pub id: String,
     pub paused: bool,
+    pub paused_at: Option<Timestamp>,
+    pub paused_by: Option<String>,
+    pub pause_reason: Option<String>,
     pub retry_policy: RetryPolicy,
     pub created_at: Timestamp,
 }
@@ -110,6 +119,14 @@ pub struct EndpointHealth {
     pub oldest_waiting_since: Option<Timestamp>,
     pub last_poll_at: Option<Timestamp>,
     pub subscriptions: Vec<Subscription>,
+    /// Why it needs attention, worst first. Empty when it is well.
+    pub conditions: Vec<Condition>,
+}
+
+impl EndpointHealth {
+    pub fn is_polled(&self, now: Timestamp) -> bool {
+        is_recent_poll(self.last_poll_at, now)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]

@@ -21,9 +21,9 @@ pub struct FailureGroup {
     pub last_seen: Timestamp,
     /// The start of the latest error.
     pub sample_error: String,
-    /// Resubmits whose next attempt completed.
+    /// Resubmits that completed, if only on a retry.
     pub resubmits_completed: i64,
-    /// Resubmits whose next attempt failed.
+    /// Resubmits that failed, with no retry left.
     pub resubmits_failed: i64,
     /// From the latest classification of one of its messages.
     pub category: Option<Category>,

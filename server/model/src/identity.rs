@@ -27,6 +27,8 @@ pub struct User {
     pub locked_until: Option<Timestamp>,
     pub created_at: Timestamp,
     pub last_sign_in_at: Option<Timestamp>,
+    /// When their invitation or password link stops working. It may be past.
+    pub link_expires_at: Option<Timestamp>,
 }
 
 /// An agent's key, which has an `endpointId`, or a personal token, which has a `userId`.
@@ -45,6 +47,8 @@ pub struct Credential {
     pub created_at: Timestamp,
     pub expires_at: Option<Timestamp>,
     pub last_used_at: Option<Timestamp>,
+    /// The key that it was rotated to.
+    pub replaced_by: Option<String>,
 }
 
 impl Credential {

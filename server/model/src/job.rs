@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::text_enum::text_enum;
-use crate::{Action, Message, Timestamp};
+use crate::{Action, Condition, Message, Timestamp};
 
 text_enum! {
     JobAction {
@@ -12,6 +12,7 @@ text_enum! {
 }
 
 text_enum! {
+    /// How far a job has got with sending. `completed` says that all are sent, and not that they succeeded.
     JobState {
         Trial = "trial",
         Running = "running",
@@ -25,7 +26,22 @@ text_enum! {
     /// Why a job stopped by itself.
     StopReason {
         FailuresRecurred = "failuresRecurred",
+        /// None failed as before, but some failed for other causes.
+        OtherFailures = "otherFailures",
         StarterLostRight = "starterLostRight",
+    }
+}
+
+text_enum! {
+    /// What has come of the messages that a job acted on.
+    JobOutcome {
+        /// It is still running, or some are still with an agent.
+        Pending = "pending",
+        Succeeded = "succeeded",
+        PartlyFailed = "partlyFailed",
+        Failed = "failed",
+        /// It acted on none, or they were all skipped by hand.
+        NothingDone = "nothingDone",
     }
 }
 
@@ -57,16 +73,93 @@ pub struct Job {
     pub done: i64,
     /// Messages left alone, because they changed after the job started.
     pub moved_on: i64,
-    /// Resubmitted messages whose next attempt completed.
+    /// Resubmitted messages that have no outcome yet.
+    pub in_flight: i64,
+    /// Resubmitted messages that completed, if only on a retry.
     pub succeeded: i64,
-    /// Resubmitted messages whose next attempt failed.
+    /// Resubmitted messages that failed for the same cause as before, with no retry left.
     pub failed_again: i64,
+    /// Resubmitted messages that failed for another cause, with no retry left.
+    pub failed_otherwise: i64,
     pub reason: String,
     pub rate_per_second: Option<f64>,
     pub trial_size: Option<i64>,
+    pub max_in_flight: Option<i64>,
+    /// These three are null unless all of its messages shared one.
     pub failure_group_id: Option<String>,
+    pub cause: Option<String>,
+    pub endpoint_id: Option<String>,
     pub started_by: String,
     pub created_at: Timestamp,
+}
+
+impl Job {
+    pub fn failures(&self) -> i64 {
+        self.failed_again + self.failed_otherwise
+    }
+
+    pub fn outcome(&self) -> JobOutcome {
+        let successes = if self.action == JobAction::Skip { self.done - self.moved_on } else { self.succeeded };
+        match (successes, self.failures()) {
+            _ if self.state.is_active() || self.in_flight > 0 => JobOutcome::Pending,
+            (0, 0) => JobOutcome::NothingDone,
+            (_, 0) => JobOutcome::Succeeded,
+            (0, _) => JobOutcome::Failed,
+            _ => JobOutcome::PartlyFailed,
+        }
+    }
+}
+
+/// A job, with what has come of it and why it is waiting.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobReport {
+    #[serde(flatten)]
+    pub job: Job,
+    pub outcome: JobOutcome,
+    /// A sentence, for people.
+    pub waiting_for: Option<String>,
+    /// What is wrong at the endpoints that have its messages in flight.
+    pub holdups: Vec<Holdup>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Holdup {
+    pub endpoint_id: String,
+    #[serde(flatten)]
+    pub condition: Condition,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobDetail {
+    #[serde(flatten)]
+    pub report: JobReport,
+    /// The first 200.
+    pub failures: Vec<JobFailure>,
+}
+
+/// A message that a job resubmitted, and that then failed.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobFailure {
+    pub event_id: String,
+    pub message_id: String,
+    pub event_type_id: String,
+    pub session_id: String,
+    pub failure_group_id: String,
+    pub is_same_cause: bool,
+    /// The lines that say most.
+    pub error: String,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobPage {
+    pub jobs: Vec<JobReport>,
+    pub continuation_token: Option<String>,
 }
 
 /// The messages that a job is to be about.
@@ -84,6 +177,7 @@ pub struct JobPreview {
     pub total: i64,
     /// Deferred messages that it would set free.
     pub waiting: i64,
+    /// The oldest of a group, or all that were ticked.
     pub sample: Vec<Message>,
     /// The moment of the preview. Later failures stay out of the job.
     pub as_of: Timestamp,

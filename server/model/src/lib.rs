@@ -3,6 +3,7 @@
 mod text_enum;
 
 mod audit;
+mod condition;
 mod endpoint;
 mod failure;
 mod identity;
@@ -13,6 +14,7 @@ mod security;
 mod timestamp;
 
 pub use audit::*;
+pub use condition::*;
 pub use endpoint::*;
 pub use failure::*;
 pub use identity::*;

@@ -137,12 +137,15 @@ pub fn step(life: &Life, command: &Command, now: Timestamp) -> Option<Step> {
             Completed
         }
         (Leased { until }, Command::Fail { group, policy, jitter }) if *until > now => {
-            effects.extend([Record(HistoryKind::Failed), SetError, next.end(Outcome::Failed)]);
+            effects.extend([Record(HistoryKind::Failed), SetError]);
             next.failures += 1;
             if next.failures < policy.max_attempts {
-                effects.push(NewId);
+                // Its watchers wait on, since a message that completes on a retry has succeeded.
+                next.lapses = 0;
+                effects.extend([Effect::Announce(Outcome::Failed, Watchers::default()), NewId]);
                 Retrying { at: Timestamp(now.0 + backoff_ms(policy, next.failures, *jitter)) }
             } else {
+                effects.push(next.end(Outcome::Failed));
                 Failed { group: group.clone() }
             }
         }

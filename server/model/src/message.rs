@@ -135,7 +135,46 @@ pub struct MessageDetail {
     pub history: Vec<HistoryEntry>,
     /// The message at the head of the session, when this one is deferred.
     pub blocked_by: Option<Message>,
+    /// Null unless it is about the message's present error.
     pub classification: Option<Classification>,
+}
+
+/// What an edit that fits its schema would change, besides the payload.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EditReview {
+    pub session_key: Option<SessionKeyChange>,
+}
+
+/// The value at the type's session key path, which is empty if there is none.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SessionKeyChange {
+    pub from: String,
+    pub to: String,
+}
+
+/// One past edit.
+#[derive(Clone, Debug)]
+pub struct Edit {
+    pub message: Message,
+    pub entry: HistoryEntry,
+    /// The payload that it made.
+    pub content: String,
+}
+
+/// How long a list is.
+#[derive(Clone, Copy, Debug)]
+pub enum Length {
+    Exactly(i64),
+    MoreThan(i64),
+    /// Finding out would cost as much as reading it all.
+    Unknown,
+}
+
+impl Length {
+    /// From a count that was stopped once it had passed `at_most`.
+    pub fn counted(count: i64, at_most: i64) -> Self {
+        if count > at_most { Self::MoreThan(at_most) } else { Self::Exactly(count) }
+    }
 }
 
 /// What, besides the message itself, may be holding it up.
@@ -160,6 +199,8 @@ pub struct MessageFilter {
     pub event_type_id: Option<Vec<String>>,
     pub failure_group_id: Option<String>,
     pub enqueued_at_from: Option<Timestamp>,
+    /// A date or a minute is included to its end.
+    #[serde(default, deserialize_with = "Timestamp::deserialize_end")]
     pub enqueued_at_to: Option<Timestamp>,
 }
 

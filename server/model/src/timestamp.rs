@@ -28,6 +28,28 @@ impl Timestamp {
         Self(self.0 - self.0.rem_euclid(seconds * 1000))
     }
 
+    /// Reads the end of a period: the last moment of a date or a minute, or else the time as it is written.
+    pub fn parse_end(text: &str) -> Result<Self, String> {
+        let start: Self = text.parse()?;
+        let clock = text.split_once(['T', 't', ' ']).and_then(|(_, time)| time.split(['Z', 'z', '+', '-']).next());
+        let seconds = match clock.map(|clock| clock.bytes().filter(u8::is_ascii_digit).count()) {
+            None => Self::DAY,
+            Some(4) => Self::MINUTE,
+            Some(_) => return Ok(start),
+        };
+        Ok(start.last_of(seconds))
+    }
+
+    pub fn deserialize_end<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
+        let text = Option::<String>::deserialize(deserializer)?;
+        text.map(|text| Self::parse_end(&text).map_err(serde::de::Error::custom)).transpose()
+    }
+
+    /// The last moment of the span of `seconds` that begins at this one.
+    pub fn last_of(self, seconds: i64) -> Self {
+        Self(self.plus_seconds(seconds).0 - 1)
+    }
+
     pub fn utc(self) -> OffsetDateTime {
         OffsetDateTime::from_unix_timestamp_nanos(i128::from(self.0) * 1_000_000).unwrap_or(OffsetDateTime::UNIX_EPOCH)
     }

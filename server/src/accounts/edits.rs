@@ -34,7 +34,7 @@ pub(super) async fn insert(tx: &Tx, new: &NewUser) -> Result<Account> {
     }
     if !tx.insert_user(new).await? {
         let detail = format!("{} has an account already. Reset its password instead.", new.email);
-        return Err(Error::conflict("user_exists", detail));
+        return Err(Error::conflict("user_exists", detail).about("email"));
     }
     find(tx, &new.id).await
 }

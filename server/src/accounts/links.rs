@@ -45,6 +45,14 @@ impl Links {
             let detail = "This user signs in through single sign-on. Reset their password there.";
             return Err(Error::conflict("external_user", detail));
         }
+        if user.disabled {
+            return Err(Error::conflict(
+                "user_disabled",
+                "This user is disabled, and could not sign in. Enable them first.",
+            ));
+        }
+        let expires_at = self.store.now().plus_seconds(LIFE_SECONDS);
+        let user = User { link_expires_at: Some(expires_at), ..user };
         let token = secret::random_hex(32)?;
         let hash = secret::hash(&token);
         let audit = by.audit().saying(format!("Made a password link for {}", user.email));
@@ -52,7 +60,7 @@ impl Links {
         self.store
             .write(move |tx| async move {
                 tx.delete_links(Some(&id)).await?;
-                tx.insert_link(&hash, Some(&id), tx.now().plus_seconds(LIFE_SECONDS)).await?;
+                tx.insert_link(&hash, Some(&id), expires_at).await?;
                 tx.audit(audit).await
             })
             .await?;
@@ -83,7 +91,11 @@ impl Links {
                 check_setup(&tx, &token, tx.now()).await?;
                 tx.delete_links(None).await?;
                 tx.audit(audit).await?;
-                Ok(edits::insert(&tx, &new).await?.user)
+                let mut owner = edits::insert(&tx, &new).await?;
+                // The link signs them in.
+                owner.user.last_sign_in_at = Some(tx.now());
+                tx.save_attempt(&owner).await?;
+                Ok(owner.user)
             })
             .await
     }

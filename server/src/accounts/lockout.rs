@@ -112,7 +112,7 @@ impl Lockout {
         };
         match self.decide(attempt, move |_| matches).await? {
             Some(_) => Ok(account),
-            None => Err(Error { kind: Kind::Invalid, ..self.refusal("Your current password") }),
+            None => Err(Error { kind: Kind::Invalid, ..self.refusal("Your current password") }.about("current")),
         }
     }
 

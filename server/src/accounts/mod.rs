@@ -15,7 +15,7 @@ mod sign_in_store;
 mod sign_ins;
 mod users;
 
-pub use credentials::{Credentials, KeyTerms, NewCredential, TokenTerms};
+pub use credentials::{Credentials, Expiry, KeyChange, KeyLimits, KeyTerms, NewCredential, TokenTerms};
 pub use links::Links;
 pub use lockout::Lockout;
 pub use oidc::{SingleSignOn, WRITE_SCOPE};

@@ -17,7 +17,7 @@ pub fn checked_email(email: &str) -> Result<String> {
     if has_both_parts && email.len() <= 254 && !email.chars().any(|c| c.is_whitespace() || c.is_control()) {
         return Ok(email);
     }
-    Err(Error::invalid("invalid_email", "Give an email address, such as name@example.com."))
+    Err(Error::invalid("invalid_email", "Give an email address, such as name@example.com.").about("email"))
 }
 
 pub fn check_password(password: &str, email: &str) -> Result<()> {
@@ -25,13 +25,14 @@ pub fn check_password(password: &str, email: &str) -> Result<()> {
         let detail = format!(
             "A password must have {MIN_PASSWORD} to {MAX_PASSWORD} characters. A few unrelated words work well."
         );
-        return Err(Error::invalid("password_length", detail));
+        return Err(Error::invalid("password_length", detail).about("password"));
     }
     if zxcvbn::zxcvbn(password, &[email, "weir"]).guesses() < MIN_GUESSES {
         return Err(Error::invalid(
             "password_common",
             "That password is too common or too easy to guess. A few unrelated words work well.",
-        ));
+        )
+        .about("password"));
     }
     Ok(())
 }

@@ -67,6 +67,7 @@ impl SecondFactor {
         let offered = self.offered_secret(by.operator(), &account);
         let step = step_of(&offered, &normalise(code), self.store.now()).ok_or_else(|| {
             Error::invalid("wrong_code", "That code does not match. Check the device's clock, and try the next one.")
+                .about("code")
         })?;
         let codes = new_recovery_codes()?;
         let hashes = hashes_of(&codes);

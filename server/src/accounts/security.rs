@@ -47,5 +47,5 @@ impl Security {
 }
 
 pub(super) fn requires_second_factor(directory: &Directory) -> bool {
-    directory.option(SECOND_FACTOR_REQUIRED).unwrap_or(false)
+    directory.options.get(SECOND_FACTOR_REQUIRED).unwrap_or(false)
 }

@@ -11,6 +11,7 @@ use super::{Lockout, hashing, rules};
 use crate::error::Result;
 use crate::limits::Limits;
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 use crate::store::{Account, Store};
 
 pub struct Users {
@@ -65,8 +66,15 @@ impl Users {
             .await
     }
 
-    pub async fn change(&self, by: &Authorized<to::ManageUsers>, id: &str, change: UserChange) -> Result<User> {
+    pub async fn change(
+        &self,
+        by: &Authorized<to::ManageUsers>,
+        id: &str,
+        change: UserChange,
+        seen: Seen<Role>,
+    ) -> Result<User> {
         edit(&self.store, by, id, move |Account { user, .. }| {
+            seen.check(&user.role, "changed this user's role")?;
             user.role = change.role.unwrap_or(user.role);
             user.disabled = change.disabled.unwrap_or(user.disabled);
             let state = if user.disabled { "a disabled" } else { "an active" };

@@ -7,17 +7,27 @@ use crate::error::Result;
 use crate::http::extract::{Json, Path};
 use crate::recovery::{Endpoints, Health};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 pub async fn overview(State(health): State<Arc<Health>>, by: Authorized<to::View>) -> Result<Json<Overview>> {
     health.overview(&by).await.map(Json)
 }
 
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+pub struct Pause {
+    /// Shown with the endpoint for as long as it is paused.
+    reason: Option<String>,
+}
+
+/// Callers have always been free to send this route any body, so one that is not a [`Pause`] counts as none.
 pub async fn pause(
     State(endpoints): State<Arc<Endpoints>>,
     by: Authorized<to::Pause>,
     Path(id): Path<String>,
+    body: Result<Json<Pause>>,
 ) -> Result<Json<Endpoint>> {
-    endpoints.pause(&by, &id).await.map(Json)
+    let reason = body.ok().and_then(|Json(pause)| pause.reason);
+    endpoints.pause(&by, &id, reason.as_deref(), Seen::Anything).await.map(Json)
 }
 
 pub async fn resume(
@@ -25,5 +35,5 @@ pub async fn resume(
     by: Authorized<to::Resume>,
     Path(id): Path<String>,
 ) -> Result<Json<Endpoint>> {
-    endpoints.resume(&by, &id).await.map(Json)
+    endpoints.resume(&by, &id, Seen::Anything).await.map(Json)
 }

@@ -9,12 +9,19 @@ use crate::http::extract::{Json, Path, Query};
 use crate::recovery::{Groups, JobTerms, Jobs, Paging};
 use crate::rights::{Authorized, to};
 
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupFilter {
+    endpoint_id: Option<String>,
+}
+
 pub async fn list(
     State(groups): State<Arc<Groups>>,
     by: Authorized<to::View>,
+    Query(filter): Query<GroupFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<FailureGroupPage>> {
-    groups.list(&by, &paging).await.map(Json)
+    groups.list(&by, filter.endpoint_id.as_deref(), &paging).await.map(Json)
 }
 
 pub async fn resubmit(
@@ -23,7 +30,7 @@ pub async fn resubmit(
     Path(id): Path<String>,
     Json(terms): Json<JobTerms>,
 ) -> Result<Accepted<Job>> {
-    jobs.start(&by, JobAction::Resubmit, &Selection::Group { id, as_of: None }, terms).await.map(Accepted)
+    jobs.start(&by, JobAction::Resubmit, &Selection::Group { id, as_of: None }, terms, None).await.map(Accepted)
 }
 
 pub async fn skip(
@@ -32,5 +39,5 @@ pub async fn skip(
     Path(id): Path<String>,
     Json(terms): Json<JobTerms>,
 ) -> Result<Accepted<Job>> {
-    jobs.start(&by, JobAction::Skip, &Selection::Group { id, as_of: None }, terms).await.map(Accepted)
+    jobs.start(&by, JobAction::Skip, &Selection::Group { id, as_of: None }, terms, None).await.map(Accepted)
 }

@@ -11,6 +11,7 @@ use crate::http::extract::{Json, Path};
 use crate::queue::JsonText;
 use crate::recovery::{Messages, Recovery, Report};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 pub async fn search(
     State(messages): State<Arc<Messages>>,
@@ -74,5 +75,5 @@ pub async fn report(
     Path(at): Path<MessageRef>,
     Json(report): Json<Report>,
 ) -> Result<Json<Message>> {
-    recovery.report(&by, &at, report).await.map(Json)
+    recovery.report(&by, &at, report, Seen::Anything).await.map(Json)
 }

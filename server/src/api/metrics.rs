@@ -81,7 +81,12 @@ fn register_endpoints(registry: &mut Registry, endpoints: &[EndpointHealth], now
     let backlog = gauges(registry, "backlog_messages", "Deferred, pending and processing messages");
     let failed = gauges(registry, "failed_messages", "Failed and dead-lettered messages");
     let oldest_wait = gauges(registry, "oldest_wait_seconds", "The age of the oldest waiting message");
+    let conditions = gauges(registry, "endpoint_condition", "1 for each reason why an endpoint needs attention");
     for health in endpoints {
+        for condition in &health.conditions {
+            let labels = vec![label("endpoint", &health.endpoint.id), label("kind", condition.kind.as_str())];
+            conditions.get_or_create(&labels).set(1);
+        }
         let labels = vec![label("endpoint", &health.endpoint.id)];
         backlog.get_or_create(&labels).set(health.counts.backlog());
         failed.get_or_create(&labels).set(health.counts.failures());

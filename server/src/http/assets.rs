@@ -15,7 +15,18 @@ const FILES: [File; 4] = [
         media_type: "text/css; charset=utf-8",
         text: include_str!("../../../static/weir.css"),
     },
-    File { path: "/static/weir.js", media_type: SCRIPT, text: include_str!("../../../static/weir.js") },
+    File {
+        path: "/static/weir.js",
+        media_type: SCRIPT,
+        // One request, from files that share only events.
+        text: concat!(
+            include_str!("../../../static/times.js"),
+            include_str!("../../../static/forms.js"),
+            include_str!("../../../static/ticks.js"),
+            include_str!("../../../static/comforts.js"),
+            include_str!("../../../static/live.js"),
+        ),
+    },
     File {
         path: "/static/idiomorph.js",
         media_type: SCRIPT,

@@ -9,7 +9,7 @@ pub async fn not_found() -> Error {
     Error::not_found("not_found", "There is nothing at this address. Check its spelling.")
 }
 
-pub async fn wrong_method(allowed: String) -> impl IntoResponse {
+pub fn wrong_method(allowed: String) -> impl IntoResponse {
     let error = Error::new(Kind::MethodNotAllowed, "method_not_allowed", format!("This address takes only {allowed}."));
     ([(header::ALLOW, allowed)], error)
 }

@@ -9,6 +9,8 @@ use weir_model::McpAccess;
 use super::{Budget, Limits};
 use crate::error::{Error, Result};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
+use crate::store::Options;
 use crate::text::check_range;
 
 const ENABLED: &str = "mcp.enabled";
@@ -45,51 +47,30 @@ impl Limits {
         &self,
         by: &Authorized<to::ManageSettings>,
         change: McpAccessChange,
+        seen: Seen<McpAccess>,
     ) -> Result<McpAccess> {
-        let options = self.options_changed_by(change)?;
-        let described = Vec::from_iter(options.iter().map(|(name, value)| format!("{name} = {value}")));
-        let described = if described.is_empty() { "no change".into() } else { described.join(", ") };
-        let audit = by.audit().saying(format!("Set MCP access: {described}"));
+        let ceiling = self.mcp_access_in_settings();
+        let audit = by.audit();
         self.store
             .write(move |tx| async move {
+                tx.lock_accounts().await?;
+                let before = in_force(&tx.options().await?, ceiling);
+                seen.check(&before, "changed MCP access")?;
+                let options = options_changed_by(change, before, ceiling)?;
                 for (name, value) in &options {
                     tx.set_option(name, value).await?;
                 }
                 for budget in Budget::ALL.into_iter().filter(|budget| options.contains_key(budget.name())) {
                     tx.set_option(&generation_option(budget), &fastrand::i64(..).to_string()).await?;
                 }
-                tx.audit(audit).await
+                let described = Vec::from_iter(options.iter().map(|(name, value)| format!("{name} = {value}")));
+                let described = if described.is_empty() { "no change".into() } else { described.join(", ") };
+                tx.audit(audit.saying(format!("Set MCP access: {described}"))).await
             })
             .await?;
         self.apply_mcp_limit(Budget::Mcp);
         self.apply_mcp_limit(Budget::McpMutations);
         Ok(self.mcp_access_in_force())
-    }
-
-    /// The new value of each, by its name.
-    fn options_changed_by(&self, change: McpAccessChange) -> Result<BTreeMap<&'static str, String>> {
-        let before = self.mcp_access_in_force();
-        let ceiling = self.mcp_access_in_settings();
-        if change.enabled == Some(true) && !ceiling.enabled {
-            let detail = "MCP is off in the settings. Set Mcp:Enabled to true, and restart.";
-            return Err(Error::invalid("mcp_not_configured", detail));
-        }
-        let mut options = BTreeMap::new();
-        if let Some(enabled) = change.enabled.filter(|wanted| *wanted != before.enabled) {
-            options.insert(ENABLED, enabled.to_string());
-        }
-        if let Some(allowed) = change.allow_payloads.filter(|wanted| *wanted != before.allow_payloads) {
-            options.insert(PAYLOADS, allowed.to_string());
-        }
-        if let Some(limit) = change.permit_limit.filter(|wanted| *wanted != before.permit_limit) {
-            check_range("permitLimit", limit, 1..=ceiling.permit_limit)?;
-            options.insert(Budget::Mcp.name(), limit.to_string());
-        }
-        if let Some(limit) = change.mutation_permit_limit.filter(|wanted| *wanted != before.mutation_permit_limit) {
-            check_range("mutationPermitLimit", limit, 1..=ceiling.mutation_permit_limit)?;
-            options.insert(Budget::McpMutations.name(), limit.to_string());
-        }
-        Ok(options)
     }
 
     /// Brings an MCP window up to date. Returns a number that changes with its limit, which starts a new
@@ -101,7 +82,7 @@ impl Limits {
             _ => return 0,
         };
         self.window(budget).set_limit(limit);
-        self.store.directory().option(&generation_option(budget)).unwrap_or(0)
+        self.store.directory().options.get(&generation_option(budget)).unwrap_or(0)
     }
 
     fn mcp_access_in_settings(&self) -> McpAccess {
@@ -114,16 +95,46 @@ impl Limits {
     }
 
     fn mcp_access_in_force(&self) -> McpAccess {
-        let directory = self.store.directory();
-        let ceiling = self.mcp_access_in_settings();
-        let lowered = |budget: Budget, ceiling: u32| directory.option(budget.name()).unwrap_or(ceiling).min(ceiling);
-        McpAccess {
-            enabled: ceiling.enabled && directory.option(ENABLED).unwrap_or(true),
-            allow_payloads: directory.option(PAYLOADS).unwrap_or(false),
-            permit_limit: lowered(Budget::Mcp, ceiling.permit_limit),
-            mutation_permit_limit: lowered(Budget::McpMutations, ceiling.mutation_permit_limit),
-        }
+        in_force(&self.store.directory().options, self.mcp_access_in_settings())
     }
+}
+
+fn in_force(options: &Options, ceiling: McpAccess) -> McpAccess {
+    let lowered = |budget: Budget, ceiling: u32| options.get(budget.name()).unwrap_or(ceiling).min(ceiling);
+    McpAccess {
+        enabled: ceiling.enabled && options.get(ENABLED).unwrap_or(true),
+        allow_payloads: options.get(PAYLOADS).unwrap_or(false),
+        permit_limit: lowered(Budget::Mcp, ceiling.permit_limit),
+        mutation_permit_limit: lowered(Budget::McpMutations, ceiling.mutation_permit_limit),
+    }
+}
+
+/// The new value of each, by its name.
+fn options_changed_by(
+    change: McpAccessChange,
+    before: McpAccess,
+    ceiling: McpAccess,
+) -> Result<BTreeMap<&'static str, String>> {
+    if change.enabled == Some(true) && !ceiling.enabled {
+        let detail = "MCP is off in the settings. Set Mcp:Enabled to true, and restart.";
+        return Err(Error::invalid("mcp_not_configured", detail));
+    }
+    let mut options = BTreeMap::new();
+    if let Some(enabled) = change.enabled.filter(|wanted| *wanted != before.enabled) {
+        options.insert(ENABLED, enabled.to_string());
+    }
+    if let Some(allowed) = change.allow_payloads.filter(|wanted| *wanted != before.allow_payloads) {
+        options.insert(PAYLOADS, allowed.to_string());
+    }
+    if let Some(limit) = change.permit_limit.filter(|wanted| *wanted != before.permit_limit) {
+        check_range("permitLimit", limit, 1..=ceiling.permit_limit)?;
+        options.insert(Budget::Mcp.name(), limit.to_string());
+    }
+    if let Some(limit) = change.mutation_permit_limit.filter(|wanted| *wanted != before.mutation_permit_limit) {
+        check_range("mutationPermitLimit", limit, 1..=ceiling.mutation_permit_limit)?;
+        options.insert(Budget::McpMutations.name(), limit.to_string());
+    }
+    Ok(options)
 }
 
 fn generation_option(budget: Budget) -> String {

@@ -15,6 +15,7 @@ use weir_edge::{
 };
 
 use crate::error::Result;
+use crate::pacer::Pacer;
 use crate::settings::{LimitSettings, Settings};
 use crate::signals::Wants;
 use crate::store::Store;
@@ -22,6 +23,7 @@ use crate::store::Store;
 pub const RECEIVE_POLICY: &str = "nimbus-agent-receive";
 /// Holds a whole default login window, so that one address's burst is never refused by the queue.
 const PASSWORDS_QUEUED: usize = 64;
+const NOTE_REFUSED_POLL_EVERY_SECONDS: u64 = 20;
 
 /// The named policies that count requests in a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +61,7 @@ pub struct Limits {
     pub buffers: BufferBudget,
     windows: [Window; 6],
     agents: Shares,
+    refused_polls: Pacer,
     settings: LimitSettings,
     has_mcp: bool,
     store: Store,
@@ -93,6 +96,7 @@ impl Limits {
             buffers: BufferBudget::default(),
             windows: Budget::ALL.map(|budget| Window::new(budget.name(), rate(budget), clock.clone())),
             agents: Shares::default(),
+            refused_polls: Pacer::new(clock.clone()),
             settings: settings.clone(),
             has_mcp: *mcp_enabled,
             store,
@@ -134,11 +138,26 @@ impl Limits {
         if !self.settings.enabled {
             return Ok(None);
         }
+        let endpoint = wants.endpoint.clone();
+        self.take_place(partition, wants).await.map(Some).inspect_err(|_| self.note_refused_poll(endpoint))
+    }
+
+    async fn take_place(&self, partition: &str, wants: Wants) -> Result<ReceivePermit, Refusal> {
         let share = match self.settings.receive_per_agent {
             0 => None,
             cap => Some(self.agents.take(partition, cap).ok_or_else(|| self.receive.meter().refuse(partition, None))?),
         };
-        Ok(Some(ReceivePermit { place: self.receive.acquire(wants, partition).await?, _share: share }))
+        Ok(ReceivePermit { place: self.receive.acquire(wants, partition).await?, _share: share })
+    }
+
+    /// In the database, so that the endpoint's health is the same on every replica.
+    fn note_refused_poll(&self, endpoint: String) {
+        if self.refused_polls.is_due(&endpoint, NOTE_REFUSED_POLL_EVERY_SECONDS) {
+            let store = self.store.clone();
+            tokio::spawn(
+                async move { store.write(move |tx| async move { tx.note_refused_poll(&endpoint).await }).await },
+            );
+        }
     }
 
     pub fn note_untrusted_forwarding(&self) {

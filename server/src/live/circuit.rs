@@ -1,6 +1,7 @@
 //! One open page's WebSocket.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::{Request, State};
@@ -22,11 +23,15 @@ const NORMAL: u16 = 1000;
 const GOING_AWAY: u16 = 1001;
 const TRY_AGAIN_LATER: u16 = 1013;
 const SIGN_IN_ENDED: u16 = 4401;
+const PULSE: Duration = Duration::from_secs(20);
 
 #[derive(Deserialize)]
 pub struct Opening {
     page: String,
     resume: Option<String>,
+    /// Asks for an update, even an empty one, every [`PULSE`]. A script cannot see pings, and so not a silent drop.
+    #[serde(default)]
+    pulse: bool,
 }
 
 #[derive(Serialize)]
@@ -46,7 +51,7 @@ pub async fn open(
     Extension(loader): Extension<PageLoader>,
     by: Authorized<to::View>,
     arrival: Arrival,
-    Query(Opening { page, resume }): Query<Opening>,
+    Query(Opening { page, resume, pulse }): Query<Opening>,
     request: Request,
 ) -> Result<Response> {
     let (mut request, _) = request.into_parts();
@@ -72,7 +77,7 @@ pub async fn open(
             Err(ceiling) => socket.close(TRY_AGAIN_LATER, ceiling.0).await,
             Ok(slot) => {
                 let snapshots = live.watch(&operator, Subject::Page { address: page, liveness, loader });
-                run(&live, &operator, socket, slot, snapshots).await;
+                run(&live, &operator, socket, slot, snapshots, pulse).await;
             }
         }
     }))
@@ -84,12 +89,13 @@ async fn run(
     mut socket: Socket,
     slot: Slot,
     snapshots: watch::Receiver<Option<Snapshot>>,
+    has_pulse: bool,
 ) {
     let close = tokio::select! {
         biased;
         () = live.shutdown.cancelled() => Close { code: GOING_AWAY, reason: "Weir is stopping" },
         () = live.sign_ins.revoked(operator) => Close { code: SIGN_IN_ENDED, reason: "the sign-in has ended or changed" },
-        Err(ending) = push(&mut socket, &slot, snapshots) => match ending {
+        Err(ending) = push(&mut socket, &slot, snapshots, has_pulse) => match ending {
             Ending::Dropped => return,
             Ending::Closed => Close { code: NORMAL, reason: "" },
             Ending::Abused(code) => Close { code, reason: "too much was sent" },
@@ -103,19 +109,21 @@ async fn push(
     socket: &mut Socket,
     slot: &Slot,
     mut snapshots: watch::Receiver<Option<Snapshot>>,
+    has_pulse: bool,
 ) -> Result<(), Ending> {
     send(socket, Frame::Hello { resume: &slot.token, resumed: slot.resumed }).await?;
     // A frame written just before a drop may never have arrived, so a resumed circuit starts whole too.
     let mut sent = Sent::default();
     let mut was_paused = false;
     loop {
-        tokio::select! {
+        let is_pulse_due = tokio::select! {
             ending = socket.ended() => return Err(ending),
-            Ok(()) = snapshots.changed() => {}
-        }
+            Ok(()) = snapshots.changed() => false,
+            () = tokio::time::sleep(PULSE), if has_pulse => true,
+        };
         let Some(snapshot) = snapshots.borrow_and_update().clone() else { continue };
         match snapshot.as_ref().map(|regions| sent.news(regions)) {
-            Ok(regions) if regions.is_empty() && !was_paused => {}
+            Ok(regions) if regions.is_empty() && !was_paused && !is_pulse_due => {}
             // Each region is JSON already, so that it is escaped once however many watch it.
             Ok(regions) => socket.send(&[r#"{"type":"update","regions":["#, &regions.join(","), "]}"].concat()).await?,
             Err(reason) => send(socket, Frame::Paused { reason }).await?,

@@ -53,6 +53,8 @@ pub struct SearchMessages {
     event_type_id: Option<Vec<String>>,
     failure_group_id: Option<String>,
     enqueued_at_from: Option<Timestamp>,
+    /// A date or a minute is included to its end.
+    #[serde(default, deserialize_with = "Timestamp::deserialize_end")]
     enqueued_at_to: Option<Timestamp>,
     /// 20 by default, and 50 at most.
     limit: Option<i64>,
@@ -85,12 +87,16 @@ impl From<SearchMessages> for MessageFilter {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SearchAudits {
+    /// Words that must all occur in a comment, a name, an id or a session.
+    text: Option<String>,
     event_id: Option<String>,
     endpoint_id: Option<String>,
     /// An email.
     auditor_name: Option<String>,
     audit_type: Option<Action>,
     created_at_from: Option<Timestamp>,
+    /// A date or a minute is included to its end.
+    #[serde(default, deserialize_with = "Timestamp::deserialize_end")]
     created_at_to: Option<Timestamp>,
     /// 20 by default, and 50 at most.
     limit: Option<i64>,
@@ -106,6 +112,7 @@ impl SearchAudits {
 impl From<SearchAudits> for AuditFilter {
     fn from(given: SearchAudits) -> Self {
         Self {
+            text: given.text,
             event_id: given.event_id,
             endpoint_id: given.endpoint_id,
             auditor_name: given.auditor_name,

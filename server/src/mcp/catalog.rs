@@ -39,7 +39,7 @@ pub(super) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool::<Nothing, results::Health>(
             "get_overview",
             reads(),
-            "Counts messages, and shows each endpoint's backlog, failures and last poll.",
+            "Counts messages, and says of each endpoint whether it needs attention, and why.",
         ),
         tool::<ListGroups, results::Groups>(
             "list_failure_groups",

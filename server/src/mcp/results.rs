@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use weir_app::links;
 use weir_model::{
-    Action, Audit, Category, Classification, Counts, FailureGroup, Guidance, HistoryKind, Message, MessageDetail,
-    Overview, Status, Timestamp,
+    Action, Audit, Category, Classification, ConditionKind, Counts, FailureGroup, Guidance, HistoryKind, Message,
+    MessageDetail, Overview, Status, Timestamp,
 };
 
 use crate::text::{cut, cut_middle};
@@ -19,7 +19,7 @@ const MAX_HISTORY: usize = 10;
 #[serde(rename_all = "camelCase")]
 pub struct Health {
     counts: Counts,
-    /// Those with the most failures first, and at most 50.
+    /// Those that need attention first, and at most 50.
     endpoints: Vec<EndpointHealth>,
 }
 
@@ -32,11 +32,28 @@ struct EndpointHealth {
     backlog: i64,
     oldest_waiting_since: Option<Timestamp>,
     last_poll_at: Option<Timestamp>,
+    /// Why it needs attention, worst first. Empty when it is well.
+    conditions: Vec<Condition>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Condition {
+    kind: ConditionKind,
+    detail: String,
+    untrusted_cause: Option<String>,
+}
+
+impl From<weir_model::Condition> for Condition {
+    fn from(condition: weir_model::Condition) -> Self {
+        Self { kind: condition.kind, detail: condition.detail, untrusted_cause: condition.cause }
+    }
 }
 
 impl From<Overview> for Health {
     fn from(Overview { counts, mut endpoints }: Overview) -> Self {
-        endpoints.sort_by_key(|health| (-health.counts.failures(), -health.counts.backlog()));
+        endpoints
+            .sort_by_key(|health| (health.conditions.is_empty(), -health.counts.failures(), -health.counts.backlog()));
         let endpoints = endpoints.into_iter().take(MAX_ENDPOINTS).map(|health| EndpointHealth {
             endpoint_id: health.endpoint.id,
             paused: health.endpoint.paused,
@@ -44,6 +61,7 @@ impl From<Overview> for Health {
             backlog: health.counts.backlog(),
             oldest_waiting_since: health.oldest_waiting_since,
             last_poll_at: health.last_poll_at,
+            conditions: health.conditions.into_iter().map(Condition::from).collect(),
         });
         Self { counts, endpoints: endpoints.collect() }
     }
@@ -218,6 +236,7 @@ pub struct Entry {
     audit_timestamp: Timestamp,
     client: Option<String>,
     event_id: Option<String>,
+    session_id: Option<String>,
     endpoint_id: Option<String>,
     access_denied: bool,
     untrusted_comment: Option<String>,
@@ -231,6 +250,7 @@ impl From<Audit> for Entry {
             audit_timestamp: audit.audit_timestamp,
             client: audit.client,
             event_id: audit.event_id,
+            session_id: audit.session_id,
             endpoint_id: audit.endpoint_id,
             access_denied: audit.access_denied,
             untrusted_comment: audit.comment.map(|comment| cut(&comment, SHORT)),

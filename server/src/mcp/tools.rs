@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
 use crate::recovery::{Audits, Groups, Health, MAX_REASON, Messages, Recovery, Report};
 use crate::rights::{Authorized, Operator, Right, Rights, Target, to};
+use crate::seen::Seen;
 use crate::text::{self, cut};
 
 pub struct Tools {
@@ -47,7 +48,7 @@ impl Tools {
     }
 
     async fn list_groups(&self, operator: &Operator, given: arguments::ListGroups) -> Result<results::Groups> {
-        let page = self.groups.list(&self.viewing(operator).await?, &given.paging()).await?;
+        let page = self.groups.list(&self.viewing(operator).await?, None, &given.paging()).await?;
         let groups = page.groups.into_iter().map(|group| results::Group::new(group, &self.base_url)).collect();
         Ok(results::Groups { groups, continuation_token: page.continuation_token })
     }
@@ -90,7 +91,7 @@ impl Tools {
     async fn report(&self, operator: &Operator, given: arguments::Report) -> Result<results::Summary> {
         let by = self.admit_change(operator, &given.at, Some(&given.reason)).await?;
         let report = Report { reported: true, ticket_id: given.ticket_id, reason: Some(given.reason) };
-        Ok(self.recovery.report(&by, &given.at, report).await?.into())
+        Ok(self.recovery.report(&by, &given.at, report, Seen::Anything).await?.into())
     }
 
     async fn classify(&self, operator: &Operator, given: arguments::Classify) -> Result<results::Advice> {

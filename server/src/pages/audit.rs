@@ -2,9 +2,10 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use leptos::view;
-use weir_app::forms::PageQuery;
+use weir_app::forms::{PageQuery, Period};
 use weir_app::pages::audit::{AuditListPage, AuditQuery};
-use weir_model::AuditFilter;
+use weir_edge::Clock;
+use weir_model::{AuditFilter, Timestamp};
 
 use super::forms::Form;
 use crate::error::Result;
@@ -14,17 +15,23 @@ use crate::rights::{Authorized, to};
 
 pub async fn page(
     State(audits): State<Arc<Audits>>,
+    State(clock): State<Clock>,
     by: Authorized<to::View>,
     Form(query): Form<AuditQuery>,
-    Form(PageQuery { page }): Form<PageQuery>,
+    Form(period): Form<Period>,
+    Form(at): Form<PageQuery>,
 ) -> Result<Page> {
     let filter = AuditFilter {
         auditor_name: query.who.clone(),
         audit_type: query.action,
         endpoint_id: query.endpoint.clone(),
         event_id: query.event.clone(),
-        ..AuditFilter::default()
+        text: query.text.clone(),
+        created_at_from: period.start(Timestamp(clock.unix_ms())),
+        created_at_to: period.end(),
+        via_mcp: None,
     };
-    let found = audits.search(&by, filter, &Paging::after(page)).await?;
-    Ok(Page::new(move || view! { <AuditListPage query=&query found=&found/> }))
+    let length = audits.count(&by, &filter).await?;
+    let found = audits.search(&by, filter, &Paging::after(at.page.clone())).await?;
+    Ok(Page::new(move || view! { <AuditListPage query=&query period=&period found=&found at=&at length/> }))
 }

@@ -21,8 +21,8 @@ pub async fn page(
     shown: Option<Shown>,
 ) -> Result<Page> {
     let detail = messages.detail(&by.viewing(), &at).await?;
-    let fits_schema = matches!(shown, Some(Shown::EditThatFits));
-    Ok(Page::new(move || view! { <EditorPage at=&at detail=&detail edited=&sent.content fits_schema/> }))
+    let review = if let Some(Shown::EditReview(review)) = shown { Some(review) } else { None };
+    Ok(Page::new(move || view! { <EditorPage detail=&detail edited=&sent.content review=review.as_ref()/> }))
 }
 
 pub async fn submit(
@@ -33,9 +33,10 @@ pub async fn submit(
 ) -> Result<Outcome> {
     // Browsers send a textarea's line ends as CRLF, whatever they were.
     let content = form.content.replace("\r\n", "\n");
-    if form.is_review {
-        recovery.check_edit(&by, &at, content).await?;
-        return Ok(Outcome::at(format!("{}/edit", links::message_at(&at))).showing(Shown::EditThatFits));
+    let review = recovery.review_edit(&by, &at, content.clone()).await?;
+    let needs_warning = review.session_key.as_ref().is_some_and(|change| !form.was_warned_of(change));
+    if form.is_review || needs_warning {
+        return Ok(Outcome::at(format!("{}/edit", links::message_at(&at))).showing(Shown::EditReview(review)));
     }
     recovery.edit(&by, &at, content, form.reason.as_deref()).await?;
     Ok(Outcome::at(links::message_at(&at)).saying(Done::Resubmitted))

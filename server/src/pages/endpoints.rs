@@ -4,16 +4,16 @@ use axum::extract::State;
 use leptos::view;
 use weir_app::links;
 use weir_app::pages::RangeQuery;
-use weir_app::pages::endpoint::{EndpointPage, RetriesForm, SubscriptionForm};
+use weir_app::pages::endpoint::{EndpointPage, PauseForm, PauseState, RetriesForm, SubscriptionForm};
 use weir_app::pages::endpoints::EndpointsPage;
-use weir_model::RetryPolicy;
 
 use super::forms::{Done, Form, Outcome};
 use crate::error::Result;
 use crate::http::Page;
 use crate::http::extract::Path;
-use crate::recovery::{Endpoints, Health};
+use crate::recovery::{Endpoints, Groups, Health, Paging};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 pub async fn list(State(health): State<Arc<Health>>, by: Authorized<to::View>) -> Result<Page> {
     let endpoints = health.overview(&by).await?.endpoints;
@@ -22,6 +22,7 @@ pub async fn list(State(health): State<Arc<Health>>, by: Authorized<to::View>) -
 
 pub async fn page(
     State(health): State<Arc<Health>>,
+    State(groups): State<Arc<Groups>>,
     by: Authorized<to::View>,
     Path(id): Path<String>,
     Form(query): Form<RangeQuery>,
@@ -29,15 +30,18 @@ pub async fn page(
     let range = query.range.unwrap_or_default();
     let endpoint = health.endpoint(&by, &id).await?;
     let activity = health.activity(&by, range, Some(&id)).await?;
-    Ok(Page::new(move || view! { <EndpointPage health=&endpoint activity=&activity range/> }))
+    let groups = groups.list(&by, Some(&id), &Paging::first(10)).await?;
+    Ok(Page::new(move || view! { <EndpointPage health=&endpoint groups=&groups activity=&activity range/> }))
 }
 
 pub async fn pause(
     State(endpoints): State<Arc<Endpoints>>,
     by: Authorized<to::Pause>,
     Path(id): Path<String>,
+    Form(form): Form<PauseForm>,
+    seen: Seen<PauseState>,
 ) -> Result<Outcome> {
-    endpoints.pause(&by, &id).await?;
+    endpoints.pause(&by, &id, form.reason.as_deref(), seen.map(|seen| seen.is_paused)).await?;
     Ok(Outcome::at(links::endpoint(&id)))
 }
 
@@ -45,8 +49,9 @@ pub async fn resume(
     State(endpoints): State<Arc<Endpoints>>,
     by: Authorized<to::Resume>,
     Path(id): Path<String>,
+    seen: Seen<PauseState>,
 ) -> Result<Outcome> {
-    endpoints.resume(&by, &id).await?;
+    endpoints.resume(&by, &id, seen.map(|seen| seen.paused_at)).await?;
     Ok(Outcome::at(links::endpoint(&id)))
 }
 
@@ -55,13 +60,9 @@ pub async fn set_retries(
     by: Authorized<to::ManageEndpoints>,
     Path(id): Path<String>,
     Form(form): Form<RetriesForm>,
+    seen: Seen<RetriesForm>,
 ) -> Result<Outcome> {
-    let policy = RetryPolicy {
-        max_attempts: form.max_attempts,
-        backoff_seconds: form.backoff_seconds,
-        max_backoff_seconds: form.max_backoff_seconds,
-    };
-    endpoints.set_retry_policy(&by, &id, policy).await?;
+    endpoints.set_retry_policy(&by, &id, form.policy(), seen.map(|seen| seen.policy())).await?;
     Ok(Outcome::at(links::endpoint(&id)).saying(Done::Saved))
 }
 

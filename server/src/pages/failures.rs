@@ -5,29 +5,36 @@ use leptos::view;
 use weir_app::forms::PageQuery;
 use weir_app::links;
 use weir_app::pages::failure_group::GroupPage;
-use weir_app::pages::failures::FailuresPage;
-use weir_model::{MessageFilter, Status};
+use weir_app::pages::failures::{FailuresPage, FailuresQuery};
+use weir_model::{JobOutcome, MessageFilter};
 
 use super::forms::{Form, Outcome};
 use crate::classify::Classifier;
 use crate::error::Result;
 use crate::http::Page;
 use crate::http::extract::Path;
-use crate::recovery::{Groups, Jobs, Messages, Paging};
+use crate::recovery::{Groups, JobReports, Jobs, Messages, Paging};
 use crate::rights::{Authorized, to};
+
+/// Every job that can be running, and then these.
+const ENDED_JOBS_SHOWN: usize = 5;
 
 pub async fn list(
     State(groups): State<Arc<Groups>>,
-    State(jobs): State<Arc<Jobs>>,
+    State(reports): State<Arc<JobReports>>,
     State(messages): State<Arc<Messages>>,
     by: Authorized<to::View>,
-    Form(PageQuery { page }): Form<PageQuery>,
+    Form(FailuresQuery { endpoint }): Form<FailuresQuery>,
+    Form(at): Form<PageQuery>,
 ) -> Result<Page> {
-    let groups = groups.list(&by, &Paging::after(page)).await?;
-    let jobs = jobs.latest(&by, 5).await?;
-    let failed = MessageFilter { status: Some(Status::FAILURES.into()), ..MessageFilter::default() };
-    let latest = messages.search(&by, failed, &Paging::first(10)).await?.messages;
-    Ok(Page::new(move || view! { <FailuresPage groups=&groups jobs=&jobs latest=&latest/> }))
+    let count = groups.count(&by, endpoint.as_deref()).await?;
+    let groups = groups.list(&by, endpoint.as_deref(), &Paging::after(at.page.clone())).await?;
+    let mut jobs = reports.list(&by, &Paging::first((Jobs::MAX_ACTIVE + ENDED_JOBS_SHOWN) as i64)).await?.jobs;
+    jobs.truncate(jobs.iter().filter(|report| report.outcome == JobOutcome::Pending).count() + ENDED_JOBS_SHOWN);
+    let latest = messages.latest_failures(&by, 10).await?;
+    Ok(Page::new(move || {
+        view! { <FailuresPage endpoint=endpoint.as_deref() groups=&groups at=&at count jobs=&jobs latest=&latest/> }
+    }))
 }
 
 pub async fn group(
@@ -35,12 +42,12 @@ pub async fn group(
     State(messages): State<Arc<Messages>>,
     by: Authorized<to::View>,
     Path(id): Path<String>,
-    Form(PageQuery { page }): Form<PageQuery>,
+    Form(at): Form<PageQuery>,
 ) -> Result<Page> {
     let group = groups.find(&by, &id).await?;
     let in_group = MessageFilter { failure_group_id: Some(id), ..MessageFilter::default() };
-    let members = messages.search(&by, in_group, &Paging::after(page)).await?;
-    Ok(Page::new(move || view! { <GroupPage group=&group members=&members/> }))
+    let members = messages.search(&by, in_group, &Paging::after(at.page.clone())).await?;
+    Ok(Page::new(move || view! { <GroupPage group=&group members=&members at=&at/> }))
 }
 
 pub async fn classify(

@@ -2,20 +2,36 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use leptos::view;
+use weir_app::forms::PageQuery;
 use weir_app::links;
 use weir_app::pages::job::JobPage;
+use weir_app::pages::jobs::JobsPage;
 use weir_app::pages::new_job::{JobChoice, JobForm, NewJobPage, TRIAL_SIZE};
 
 use super::forms::{Form, Outcome};
 use crate::error::Result;
 use crate::http::Page;
 use crate::http::extract::Path;
-use crate::recovery::{JobTerms, Jobs};
+use crate::recovery::{JobReports, JobTerms, Jobs, Paging};
 use crate::rights::{Authorized, to};
 
-pub async fn page(State(jobs): State<Arc<Jobs>>, by: Authorized<to::View>, Path(id): Path<String>) -> Result<Page> {
-    let job = jobs.find(&by, &id).await?;
-    Ok(Page::new(move || view! { <JobPage job=&job/> }))
+pub async fn list(
+    State(reports): State<Arc<JobReports>>,
+    by: Authorized<to::View>,
+    Form(at): Form<PageQuery>,
+) -> Result<Page> {
+    let found = reports.list(&by, &Paging::after(at.page.clone())).await?;
+    let count = reports.count(&by).await?;
+    Ok(Page::new(move || view! { <JobsPage found=&found at=&at count/> }))
+}
+
+pub async fn page(
+    State(reports): State<Arc<JobReports>>,
+    by: Authorized<to::View>,
+    Path(id): Path<String>,
+) -> Result<Page> {
+    let detail = reports.find(&by, &id).await?;
+    Ok(Page::new(move || view! { <JobPage detail=&detail/> }))
 }
 
 pub async fn preview(
@@ -37,8 +53,9 @@ pub async fn start(
         reason: form.reason,
         rate_per_second: form.rate_per_second,
         trial_size: form.has_trial.then_some(TRIAL_SIZE),
+        max_in_flight: form.max_in_flight,
     };
-    let job = jobs.start(&by, choice.action, &choice.selection(), terms).await?;
+    let job = jobs.start(&by, choice.action, &choice.selection(), terms, form.previewed).await?;
     Ok(Outcome::at(links::job(&job.job_id)))
 }
 

@@ -5,8 +5,8 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use leptos::view;
 use weir_app::links;
-use weir_app::pages::message::{ClassifyForm, MessagePage, ReasonForm, ReportForm};
-use weir_model::MessageRef;
+use weir_app::pages::message::{ClassifyForm, EditPage, MessagePage, ReasonForm, ReportForm};
+use weir_model::{HistoryKind, MessageRef};
 
 use super::forms::{Done, Form, Outcome};
 use crate::classify::Classifier;
@@ -15,6 +15,7 @@ use crate::http::extract::Path;
 use crate::http::{Page, Purpose};
 use crate::recovery::{Messages, Recovery, Report};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 pub async fn page(
     State(messages): State<Arc<Messages>>,
@@ -22,11 +23,22 @@ pub async fn page(
     purpose: Purpose,
     Path(at): Path<MessageRef>,
 ) -> Result<Page> {
-    // No live region shows a payload.
-    let by = if purpose == Purpose::Circuit { by.without_payloads() } else { by };
-    let detail = messages.detail(&by, &at).await?;
+    // A payload changes only by an edit, so a circuit need not read it until there has been one.
+    let mut detail = messages.detail(&by.viewing().without_payloads(), &at).await?;
+    if purpose == Purpose::Browser || detail.history.iter().any(|entry| entry.kind == HistoryKind::Edited) {
+        detail = messages.detail(&by, &at).await?;
+    }
     let surroundings = messages.surroundings(&by, &detail.message).await?;
     Ok(Page::new(move || view! { <MessagePage detail=&detail surroundings/> }))
+}
+
+pub async fn difference(
+    State(messages): State<Arc<Messages>>,
+    by: Authorized<to::View>,
+    Path(at): Path<MessageRef>,
+) -> Result<Page> {
+    let edit = messages.edit(&by, &at).await?;
+    Ok(Page::new(move || view! { <EditPage edit=&edit/> }))
 }
 
 pub async fn download(
@@ -66,8 +78,10 @@ pub async fn report(
     by: Authorized<to::Report>,
     Path(at): Path<MessageRef>,
     Form(form): Form<ReportForm>,
+    seen: Seen<ReportForm>,
 ) -> Result<Outcome> {
-    recovery.report(&by, &at, Report { reported: !form.withdraws, ticket_id: form.ticket_id, reason: None }).await?;
+    let report = Report { reported: !form.withdraws, ticket_id: form.ticket_id, reason: None };
+    recovery.report(&by, &at, report, seen.map(|seen| seen.ticket_id)).await?;
     Ok(Outcome::at(links::message_at(&at)).saying(Done::Saved))
 }
 

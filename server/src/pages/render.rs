@@ -14,9 +14,10 @@ use weir_edge::Clock;
 use weir_model::Timestamp;
 
 use super::forms::{Done, ShownAgain};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::http::layers::sign_in::signed_in;
 use crate::http::{Access, Arrival, Page, assets};
+use crate::secret;
 
 pub async fn render(State(clock): State<Clock>, arrival: Arrival, request: Request, next: Next) -> Response {
     let viewer = signed_in(&request).map(|operator| Viewer { email: operator.email.clone(), role: operator.role });
@@ -36,6 +37,7 @@ pub async fn render(State(clock): State<Clock>, arrival: Arrival, request: Reque
             match head.extensions.get::<ShownAgain>().cloned() {
                 Some(again) => {
                     shell.address = again.address;
+                    shell.news = again.done.map(Done::news);
                     submitted = again.submitted;
                 }
                 None => describe_address(&mut shell, &uri),
@@ -50,19 +52,15 @@ pub async fn render(State(clock): State<Clock>, arrival: Arrival, request: Reque
             head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
             Response::from_parts(head, html)
         }
-        Err(error) => Error::internal(error).into_response(),
+        Err(error) => error.into_response(),
     }
 }
 
 fn describe_address(shell: &mut Shell, uri: &axum::http::Uri) {
     shell.address = uri.path_and_query().map_or("/", |address| address.as_str()).to_owned();
-    for (name, value) in url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()) {
-        match &*name {
-            "done" => shell.done = Done::from_key(&value).map(Done::sentence),
-            "q" | "text" => shell.search = value.into_owned(),
-            _ => {}
-        }
-    }
+    let mut query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    shell.news =
+        query.find(|(name, _)| name == Done::PARAMETER).and_then(|(_, key)| Done::from_key(&key)).map(Done::news);
 }
 
 fn error_page(status: StatusCode, error: &Error, arrival: Arrival) -> Page {
@@ -71,7 +69,8 @@ fn error_page(status: StatusCode, error: &Error, arrival: Arrival) -> Page {
     Page::new(move || view! { <ErrorPage status detail=&detail request_id=arrival.id.as_str()/> })
 }
 
-async fn html(viewing: Viewing, shell: Shell, submitted: Option<Submitted>, page: Page) -> Result<Body, axum::Error> {
+async fn html(viewing: Viewing, shell: Shell, submitted: Option<Submitted>, page: Page) -> Result<Body> {
+    let shell = Shell { once: secret::random_hex(16)?, ..shell };
     // Not the stock handlers, which append inline scripts that our content security policy forbids.
     let rendering = leptos_axum::handle_response_inner(
         || (),
@@ -80,5 +79,5 @@ async fn html(viewing: Viewing, shell: Shell, submitted: Option<Submitted>, page
         |view, _, _| Box::pin(async move { Box::pin(futures_util::stream::iter([view.to_html()])) as _ }),
     );
     // Whole, so that it has a length, and the edge's permit covers all of the rendering.
-    axum::body::to_bytes(rendering.await.into_body(), usize::MAX).await.map(Body::from)
+    axum::body::to_bytes(rendering.await.into_body(), usize::MAX).await.map(Body::from).map_err(Error::internal)
 }

@@ -1,6 +1,7 @@
 use weir_edge::BodyError;
 
 use super::Queue;
+use super::schemas::Checked;
 use crate::error::{Error, Result};
 use crate::ids::new_id;
 use crate::rights::Agent;
@@ -74,9 +75,10 @@ impl Queue {
         })
     }
 
-    /// Checks an operator's edit against its type's schema, and returns it.
-    pub async fn check_edit(&self, event_type: &str, content: String) -> Result<String> {
-        Ok(self.schemas.check(&self.store, event_type, "eventContent", content).await?.text)
+    /// Checks an operator's edit against its type's schema.
+    pub(crate) async fn check_edit(&self, event_type: &str, content: String) -> Result<Checked> {
+        const FIELD: &str = "eventContent";
+        self.schemas.check(&self.store, event_type, FIELD, content).await.map_err(|error| error.about(FIELD))
     }
 }
 

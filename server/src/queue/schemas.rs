@@ -52,7 +52,7 @@ pub(super) struct Compiled {
     turn: Arc<Semaphore>,
 }
 
-pub(super) struct Checked {
+pub(crate) struct Checked {
     pub text: String,
     /// The scalar at the type's session key path, if the payload has one there.
     pub session_key: Option<String>,

@@ -1,12 +1,18 @@
 //! Finding what people and assistants did.
 
-use weir_model::{AuditFilter, AuditPage};
+use weir_model::{Audit, AuditFilter, AuditPage, Length};
 
+use super::paging::MAX_COUNTED;
 use super::{Pager, Paging};
 use crate::error::Result;
 use crate::rights::{Authorized, to};
 use crate::secret::SigningKey;
-use crate::store::Store;
+use crate::store::{Cursor, Store};
+use crate::text;
+
+/// Text has no index, so one page looks through this many chunks at most, and the next goes on from there.
+const CHUNKS: usize = 20;
+const CHUNK_ROWS: i64 = 1_000;
 
 pub struct Audits {
     store: Store,
@@ -27,8 +33,52 @@ impl Audits {
         for field in [&mut filter.event_id, &mut filter.endpoint_id, &mut filter.auditor_name] {
             field.take_if(|value| value.is_empty());
         }
-        let mut audits = self.store.audits(&filter, self.pager.cursor(paging)?, paging.rows_to_read()?).await?;
-        let continuation_token = self.pager.finish(paging, &mut audits, |last| (last.audit_timestamp.0, last.seq));
-        Ok(AuditPage { audits, continuation_token })
+        let after = self.pager.cursor(paging)?;
+        if let Some(text) = text::optional("text", filter.text.as_deref(), 500)? {
+            return self.with_text(&text, &filter, after, paging).await;
+        }
+        Ok(self.page(paging, self.store.audits(&filter, after, paging.rows_to_read()?).await?))
     }
+
+    pub async fn count(&self, _: &Authorized<to::View>, filter: &AuditFilter) -> Result<Length> {
+        if filter.text.is_some() {
+            return Ok(Length::Unknown);
+        }
+        Ok(Length::counted(self.store.audit_count(filter, MAX_COUNTED + 1).await?, MAX_COUNTED))
+    }
+
+    /// Matched here, since the two databases fold case differently.
+    async fn with_text(
+        &self,
+        text: &str,
+        filter: &AuditFilter,
+        mut after: Cursor,
+        paging: &Paging,
+    ) -> Result<AuditPage> {
+        let text = text.to_lowercase();
+        let mut found = Vec::new();
+        for _ in 0..CHUNKS {
+            let chunk = self.store.audits(filter, after, CHUNK_ROWS).await?;
+            let last_of_full_chunk = chunk.get(CHUNK_ROWS as usize - 1);
+            let next = last_of_full_chunk.map(|last| Cursor { at: last.audit_timestamp, seq: last.seq });
+            found.extend(chunk.into_iter().filter(|audit| mentions(audit, &text)));
+            match next {
+                Some(next) if (found.len() as i64) < paging.rows_to_read()? => after = next,
+                _ => return Ok(self.page(paging, found)),
+            }
+        }
+        Ok(AuditPage { audits: found, continuation_token: self.pager.token(&(after.at.0, after.seq)) })
+    }
+
+    fn page(&self, paging: &Paging, mut audits: Vec<Audit>) -> AuditPage {
+        let continuation_token = self.pager.finish(paging, &mut audits, |last| (last.audit_timestamp.0, last.seq));
+        AuditPage { audits, continuation_token }
+    }
+}
+
+fn mentions(audit: &Audit, lowercase_words: &str) -> bool {
+    let Audit { auditor_name, comment, client, address, event_id, message_id, session_id, endpoint_id, .. } = audit;
+    let others = [comment, client, address, event_id, message_id, session_id, endpoint_id].into_iter().flatten();
+    let texts = Vec::from_iter(others.chain([auditor_name]).map(|text| text.to_lowercase()));
+    lowercase_words.split_whitespace().all(|word| texts.iter().any(|text| text.contains(word)))
 }

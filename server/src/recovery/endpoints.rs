@@ -3,19 +3,21 @@
 use std::sync::Arc;
 
 use weir_model::{
-    Action, Endpoint, EventType, Issued, Job, JobAction, MessageFilter, MessageRef, Names, RetryPolicy, TEST_EVENT_TYPE,
+    Action, Endpoint, EventType, Issued, Job, JobAction, MessageFilter, MessageRef, Names, RetryPolicy,
+    TEST_EVENT_TYPE, Timestamp,
 };
 
 use super::jobs::{self, JobTerms};
-use super::no_such_message;
+use super::{MAX_REASON, no_such_message};
 use crate::accounts::{Credentials, KeyTerms};
 use crate::error::{Error, Result};
 use crate::ids::new_id;
 use crate::queue::{self, Queue};
 use crate::rights::{Authorized, Right, to};
+use crate::seen::Seen;
 use crate::store::queue::{NewEvent, Publish};
-use crate::store::{Cursor, NewAudit, Store};
-use crate::text::{check_name, check_range};
+use crate::store::{Cursor, NewAudit, Pause, Store, Tx};
+use crate::text::{self, check_event_types, check_name, check_range};
 
 const MAX_ENDPOINTS: usize = 1_000;
 
@@ -23,6 +25,12 @@ pub struct Endpoints {
     store: Store,
     queue: Arc<Queue>,
     credentials: Arc<Credentials>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum IfItExists {
+    AddKey,
+    Refuse,
 }
 
 impl Endpoints {
@@ -38,8 +46,29 @@ impl Endpoints {
         subscriptions: Names,
         terms: KeyTerms,
     ) -> Result<Issued> {
-        check_name("The agent id", id)?;
-        subscriptions.0.iter().try_for_each(|name| check_name("An event type", name))?;
+        self.connect(by, id, subscriptions, terms, IfItExists::AddKey).await
+    }
+
+    /// As [`Self::connect_agent`], but an id that is taken is an error. Two agents under one id share one queue.
+    pub async fn create_agent(
+        &self,
+        by: &Authorized<to::ManageCredentials>,
+        id: &str,
+        subscriptions: Names,
+    ) -> Result<Issued> {
+        self.connect(by, id, subscriptions, KeyTerms::default(), IfItExists::Refuse).await
+    }
+
+    async fn connect(
+        &self,
+        by: &Authorized<to::ManageCredentials>,
+        id: &str,
+        subscriptions: Names,
+        terms: KeyTerms,
+        if_it_exists: IfItExists,
+    ) -> Result<Issued> {
+        check_name("The agent id", id).map_err(|error| error.about("id"))?;
+        check_event_types("subscriptions", &subscriptions.0)?;
         if find_endpoint(&self.store, id).is_err() && self.store.routing().all().len() >= MAX_ENDPOINTS {
             let detail = format!("Weir holds at most {MAX_ENDPOINTS} endpoints. Reuse one.");
             return Err(Error::conflict("too_many_endpoints", detail));
@@ -52,7 +81,10 @@ impl Endpoints {
             .store
             .write(move |tx| async move {
                 tx.lock_event_types(&event_types).await?;
-                tx.insert_endpoint(&id).await?;
+                if !tx.insert_endpoint(&id).await? && if_it_exists == IfItExists::Refuse {
+                    let detail = format!("{id} exists already. Choose another id, or make a new key on its own page.");
+                    return Err(Error::conflict("endpoint_exists", detail).about("id"));
+                }
                 queue::subscribe_in(&tx, &id, &event_types).await?;
                 key.insert(&tx, audit).await
             })
@@ -64,19 +96,47 @@ impl Endpoints {
         Ok(issued)
     }
 
-    pub async fn pause(&self, by: &Authorized<to::Pause>, id: &str) -> Result<Endpoint> {
-        self.set_paused(self.audit_at(by, id)?, id, true).await
-    }
-
-    pub async fn resume(&self, by: &Authorized<to::Resume>, id: &str) -> Result<Endpoint> {
-        self.set_paused(self.audit_at(by, id)?, id, false).await
-    }
-
-    async fn set_paused(&self, audit: NewAudit, id: &str, paused: bool) -> Result<Endpoint> {
+    /// `seen` is whether it was paused. One that is stays under its first pause, unless this one gives a reason.
+    pub async fn pause(
+        &self,
+        by: &Authorized<to::Pause>,
+        id: &str,
+        reason: Option<&str>,
+        seen: Seen<bool>,
+    ) -> Result<Endpoint> {
+        let reason = text::optional("reason", reason, MAX_REASON)?;
+        let audit = NewAudit { comment: reason.clone(), ..self.audit_at(by, id)? };
+        let pause = Pause { by: audit.actor.clone(), reason };
         let own_id = id.to_owned();
         self.store
             .write(move |tx| async move {
-                tx.set_paused(&own_id, paused).await?;
+                let is_paused = lock_endpoint(&tx, &own_id).await?.paused;
+                seen.check(&is_paused, "paused it")?;
+                if !is_paused || pause.reason.is_some() {
+                    tx.set_pause(&own_id, Some(&pause)).await?;
+                }
+                tx.audit(audit).await
+            })
+            .await?;
+        find_endpoint(&self.store, id)
+    }
+
+    /// `seen` is when the pause began that the caller means to end.
+    pub async fn resume(
+        &self,
+        by: &Authorized<to::Resume>,
+        id: &str,
+        seen: Seen<Option<Timestamp>>,
+    ) -> Result<Endpoint> {
+        let audit = self.audit_at(by, id)?;
+        let own_id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                let endpoint = lock_endpoint(&tx, &own_id).await?;
+                if endpoint.paused {
+                    seen.check(&endpoint.paused_at, "paused it again")?;
+                }
+                tx.set_pause(&own_id, None).await?;
                 tx.audit(audit).await
             })
             .await?;
@@ -88,6 +148,7 @@ impl Endpoints {
         by: &Authorized<to::ManageEndpoints>,
         id: &str,
         policy: RetryPolicy,
+        seen: Seen<RetryPolicy>,
     ) -> Result<Endpoint> {
         let audit = self.audit_at(by, id)?;
         let attempts = check_range("maxAttempts", policy.max_attempts, 1..=100)?;
@@ -97,6 +158,7 @@ impl Endpoints {
         let own_id = id.to_owned();
         self.store
             .write(move |tx| async move {
+                seen.check(&lock_endpoint(&tx, &own_id).await?.retry_policy, "changed the retries")?;
                 tx.set_retry_policy(&own_id, policy).await?;
                 tx.audit(audit).await
             })
@@ -122,10 +184,10 @@ impl Endpoints {
     /// Ends a subscription and the delivery of its backlog, and starts the job that skips that.
     pub async fn unsubscribe(&self, by: &Authorized<to::ManageEndpoints>, id: &str, event_type: &str) -> Result<Job> {
         let audit = self.audit_at(by, id)?;
-        let terms =
-            JobTerms { reason: format!("Unsubscribed from {event_type}"), rate_per_second: None, trial_size: None };
+        let terms = JobTerms { reason: format!("Unsubscribed from {event_type}"), ..JobTerms::default() };
         // It names no user: it finishes a change that has been made, so it must not stop with its starter's right.
         let mut new = jobs::new_job(&audit, JobAction::Skip, terms, self.store.now());
+        new.job.endpoint_id = Some(id.to_owned());
         let id = id.to_owned();
         let event_type = event_type.to_owned();
         self.store
@@ -182,7 +244,13 @@ impl Endpoints {
 }
 
 pub(super) fn find_endpoint(store: &Store, id: &str) -> Result<Endpoint> {
-    let found = store.routing().of(id).map(|routes| routes.endpoint.clone());
-    let detail = "There is no such endpoint. List the endpoints to check its id.";
-    found.ok_or_else(|| Error::not_found("endpoint_not_found", detail))
+    store.routing().of(id).map(|routes| routes.endpoint.clone()).ok_or_else(no_such_endpoint)
+}
+
+async fn lock_endpoint(tx: &Tx, id: &str) -> Result<Endpoint> {
+    tx.lock_endpoint(id).await?.ok_or_else(no_such_endpoint)
+}
+
+fn no_such_endpoint() -> Error {
+    Error::not_found("endpoint_not_found", "There is no such endpoint. List the endpoints to check its id.")
 }

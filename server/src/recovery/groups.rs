@@ -19,13 +19,22 @@ impl Groups {
     }
 
     /// Those that hold up the most messages come first.
-    pub async fn list(&self, _: &Authorized<to::View>, paging: &Paging) -> Result<FailureGroupPage> {
+    pub async fn list(
+        &self,
+        _: &Authorized<to::View>,
+        endpoint: Option<&str>,
+        paging: &Paging,
+    ) -> Result<FailureGroupPage> {
         let after = self.pager.key(paging)?.map(|(weight, id)| GroupCursor { weight, id });
-        let mut groups = self.store.open_groups(after.as_ref(), paging.rows_to_read()?).await?;
+        let mut groups = self.store.open_groups(endpoint, after.as_ref(), paging.rows_to_read()?).await?;
         let continuation_token =
             self.pager.finish(paging, &mut groups, |last| (last.count + last.waiting, last.id.clone()));
         self.store.fill_trends(&mut groups, self.store.now()).await?;
         Ok(FailureGroupPage { groups, continuation_token })
+    }
+
+    pub async fn count(&self, _: &Authorized<to::View>, endpoint: Option<&str>) -> Result<i64> {
+        self.store.open_group_count(endpoint).await
     }
 
     pub async fn find(&self, _: &Authorized<to::View>, id: &str) -> Result<FailureGroup> {

@@ -1,14 +1,15 @@
-//! How healthy the endpoints are, from the maintained totals.
+//! How healthy the endpoints are. Pages, the API, the metrics and MCP all read it here.
 
 use std::collections::HashMap;
 
 use tokio::sync::watch;
-use weir_model::{Activity, Counts, EndpointHealth, Overview, Range, Subscription, Timestamp};
+use weir_model::{Activity, Counts, EndpointHealth, Overview, Range, Subscription, Timestamp, is_recent_poll};
 
+use super::conditions::{self, LONG_LEASE_SECONDS, Symptoms, WINDOW_SECONDS};
 use super::endpoints::find_endpoint;
 use crate::error::{Error, Result};
 use crate::rights::{Authorized, to};
-use crate::store::Store;
+use crate::store::{EndpointTimes, Store, TypeAtEndpoint};
 
 pub struct Health {
     store: Store,
@@ -66,9 +67,50 @@ impl Health {
                 oldest_waiting_since: times.oldest_ready.into_iter().chain(times.oldest_held).min(),
                 last_poll_at: subscriptions.iter().filter_map(|it| it.last_poll_at).chain(times.last_poll_at).max(),
                 subscriptions,
+                conditions: Vec::new(),
             })
         });
-        Ok(Overview { counts, endpoints: endpoints.collect() })
+        let mut endpoints: Vec<EndpointHealth> = endpoints.collect();
+
+        let mut symptoms = self.symptoms(only, &times, &endpoints).await?;
+        for health in &mut endpoints {
+            let symptoms = symptoms.remove(&health.endpoint.id).unwrap_or_default();
+            health.conditions = conditions::of(health, &symptoms, self.store.now());
+        }
+        Ok(Overview { counts, endpoints })
+    }
+
+    /// By endpoint.
+    async fn symptoms(
+        &self,
+        only: Option<&str>,
+        times: &[EndpointTimes],
+        endpoints: &[EndpointHealth],
+    ) -> Result<HashMap<String, Symptoms>> {
+        let now = self.store.now();
+        let mut all = HashMap::<String, Symptoms>::new();
+        for times in times {
+            let symptoms = all.entry(times.id.clone()).or_default();
+            symptoms.ready_since = times.ready_since;
+            symptoms.last_refused_poll_at = times.last_refused_poll_at;
+        }
+        for group in self.store.weightiest_groups(only).await? {
+            all.entry(group.endpoint_id.clone()).or_default().weightiest_group.get_or_insert(group);
+        }
+        for example in self.store.most_retried(only).await? {
+            all.entry(example.endpoint_id.clone()).or_default().most_retried.get_or_insert(example);
+        }
+        for example in self.store.oldest_leases(only, now.plus_seconds(-LONG_LEASE_SECONDS)).await? {
+            all.entry(example.endpoint_id.clone()).or_default().long_lease.get_or_insert(example);
+        }
+        let window_start = now.plus_seconds(-WINDOW_SECONDS).floor(Timestamp::MINUTE);
+        for sums in self.store.activity_by_endpoint(only, window_start).await? {
+            all.entry(sums.endpoint_id).or_default().activity = sums.activity;
+        }
+        for unpolled in self.store.untouched_types(&passed_over_types(endpoints, now)).await? {
+            all.entry(unpolled.endpoint_id).or_default().unpolled_types.push(unpolled.event_type_id);
+        }
+        Ok(all)
     }
 
     /// One point for each step of the range, oldest first.
@@ -91,4 +133,16 @@ impl Health {
         }
         Ok(points)
     }
+}
+
+/// The types that nobody polls for, at endpoints that have work and are polled for others.
+fn passed_over_types(endpoints: &[EndpointHealth], now: Timestamp) -> Vec<TypeAtEndpoint> {
+    let mut passed_over = Vec::new();
+    for health in endpoints.iter().filter(|health| health.counts.pending > 0 && health.is_polled(now)) {
+        for subscription in health.subscriptions.iter().filter(|it| !is_recent_poll(it.last_poll_at, now)) {
+            let event_type_id = subscription.event_type_id.clone();
+            passed_over.push(TypeAtEndpoint { endpoint_id: health.endpoint.id.clone(), event_type_id });
+        }
+    }
+    passed_over
 }

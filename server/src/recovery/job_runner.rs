@@ -144,24 +144,29 @@ impl JobRunner {
     }
 }
 
-fn next_step(ActiveJob { stored, strikes, next_at, awaited }: &ActiveJob, now: Timestamp) -> Step {
+fn next_step(ActiveJob { stored, strikes, next_at }: &ActiveJob, now: Timestamp) -> Step {
     let job = &stored.job;
+    let failure = if job.failed_again > 0 { StopReason::FailuresRecurred } else { StopReason::OtherFailures };
     let mut allowed = (job.total - job.done).min(BATCH);
     if job.state == JobState::Trial {
         // One that was skipped by hand has proved nothing, so another is tried in its place.
-        let untried = job.trial_size.unwrap_or(0) - job.succeeded - awaited;
-        allowed = if job.failed_again > 0 { 0 } else { allowed.min(untried) };
+        let untried = job.trial_size.unwrap_or(0) - job.succeeded - job.in_flight;
+        allowed = if job.failures() > 0 { 0 } else { allowed.min(untried) };
         if allowed <= 0 {
-            return match awaited {
+            return match job.in_flight {
                 1.. => Step::AwaitOutcomes,
-                _ if job.failed_again > 0 => Step::Stop(StopReason::FailuresRecurred),
+                _ if job.failures() > 0 => Step::Stop(failure),
                 _ => Step::PassTrial,
             };
         }
     }
+    if allowed <= 0 {
+        return Step::Complete;
+    }
+    allowed = job.max_in_flight.map_or(allowed, |most| allowed.min(most - job.in_flight));
     match job.rate_per_second {
-        _ if allowed <= 0 => Step::Complete,
-        _ if *strikes >= MAX_STRIKES => Step::Stop(StopReason::FailuresRecurred),
+        _ if *strikes >= MAX_STRIKES => Step::Stop(failure),
+        _ if allowed <= 0 => Step::AwaitOutcomes,
         None => Step::Work(allowed),
         Some(_) if now < *next_at => Step::WaitUntil(*next_at),
         Some(rate) => Step::Work(allowed.min(1 + ((now.0 - next_at.0).min(CATCH_UP_MS) as f64 * rate / 1000.0) as i64)),

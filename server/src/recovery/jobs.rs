@@ -12,14 +12,13 @@ use crate::rights::{Authorized, to};
 use crate::store::{Cursor, Db, NewAudit, Store, StoredJob, Tx};
 use crate::text::{self, check_range};
 
-const MAX_ACTIVE: usize = 20;
 const MAX_TICKED: usize = 200;
 
 pub struct Jobs {
     store: Store,
 }
 
-#[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct JobTerms {
     /// Goes into each message's audit.
@@ -30,19 +29,16 @@ pub struct JobTerms {
     /// Resubmits this many first, and goes on only if all of them complete.
     #[schemars(range(min = 1, max = 1_000))]
     pub trial_size: Option<i64>,
+    /// Resubmits no more while this many have no outcome yet. Absent means no limit.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub max_in_flight: Option<i64>,
 }
 
 impl Jobs {
+    pub const MAX_ACTIVE: usize = 20;
+
     pub fn new(store: Store) -> Self {
         Self { store }
-    }
-
-    pub async fn find(&self, _: &Authorized<to::View>, id: &str) -> Result<Job> {
-        self.store.job(id).await?.ok_or_else(no_such_job)
-    }
-
-    pub async fn latest(&self, _: &Authorized<to::View>, count: i64) -> Result<Vec<Job>> {
-        self.store.latest_jobs(count).await
     }
 
     pub async fn preview(
@@ -55,12 +51,14 @@ impl Jobs {
         self.store.preview_job(selection, action, self.as_of(selection)).await
     }
 
+    /// `previewed` is the number of messages that the caller was told of. The job never has more.
     pub async fn start(
         &self,
         by: &Authorized<to::StartJob>,
         action: JobAction,
         selection: &Selection,
         terms: JobTerms,
+        previewed: Option<i64>,
     ) -> Result<Job> {
         let terms = terms.checked()?;
         self.check_selection(selection).await?;
@@ -69,10 +67,15 @@ impl Jobs {
         let audit = by.audit();
         let mut new = new_job(&audit, action, terms, self.store.now());
         new.user_id = Some(by.operator().user_id.clone());
-        if let Selection::Group { id, .. } = selection {
-            new.job.failure_group_id = Some(id.clone());
-        }
+        self.name_subject(&mut new.job, selection).await?;
         new.job.total = self.gather(&new.job, selection).await?;
+        if let Some(previewed) = previewed.filter(|previewed| new.job.total > *previewed) {
+            let detail = format!(
+                "Nothing was done. It would touch {}, and you saw {previewed}. Look again first.",
+                new.job.total
+            );
+            return Err(Error::conflict("changed_meanwhile", detail));
+        }
         self.store.write(move |tx| async move { insert(&tx, new, audit).await }).await
     }
 
@@ -109,6 +112,24 @@ impl Jobs {
         }
     }
 
+    /// Gives the job the endpoint and the cause that its messages share.
+    async fn name_subject(&self, job: &mut Job, selection: &Selection) -> Result<()> {
+        match selection {
+            Selection::Group { id, .. } => job.failure_group_id = Some(id.clone()),
+            Selection::Messages(_) => {
+                let shared = self.store.shared_by(selection, job.action, self.as_of(selection)).await?;
+                job.endpoint_id = shared.endpoint_id;
+                job.failure_group_id = shared.group_id;
+            }
+        }
+        if let Some(id) = &job.failure_group_id {
+            let group = find_group(&self.store, id).await?;
+            job.endpoint_id = Some(group.endpoint_id);
+            job.cause = Some(group.pattern);
+        }
+        Ok(())
+    }
+
     /// Lists the selection under the job's id, and returns how many messages that is.
     async fn gather(&self, job: &Job, selection: &Selection) -> Result<i64> {
         let as_of = self.as_of(selection);
@@ -134,6 +155,9 @@ impl JobTerms {
         if let Some(size) = self.trial_size {
             check_range("trialSize", size, 1..=1_000)?;
         }
+        if let Some(most) = self.max_in_flight {
+            check_range("maxInFlight", most, 1..=100_000)?;
+        }
         Ok(Self { reason, ..self })
     }
 }
@@ -142,6 +166,7 @@ impl JobTerms {
 pub(super) fn new_job(audit: &NewAudit, action: JobAction, terms: JobTerms, now: Timestamp) -> StoredJob {
     // A skip has no outcome to wait for.
     let trial_size = terms.trial_size.filter(|_| action == JobAction::Resubmit);
+    let max_in_flight = terms.max_in_flight.filter(|_| action == JobAction::Resubmit);
     let job = Job {
         job_id: new_id(),
         action,
@@ -150,12 +175,17 @@ pub(super) fn new_job(audit: &NewAudit, action: JobAction, terms: JobTerms, now:
         total: 0,
         done: 0,
         moved_on: 0,
+        in_flight: 0,
         succeeded: 0,
         failed_again: 0,
+        failed_otherwise: 0,
         reason: terms.reason,
         rate_per_second: terms.rate_per_second,
         trial_size,
+        max_in_flight,
         failure_group_id: None,
+        cause: None,
+        endpoint_id: None,
         started_by: audit.actor.clone(),
         created_at: now,
     };
@@ -171,13 +201,13 @@ pub(super) async fn insert(tx: &Tx, new: StoredJob, audit: NewAudit) -> Result<J
 }
 
 async fn check_room(db: &Db) -> Result<()> {
-    if db.active_jobs().await?.len() >= MAX_ACTIVE {
-        let detail = format!("{MAX_ACTIVE} jobs are running. Wait for one, or cancel one.");
+    if db.active_jobs().await?.len() >= Jobs::MAX_ACTIVE {
+        let detail = format!("{} jobs are running. Wait for one, or cancel one.", Jobs::MAX_ACTIVE);
         return Err(Error::conflict("too_many_jobs", detail));
     }
     Ok(())
 }
 
-fn no_such_job() -> Error {
+pub(super) fn no_such_job() -> Error {
     Error::not_found("job_not_found", "There is no such job. Check its id; old jobs are deleted.")
 }

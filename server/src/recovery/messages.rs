@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use weir_model::{
-    HistoryEntry, HistoryKind, Message, MessageDetail, MessageFilter, MessagePage, MessageRef, Status, Surroundings,
+    Edit, HistoryEntry, HistoryKind, Length, Message, MessageDetail, MessageFilter, MessagePage, MessageRef, Status,
+    Surroundings,
 };
 
+use super::paging::MAX_COUNTED;
 use super::{Pager, Paging};
 use crate::error::{Error, Result};
 use crate::rights::{Authorized, to};
 use crate::secret::SigningKey;
-use crate::store::{Cursor, Db, Store};
+use crate::store::{Classified, Cursor, Db, Store};
 use crate::text::{self, check_range};
 use crate::word_index::{WordIndex, words};
 
@@ -53,6 +55,15 @@ impl Messages {
         };
         let continuation_token = self.pager.finish(paging, &mut messages, |last| (last.enqueued_time_utc.0, last.seq));
         Ok(MessagePage { messages, continuation_token })
+    }
+
+    pub async fn count(&self, _: &Authorized<to::View>, filter: &MessageFilter) -> Result<Length> {
+        if filter.text.is_some() { Ok(Length::Unknown) } else { self.store.message_count(filter, MAX_COUNTED).await }
+    }
+
+    /// By the time at which they failed.
+    pub async fn latest_failures(&self, _: &Authorized<to::View>, count: i64) -> Result<Vec<Message>> {
+        self.store.latest_failures(count).await
     }
 
     async fn with_text(
@@ -102,10 +113,11 @@ impl Messages {
             Status::Deferred => self.store.leader(&message.endpoint_id, &message.session_id).await?,
             _ => None,
         };
+        let classified = self.store.classification(message.seq).await?;
         Ok(MessageDetail {
             event_content: self.payload_of(by, &message).await?,
             publisher: self.store.publisher(&message.event_id).await?,
-            classification: self.store.classification(message.seq).await?.map(|stored| stored.classification),
+            classification: classified.filter(|it| is_current(it, &message, &history)).map(|it| it.classification),
             blocked_by,
             history,
             message,
@@ -118,14 +130,28 @@ impl Messages {
         Ok(Surroundings { is_paused, last_poll_at })
     }
 
-    /// The message that a session is waiting for, at each of these messages' endpoints that has one.
-    pub async fn leaders(&self, _: &Authorized<to::View>, session_id: &str, among: &[Message]) -> Result<Vec<Message>> {
-        let mut leaders = Vec::new();
-        for endpoint in BTreeSet::from_iter(among.iter().map(|message| &message.endpoint_id)) {
-            leaders.extend(self.store.leader(endpoint, session_id).await?);
-        }
-        Ok(leaders)
+    /// The failed messages that a session is waiting for, one at each endpoint that has any.
+    pub async fn blockers(&self, _: &Authorized<to::View>, session_id: &str) -> Result<Vec<Message>> {
+        self.store.failed_leaders(session_id).await
     }
+
+    /// The edit that replaced this attempt.
+    pub async fn edit(&self, by: &Authorized<to::View>, at: &MessageRef) -> Result<Edit> {
+        let message = find_message(&self.store, at).await?;
+        // Before the edits, so that one made meanwhile is among them.
+        let current = self.payload_of(by, &message).await?;
+        let mut edits = self.store.edits_from(message.seq, &at.message_id).await?.into_iter();
+        let entry = edits.next().filter(|_| by.may_see_payloads());
+        let entry = entry.ok_or_else(|| Error::not_found("edit_not_found", "That attempt was not edited."))?;
+        let content = edits.next().and_then(|next| next.previous_content).unwrap_or(current);
+        Ok(Edit { message, entry, content })
+    }
+}
+
+/// Whether it is about the error that the message has now.
+fn is_current(classified: &Classified, message: &Message, history: &[HistoryEntry]) -> bool {
+    let mut since = history.iter().rev().take_while(|entry| entry.kind != HistoryKind::Classified);
+    classified.attempt == message.attempt && !since.any(|entry| entry.kind == HistoryKind::Failed)
 }
 
 pub(crate) async fn find_message(db: &Db, at: &MessageRef) -> Result<Message> {

@@ -1,10 +1,12 @@
 //! What operators do: look at endpoints and failures, search, and resubmit or skip, singly or in bulk.
 
 mod audits;
+mod conditions;
 mod endpoints;
 mod event_types;
 mod groups;
 mod health;
+mod job_reports;
 mod job_runner;
 mod jobs;
 mod messages;
@@ -18,6 +20,7 @@ pub use endpoints::Endpoints;
 pub use event_types::EventTypes;
 pub use groups::Groups;
 pub use health::Health;
+pub use job_reports::JobReports;
 pub use job_runner::JobRunner;
 pub use jobs::{JobTerms, Jobs};
 pub use messages::Messages;

@@ -12,6 +12,8 @@ use crate::text::check_range;
 
 const DEFAULT_PAGE: i64 = 50;
 const MAX_PAGE: i64 = 200;
+/// Where the counting of a list stops, unless the totals know its length.
+pub(super) const MAX_COUNTED: i64 = 10_000;
 
 /// Which page is asked for.
 #[derive(Clone, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
@@ -78,7 +80,11 @@ impl Pager {
             return None;
         }
         rows.truncate(page);
-        let key = BASE64.encode(serde_json::to_vec(&key(rows.last()?)).ok()?);
+        self.token(&key(rows.last()?))
+    }
+
+    pub(super) fn token(&self, key: &impl Serialize) -> Option<String> {
+        let key = BASE64.encode(serde_json::to_vec(key).ok()?);
         Some(format!("{key}.{}", self.sign(&key)))
     }
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_model::life_cycle::Command;
-use weir_model::{ErrorContent, HistoryKind, Message, MessageRef, Status};
+use weir_model::{EditReview, ErrorContent, HistoryKind, Message, MessageRef, SessionKeyChange, Status};
 
 use super::{find_message, no_such_message};
 use crate::error::{Error, Result};
 use crate::queue::Queue;
 use crate::rights::{Authorized, Right, to};
+use crate::seen::Seen;
 use crate::store::queue::{Actor, Change, Details};
 use crate::store::{NewAudit, Store};
 use crate::text;
@@ -50,15 +51,24 @@ impl Recovery {
         self.change(at, Command::Skip, audit(by, reason)?, Details::None).await
     }
 
-    /// Checks an edit against the schema, and changes nothing.
-    pub async fn check_edit(
+    /// Checks an edit as [`Self::edit`] would, and changes nothing.
+    pub async fn review_edit(
         &self,
         _: &Authorized<to::ResubmitWithChanges>,
         at: &MessageRef,
         content: String,
-    ) -> Result<()> {
+    ) -> Result<EditReview> {
         let message = find_message(&self.store, at).await?;
-        self.queue.check_edit(&message.event_type_id, content).await.map(drop)
+        if message.message_id != at.message_id || !message.status.is_failure() {
+            return Err(refusal(&message, at));
+        }
+        let session_key = async |content| {
+            let checked = self.queue.check_edit(&message.event_type_id, content).await;
+            checked.map(|checked| checked.session_key.unwrap_or_default())
+        };
+        let to = session_key(content).await?;
+        let from = session_key(self.store.payload(message.seq).await?).await.unwrap_or(message.session_id.clone());
+        Ok(EditReview { session_key: (from != to).then_some(SessionKeyChange { from, to }) })
     }
 
     /// Resubmits an edit in the original's place. The event, and its other endpoints' messages, stay as they were.
@@ -71,7 +81,7 @@ impl Recovery {
     ) -> Result<Message> {
         let audit = audit(by, reason)?;
         let message = find_message(&self.store, at).await?;
-        let payload = self.queue.check_edit(&message.event_type_id, content).await?;
+        let payload = self.queue.check_edit(&message.event_type_id, content).await?.text;
         // Any other edit would change the id, and so refuse this one.
         let previous = self.store.payload(message.seq).await?;
         let edited = self.change(at, Command::Edit, audit, Details::Edit { previous, payload }).await?;
@@ -79,8 +89,14 @@ impl Recovery {
         Ok(edited)
     }
 
-    /// Marks a message as handed to someone who can fix its cause, or takes the mark off.
-    pub async fn report(&self, by: &Authorized<to::Report>, at: &MessageRef, report: Report) -> Result<Message> {
+    /// Marks a message as handed to someone who can fix its cause, or takes the mark off. `seen` is its ticket.
+    pub async fn report(
+        &self,
+        by: &Authorized<to::Report>,
+        at: &MessageRef,
+        report: Report,
+        seen: Seen<Option<String>>,
+    ) -> Result<Message> {
         let mut audit = audit(by, report.reason.as_deref())?;
         let reported = report.reported;
         let ticket_id = text::optional("ticketId", report.ticket_id.as_deref(), 200)?.filter(|_| reported);
@@ -95,8 +111,9 @@ impl Recovery {
             .write(move |tx| async move {
                 let message = tx.lock_message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)?;
                 if message.message_id != at.message_id {
-                    return Err(stale(&message));
+                    return Err(refusal(&message, &at));
                 }
+                seen.check(&message.ticket_id, "changed its ticket")?;
                 let message = Message { reported, ticket_id, ..message };
                 tx.save_report(&message).await?;
                 tx.record_action(&message, HistoryKind::Reported, audit).await?;
@@ -116,7 +133,7 @@ impl Recovery {
         };
         let before = find_message(&self.store, at).await?;
         let Some(Ok(after)) = self.store.change(vec![change]).await?.pop() else {
-            return Err(stale(&find_message(&self.store, at).await?));
+            return Err(refusal(&find_message(&self.store, at).await?, at));
         };
         let is_skipped = after.status == Status::Skipped;
         Ok(Message {
@@ -137,10 +154,20 @@ fn audit(by: &Authorized<impl Right>, reason: Option<&str>) -> Result<NewAudit> 
     Ok(NewAudit { comment: text::optional("reason", reason, MAX_REASON)?, ..by.audit() })
 }
 
-fn stale(message: &Message) -> Error {
+/// Why the message cannot take a command that named it as `asked`.
+fn refusal(message: &Message, asked: &MessageRef) -> Error {
     let Message { status, message_id, .. } = message;
-    let detail = format!(
-        "The message has moved on: it is {status}, with messageId {message_id}. Look at it again before acting."
-    );
+    let allowed = match status {
+        Status::Failed | Status::DeadLettered => "It can be resubmitted, edited or skipped.",
+        Status::Pending | Status::Deferred => "It can be skipped. Only a failed message can be resubmitted or edited.",
+        Status::Processing => "An agent has it, so nothing can be done until that settles it or its lease runs out.",
+        Status::Unrouted => "Nothing can be done to it until an endpoint subscribes to its type.",
+        Status::Completed | Status::Skipped => "That is final, so it cannot be resubmitted, edited or skipped.",
+    };
+    let detail = if *message_id == asked.message_id {
+        format!("The message is {status}. {allowed}")
+    } else {
+        format!("The message has moved on to a later attempt: it is {status}, with messageId {message_id}. {allowed}")
+    };
     Error::conflict("stale_message", detail)
 }

@@ -47,12 +47,19 @@ impl Retention {
         Self { store, message_days: settings.retention_days, audit_days: settings.audit_retention_days }
     }
 
-    pub async fn purge(&self, by: &Authorized<to::Purge>, purge: Purge) -> Result<Purged> {
+    /// `previewed_at` keeps what has grown old enough since then out of it.
+    pub async fn purge(
+        &self,
+        by: &Authorized<to::Purge>,
+        purge: Purge,
+        previewed_at: Option<Timestamp>,
+    ) -> Result<Purged> {
         let days = check_range("olderThanDays", purge.older_than_days, 0..=36_500)?;
         if let Some(id) = &purge.endpoint_id {
             find_endpoint(&self.store, id)?;
         }
-        let before = self.days_ago(days);
+        let now = self.store.now();
+        let before = previewed_at.unwrap_or(now).min(now).plus_seconds(-days * Timestamp::DAY);
         let count = self.store.count_older(RESOLVED, &purge.endpoint_id, before, MAX_PURGE).await?;
         if purge.preview {
             return Ok(Purged { count, deleted: false });

@@ -26,7 +26,7 @@ use crate::http::layers::security_headers::security_headers;
 use crate::http::layers::sign_in::{self, SessionLayer, read_sign_in};
 use crate::http::{Access, Class, PageLoader, Policy, Rule, RuleIndex};
 use crate::pacer::Pacer;
-use crate::pages::forms::{FormRoute, submit};
+use crate::pages::forms::{FormRoute, Unsent, keep_unsent, submit};
 use crate::pages::render::render;
 
 type Handlers = MethodRouter<RouterState>;
@@ -52,6 +52,7 @@ pub(super) struct Layers<'a> {
     sessions: SessionLayer,
     cross_site: CrossSiteLayer,
     loader: PageLoader,
+    unsent: Arc<Unsent>,
 }
 
 impl<'a> Layers<'a> {
@@ -62,13 +63,15 @@ impl<'a> Layers<'a> {
             sessions: sign_in::sessions(&app.sign_ins, &app.signing_key, app.settings.is_https())?,
             cross_site: cross_site::layer(app.settings.public_url.as_deref())?,
             loader,
+            unsent: Arc::new(Unsent::new(app.settings.public_url.clone())),
         })
     }
 
     pub fn route(&self, route: &'static Route) -> Handlers {
         let mut handler = route.handler.clone();
         if let Some(page) = route.form_page {
-            handler = handler.layer(from_fn_with_state(FormRoute { page, loader: self.loader.clone() }, submit));
+            let form = FormRoute { page, loader: self.loader.clone(), repeats: self.state.app.repeats.clone() };
+            handler = handler.layer(from_fn_with_state(form, submit));
         }
         self.guard(&route.rule, handler)
     }
@@ -89,12 +92,14 @@ impl<'a> Layers<'a> {
     /// The cookie first, since someone who is signed in has a window of their own at the edge.
     fn browser(&self, rule: &Rule, handler: Handlers) -> Handlers {
         let app = &self.state.app;
+        let is_form_for_users = rule.is_page() && rule.max_body > 0 && rule.access != Access::Public;
         handler.layer(
             ServiceBuilder::new()
                 .layer(self.sessions.clone())
                 .layer(from_fn_with_state(app.sign_ins.clone(), read_sign_in))
                 .option_layer((rule.class == Class::Browser).then(|| from_fn_with_state(app.limits.clone(), edge)))
                 .option_layer(rule.is_page().then(|| from_fn_with_state(app.clock.clone(), render)))
+                .option_layer(is_form_for_users.then(|| from_fn_with_state(self.unsent.clone(), keep_unsent)))
                 .layer(Extension(self.loader.clone())),
         )
     }

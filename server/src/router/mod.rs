@@ -13,8 +13,8 @@ use std::sync::{Arc, LazyLock};
 use axum::Router;
 use axum::extract::Request;
 use axum::http::Method;
-use axum::response::Response;
-use axum::routing::any;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, any};
 use tower::Service;
 
 use layers::Layers;
@@ -24,8 +24,9 @@ use state::RouterState;
 use crate::app::App;
 use crate::error::Result;
 use crate::http::layers::quick_refusal::QuickRefusal;
-use crate::http::{Access, PageLoader, Rule, RuleIndex, fallback};
+use crate::http::{Access, PageLoader, Rule, RuleIndex, asks_for_html, fallback};
 use crate::mcp;
+use crate::pages::forms;
 
 static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(table::routes);
 
@@ -52,9 +53,8 @@ pub fn service(
     let not_found = layers.unmatched("/", any(fallback::not_found));
     let mut router = Router::new().fallback_service(not_found.with_state(state.clone()));
     for (path, routes) in by_path {
-        let allowed = Vec::from_iter(routes.iter().map(|route| route.rule.method.as_str())).join(", ");
         let otherwise = match path {
-            _ if !routes.is_empty() => any(move || fallback::wrong_method(allowed)),
+            _ if !routes.is_empty() => other_methods(&routes),
             "/mcp" => any(mcp::absent),
             _ => any(fallback::not_found),
         };
@@ -62,6 +62,18 @@ pub fn service(
         router = router.route(path, methods.fold(layers.unmatched(path, otherwise), |all, one| all.merge(one)));
     }
     Ok(layers::every_request(&state, index, router.with_state(state.clone())))
+}
+
+/// A browser that loads a form's address is sent to that form's page. Anything else is told what the path takes.
+fn other_methods(routes: &[&Route]) -> MethodRouter<RouterState> {
+    let allowed = Vec::from_iter(routes.iter().map(|route| route.rule.method.as_str())).join(", ");
+    let form_page = routes.iter().find_map(|route| route.form_page);
+    any(move |request: Request| async move {
+        match form_page.filter(|_| request.method() == Method::GET && asks_for_html(request.headers())) {
+            Some(page) => forms::back_to(page, request).await.into_response(),
+            None => fallback::wrong_method(allowed).into_response(),
+        }
+    })
 }
 
 fn routes_by_path(has_mcp: bool) -> BTreeMap<&'static str, Vec<&'static Route>> {

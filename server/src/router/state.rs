@@ -16,7 +16,7 @@ use crate::limits::Limits;
 use crate::live::Live;
 use crate::mcp::{Mcp, Tools};
 use crate::queue::Queue;
-use crate::recovery::{Audits, Endpoints, EventTypes, Groups, Health, Jobs, Messages, Recovery, Retention};
+use crate::recovery::{Audits, Endpoints, EventTypes, Groups, Health, JobReports, Jobs, Messages, Recovery, Retention};
 use crate::settings::Settings;
 
 #[derive(Clone)]
@@ -50,6 +50,7 @@ handlers_may_take! {
     Arc<EventTypes> = app.event_types,
     Arc<Groups> = app.groups,
     Arc<Health> = app.health,
+    Arc<JobReports> = app.job_reports,
     Arc<Jobs> = app.jobs,
     Arc<Limits> = app.limits,
     Arc<Links> = app.links,

@@ -30,29 +30,47 @@ record!(Audit {
     address,
     event_id,
     message_id,
+    session_id,
     endpoint_id,
     access_denied: "denied",
     comment,
 });
 
 impl Db {
+    /// Ignores the filter's text.
     pub async fn audits(&self, filter: &AuditFilter, after: Cursor, limit: i64) -> Result<Vec<Audit>> {
         let mut binder = Binder(vec![&after.at, &after.seq]);
-        let tests = [
-            binder.and("event_id =", &filter.event_id),
-            binder.and("endpoint_id =", &filter.endpoint_id),
-            binder.and("actor =", &filter.auditor_name),
-            binder.and("action =", &filter.audit_type),
-            binder.and("at >=", &filter.created_at_from),
-            binder.and("at <=", &filter.created_at_to),
-            filter.via_mcp.map_or("", |via_mcp| if via_mcp { " AND via_mcp" } else { " AND NOT via_mcp" }).to_owned(),
-        ];
         let sql = format!(
-            "SELECT * FROM audits WHERE (at, seq) < ($1, $2){} ORDER BY at DESC, seq DESC LIMIT {limit}",
-            tests.concat()
+            "SELECT *, (SELECT session_id FROM events WHERE id = audits.event_id) AS session_id FROM audits
+             WHERE (at, seq) < ($1, $2){} ORDER BY at DESC, seq DESC LIMIT {limit}",
+            tests(filter, &mut binder)
         );
         self.all(&sql, &binder.0).await
     }
+
+    /// Ignores the filter's text, and stops counting at `at_most`.
+    pub async fn audit_count(&self, filter: &AuditFilter, at_most: i64) -> Result<i64> {
+        let mut binder = Binder::default();
+        let tests = tests(filter, &mut binder);
+        self.count(
+            &format!("SELECT count(*) FROM (SELECT 1 FROM audits WHERE TRUE{tests} LIMIT {at_most}) AS found"),
+            &binder.0,
+        )
+        .await
+    }
+}
+
+fn tests<'a>(filter: &'a AuditFilter, binder: &mut Binder<'a>) -> String {
+    [
+        binder.and("event_id =", &filter.event_id),
+        binder.and("endpoint_id =", &filter.endpoint_id),
+        binder.and("actor =", &filter.auditor_name),
+        binder.and("action =", &filter.audit_type),
+        binder.and("at >=", &filter.created_at_from),
+        binder.and("at <=", &filter.created_at_to),
+        filter.via_mcp.map_or("", |via_mcp| if via_mcp { " AND via_mcp" } else { " AND NOT via_mcp" }).to_owned(),
+    ]
+    .concat()
 }
 
 impl Tx {

@@ -11,7 +11,19 @@ pub struct StoredCredential {
 }
 
 record!(StoredCredential { credential: nested, secret_hash });
-record!(Credential { id, endpoint_id, event_types, user_id, client, write, mcp, created_at, expires_at, last_used_at });
+record!(Credential {
+    id,
+    endpoint_id,
+    event_types,
+    user_id,
+    client,
+    write,
+    mcp,
+    created_at,
+    expires_at,
+    last_used_at,
+    replaced_by
+});
 
 impl Db {
     pub async fn credentials(&self) -> Result<Vec<Credential>> {
@@ -45,10 +57,9 @@ impl Tx {
     }
 
     pub async fn save_credential_limits(&self, credential: &Credential) -> Result<()> {
-        let sql = "UPDATE credentials SET event_types = $2, expires_at = $3 WHERE id = $1";
-        self.change_directory(sql, &[&credential.id, &credential.event_types.0.join(" "), &credential.expires_at])
-            .await
-            .map(drop)
+        let sql = "UPDATE credentials SET event_types = $2, expires_at = $3, replaced_by = $4 WHERE id = $1";
+        let Credential { id, event_types, expires_at, replaced_by, .. } = credential;
+        self.change_directory(sql, &[id, &event_types.0.join(" "), expires_at, replaced_by]).await.map(drop)
     }
 
     pub async fn delete_credential(&self, id: &str) -> Result<()> {

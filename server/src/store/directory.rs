@@ -13,8 +13,12 @@ pub struct Directory {
     pub(super) revision: Option<i64>,
     pub users: HashMap<String, User>,
     credentials: HashMap<String, StoredCredential>,
-    options: HashMap<String, String>,
+    pub options: Options,
 }
+
+/// The signing key, and what Owners set while Weir runs.
+#[derive(Default)]
+pub struct Options(HashMap<String, String>);
 
 struct NamedOption {
     name: String,
@@ -28,22 +32,28 @@ impl Directory {
     pub fn live_credential(&self, id: &str, now: Timestamp) -> Option<&StoredCredential> {
         self.credentials.get(id).filter(|stored| !stored.credential.has_expired(now))
     }
+}
 
-    pub fn option<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
-        self.options.get(name)?.parse().ok()
+impl Options {
+    pub fn get<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
+        self.0.get(name)?.parse().ok()
     }
 }
 
 impl Db {
     pub(super) async fn load_directory(&self, revision: i64) -> Result<Directory> {
         let credentials: Vec<StoredCredential> = self.all("SELECT * FROM credentials", &[]).await?;
-        let options: Vec<NamedOption> = self.all("SELECT name, value FROM options", &[]).await?;
         Ok(Directory {
             revision: Some(revision),
             users: self.users().await?.into_iter().map(|user| (user.id.clone(), user)).collect(),
             credentials: credentials.into_iter().map(|stored| (stored.credential.id.clone(), stored)).collect(),
-            options: options.into_iter().map(|option| (option.name, option.value)).collect(),
+            options: self.options().await?,
         })
+    }
+
+    pub async fn options(&self) -> Result<Options> {
+        let options: Vec<NamedOption> = self.all("SELECT name, value FROM options", &[]).await?;
+        Ok(Options(options.into_iter().map(|option| (option.name, option.value)).collect()))
     }
 }
 

@@ -12,12 +12,21 @@ pub struct EndpointTimes {
     pub id: String,
     /// The last poll that took any type.
     pub last_poll_at: Option<Timestamp>,
+    pub last_refused_poll_at: Option<Timestamp>,
+    /// When the next message to be delivered was enqueued, and when it became pending.
     pub oldest_ready: Option<Timestamp>,
+    pub ready_since: Option<Timestamp>,
     /// The oldest that is deferred, or waits out a retry delay.
     pub oldest_held: Option<Timestamp>,
 }
 
-record!(EndpointTimes { id, last_poll_at, oldest_ready, oldest_held });
+record!(EndpointTimes { id, last_poll_at, last_refused_poll_at, oldest_ready, ready_since, oldest_held });
+
+#[derive(Clone)]
+pub struct Pause {
+    pub by: String,
+    pub reason: Option<String>,
+}
 
 /// The last poll that asked for one type by name.
 pub struct TypePoll {
@@ -43,7 +52,7 @@ pub struct CatalogSize {
 
 record!(CatalogSize { types, schema_bytes });
 
-record!(Endpoint { id, paused, retry_policy: nested, created_at });
+record!(Endpoint { id, paused, paused_at, paused_by, pause_reason, retry_policy: nested, created_at });
 record!(RetryPolicy { max_attempts, backoff_seconds, max_backoff_seconds });
 record!(EventType { event_type_id: "id", name, description, json_schema, session_key_path });
 
@@ -70,15 +79,18 @@ impl Db {
 
     /// Of one endpoint, or of all.
     pub async fn endpoint_times(&self, only: Option<&str>) -> Result<Vec<EndpointTimes>> {
+        let next_ready = format!(
+            "FROM messages {} WHERE status = 'pending' AND retry_at IS NULL AND {} LIMIT 1",
+            self.using("messages_ready"),
+            oldest_first_with("endpoint_id", "e.id")
+        );
         let mut binder = Binder::default();
         let sql = format!(
-            "SELECT id, last_poll_at,
-                (SELECT enqueued_at FROM messages {} WHERE status = 'pending' AND retry_at IS NULL AND {} LIMIT 1)
-                    AS oldest_ready,
+            "SELECT id, last_poll_at, last_refused_poll_at, (SELECT enqueued_at {next_ready}) AS oldest_ready,
+                (SELECT updated_at {next_ready}) AS ready_since,
                 (SELECT enqueued_at FROM messages {} WHERE endpoint_id = e.id AND (status = 'deferred' OR retry_at IS NOT NULL)
                     ORDER BY enqueued_at LIMIT 1) AS oldest_held
              FROM endpoints e WHERE TRUE{}",
-            self.using("messages_ready"), oldest_first_with("endpoint_id", "e.id"),
             self.using("messages_held"),
             binder.and("id =", &only)
         );
@@ -104,20 +116,30 @@ impl Db {
 }
 
 impl Tx {
-    /// Leaves an existing one as it is.
-    pub async fn insert_endpoint(&self, id: &str) -> Result<()> {
+    /// False if it exists, and then it stays as it is.
+    pub async fn insert_endpoint(&self, id: &str) -> Result<bool> {
         let sql = "INSERT INTO endpoints (id, created_at) VALUES ($1, $2) ON CONFLICT (id) DO NOTHING";
-        self.execute(sql, &[&id, &self.now()]).await?;
-        self.revise_endpoint(id).await
+        let is_new = self.execute(sql, &[&id, &self.now()]).await? > 0;
+        self.revise_endpoint(id).await?;
+        Ok(is_new)
     }
 
-    pub async fn set_paused(&self, id: &str, paused: bool) -> Result<()> {
+    /// Call it before changing an endpoint. It also makes every replica read the endpoint again.
+    pub async fn lock_endpoint(&self, id: &str) -> Result<Option<Endpoint>> {
         self.revise_endpoint(id).await?;
-        self.execute("UPDATE endpoints SET paused = $2 WHERE id = $1", &[&id, &paused]).await.map(drop)
+        self.first("SELECT * FROM endpoints WHERE id = $1", &[&id]).await
+    }
+
+    /// `None` resumes it.
+    pub async fn set_pause(&self, id: &str, pause: Option<&Pause>) -> Result<()> {
+        let sql = "UPDATE endpoints SET paused = $2, paused_at = $3, paused_by = $4, pause_reason = $5 WHERE id = $1";
+        let at = pause.map(|_| self.now());
+        let by = pause.map(|pause| &*pause.by);
+        let reason = pause.and_then(|pause| pause.reason.as_deref());
+        self.execute(sql, &[&id, &pause.is_some(), &at, &by, &reason]).await.map(drop)
     }
 
     pub async fn set_retry_policy(&self, id: &str, policy: RetryPolicy) -> Result<()> {
-        self.revise_endpoint(id).await?;
         let sql =
             "UPDATE endpoints SET max_attempts = $2, backoff_seconds = $3, max_backoff_seconds = $4 WHERE id = $1";
         self.execute(sql, &[&id, &policy.max_attempts, &policy.backoff_seconds, &policy.max_backoff_seconds])
@@ -135,6 +157,12 @@ impl Tx {
             let sql = "UPDATE subscriptions SET last_poll_at = $3 WHERE endpoint_id = $1 AND event_type_id = $2";
             self.execute(sql, &[&endpoint, event_type, &now]).await?;
         }
+        self.changes().visible = true;
+        Ok(())
+    }
+
+    pub async fn note_refused_poll(&self, endpoint: &str) -> Result<()> {
+        self.execute("UPDATE endpoints SET last_refused_poll_at = $2 WHERE id = $1", &[&endpoint, &self.now()]).await?;
         self.changes().visible = true;
         Ok(())
     }

@@ -43,17 +43,30 @@ record!(FailureGroup {
 
 impl Db {
     /// Open groups, those that hold up the most messages first.
-    pub async fn open_groups(&self, after: Option<&GroupCursor>, limit: i64) -> Result<Vec<FailureGroup>> {
+    pub async fn open_groups(
+        &self,
+        endpoint: Option<&str>,
+        after: Option<&GroupCursor>,
+        limit: i64,
+    ) -> Result<Vec<FailureGroup>> {
         let mut binder = Binder::default();
+        let wanted = binder.and("endpoint_id =", &endpoint);
         let page = after.map(|last| {
             format!("AND (count + waiting, id) < ({}, {})", binder.bind(&last.weight), binder.bind(&last.id))
         });
         let sql = format!(
-            "SELECT *, count AS blocked_sessions FROM failure_groups WHERE count > 0 {}
+            "SELECT *, count AS blocked_sessions FROM failure_groups WHERE count > 0{wanted} {}
              ORDER BY count + waiting DESC, id DESC LIMIT {limit}",
             page.unwrap_or_default()
         );
         self.all(&sql, &binder.0).await
+    }
+
+    pub async fn open_group_count(&self, endpoint: Option<&str>) -> Result<i64> {
+        let mut binder = Binder::default();
+        let sql =
+            format!("SELECT count(*) FROM failure_groups WHERE count > 0{}", binder.and("endpoint_id =", &endpoint));
+        self.count(&sql, &binder.0).await
     }
 
     pub async fn group(&self, id: &str) -> Result<Option<FailureGroup>> {

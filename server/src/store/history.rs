@@ -25,6 +25,14 @@ impl Db {
         Ok(entries)
     }
 
+    /// The edit that replaced this attempt, and the one after it if there is one.
+    pub async fn edits_from(&self, seq: i64, message_id: &str) -> Result<Vec<HistoryEntry>> {
+        let edits = "FROM history WHERE message_seq = $1 AND kind = 'edited'";
+        let sql =
+            format!("SELECT * {edits} AND seq >= (SELECT min(seq) {edits} AND message_id = $2) ORDER BY seq LIMIT 2");
+        self.all(&sql, &[&seq, &message_id]).await
+    }
+
     pub async fn attempt_failed(&self, message_id: &str) -> Result<bool> {
         let sql = "SELECT count(*) FROM history WHERE message_id = $1 AND kind = 'failed'";
         Ok(self.count(sql, &[&message_id]).await? > 0)

@@ -39,6 +39,15 @@ struct SelectionSize {
 
 record!(SelectionSize { total, waiting });
 
+/// What all of a selection's messages have in common.
+#[derive(Default)]
+pub struct Shared {
+    pub endpoint_id: Option<String>,
+    pub group_id: Option<String>,
+}
+
+record!(Shared { endpoint_id, group_id });
+
 impl Db {
     /// A `FROM` and a `WHERE`.
     fn selected<'a>(
@@ -69,20 +78,26 @@ impl Db {
     pub async fn preview_job(&self, selection: &Selection, action: JobAction, as_of: Timestamp) -> Result<JobPreview> {
         let mut binder = Binder::default();
         let selected = format!("SELECT {COLUMNS} {}", self.selected(selection, action, &as_of, &mut binder));
-        let size = match selection {
-            Selection::Group { id, .. } => {
-                self.group(id).await?.map(|group| SelectionSize { total: group.count, waiting: group.waiting })
-            }
-            Selection::Messages(_) => {
-                let sql = format!(
-                    "SELECT count(*) AS total, CAST(coalesce(sum(behind), 0) AS BIGINT) AS waiting FROM ({selected}) AS selected"
-                );
-                self.first(&sql, &binder.0).await?
-            }
+        let sql = format!(
+            "SELECT count(*) AS total, CAST(coalesce(sum(behind), 0) AS BIGINT) AS waiting FROM ({selected}) AS selected"
+        );
+        let SelectionSize { total, waiting } = self.first(&sql, &binder.0).await?.unwrap_or_default();
+        let shown = match selection {
+            Selection::Group { .. } => 10,
+            Selection::Messages(ids) => ids.len(),
         };
-        let SelectionSize { total, waiting } = size.unwrap_or_default();
-        let sample = self.all(&format!("{selected} ORDER BY m.enqueued_at, m.seq LIMIT 10"), &binder.0).await?;
+        let sample = self.all(&format!("{selected} ORDER BY m.enqueued_at, m.seq LIMIT {shown}"), &binder.0).await?;
         Ok(JobPreview { total, waiting, sample, as_of })
+    }
+
+    pub async fn shared_by(&self, selection: &Selection, action: JobAction, as_of: Timestamp) -> Result<Shared> {
+        let mut binder = Binder::default();
+        let sql = format!(
+            "SELECT CASE WHEN min(endpoint_id) = max(endpoint_id) THEN min(endpoint_id) END AS endpoint_id,
+                CASE WHEN min(group_id) = max(group_id) AND count(group_id) = count(*) THEN min(group_id) END AS group_id {}",
+            self.selected(selection, action, &as_of, &mut binder)
+        );
+        Ok(self.first(&sql, &binder.0).await?.unwrap_or_default())
     }
 
     /// The next piece of a selection, newest first.

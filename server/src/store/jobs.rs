@@ -1,6 +1,7 @@
-use weir_model::{Job, JobState, Timestamp};
+use weir_model::{Job, JobFailure, JobState, Timestamp};
 
 use super::record::record;
+use super::value::Binder;
 use super::{Db, Tx};
 use crate::error::Result;
 
@@ -22,11 +23,35 @@ pub struct ActiveJob {
     pub strikes: i64,
     /// When its rate allows the next message.
     pub next_at: Timestamp,
-    /// How many of a trial's resubmits have no outcome yet.
-    pub awaited: i64,
 }
 
-record!(ActiveJob { stored: nested, strikes, next_at, awaited });
+record!(ActiveJob { stored: nested, strikes, next_at });
+
+pub struct RankedJob {
+    pub job: Job,
+    /// The higher, the earlier it is listed.
+    pub urgency: i64,
+}
+
+record!(RankedJob { job: nested, urgency });
+
+/// The last job of the page before.
+pub struct JobCursor {
+    pub urgency: i64,
+    pub created_at: Timestamp,
+    pub id: String,
+}
+
+record!(JobFailure {
+    event_id,
+    message_id,
+    event_type_id,
+    session_id,
+    failure_group_id: "group_id",
+    is_same_cause,
+    error,
+    at
+});
 
 record!(Job {
     job_id: "id",
@@ -36,12 +61,17 @@ record!(Job {
     total,
     done,
     moved_on,
+    in_flight,
     succeeded,
     failed_again,
+    failed_otherwise,
     reason,
     rate_per_second,
     trial_size,
+    max_in_flight,
     failure_group_id: "group_id",
+    cause,
+    endpoint_id,
     started_by: "actor",
     created_at,
 });
@@ -51,14 +81,38 @@ impl Db {
         self.first("SELECT * FROM jobs WHERE id = $1", &[&id]).await
     }
 
-    pub async fn latest_jobs(&self, limit: i64) -> Result<Vec<Job>> {
-        self.all("SELECT * FROM jobs ORDER BY created_at DESC LIMIT $1", &[&limit]).await
+    pub async fn jobs(&self, after: Option<&JobCursor>, limit: i64) -> Result<Vec<RankedJob>> {
+        let mut binder = Binder::default();
+        let page = after.map(|last| {
+            let key = [binder.bind(&last.urgency), binder.bind(&last.created_at), binder.bind(&last.id)];
+            format!("WHERE (urgency, created_at, id) < ({})", key.join(", "))
+        });
+        let sql = format!(
+            "SELECT * FROM (SELECT *, CAST(CASE WHEN state IN ('trial', 'running') THEN 2 WHEN in_flight > 0 THEN 1 ELSE 0 END
+                AS BIGINT) AS urgency FROM jobs) AS ranked {} ORDER BY urgency DESC, created_at DESC, id DESC LIMIT {limit}",
+            page.unwrap_or_default()
+        );
+        self.all(&sql, &binder.0).await
+    }
+
+    pub async fn job_count(&self) -> Result<i64> {
+        self.count("SELECT count(*) FROM jobs", &[]).await
     }
 
     pub async fn active_jobs(&self) -> Result<Vec<ActiveJob>> {
-        let sql = "SELECT jobs.*, CASE WHEN state = 'trial' THEN (SELECT count(*) FROM messages WHERE job_id = jobs.id) ELSE 0 END
-            AS awaited FROM jobs WHERE state IN ('trial', 'running') ORDER BY created_at";
-        self.all(sql, &[]).await
+        self.all("SELECT * FROM jobs WHERE state IN ('trial', 'running') ORDER BY created_at", &[]).await
+    }
+
+    pub async fn job_failures(&self, id: &str) -> Result<Vec<JobFailure>> {
+        self.all("SELECT * FROM job_failures WHERE job_id = $1 ORDER BY at, message_id", &[&id]).await
+    }
+
+    /// A few of the endpoints that have the job's messages in flight.
+    pub async fn endpoints_awaited_by(&self, id: &str) -> Result<Vec<String>> {
+        let sql =
+            "SELECT DISTINCT endpoint_id FROM (SELECT endpoint_id FROM messages WHERE job_id = $1 LIMIT 200) AS awaited
+            ORDER BY 1 LIMIT 5";
+        self.column(sql, &[&id]).await
     }
 }
 
@@ -67,7 +121,8 @@ impl Tx {
     pub async fn insert_job(&self, StoredJob { job, user_id, client }: &StoredJob) -> Result<()> {
         let sql =
             "INSERT INTO jobs (id, action, state, total, reason, rate_per_second, trial_size, group_id, actor, user_id,
-            client, created_at, next_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12)";
+            client, created_at, next_at, max_in_flight, cause, endpoint_id)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, $13, $14, $15)";
         self.execute(
             sql,
             &[
@@ -83,6 +138,9 @@ impl Tx {
                 user_id,
                 client,
                 &job.created_at,
+                &job.max_in_flight,
+                &job.cause,
+                &job.endpoint_id,
             ],
         )
         .await?;

@@ -79,6 +79,17 @@ impl Db {
         self.first(&sql, &[&endpoint, &session_id]).await
     }
 
+    /// Those of a session's leaders that have failed, at whichever endpoint.
+    pub async fn failed_leaders(&self, session_id: &str) -> Result<Vec<Message>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM endpoints e CROSS JOIN sessions blocked CROSS JOIN messages m {} WHERE blocked.endpoint_id = e.id
+                AND blocked.session_id = $1 AND blocked.group_id IS NOT NULL AND m.event_id = blocked.leader_event_id
+                AND m.endpoint_id || '' = e.id ORDER BY e.id",
+            self.using("messages_by_event")
+        );
+        self.all(&sql, &[&session_id]).await
+    }
+
     pub async fn publisher(&self, event_id: &str) -> Result<String> {
         Ok(self.scalar("SELECT publisher FROM events WHERE id = $1", &[&event_id]).await?.unwrap_or_default())
     }

@@ -12,6 +12,7 @@ use crate::error::Result;
 const BATCH: i64 = 500;
 const BATCH_BYTES: i64 = 8 << 20;
 const MAX_FAILED_SIGN_INS: i64 = 50_000;
+const MAX_FORM_RESULTS: i64 = 100_000;
 
 struct Expired {
     seq: i64,
@@ -92,18 +93,21 @@ impl Tx {
     pub async fn delete_leftovers(&self, before: Timestamp, audits_before: Timestamp) -> Result<bool> {
         self.lock_chore(Chore::Deleting).await?;
         let days_ago = |days: i64| self.now().plus_seconds(-days * Timestamp::DAY);
-        let beyond_cap = format!(
-            "at < $1 OR at < (SELECT at FROM failed_sign_ins ORDER BY at DESC LIMIT 1 OFFSET {MAX_FAILED_SIGN_INS})"
-        );
+        let old_or_beyond = |table: &str, cap: i64| {
+            format!("at < $1 OR at < (SELECT at FROM {table} ORDER BY at DESC LIMIT 1 OFFSET {cap})")
+        };
         let rules = [
             ("audits", "at < $1", audits_before),
             ("activity", "step = 60 AND at < $1", days_ago(1)),
             ("activity", "step = 3600 AND at < $1", days_ago(8)),
             ("group_trend", "at < $1", days_ago(1)),
             ("jobs", "created_at < $1 AND state NOT IN ('trial', 'running')", before),
+            ("job_failures", "at < $1", before),
             ("links", "expires_at < $1", days_ago(0)),
             ("failure_groups", "last_seen < $1 AND count = 0", before),
-            ("failed_sign_ins", &beyond_cap, days_ago(1)),
+            ("failed_sign_ins", &old_or_beyond("failed_sign_ins", MAX_FAILED_SIGN_INS), days_ago(1)),
+            // As long as a sign-in can last.
+            ("form_results", &old_or_beyond("form_results", MAX_FORM_RESULTS), days_ago(7)),
         ];
         let id = self.pick("rowid", "ctid");
         let mut has_more = false;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use weir_model::{Message, MessageFilter, Timestamp};
+use weir_model::{Length, Message, MessageFilter, Timestamp};
 
 use super::dialect::json;
 use super::messages::COLUMNS;
@@ -51,6 +51,33 @@ impl Db {
             &binder.0,
         )
         .await
+    }
+
+    /// Ignores the filter's text. Unless the totals can tell, it stops counting at `at_most`.
+    pub async fn message_count(&self, filter: &MessageFilter, at_most: i64) -> Result<Length> {
+        let mut binder = Binder::default();
+        let times = times(filter, &mut binder);
+        let kinds = kinds(filter, "t.", &mut binder);
+        let ids = ids(filter, &mut binder);
+        if times.is_empty() && ids.is_empty() {
+            let sql = format!(
+                "SELECT CAST(sum(count) AS BIGINT) FROM (SELECT * FROM type_totals UNION ALL SELECT * FROM total_changes) AS t
+                 WHERE TRUE{kinds}"
+            );
+            return self.count(&sql, &binder.0).await.map(Length::Exactly);
+        }
+        let allowed = self.allowed_by(filter, &times, &kinds, &ids);
+        let sql = format!("SELECT count(*) FROM (SELECT 1 {allowed} LIMIT {}) AS found", at_most + 1);
+        Ok(Length::counted(self.count(&sql, &binder.0).await?, at_most))
+    }
+
+    /// The open failures that failed last.
+    pub async fn latest_failures(&self, limit: i64) -> Result<Vec<Message>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM messages m {} WHERE group_id IS NOT NULL ORDER BY updated_at DESC, seq DESC LIMIT {limit}",
+            self.using("messages_by_failure")
+        );
+        self.all(&sql, &[]).await
     }
 
     /// Messages whose indexed words have all of `words`. Each part is in the index's own order, which lets it stop
@@ -187,11 +214,7 @@ impl Db {
         if binder.0.is_empty() {
             return Ok(vec![ALL]);
         }
-        let allowed = if ids.is_empty() {
-            self.in_each_run(&times, None) + &kinds
-        } else {
-            format!("FROM messages t {} WHERE TRUE{ids}{kinds}{times}", self.index_for_ids(filter))
-        };
+        let allowed = self.allowed_by(filter, &times, &kinds, &ids);
         let sql = format!(
             "SELECT min(seq) AS first_seq, max(seq) AS last_seq, count(*) AS count FROM (SELECT seq {allowed} LIMIT {NARROW}) AS allowed
              GROUP BY seq / {BLOCK} ORDER BY 1 DESC"
@@ -199,6 +222,15 @@ impl Db {
         let blocks: Vec<Block> = self.all(&sql, &binder.0).await?;
         let is_narrow = blocks.iter().map(|block| block.count).sum::<i64>() < NARROW;
         Ok(if is_narrow { blocks.into_iter().map(|block| block.span).collect() } else { vec![ALL] })
+    }
+
+    /// A `FROM` and a `WHERE`, given the filter's tests.
+    fn allowed_by(&self, filter: &MessageFilter, times: &str, kinds: &str, ids: &str) -> String {
+        if ids.is_empty() {
+            self.in_each_run(times, None) + kinds
+        } else {
+            format!("FROM messages t {} WHERE TRUE{ids}{kinds}{times}", self.index_for_ids(filter))
+        }
     }
 
     fn index_for_ids(&self, filter: &MessageFilter) -> String {

@@ -5,7 +5,8 @@ use super::{Db, Tx};
 use crate::error::Result;
 
 const COLUMNS: &str = "id, email, role, disabled, password_hash IS NOT NULL AS has_password,
-    totp_secret IS NOT NULL AS has_second_factor, issuer, locked_until, created_at, last_sign_in_at";
+    totp_secret IS NOT NULL AS has_second_factor, issuer, locked_until, created_at, last_sign_in_at,
+    (SELECT max(expires_at) FROM links WHERE user_id = users.id) AS link_expires_at";
 const SECRETS: &str = "password_hash, totp_secret, totp_step, recovery_codes, failed_attempts";
 
 /// A user with the secrets that signing in checks.
@@ -62,6 +63,7 @@ record!(User {
     locked_until,
     created_at,
     last_sign_in_at,
+    link_expires_at,
 });
 
 impl Db {

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 
-use super::typed;
+use super::state::FieldState;
 use crate::components::Content;
 use crate::format;
 use crate::forms::Field;
@@ -46,9 +46,14 @@ impl InputKind {
     }
 }
 
+/// The remarks stand outside the label, so that they do not become a part of the input's name.
 #[component]
-fn Labelled(#[prop(into)] label: String, children: Content) -> impl IntoView {
-    view! { <label class="field"><span>{label}</span>{children.0}</label> }
+fn Labelled(#[prop(into)] label: String, remarks: AnyView, children: Content) -> impl IntoView {
+    view! { <div class="field"><label><span>{label}</span>{children.0}</label>{remarks}</div> }
+}
+
+fn in_quotes(text: &str) -> String {
+    if text.is_empty() { "nothing".into() } else { format!("“{text}”") }
 }
 
 #[component]
@@ -64,11 +69,13 @@ pub fn Input(
     #[prop(optional)]
     forgets: bool,
 ) -> impl IntoView {
-    let value = typed(field).filter(|_| !kind.is_secret() && !forgets).unwrap_or(value);
+    let state = FieldState::of(field, value);
+    let text = if kind.is_secret() || forgets { String::new() } else { state.text.clone() };
     view! {
-        <Labelled label=field.label>
-            <input type=kind.html_type() name=field.name value=value placeholder=placeholder
-                autocomplete=kind.autocomplete() required=required autofocus=autofocus/>
+        <Labelled label=field.label remarks=state.remarks(in_quotes)>
+            <input type=kind.html_type() name=field.name value=text placeholder=placeholder
+                autocomplete=kind.autocomplete() required=required autofocus=state.takes_focus(autofocus)
+                aria-invalid=state.aria_invalid() aria-describedby=state.error_id()/>
             {hint.map(|hint| view! { <small>{hint}</small> })}
         </Labelled>
     }
@@ -117,21 +124,42 @@ pub fn Select(
     #[prop(optional)]
     label: Option<String>,
 ) -> impl IntoView {
-    let chosen = typed(field).unwrap_or(value);
+    let state = FieldState::of(field, value);
+    let label_of = |value: &str| in_quotes(choices.iter().find(|it| it.value == value).map_or(value, |it| &it.label));
+    let remarks = state.remarks(label_of);
     let options = or_any.then(|| Choice::new("", "Any")).into_iter().chain(choices).map(|choice| {
-        let is_chosen = choice.value == chosen;
+        let is_chosen = choice.value == state.text;
         view! { <option value=choice.value selected=is_chosen>{choice.label}</option> }
     });
     let options = options.collect_view();
     view! {
-        <Labelled label=label.unwrap_or(field.label.into())><select name=field.name>{options}</select></Labelled>
+        <Labelled label=label.unwrap_or(field.label.into()) remarks>
+            <select name=field.name autocomplete="off" aria-invalid=state.aria_invalid() aria-describedby=state.error_id()>
+                {options}
+            </select>
+        </Labelled>
     }
 }
 
 #[component]
 pub fn Checkbox(field: Field, checked: bool) -> impl IntoView {
-    let checked = typed(field).map_or(checked, |text| !text.is_empty());
-    view! { <label class="check"><input type="checkbox" name=field.name value="true" checked=checked/>{field.label}</label> }
+    const TICKED: &str = "true";
+    let state = FieldState::of(field, if checked { TICKED.into() } else { String::new() });
+    view! {
+        <div class="field">
+            <label class="check">
+                <input type="checkbox" name=field.name value=TICKED checked=!state.text.is_empty() autocomplete="off"/>
+                {field.label}
+            </label>
+            {state.remarks(|stored| if stored.is_empty() { "off".into() } else { "on".into() })}
+        </div>
+    }
+}
+
+/// Something that the page showed, and that the form's handler is to check is still so.
+#[component]
+pub fn Seen(field: Field, #[prop(into)] value: String) -> impl IntoView {
+    view! { <input type="hidden" name=field.seen_name() value=value/> }
 }
 
 #[component]
@@ -142,19 +170,20 @@ pub fn Hidden(field: Field, #[prop(into)] value: String) -> impl IntoView {
 /// Leptos does not escape what is inside a textarea, so every textarea must be this one.
 #[component]
 pub fn Textarea(field: Field, #[prop(into)] value: String) -> impl IntoView {
-    let text = typed(field).unwrap_or(value);
+    let state = FieldState::of(field, value);
     // Browsers drop the first newline, so one is added for them to drop.
-    let escaped = format!("\n{}", text.replace('&', "&amp;").replace('<', "&lt;"));
+    let escaped = format!("\n{}", state.text.replace('&', "&amp;").replace('<', "&lt;"));
     view! {
-        <Labelled label=field.label>
-            <textarea name=field.name rows="22" spellcheck="false" inner_html=escaped></textarea>
+        <Labelled label=field.label remarks=state.remarks(in_quotes)>
+            <textarea name=field.name rows="22" spellcheck="false" autofocus=state.takes_focus(false)
+                aria-invalid=state.aria_invalid() aria-describedby=state.error_id() inner_html=escaped></textarea>
         </Labelled>
     }
 }
 
 #[test]
 fn a_textarea_cannot_be_closed_by_its_text() {
-    let field = Field { name: "payload", label: "Payload" };
+    let field = Field { name: "payload", alias: None, label: "Payload" };
     let html = view! { <Textarea field value="</textarea><script>&amp;"/> }.to_html();
     assert!(html.contains(">\n&lt;/textarea>&lt;script>&amp;amp;</textarea>"), "{html}");
 }

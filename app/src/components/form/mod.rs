@@ -1,14 +1,18 @@
 //! Every form that is posted is a [`Form`], so what one of them must do, all of them do.
 
 mod inputs;
+mod state;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use inputs::*;
 use leptos::prelude::*;
+pub(crate) use state::Returned;
 
 use super::{Content, LazyContent, within};
-use crate::forms::{Field, Submitted};
+use crate::forms::{FORM_ID, ONCE};
+use crate::render::Output;
 
 #[derive(Clone, Copy, Default)]
 pub enum Layout {
@@ -22,14 +26,38 @@ pub enum Layout {
     Plain,
 }
 
-/// What the enclosing form was sent with, if its page is being shown again.
-#[derive(Clone)]
-struct Sent(Option<Arc<Submitted>>);
+/// What a form tells the inputs and buttons in it, and hears from them.
+pub(super) struct Enclosing {
+    /// What it was sent with, if its page is being shown again.
+    pub returned: Option<Arc<Returned>>,
+    is_guarded: bool,
+    /// Buttons, and folds that ask for confirmation.
+    choices: AtomicUsize,
+}
 
 #[component]
-pub fn Form<'a>(#[prop(into)] action: String, #[prop(optional)] layout: Layout, children: LazyContent<'a>) -> AnyView {
-    let path = action.split('?').next().unwrap_or_default();
-    let sent = Sent(use_context::<Arc<Submitted>>().filter(|submitted| submitted.action == path));
+pub fn Form<'a>(
+    #[prop(into)] action: String,
+    #[prop(optional)] layout: Layout,
+    /// Recognises it when its page is shown again, if it may have been sent to another address than `action`.
+    #[prop(optional)]
+    id: Option<&'static str>,
+    /// Its inputs show stored values. They are sent too, so that its handler can refuse it if they have changed.
+    #[prop(optional)]
+    guarded: bool,
+    /// It acts each time that it is sent. Only signing in and out should.
+    #[prop(optional)]
+    repeatable: bool,
+    children: LazyContent<'a>,
+) -> AnyView {
+    let returned = use_context::<Arc<Returned>>().filter(|returned| match returned.form.fields.get(FORM_ID) {
+        Some(sent) => id == Some(sent),
+        None => returned.form.action == action,
+    });
+    let enclosing = Arc::new(Enclosing { returned, is_guarded: guarded, choices: AtomicUsize::new(0) });
+    let content = within(enclosing.clone(), children.0);
+    // Enter presses a form's first button. Where there is a choice, nobody has made it yet.
+    let blocks_enter = enclosing.choices.load(Relaxed) > 1;
     let class = match layout {
         Layout::Stack => Some("stack"),
         Layout::Wide => Some("stack full"),
@@ -37,17 +65,44 @@ pub fn Form<'a>(#[prop(into)] action: String, #[prop(optional)] layout: Layout, 
         Layout::InCell => Some("inline bare"),
         Layout::Plain => None,
     };
-    view! { <form method="post" action=action class=class>{within(sent, children.0)}</form> }.into_any()
+    view! {
+        <form method="post" action=action class=class data-kept=enclosing.returned.is_some()>
+            {blocks_enter.then(|| view! { <input type="submit" disabled hidden/> })}
+            {(!repeatable).then(|| view! { <input type="hidden" name=ONCE value=once()/> })}
+            {id.map(|id| view! { <input type="hidden" name=FORM_ID value=id/> })}
+            {content}
+        </form>
+    }
+    .into_any()
+}
+
+/// Empty in a circuit's render, which many share. The script fills it in.
+fn once() -> String {
+    match use_context() {
+        Some(Output::Document { shell, .. }) => shell.once.clone(),
+        _ => String::new(),
+    }
 }
 
 /// A form that changes nothing: it loads its own page again, with its fields as the query.
 #[component]
 pub fn Filters(children: Content) -> impl IntoView {
-    view! { <form class="inline filters">{children.0}<button>"Filter"</button></form> }
+    view! { <form class="inline filters" autocomplete="off">{children.0}<button>"Filter"</button></form> }
 }
 
-/// What was typed into the field, if the enclosing form has come back. A box that was not ticked is empty.
-fn typed(field: Field) -> Option<String> {
-    let Sent(submitted) = use_context()?;
-    Some(submitted?.fields.get(field.name).unwrap_or_default().to_owned())
+/// A part of a form that is folded away, unless the form has come back.
+#[component]
+pub fn Fold(#[prop(into)] summary: String, children: Content) -> impl IntoView {
+    let is_open = enclosing().is_some_and(|form| form.returned.is_some());
+    view! { <details open=is_open><summary>{summary}</summary><div class="stack">{children.0}</div></details> }
+}
+
+pub(super) fn enclosing() -> Option<Arc<Enclosing>> {
+    use_context()
+}
+
+pub(super) fn offer_choice() {
+    if let Some(form) = enclosing() {
+        form.choices.fetch_add(1, Relaxed);
+    }
 }

@@ -2,6 +2,7 @@ use leptos::prelude::*;
 use weir_model::{Counts, Status};
 
 use crate::components::*;
+use crate::format;
 use crate::pages::messages::MessageQuery;
 
 /// Whose messages are counted.
@@ -38,4 +39,16 @@ pub fn CountStats<'a>(counts: Counts, scope: Scope<'a>) -> AnyView {
         </Stats>
     }
     .into_any()
+}
+
+#[component]
+pub fn UnroutedNotice<'a>(count: i64, scope: Scope<'a>) -> Option<AnyView> {
+    let notice = view! {
+        <Notice tone=Tone::Warn>
+            "No endpoint subscribes to "
+            <a href=scope.list(&[Status::Unrouted])>{format::count(count, "unrouted event")}</a>
+            " yet. The first subscriber will get what is waiting."
+        </Notice>
+    };
+    (count > 0).then(|| notice.into_any())
 }

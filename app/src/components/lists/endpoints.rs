@@ -1,27 +1,8 @@
 use leptos::prelude::*;
-use weir_model::{Action, EndpointHealth, Status, Timestamp};
+use weir_model::{Action, EndpointHealth, Status};
 
 use crate::components::*;
-use crate::context::{may, now};
-
-/// A poll lasts up to a minute, and is noted at most every ten seconds.
-const POLL_IS_LATE_SECONDS: i64 = 90;
-
-pub fn is_recent_poll(at: Option<Timestamp>) -> bool {
-    at.is_some_and(|at| now().seconds_since(at) < POLL_IS_LATE_SECONDS)
-}
-
-#[component]
-pub fn EndpointBadge<'a>(health: &'a EndpointHealth) -> AnyView {
-    let badge = |tone, text: &'static str| view! { <Badge tone>{text}</Badge> }.into_any();
-    match health.counts {
-        _ if health.endpoint.paused => badge(Tone::Warn, "Paused"),
-        counts if counts.failures() > 0 => badge(Tone::Bad, "Failing"),
-        counts if is_recent_poll(health.last_poll_at) || counts.processing > 0 => badge(Tone::Good, "Healthy"),
-        counts if counts.pending > 0 => badge(Tone::Warn, "No agent"),
-        _ => badge(Tone::Plain, "Idle"),
-    }
-}
+use crate::context::may;
 
 #[component]
 pub fn EndpointTable<'a>(endpoints: &'a [EndpointHealth]) -> AnyView {
@@ -46,7 +27,7 @@ fn EndpointRow<'a>(health: &'a EndpointHealth) -> AnyView {
     view! {
         <Row id=format!("e-{id}")>
             <Cell column="Endpoint"><EndpointLink id/></Cell>
-            <Cell column="State"><EndpointBadge health/></Cell>
+            <Cell column="State"><EndpointBadges health/></Cell>
             <Cell column="Failed" right=true>
                 <Tally value=health.counts.failures() tone=Tone::Bad href=scope.list(Status::FAILURES)/>
             </Cell>

@@ -1,42 +1,66 @@
 use leptos::prelude::*;
-use weir_model::{Job, JobState};
+use weir_model::{Job, JobAction, JobOutcome, JobReport, JobState};
 
 use crate::components::*;
 use crate::{format, links};
 
+/// A job that has sent everything is shown by what came of it.
 #[component]
-pub fn JobBadge(state: JobState) -> impl IntoView {
-    let tone = match state {
-        JobState::Trial | JobState::Running => Tone::Info,
-        JobState::Completed => Tone::Good,
-        JobState::Stopped => Tone::Bad,
-        JobState::Cancelled => Tone::Plain,
-    };
-    view! { <Badge tone>{format::words(state.as_str())}</Badge> }
+pub fn JobBadge<'a>(job: &'a Job) -> AnyView {
+    let badge = |tone, text: &'static str| view! { <Badge tone>{text}</Badge> }.into_any();
+    match (job.state, job.outcome()) {
+        (JobState::Trial, _) => badge(Tone::Info, "Trial"),
+        (JobState::Running, _) => badge(Tone::Info, "Running"),
+        (JobState::Stopped, _) => badge(Tone::Bad, "Stopped"),
+        (JobState::Cancelled, _) => badge(Tone::Plain, "Cancelled"),
+        (JobState::Completed, JobOutcome::Pending) => badge(Tone::Info, "Awaiting outcomes"),
+        (JobState::Completed, JobOutcome::Succeeded) => badge(Tone::Good, "Succeeded"),
+        (JobState::Completed, JobOutcome::PartlyFailed) => badge(Tone::Warn, "Partly failed"),
+        (JobState::Completed, JobOutcome::Failed) => badge(Tone::Bad, "Failed"),
+        (JobState::Completed, JobOutcome::NothingDone) => badge(Tone::Plain, "Nothing done"),
+    }
 }
 
 #[component]
 pub fn JobProgress<'a>(job: &'a Job) -> impl IntoView + use<> {
-    view! { <progress max=job.total.max(1) value=job.done aria-label="Progress"></progress> }
+    view! { <progress max=job.total.max(1) value=job.done - job.in_flight aria-label="Progress"></progress> }
 }
 
 #[component]
-pub fn JobTable<'a>(jobs: &'a [Job]) -> AnyView {
+pub fn JobTable<'a>(jobs: &'a [JobReport]) -> AnyView {
     view! {
-        <Table rows=jobs let:job>
-            <Row id=format!("j{}", job.job_id)>
-                <Cell column="Job">
-                    <Stacked>
-                        <a href=links::job(&job.job_id)>{format::job_title(job.action, job.total)}</a>
-                        <Beneath slot>{format::shorten(&job.reason, 100)}</Beneath>
-                    </Stacked>
-                </Cell>
-                <Cell column="State"><JobBadge state=job.state/></Cell>
-                <Cell column="Progress" wide_only=true><JobProgress job/></Cell>
-                <Cell column="By" wide_only=true><Muted>{job.started_by.clone()}</Muted></Cell>
-                <Cell column="Started" right=true wide_only=true><Ago at=job.created_at/></Cell>
-            </Row>
+        <Table rows=jobs let:report>
+            <JobRow job=&report.job/>
+            <Empty slot title="No jobs">"Resubmitting or skipping a failure group, or ticked messages, starts one."</Empty>
         </Table>
+    }
+    .into_any()
+}
+
+#[component]
+fn JobRow<'a>(job: &'a Job) -> AnyView {
+    let cause = job.cause.as_ref().map(|cause| format::cause(cause, 80));
+    let about =
+        Vec::from_iter([job.endpoint_id.clone(), cause, Some(format::shorten(&job.reason, 80))].into_iter().flatten());
+    let outcomes = format!("{} completed, {} failed", format::number(job.succeeded), format::number(job.failures()));
+    view! {
+        <Row id=format!("j{}", job.job_id)>
+            <Cell column="Job">
+                <Stacked>
+                    <a href=links::job(&job.job_id)>{format::job_title(job.action, job.total)}</a>
+                    <Beneath slot>{about.join(" · ")}</Beneath>
+                </Stacked>
+            </Cell>
+            <Cell column="State"><JobBadge job/></Cell>
+            <Cell column="Progress" wide_only=true>
+                <Stacked>
+                    <JobProgress job/>
+                    <Beneath slot>{(job.action == JobAction::Resubmit).then_some(outcomes)}</Beneath>
+                </Stacked>
+            </Cell>
+            <Cell column="By" wide_only=true><Muted>{job.started_by.clone()}</Muted></Cell>
+            <Cell column="Started" right=true wide_only=true><Ago at=job.created_at/></Cell>
+        </Row>
     }
     .into_any()
 }

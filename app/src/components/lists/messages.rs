@@ -12,21 +12,29 @@ pub fn MessageTable<'a>(
     /// With boxes to tick for a bulk job, if the viewer may start one.
     #[prop(optional)]
     tickable: bool,
+    /// Shows when each failed, and not when it was enqueued.
+    #[prop(optional)]
+    by_failure: bool,
     #[prop(optional)] empty: Option<Empty>,
 ) -> AnyView {
     let has_ticks = tickable && may(Action::StartJob) && !messages.is_empty();
-    let table = view! { <Table rows=messages nostrip:empty let:message><MessageRow message has_ticks/></Table> };
+    let table =
+        view! { <Table rows=messages nostrip:empty let:message><MessageRow message has_ticks by_failure/></Table> };
     if !has_ticks {
         return table.into_any();
     }
     view! {
-        <form action="/jobs/new" class="tickable">
+        // Or the browser would restore ticks by position, onto other messages. The script restores them by id.
+        <form action="/jobs/new" class="tickable" autocomplete="off">
+            <label class="check tick-all" hidden><input type="checkbox" autocomplete="off"/>"Tick all on this page"</label>
             {table}
             <div class="ticked actions">
                 <Button sets=JobChoice::action() to=JobAction::Resubmit.as_str() emphasis=Emphasis::Primary>
                     "Resubmit ticked…"
                 </Button>
                 <Button sets=JobChoice::action() to=JobAction::Skip.as_str()>"Skip ticked…"</Button>
+                <span class="muted" role="status"></span>
+                <button type="button" class="quiet" data-untick="" hidden>"Untick all"</button>
             </div>
         </form>
     }
@@ -34,7 +42,7 @@ pub fn MessageTable<'a>(
 }
 
 #[component]
-fn MessageRow<'a>(message: &'a Message, has_ticks: bool) -> AnyView {
+fn MessageRow<'a>(message: &'a Message, has_ticks: bool, by_failure: bool) -> AnyView {
     view! {
         <Row id=format!("m{}", message.seq)>
             {has_ticks.then(|| view! { <Cell column="Tick"><Tick message/></Cell> })}
@@ -46,10 +54,13 @@ fn MessageRow<'a>(message: &'a Message, has_ticks: bool) -> AnyView {
                 </Stacked>
             </Cell>
             <Cell column="Session">
-                <a href=links::session(&message.session_id)>{format::shorten(&message.session_id, 24)}</a>
+                <SessionLink id=&message.session_id/>
+                <small class="narrow-only">{message.endpoint_id.clone()}</small>
             </Cell>
             <Cell column="Endpoint" wide_only=true><Muted>{message.endpoint_id.clone()}</Muted></Cell>
-            <Cell column="Enqueued" right=true wide_only=true><Ago at=message.enqueued_time_utc/></Cell>
+            <Cell column=if by_failure { "Failed" } else { "Enqueued" } right=true wide_only=true>
+                <Ago at=if by_failure { message.updated_at } else { message.enqueued_time_utc }/>
+            </Cell>
         </Row>
     }
     .into_any()
@@ -58,7 +69,11 @@ fn MessageRow<'a>(message: &'a Message, has_ticks: bool) -> AnyView {
 #[component]
 fn Tick<'a>(message: &'a Message) -> impl IntoView + use<> {
     message.status.can_be_skipped().then(|| {
-        let label = format!("Tick {} in {}", message.event_type_id, format::shorten(&message.session_id, 24));
-        view! { <input type="checkbox" name=JobChoice::messages().name value=message.message_id.clone() aria-label=label/> }
+        let session = format::shorten(&message.session_id, 24);
+        let label = format!("Tick {} in {session} at {}", message.event_type_id, message.endpoint_id);
+        view! {
+            <input type="checkbox" name=JobChoice::messages().name value=message.message_id.clone() aria-label=label
+                autocomplete="off"/>
+        }
     })
 }

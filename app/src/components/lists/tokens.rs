@@ -13,7 +13,7 @@ pub fn TokenCells<'a>(token: &'a Credential, revoke_action: String) -> AnyView {
         </Cell>
         <Cell column="Access">{format!("{door}, {access}")}</Cell>
         <Cell column="Last used" wide_only=true><Ago at=token.last_used_at/></Cell>
-        <Cell column="Expires" wide_only=true><Ago at=token.expires_at/></Cell>
+        <Cell column="Expires"><Expiry at=token.expires_at/></Cell>
         <Cell column="Actions" right=true>
             <ConfirmedButton action=revoke_action label="Revoke">"It stops working at once."</ConfirmedButton>
         </Cell>

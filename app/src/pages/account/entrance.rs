@@ -46,17 +46,16 @@ form! {
 }
 
 #[component]
-pub fn LoginPage<'a>(return_to: &'a str, has_single_sign_on: bool, has_users: bool) -> AnyView {
+pub fn LoginPage<'a>(return_to: &'a str, has_single_sign_on: bool, has_users: bool, keeps_email: bool) -> AnyView {
     let single_sign_on = links::with_query("/account/sso", &[(Destination::return_to().name, return_to)]);
     let lead =
         if has_users { "" } else { "There is no account yet. Open the setup link that Weir printed when it started." };
     view! {
         <Card title="Sign in" lead>
-            <Form action="/account/login">
+            <Form action="/account/login" repeatable=true>
                 <Hidden field=Destination::return_to() value=return_to/>
-                // So that every refusal is the same to the byte.
-                <Input field=LoginForm::email() kind=InputKind::Username required=true autofocus=true forgets=true/>
-                <Input field=LoginForm::password() kind=InputKind::CurrentPassword required=true/>
+                <Input field=LoginForm::email() kind=InputKind::Username required=true autofocus=!keeps_email forgets=!keeps_email/>
+                <Input field=LoginForm::password() kind=InputKind::CurrentPassword required=true autofocus=keeps_email/>
                 <Button emphasis=Emphasis::Primary>"Sign in"</Button>
                 {has_single_sign_on.then(|| view! { <LinkButton href=single_sign_on>"Use single sign-on"</LinkButton> })}
             </Form>

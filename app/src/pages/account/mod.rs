@@ -3,3 +3,4 @@
 pub mod entrance;
 pub mod profile;
 pub mod second_factor;
+pub mod unsent;

@@ -22,7 +22,7 @@ form! {
         pub mcp: bool,
         #[field(name = "write", label = "May")]
         pub write: bool,
-        #[field(name = "days", label = "Expires")]
+        #[field(name = "days", alias = "expiresInDays", label = "Expires")]
         pub expires_in_days: Option<i64>,
     }
 }
@@ -94,11 +94,13 @@ fn SecondFactor<'a>(profile: &'a Profile) -> AnyView {
             {format!(" {} left.", format::count(profile.recovery_codes_left as i64, "recovery code"))}
         </p>
         <Form action="/account/second-factor/recovery-codes">
-            <CurrentPassword/>
-            <Actions>
-                <Button>"New recovery codes"</Button>
-                <button formaction="/account/second-factor/remove">"Turn off"</button>
-            </Actions>
+            <Confirm label="Replace recovery codes"><p>"The codes that you have stop working."</p><CurrentPassword/></Confirm>
+        </Form>
+        <Form action="/account/second-factor/remove">
+            <Confirm label="Turn off">
+                <p>"Your password alone will sign you in, and your recovery codes stop working."</p>
+                <CurrentPassword/>
+            </Confirm>
         </Form>
     }
     .into_any()
@@ -108,7 +110,7 @@ fn SecondFactor<'a>(profile: &'a Profile) -> AnyView {
 fn Tokens<'a>(profile: &'a Profile) -> AnyView {
     let lifetimes = [Choice::new(90, "In 90 days"), Choice::new(365, "In a year"), Choice::new("", "Never")];
     view! {
-        <Table rows=&profile.tokens let:token>
+        <Table rows=&profile.tokens flowing=true let:token>
             <Row id=format!("t{}", token.id)>
                 <TokenCells token revoke_action=format!("/account/tokens/{}/revoke", token.id)/>
             </Row>
@@ -135,7 +137,9 @@ fn SignIns<'a>(profile: &'a Profile) -> AnyView {
     const END: &str = "/account/sign-ins/end";
     view! {
         <Panel title="Sign-ins">
-            <Aside slot><PostButton action=END small=true>"End all others"</PostButton></Aside>
+            <Aside slot>
+                <ConfirmedButton action=END label="End all others">"Those browsers must sign in again."</ConfirmedButton>
+            </Aside>
             <Table rows=&profile.sign_ins let:sign_in>
                 <Row id=format!("s{}", sign_in.id)>
                     <Cell column="From">
@@ -151,7 +155,7 @@ fn SignIns<'a>(profile: &'a Profile) -> AnyView {
                             view! { <Badge tone=Tone::Good>"This one"</Badge> }.into_any()
                         } else {
                             let action = links::with_query(END, &[(EndSignInForm::id().name, &sign_in.id)]);
-                            view! { <PostButton action small=true>"End"</PostButton> }.into_any()
+                            view! { <ConfirmedButton action label="End">"That browser must sign in again."</ConfirmedButton> }.into_any()
                         }}
                     </Cell>
                 </Row>

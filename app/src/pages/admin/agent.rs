@@ -1,10 +1,8 @@
 use leptos::prelude::*;
-use weir_model::{Credential, EndpointHealth, Issued, Names, Timestamp};
+use weir_model::{Credential, EndpointHealth, Issued, Names};
 
-use super::agents::ConnectForm;
 use super::snippets::Snippets;
 use crate::components::*;
-use crate::context::now;
 use crate::forms::form;
 use crate::links;
 
@@ -12,8 +10,20 @@ form! {
     pub struct KeyTermsForm {
         #[field(name = "eventTypes", label = "Only these event types")]
         pub event_types: Names,
-        #[field(name = "days", label = "Expires in days")]
+        #[field(name = "days", alias = "expiresInDays", label = "Expires in days")]
         pub expires_in_days: Option<i64>,
+        #[field(name = "never", label = "Never expires")]
+        pub never_expires: bool,
+    }
+}
+
+form! {
+    /// The new key that the page shows, so that the next page can too.
+    pub struct ShownKey {
+        #[field(name = "keyId")]
+        pub id: String,
+        #[field(name = "key")]
+        pub secret: Option<String>,
     }
 }
 
@@ -34,29 +44,30 @@ pub fn AgentPage<'a>(
             {new_key.map(|key| view! {
                 <Notice tone=Tone::Good>"Copy the key now. It is not shown again."<Copyable text=&key.secret/></Notice>
             })}
-            <Live id="checklist">
-                <Panel title="Is it connected?">
-                    <Aside slot>
-                        <PostButton action=format!("{}/test", links::agent(id)) small=true>"Send a test event"</PostButton>
-                    </Aside>
-                    <Checklist health keys/>
-                </Panel>
-            </Live>
+            <Panel title="Is it connected?">
+                <Aside slot>
+                    <Form action=format!("{}/test", links::agent(id)) layout=Layout::Plain>
+                        {new_key.map(|key| view! {
+                            <Hidden field=ShownKey::id() value=&key.id/>
+                            <Hidden field=ShownKey::secret() value=&key.secret/>
+                        })}
+                        <Button small=true>"Send a test event"</Button>
+                    </Form>
+                </Aside>
+                <Live id="checklist"><Checklist health keys/></Live>
+            </Panel>
             <Panel title="Try it">
                 <Padded><Snippets health key=new_key.map_or("YOUR_KEY", |key| &key.secret) url=base_url/></Padded>
             </Panel>
-            <Panel title="Keys">
-                <Aside slot>
-                    <Form action="/admin/agents" layout=Layout::Plain>
-                        <Hidden field=ConnectForm::id() value=id/>
-                        <Button small=true>"New key"</Button>
-                    </Form>
-                </Aside>
-                <Table rows=keys let:key>
-                    <KeyRow key/>
-                    <Empty slot title="No keys">"Nothing can connect as this agent."</Empty>
-                </Table>
-            </Panel>
+            <Live id="keys">
+                <Panel title="Keys">
+                    <Aside slot><PostButton action=format!("{}/keys", links::agent(id)) small=true>"New key"</PostButton></Aside>
+                    <Table rows=keys flowing=true let:key>
+                        <KeyRow key/>
+                        <Empty slot title="No keys">"Nothing can connect as this agent."</Empty>
+                    </Table>
+                </Panel>
+            </Live>
         </Page>
     }
     .into_any()
@@ -91,35 +102,38 @@ fn KeyRow<'a>(key: &'a Credential) -> AnyView {
         links::with_query(&format!("/admin/keys/{}/{name}", key.id), &[("endpointId", endpoint)])
     };
     let types = &key.event_types.0.join(", ");
-    let days_left = key.expires_at.map(|at| ((at.seconds_since(now()) + Timestamp::DAY - 1) / Timestamp::DAY).max(1));
     view! {
         <Row id=format!("k{}", key.id)>
             <Cell column="Key">
-                <Stacked><code>{key.id.clone()}</code><Beneath slot>"Created "<Ago at=key.created_at/></Beneath></Stacked>
+                <Stacked>
+                    <span>
+                        <code>{key.id.clone()}</code>
+                        {key.replaced_by.as_ref().map(|_| view! { " "<Badge tone=Tone::Warn>"Rotated"</Badge> })}
+                    </span>
+                    <Beneath slot>
+                        "Created "<Ago at=key.created_at/>{key.replaced_by.as_ref().map(|id| format!(", replaced by {id}"))}
+                    </Beneath>
+                </Stacked>
             </Cell>
-            <Cell column="Last used" wide_only=true><Ago at=key.last_used_at/></Cell>
-            <Cell column="Expires">
-                {match key.has_expired(now()) {
-                    true => view! { <Badge tone=Tone::Bad>"Expired"</Badge> }.into_any(),
-                    false => view! { <Ago at=key.expires_at/> }.into_any(),
-                }}
-            </Cell>
+            <Cell column="Last used"><small class="narrow-only">"Last used"</small><Ago at=key.last_used_at/></Cell>
+            <Cell column="Expires"><small class="narrow-only">"Expires"</small><Expiry at=key.expires_at/></Cell>
             <Cell column="Limits">
-                <details>
-                    <summary>{if types.is_empty() { "All event types" } else { types }}</summary>
-                    <Form action=action("terms")>
+                <Form action=action("terms") guarded=true layout=Layout::Plain>
+                    <Fold summary=if types.is_empty() { "All event types" } else { types }>
                         <Input field=KeyTermsForm::event_types() value=types placeholder="All"/>
-                        <Input field=KeyTermsForm::expires_in_days() kind=InputKind::Number placeholder="Never"
-                            value=days_left.map(|days| days.to_string()).unwrap_or_default()/>
+                        <Input field=KeyTermsForm::expires_in_days() kind=InputKind::Number placeholder="Unchanged"/>
+                        <Checkbox field=KeyTermsForm::never_expires() checked=key.expires_at.is_none()/>
                         <Button small=true>"Save limits"</Button>
-                    </Form>
-                </details>
+                    </Fold>
+                </Form>
             </Cell>
             <Cell column="Actions" right=true>
                 <Actions>
-                    <ConfirmedButton action=action("rotate") label="Rotate">
-                        "You get a new key, and this one works for 24 hours more."
-                    </ConfirmedButton>
+                    {key.replaced_by.is_none().then(|| view! {
+                        <ConfirmedButton action=action("rotate") label="Rotate">
+                            "You get a new key, and this one works for 24 hours more at most."
+                        </ConfirmedButton>
+                    })}
                     <ConfirmedButton action=action("revoke") label="Revoke">"It stops working at once."</ConfirmedButton>
                 </Actions>
             </Cell>

@@ -1,5 +1,5 @@
 use leptos::prelude::*;
-use weir_model::{Credential, EndpointHealth, Names};
+use weir_model::{Credential, EndpointHealth, Names, Timestamp};
 
 use crate::components::*;
 use crate::forms::form;
@@ -23,6 +23,8 @@ form! {
         /// Without it, the form only counts.
         #[field(name = "confirmed")]
         pub is_confirmed: bool,
+        #[field(name = "previewedAt")]
+        pub previewed_at: Option<Timestamp>,
     }
 }
 
@@ -32,6 +34,7 @@ pub struct PurgePreview {
     pub endpoint: Option<String>,
     pub older_than_days: i64,
     pub count: i64,
+    pub at: Timestamp,
 }
 
 #[component]
@@ -43,12 +46,14 @@ pub fn AgentsPage<'a>(
     view! {
         <Page title="Agents">
             <Heading title="Agents">"An agent is a program that holds one of an endpoint's keys."</Heading>
-            <Panel>
-                <Table rows=endpoints let:health>
-                    <AgentRow health keys/>
-                    <Empty slot title="No agents yet">"Connect the first one below."</Empty>
-                </Table>
-            </Panel>
+            <Live id="agents">
+                <Panel>
+                    <Table rows=endpoints let:health>
+                        <AgentRow health keys/>
+                        <Empty slot title="No agents yet">"Connect the first one below."</Empty>
+                    </Table>
+                </Panel>
+            </Live>
             <Columns>
                 <Panel title="Connect an agent"><Padded><Connect/></Padded></Panel>
                 <Panel title="Purge resolved messages">
@@ -70,7 +75,7 @@ fn AgentRow<'a>(health: &'a EndpointHealth, keys: &'a [Credential]) -> AnyView {
     view! {
         <Row id=format!("a-{id}")>
             <Cell column="Agent"><a href=links::agent(id)>{id.clone()}</a></Cell>
-            <Cell column="State"><EndpointBadge health/></Cell>
+            <Cell column="State"><EndpointBadges health/></Cell>
             <Cell column="Subscriptions" right=true wide_only=true>{health.subscriptions.len()}</Cell>
             <Cell column="Keys" right=true>{own_keys.len()}</Cell>
             <Cell column="Key last used" right=true wide_only=true>
@@ -117,6 +122,7 @@ fn ConfirmPurge<'a>(preview: &'a PurgePreview) -> AnyView {
                 <Form action="/admin/purge" layout=Layout::Plain>
                     <Hidden field=PurgeForm::endpoint() value=preview.endpoint.clone().unwrap_or_default()/>
                     <Hidden field=PurgeForm::older_than_days() value=preview.older_than_days.to_string()/>
+                    <Hidden field=PurgeForm::previewed_at() value=preview.at.to_string()/>
                     <Button sets=PurgeForm::is_confirmed() emphasis=Emphasis::Danger>{format!("Delete {messages}")}</Button>
                 </Form>
             })}

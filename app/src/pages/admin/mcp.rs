@@ -38,7 +38,7 @@ pub fn McpPage<'a>(
                         <Copyable text=client_settings(url)/>
                     </Padded>
                 </Panel>
-                <Panel title="Access"><Padded><AccessForm access ceiling/></Padded></Panel>
+                <Live id="access"><Panel title="Access"><Padded><AccessForm access ceiling/></Padded></Panel></Live>
             </Columns>
             <Live id="activity">
                 <Panel title="Recent activity">
@@ -56,7 +56,7 @@ pub fn McpPage<'a>(
 fn AccessForm(access: McpAccess, ceiling: McpAccess) -> impl IntoView {
     let up_to = |most: u32| format!("The settings allow up to {most}.");
     view! {
-        <Form action="/admin/mcp">
+        <Form action="/admin/mcp" guarded=true>
             {ceiling.enabled.then(|| view! { <Checkbox field=McpAccessForm::enabled() checked=access.enabled/> })}
             <Checkbox field=McpAccessForm::allow_payloads() checked=access.allow_payloads/>
             <NumberInput field=McpAccessForm::permit_limit() value=access.permit_limit hint=up_to(ceiling.permit_limit)/>

@@ -41,7 +41,9 @@ pub fn SecurityPage<'a>(report: &'a SecurityReport) -> AnyView {
                     <Panel title="Locked accounts"><Locked users=&report.locked_accounts/></Panel>
                 </Columns>
             </Live>
-            <Panel title="Second factor"><Padded><Requirement is_required=report.require_second_factor/></Padded></Panel>
+            <Live id="second-factor">
+                <Panel title="Second factor"><Padded><Requirement is_required=report.require_second_factor/></Padded></Panel>
+            </Live>
         </Page>
     }
     .into_any()

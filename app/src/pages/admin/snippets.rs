@@ -7,20 +7,87 @@ use crate::components::*;
 
 #[component]
 pub fn Snippets<'a>(health: &'a EndpointHealth, key: &'a str, url: &'a str) -> AnyView {
-    let event_type = health.subscriptions.first().map_or("order.placed", |first| &first.event_type_id);
-    let python = format!(
-        "from weir_agent import Agent, Message\n\nagent = Agent({url:?}, {key:?})\n\n\n@agent.on({event_type:?})\n\
-         def handle(message: Message) -> None:\n    print(message.json())  # Raise to fail it.\n\n\nagent.run()"
-    );
-    let rust = format!(
-        "use weir_agent::{{Agent, Client, Error}};\n\n#[tokio::main]\nasync fn main() -> Result<(), Error> {{\n    \
-         let client = Client::new({url:?}, {key:?})?;\n    let agent = Agent::new(client).on({event_type:?}, |message| async move {{\n        \
-         println!(\"{{}}\", message.payload); // Return an error to fail it.\n        Ok(())\n    }});\n    agent.run().await\n}}"
-    );
+    let mut types = Vec::from_iter(health.subscriptions.iter().map(|it| quoted(&it.event_type_id)));
+    let has_subscriptions = !types.is_empty();
+    if !has_subscriptions {
+        types.push(quoted("order.placed"));
+    }
+    let note = match has_subscriptions {
+        true => "The SDKs are in Weir's source. Install one from a copy of that.",
+        false => {
+            "Put your own event type in place of order.placed: an agent subscribes to those that it handles. \
+            The SDKs are in Weir's source."
+        }
+    };
     view! {
-        <Copyable text=format!("curl -H 'Authorization: Bearer {key}' '{url}/api/agent/receive?waitSeconds=20'")/>
-        <details><summary>"A working agent in Python"</summary><Copyable text=python/></details>
-        <details><summary>"A working agent in Rust"</summary><Copyable text=rust/></details>
+        <p>"This takes one message, prints it and completes it:"</p>
+        <Copyable text=shell(url, key)/>
+        <details>
+            <summary>"A working agent in Python"</summary>
+            <div class="stack full">
+                <Muted>{note}</Muted>
+                <Copyable text="pip install ./sdk/python"/>
+                <Copyable text=python(url, key, &types)/>
+            </div>
+        </details>
+        <details>
+            <summary>"A working agent in Rust"</summary>
+            <div class="stack full">
+                <Muted>{note}</Muted>
+                <Copyable text="cargo add --path sdk/rust\ncargo add tokio --features macros,rt-multi-thread"/>
+                <Copyable text=rust(url, key, &types)/>
+            </div>
+        </details>
     }
     .into_any()
+}
+
+/// A literal in both languages. A name has no control characters.
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+fn shell(url: &str, key: &str) -> String {
+    format!(
+        r#"key='Authorization: Bearer {key}'
+message=$(curl -sS -H "$key" '{url}/api/agent/receive?waitSeconds=20')
+printf '%s\n' "$message"
+[ -z "$message" ] || printf '%s' '{{"outcome":"complete",' "${{message#?}}" |
+  curl -sS -H "$key" -H 'Content-Type: application/json' --data-binary @- '{url}/api/agent/settle'"#
+    )
+}
+
+fn python(url: &str, key: &str, types: &[String]) -> String {
+    let handled = String::from_iter(types.iter().map(|name| format!("@agent.on({name})\n")));
+    format!(
+        r#"from weir_agent import Agent, Message
+
+agent = Agent("{url}", "{key}")
+
+
+{handled}def handle(message: Message) -> None:
+    print(message.json())  # Return to complete it, or raise to fail it.
+
+
+agent.run()"#
+    )
+}
+
+fn rust(url: &str, key: &str, types: &[String]) -> String {
+    let handled = String::from_iter(types.iter().map(|name| format!("        .on({name}, handle)\n")));
+    format!(
+        r#"use weir_agent::{{Agent, Client, Error, Failure, Message}};
+
+async fn handle(message: Message) -> Result<(), Failure> {{
+    println!("{{}}", message.payload);
+    Ok(()) // This completes it, and an error fails it.
+}}
+
+#[tokio::main]
+async fn main() -> Result<(), Error> {{
+    Agent::new(Client::new("{url}", "{key}")?)
+{handled}        .run()
+        .await
+}}"#
+    )
 }

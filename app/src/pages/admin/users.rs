@@ -2,8 +2,11 @@ use leptos::prelude::*;
 use weir_model::{Credential, Role, User};
 
 use crate::components::*;
+use crate::context::now;
 use crate::format;
 use crate::forms::form;
+
+const OWNER_WARNING: &str = "This is an Owner. If it is you, only another Owner can undo this.";
 
 form! {
     pub struct InviteForm {
@@ -35,7 +38,7 @@ pub fn UsersPage<'a>(users: &'a [User], tokens: &'a [Credential], new_link: Opti
                 </Notice>
             })}
             <Panel>
-                <Table rows=users flowing=true let:user><UserRow user/></Table>
+                <Live id="users"><Table rows=users flowing=true let:user><UserRow user/></Table></Live>
                 <footer>
                     <Form action="/admin/users" layout=Layout::Inline>
                         <Input field=InviteForm::email() kind=InputKind::Email required=true/>
@@ -44,15 +47,17 @@ pub fn UsersPage<'a>(users: &'a [User], tokens: &'a [Credential], new_link: Opti
                     </Form>
                 </footer>
             </Panel>
-            <Panel title="Personal tokens">
-                <Table rows=tokens flowing=true let:token>
-                    <Row id=format!("t{}", token.id)>
-                        <Cell column="User">{holder(token).map(|user| user.email.clone())}</Cell>
-                        <TokenCells token revoke_action=format!("/admin/tokens/{}/revoke", token.id)/>
-                    </Row>
-                    <Empty slot title="No tokens">"People create them on their own profile page."</Empty>
-                </Table>
-            </Panel>
+            <Live id="tokens">
+                <Panel title="Personal tokens">
+                    <Table rows=tokens flowing=true let:token>
+                        <Row id=format!("t{}", token.id)>
+                            <Cell column="User">{holder(token).map(|user| user.email.clone())}</Cell>
+                            <TokenCells token revoke_action=format!("/admin/tokens/{}/revoke", token.id)/>
+                        </Row>
+                        <Empty slot title="No tokens">"People create them on their own profile page."</Empty>
+                    </Table>
+                </Panel>
+            </Live>
         </Page>
     }
     .into_any()
@@ -63,6 +68,7 @@ fn UserRow<'a>(user: &'a User) -> AnyView {
     let proof = match user {
         User { issuer: Some(_), .. } => "Single sign-on",
         User { has_second_factor: true, .. } => "Password and second factor",
+        User { has_password: false, .. } => "No password yet",
         _ => "Password",
     };
     view! {
@@ -83,7 +89,8 @@ fn UserBadge<'a>(user: &'a User) -> AnyView {
     match user {
         User { disabled: true, .. } => badge(Tone::Plain, "Disabled"),
         User { locked_until: Some(_), .. } => badge(Tone::Bad, "Locked"),
-        User { has_password: false, issuer: None, .. } => badge(Tone::Info, "Invited"),
+        User { has_password: false, issuer: None, .. } if has_live_link(user) => badge(Tone::Info, "Invited"),
+        User { has_password: false, issuer: None, .. } => badge(Tone::Warn, "Invitation expired"),
         _ => badge(Tone::Good, "Active"),
     }
 }
@@ -95,10 +102,13 @@ fn RoleChoice<'a>(user: &'a User) -> AnyView {
         return format::words(user.role.as_str()).into_any();
     }
     view! {
-        <Form action=action(user, "role") layout=Layout::InCell>
+        <Form action=action(user, "role") guarded=true layout=Layout::InCell>
             <Select field=RoleForm::role() label=format!("Role of {}", user.email) choices=Choice::of_variants(Role::ALL)
                 value=user.role.as_str()/>
-            <Button small=true>"Save"</Button>
+            {match user.role {
+                Role::Owner => view! { <Confirm label="Save" small=true><p>{OWNER_WARNING}</p></Confirm> }.into_any(),
+                _ => view! { <Button small=true>"Save"</Button> }.into_any(),
+            }}
         </Form>
     }
     .into_any()
@@ -106,19 +116,30 @@ fn RoleChoice<'a>(user: &'a User) -> AnyView {
 
 #[component]
 fn UserButtons<'a>(user: &'a User) -> AnyView {
-    let button =
-        |name, label: &'static str| view! { <PostButton action=action(user, name) small=true>{label}</PostButton> };
+    let button = |name, label: &'static str| {
+        view! { <PostButton action=action(user, name) small=true>{label}</PostButton> }.into_any()
+    };
+    let confirmed = |name, label, warning: &'static str| {
+        view! { <ConfirmedButton action=action(user, name) label>{warning}</ConfirmedButton> }.into_any()
+    };
     view! {
         {user.locked_until.map(|_| button("unlock", "Unlock"))}
-        {user.issuer.is_none().then(|| button("link", "Password link"))}
-        {user.has_second_factor.then(|| view! {
-            <ConfirmedButton action=action(user, "reset-second-factor") label="Reset factor">
-                "Their password alone will sign them in."
-            </ConfirmedButton>
+        {(user.issuer.is_none() && !user.disabled).then(|| match has_live_link(user) {
+            true => confirmed("link", "Replace link", "The link that they have stops working."),
+            false => button("link", "Password link"),
         })}
-        {if user.disabled { button("enable", "Enable") } else { button("disable", "Disable") }}
+        {user.has_second_factor.then(|| confirmed("reset-second-factor", "Reset factor", "Their password alone will sign them in."))}
+        {match user {
+            User { disabled: true, .. } => button("enable", "Enable"),
+            User { role: Role::Owner, .. } => confirmed("disable", "Disable", OWNER_WARNING),
+            _ => button("disable", "Disable"),
+        }}
     }
     .into_any()
+}
+
+fn has_live_link(user: &User) -> bool {
+    user.link_expires_at.is_some_and(|expiry| expiry > now())
 }
 
 fn action(user: &User, name: &str) -> String {

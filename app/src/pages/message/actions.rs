@@ -37,13 +37,21 @@ pub fn Toolbar<'a>(message: &'a Message) -> AnyView {
     let status = message.status;
     view! {
         <div class="panel toolbar">
-            <Form action=format!("{here}/resubmit") layout=Layout::Inline>
+            <Form action=format!("{here}/resubmit") id="recover" layout=Layout::Inline>
                 <Input field=ReasonForm::reason() placeholder="Optional, for the audit"/>
                 <Button emphasis=Emphasis::Primary disabled=!status.is_failure()>"Resubmit"</Button>
-                <button formaction=format!("{here}/skip") disabled=!status.can_be_skipped()>"Skip"</button>
+                {match status.can_be_skipped() {
+                    true => view! {
+                        <Confirm label="Skip" action=format!("{here}/skip")>
+                            <p>"It will never be delivered, and its session moves on without it."</p>
+                        </Confirm>
+                    }
+                    .into_any(),
+                    false => view! { <Button disabled=true>"Skip"</Button> }.into_any(),
+                }}
                 {status.is_failure().then(|| view! { <LinkButton href=format!("{here}/edit")>"Edit…"</LinkButton> })}
             </Form>
-            <Form action=format!("{here}/report") layout=Layout::Inline>
+            <Form action=format!("{here}/report") id="report" guarded=true layout=Layout::Inline>
                 <Input field=ReportForm::ticket_id() value=message.ticket_id.clone().unwrap_or_default() placeholder="Optional"/>
                 <Button>"Report"</Button>
                 {message.reported.then(|| view! { <Button sets=ReportForm::withdraws()>"Withdraw"</Button> })}

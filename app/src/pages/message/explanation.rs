@@ -1,7 +1,8 @@
 use leptos::prelude::*;
-use weir_model::{Message, MessageDetail, Status, Surroundings};
+use weir_model::{Message, MessageDetail, Status, Surroundings, is_recent_poll};
 
 use crate::components::*;
+use crate::context::now;
 use crate::{format, links};
 
 /// Says why the message is where it is.
@@ -65,7 +66,7 @@ fn Ready<'a>(message: &'a Message, surroundings: Surroundings) -> AnyView {
         view! { <Notice tone=Tone::Warn>"Ready, but "<EndpointLink id/>" is paused."</Notice> }.into_any()
     } else if let Some(at) = message.due_at {
         view! { <Notice tone=Tone::Info>"Waiting out a retry delay, until "<Moment at/>"."</Notice> }.into_any()
-    } else if is_recent_poll(surroundings.last_poll_at) {
+    } else if is_recent_poll(surroundings.last_poll_at, now()) {
         view! { <Notice tone=Tone::Info>"Ready. "<EndpointLink id/>" will take it in its turn."</Notice> }.into_any()
     } else {
         view! {

@@ -1,9 +1,11 @@
 mod actions;
+mod edit;
 mod explanation;
 mod timeline;
 
 use actions::{ClassifyButton, Toolbar};
 pub use actions::{ClassifyForm, ReasonForm, ReportForm};
+pub use edit::EditPage;
 use explanation::Explanation;
 use leptos::prelude::*;
 use timeline::Timeline;
@@ -17,8 +19,6 @@ use crate::links;
 #[component]
 pub fn MessagePage<'a>(detail: &'a MessageDetail, surroundings: Surroundings) -> AnyView {
     let message = &detail.message;
-    let first_edit = detail.history.iter().find(|entry| entry.kind == HistoryKind::Edited);
-    let original = first_edit.and_then(|edit| edit.previous_content.as_ref());
     let report = message.ticket_id.as_ref().map_or("Reported".into(), |ticket| format!("Reported: {ticket}"));
     view! {
         <Page title=format!("{} in {}", message.event_type_id, message.session_id)>
@@ -37,16 +37,27 @@ pub fn MessagePage<'a>(detail: &'a MessageDetail, surroundings: Surroundings) ->
                     <Panel title="About"><About message/></Panel>
                 </Columns>
             </Live>
-            <Panel title="Payload">
-                <Aside slot>
-                    <LinkButton href=format!("{}/payload", links::message(message)) small=true>"Download"</LinkButton>
-                </Aside>
-                <FormattedJson json=&detail.event_content/>
-            </Panel>
-            {original.map(|original| view! {
-                <Panel title="Changed from the original"><Difference before=original after=&detail.event_content/></Panel>
-            })}
+            // A circuit has no payload to show unless there has been an edit.
+            {(!detail.event_content.is_empty()).then(|| view! { <Live id="payload"><Payload detail/></Live> })}
         </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Payload<'a>(detail: &'a MessageDetail) -> AnyView {
+    let first_edit = detail.history.iter().find(|entry| entry.kind == HistoryKind::Edited);
+    let original = first_edit.and_then(|edit| edit.previous_content.as_ref());
+    view! {
+        <Panel title="Payload">
+            <Aside slot>
+                <LinkButton href=format!("{}/payload", links::message(&detail.message)) small=true>"Download"</LinkButton>
+            </Aside>
+            <FormattedJson json=&detail.event_content/>
+        </Panel>
+        {original.map(|original| view! {
+            <Panel title="Changed from the original"><Difference before=original after=&detail.event_content/></Panel>
+        })}
     }
     .into_any()
 }

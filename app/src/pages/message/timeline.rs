@@ -1,22 +1,22 @@
 use leptos::prelude::*;
-use weir_model::{HistoryEntry, HistoryKind, MessageDetail, Timestamp};
+use weir_model::{HistoryEntry, HistoryKind, MessageDetail, MessageRef, Timestamp};
 
 use crate::components::*;
-use crate::format;
+use crate::{format, links};
 
 #[component]
 pub fn Timeline<'a>(detail: &'a MessageDetail) -> AnyView {
     view! {
         <ol class="timeline">
             <Item tone=Tone::Plain at=detail.message.enqueued_time_utc what=format!("Published by {}", detail.publisher)/>
-            {detail.history.iter().map(|entry| view! { <Entry entry/> }).collect_view()}
+            {detail.history.iter().map(|entry| view! { <Entry entry event_id=&detail.message.event_id/> }).collect_view()}
         </ol>
     }
     .into_any()
 }
 
 #[component]
-fn Entry<'a>(entry: &'a HistoryEntry) -> AnyView {
+fn Entry<'a>(entry: &'a HistoryEntry, event_id: &'a str) -> AnyView {
     let HistoryEntry { kind, actor, attempt, .. } = entry;
     let tone = match kind {
         HistoryKind::Failed => Tone::Bad,
@@ -38,7 +38,11 @@ fn Entry<'a>(entry: &'a HistoryEntry) -> AnyView {
         .into_any(),
         text => text.clone().or(entry.comment.clone()).map(|text| view! { <p>{text}</p> }).into_any(),
     };
-    view! { <Item tone at=entry.at what>{detail}</Item> }.into_any()
+    let difference = (*kind == HistoryKind::Edited).then(|| {
+        let replaced = MessageRef { event_id: event_id.to_owned(), message_id: entry.message_id.clone() };
+        view! { <p><a href=format!("{}/difference", links::message_at(&replaced))>"Show what this edit changed"</a></p> }
+    });
+    view! { <Item tone at=entry.at what>{detail}{difference}</Item> }.into_any()
 }
 
 #[component]

@@ -7,8 +7,9 @@ use weir_model::{Credential, Issued, Names, Timestamp};
 use super::{Credentials, NewCredential, described, no_such_credential};
 use crate::error::Result;
 use crate::rights::{Authorized, to};
-use crate::store::Db;
-use crate::text::{check_name, check_range};
+use crate::seen::Seen;
+use crate::store::Tx;
+use crate::text::{check_event_types, check_range};
 
 /// What a key may do, and for how long.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -18,6 +19,32 @@ pub struct KeyTerms {
     pub event_types: Option<Names>,
     #[schemars(range(min = 1, max = 3650))]
     pub expires_in_days: Option<i64>,
+}
+
+/// New terms for a key that exists.
+pub struct KeyChange {
+    pub event_types: Option<Names>,
+    pub expiry: Expiry,
+}
+
+#[derive(Clone, Copy)]
+pub enum Expiry {
+    AsItIs,
+    Never,
+    InDays(i64),
+}
+
+/// What someone who changes a key is shown of it.
+#[derive(Clone, PartialEq)]
+pub struct KeyLimits {
+    pub event_types: Names,
+    pub never_expires: bool,
+}
+
+impl From<KeyTerms> for KeyChange {
+    fn from(terms: KeyTerms) -> Self {
+        Self { event_types: terms.event_types, expiry: terms.expires_in_days.map_or(Expiry::Never, Expiry::InDays) }
+    }
 }
 
 impl Credentials {
@@ -40,20 +67,28 @@ impl Credentials {
         Ok(new)
     }
 
-    /// Replaces a key's scope and expiry.
-    pub async fn set_key_terms(
+    pub async fn change_key(
         &self,
         by: &Authorized<to::ManageCredentials>,
         id: &str,
-        terms: KeyTerms,
+        change: KeyChange,
+        seen: Seen<KeyLimits>,
     ) -> Result<Credential> {
-        let expires_at = self.expiry(terms.expires_in_days)?;
-        let event_types = checked_scope(terms.event_types)?;
+        let new_expiry = match change.expiry {
+            Expiry::AsItIs => None,
+            Expiry::Never => Some(None),
+            Expiry::InDays(days) => Some(self.expiry(Some(days))?),
+        };
+        let event_types = checked_scope(change.event_types)?;
         let audit = by.audit();
         let id = id.to_owned();
         self.store
             .write(move |tx| async move {
-                let key = Credential { expires_at, event_types, ..find_key(&tx, &id).await? };
+                let old = lock_key(&tx, &id).await?;
+                let limits =
+                    KeyLimits { event_types: old.event_types.clone(), never_expires: old.expires_at.is_none() };
+                seen.check(&limits, "changed this key's limits")?;
+                let key = Credential { expires_at: new_expiry.unwrap_or(old.expires_at), event_types, ..old };
                 tx.save_credential_limits(&key).await?;
                 tx.audit(described(audit, "Set the scope and expiry of", &key)).await?;
                 Ok(key)
@@ -62,11 +97,13 @@ impl Credentials {
     }
 
     /// Issues a key with the same scope and lifetime. The old one works for `overlap_hours` more, or for a day.
+    /// `seen` is whether it had been rotated.
     pub async fn rotate_key(
         &self,
         by: &Authorized<to::ManageCredentials>,
         id: &str,
         overlap_hours: Option<i64>,
+        seen: Seen<bool>,
     ) -> Result<Rotated> {
         let overlap_hours = check_range("overlapHours", overlap_hours.unwrap_or(24), 0..=720)?;
         let retirement = self.store.now().plus_seconds(overlap_hours * Timestamp::HOUR);
@@ -75,7 +112,8 @@ impl Credentials {
         let id = id.to_owned();
         self.store
             .write(move |tx| async move {
-                let mut old = find_key(&tx, &id).await?;
+                let mut old = lock_key(&tx, &id).await?;
+                seen.check(&old.replaced_by.is_some(), "rotated this key")?;
                 let lifetime = old.expires_at.map(|expiry| expiry.seconds_since(old.created_at).max(Timestamp::DAY));
                 let successor = &mut new.stored.credential;
                 successor.endpoint_id = old.endpoint_id.clone();
@@ -83,6 +121,7 @@ impl Credentials {
                 successor.expires_at = lifetime.map(|seconds| tx.now().plus_seconds(seconds));
                 let issued = new.insert(&tx, audit.clone()).await?;
 
+                old.replaced_by = Some(issued.id.clone());
                 old.expires_at = Some(old.expires_at.map_or(retirement, |expiry| expiry.min(retirement)));
                 tx.save_credential_limits(&old).await?;
                 tx.audit(described(audit, "Rotated", &old)).await?;
@@ -97,13 +136,15 @@ pub struct Rotated {
     pub issued: Issued,
 }
 
-async fn find_key(db: &Db, id: &str) -> Result<Credential> {
-    db.credential(id).await?.filter(|found| found.endpoint_id.is_some()).ok_or_else(no_such_credential)
+async fn lock_key(tx: &Tx, id: &str) -> Result<Credential> {
+    tx.lock_accounts().await?;
+    tx.credential(id).await?.filter(|found| found.endpoint_id.is_some()).ok_or_else(no_such_credential)
 }
 
 fn checked_scope(event_types: Option<Names>) -> Result<Names> {
     let event_types = event_types.unwrap_or_default();
-    check_range("The number of event types", event_types.0.len(), 0..=100)?;
-    event_types.0.iter().try_for_each(|name| check_name("An event type", name))?;
+    check_range("The number of event types", event_types.0.len(), 0..=100)
+        .map_err(|error| error.about("eventTypes"))?;
+    check_event_types("eventTypes", &event_types.0)?;
     Ok(event_types)
 }

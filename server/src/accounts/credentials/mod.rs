@@ -6,7 +6,7 @@ mod tokens;
 
 use std::sync::Arc;
 
-pub use keys::KeyTerms;
+pub use keys::{Expiry, KeyChange, KeyLimits, KeyTerms};
 pub use tokens::TokenTerms;
 use weir_model::{Action, Credential, Issued, Names, Timestamp};
 
@@ -85,6 +85,7 @@ impl Credentials {
             created_at: self.store.now(),
             expires_at: None,
             last_used_at: None,
+            replaced_by: None,
         };
         Ok(NewCredential { stored: StoredCredential { credential, secret_hash: secret::hash(&secret) }, secret })
     }

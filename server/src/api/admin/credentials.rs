@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::http::extract::{Json, Path};
 use crate::recovery::Endpoints;
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Tokens {
@@ -72,7 +73,7 @@ pub async fn set_key_terms(
     Path(id): Path<String>,
     Json(terms): Json<KeyTerms>,
 ) -> Result<Json<Credential>> {
-    credentials.set_key_terms(&by, &id, terms).await.map(Json)
+    credentials.change_key(&by, &id, terms.into(), Seen::Anything).await.map(Json)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -89,7 +90,7 @@ pub async fn rotate_key(
     Path(id): Path<String>,
     Json(body): Json<Rotation>,
 ) -> Result<Json<Issued>> {
-    Ok(Json(credentials.rotate_key(&by, &id, body.overlap_hours).await?.issued))
+    Ok(Json(credentials.rotate_key(&by, &id, body.overlap_hours, Seen::Anything).await?.issued))
 }
 
 pub async fn revoke(

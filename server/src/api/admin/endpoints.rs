@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::http::extract::{Json, Path};
 use crate::recovery::{Endpoints, Health, Purge, Purged, Retention};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 pub async fn list(State(health): State<Arc<Health>>, by: Authorized<to::ViewAdministration>) -> Result<Json<Overview>> {
     health.overview(&by.viewing()).await.map(Json)
@@ -20,7 +21,7 @@ pub async fn set_retry_policy(
     Path(id): Path<String>,
     Json(policy): Json<RetryPolicy>,
 ) -> Result<Json<Endpoint>> {
-    endpoints.set_retry_policy(&by, &id, policy).await.map(Json)
+    endpoints.set_retry_policy(&by, &id, policy, Seen::Anything).await.map(Json)
 }
 
 pub async fn send_test_event(
@@ -60,5 +61,5 @@ pub async fn purge(
     by: Authorized<to::Purge>,
     Json(purge): Json<Purge>,
 ) -> Result<Json<Purged>> {
-    retention.purge(&by, purge).await.map(Json)
+    retention.purge(&by, purge, None).await.map(Json)
 }

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::http::extract::Json;
 use crate::limits::{Limits, McpAccessChange};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 pub async fn limits(
     State(limits): State<Arc<Limits>>,
@@ -51,5 +52,5 @@ pub async fn set_mcp_access(
     by: Authorized<to::ManageSettings>,
     Json(change): Json<McpAccessChange>,
 ) -> Result<Json<McpAccess>> {
-    limits.change_mcp_access(&by, change).await.map(Json)
+    limits.change_mcp_access(&by, change, Seen::Anything).await.map(Json)
 }

@@ -9,6 +9,7 @@ use crate::accounts::{Links, UserChange, Users};
 use crate::error::Result;
 use crate::http::extract::{Json, Path};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Users")]
@@ -50,7 +51,7 @@ pub async fn change(
     Path(id): Path<String>,
     Json(change): Json<UserChange>,
 ) -> Result<Json<User>> {
-    users.change(&by, &id, change).await.map(Json)
+    users.change(&by, &id, change, Seen::Anything).await.map(Json)
 }
 
 pub async fn unlock(

@@ -12,6 +12,7 @@ use crate::accounts::{KeyTerms, TokenTerms};
 use crate::app::App;
 use crate::rights::Authorized;
 use crate::secret;
+use crate::seen::Seen;
 use crate::server::Server;
 use crate::settings::Settings;
 
@@ -34,7 +35,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let shipping = connect(app, "shipping", &["invoice.booked"]).await?;
     let mail = connect(app, "mail", &["order.placed", "parcel.shipped"]).await?;
     let retries = RetryPolicy { max_attempts: 3, backoff_seconds: 5, max_backoff_seconds: 60 };
-    app.endpoints.set_retry_policy(&Authorized::command_line(), "mail", retries).await?;
+    app.endpoints.set_retry_policy(&Authorized::command_line(), "mail", retries, Seen::Anything).await?;
 
     let url = app.settings.base_url();
     say(format_args!(

@@ -18,7 +18,7 @@ use weir_edge::Peer;
 
 use super::edge::EarlyPass;
 use super::observe;
-use crate::http::{Arrival, Class, RequestCounts, Rule, RuleIndex};
+use crate::http::{Arrival, Class, RequestCounts, Rule, RuleIndex, asks_for_html, refusal_page};
 use crate::limits::Limits;
 use crate::logging::{REQUEST_ID, RequestId};
 use crate::settings::Settings;
@@ -74,7 +74,11 @@ where
             match REQUEST_ID.sync_scope(arrival.id, || limits.gate.admit(&arrival.client, None)) {
                 Ok(pass) => request.extensions_mut().insert(EarlyPass(Arc::new(pass))),
                 Err(refusal) => {
-                    return Either::Left(ready(observe::finish(counts, &arrival, refusal.into_response())));
+                    let mut response = refusal.into_response();
+                    if asks_for_html(request.headers()) {
+                        refusal_page::put_in(&mut response, &refusal.to_string());
+                    }
+                    return Either::Left(ready(observe::finish(counts, &arrival, response)));
                 }
             };
         }

@@ -53,3 +53,8 @@ pub fn signed_in(request: &Request) -> Option<&Operator> {
         _ => None,
     }
 }
+
+/// False too if that is not known, as in an outage.
+pub fn is_signed_out(request: &Request) -> bool {
+    signed_in(request).is_none() && request.extensions().get::<Unreadable>().is_none()
+}

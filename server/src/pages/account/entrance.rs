@@ -4,25 +4,26 @@ use axum::Extension;
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect, Response};
 use leptos::view;
-use weir_app::links::with_query;
+use weir_app::links::{self, with_query};
 use weir_app::pages::account::entrance::{CodeForm, CodePage, Destination, LoginForm, LoginPage};
 
 use super::browser::{Browser, local_path};
 use crate::accounts::{Links, Lockout, SecondFactor, SingleSignOn, Stage, Visitor};
 use crate::error::Result;
 use crate::http::Page;
-use crate::pages::forms::{Form, Outcome};
-
-const LOGIN: &str = "/account/login";
+use crate::pages::forms::{Done, Form, Outcome};
 
 pub async fn login_page(
     State(links): State<Arc<Links>>,
     State(single_sign_on): State<Option<Arc<SingleSignOn>>>,
     Form(Destination { return_to }): Form<Destination>,
+    Form(sent): Form<LoginForm>,
 ) -> Page {
     let has_single_sign_on = single_sign_on.is_some();
     let has_users = links.has_users();
-    Page::new(move || view! { <LoginPage return_to=local_path(&return_to) has_single_sign_on has_users/> })
+    // Only our own form sends a destination. Without one, every refusal is the same to the byte.
+    let keeps_email = !return_to.is_empty() && !sent.email.is_empty();
+    Page::new(move || view! { <LoginPage return_to=local_path(&return_to) has_single_sign_on has_users keeps_email/> })
 }
 
 pub async fn login(
@@ -34,11 +35,10 @@ pub async fn login(
     let user = lockout.check_password(browser.client, &form.email, &form.password).await?;
     let return_to = local_path(&destination.return_to);
     if user.has_second_factor {
-        browser.sign_in(&user.id, Stage::OwesCode).await?;
-        return Ok(Outcome::at(with_query("/account/code", &[(Destination::return_to().name, return_to)])));
+        let code_page = with_query("/account/code", &[(Destination::return_to().name, return_to)]);
+        return Ok(Outcome::at(code_page).signing_in(user.id, Stage::OwesCode));
     }
-    browser.sign_in(&user.id, Stage::Complete).await?;
-    Ok(Outcome::at(return_to))
+    Ok(Outcome::at(return_to).signing_in(user.id, Stage::Complete))
 }
 
 pub async fn code_page(
@@ -49,7 +49,8 @@ pub async fn code_page(
         Some(Extension(Visitor::OwesCode { .. })) => {
             Page::new(move || view! { <CodePage return_to=&return_to/> }).into_response()
         }
-        _ => Redirect::to(LOGIN).into_response(),
+        Some(Extension(Visitor::SignedIn(_))) => Redirect::to(local_path(&return_to)).into_response(),
+        None => Redirect::to(&Done::CodeTooLate.told_at(&login_for(&return_to))).into_response(),
     }
 }
 
@@ -60,13 +61,22 @@ pub async fn code(
     Form(destination): Form<Destination>,
     Form(form): Form<CodeForm>,
 ) -> Result<Outcome> {
-    let Some(Extension(Visitor::OwesCode { user_id })) = visitor else { return Ok(Outcome::at(LOGIN)) };
-    second_factor.check(browser.client, &user_id, &form.code).await?;
-    browser.sign_in(&user_id, Stage::Complete).await?;
-    Ok(Outcome::at(local_path(&destination.return_to)))
+    let onward = Outcome::at(local_path(&destination.return_to));
+    match visitor {
+        Some(Extension(Visitor::OwesCode { user_id })) => {
+            second_factor.check(browser.client, &user_id, &form.code).await.map_err(|error| error.about("code"))?;
+            Ok(onward.signing_in(user_id, Stage::Complete))
+        }
+        Some(Extension(Visitor::SignedIn(_))) => Ok(onward),
+        None => Ok(Outcome::at(login_for(&destination.return_to)).saying(Done::CodeTooLate)),
+    }
+}
+
+fn login_for(return_to: &str) -> String {
+    links::login(local_path(return_to))
 }
 
 pub async fn logout(browser: Browser) -> Result<Outcome> {
     browser.sign_out().await?;
-    Ok(Outcome::at(LOGIN))
+    Ok(Outcome::at("/account/login"))
 }

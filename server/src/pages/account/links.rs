@@ -4,7 +4,6 @@ use axum::extract::State;
 use leptos::view;
 use weir_app::pages::account::entrance::{LinkToken, LoginForm, NewPasswordForm, SetPasswordPage, SetupPage};
 
-use super::browser::Browser;
 use crate::accounts::{Links, Stage};
 use crate::error::Result;
 use crate::http::{Arrival, Page};
@@ -17,13 +16,12 @@ pub async fn setup_page(State(links): State<Arc<Links>>, Form(LinkToken { token 
 
 pub async fn setup(
     State(links): State<Arc<Links>>,
-    browser: Browser,
+    arrival: Arrival,
     Form(LinkToken { token }): Form<LinkToken>,
     Form(form): Form<LoginForm>,
 ) -> Result<Outcome> {
-    let owner = links.create_first_owner(browser.client, &token, &form.email, &form.password).await?;
-    browser.sign_in(&owner.id, Stage::Complete).await?;
-    Ok(Outcome::at("/"))
+    let owner = links.create_first_owner(arrival.client, &token, &form.email, &form.password).await?;
+    Ok(Outcome::at("/").signing_in(owner.id, Stage::Complete))
 }
 
 pub async fn reset_page(State(links): State<Arc<Links>>, Form(LinkToken { token }): Form<LinkToken>) -> Result<Page> {

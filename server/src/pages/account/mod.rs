@@ -6,3 +6,5 @@ pub mod links;
 pub mod profile;
 pub mod second_factor;
 pub mod sso;
+
+pub(super) use browser::Browser;

@@ -3,16 +3,17 @@ use std::sync::Arc;
 use axum::extract::State;
 use leptos::view;
 use weir_app::links;
-use weir_app::pages::admin::agent::{AgentPage, KeyTermsForm};
-use weir_model::Credential;
+use weir_app::pages::admin::agent::{AgentPage, KeyTermsForm, ShownKey};
+use weir_model::{Credential, Issued, Names};
 
-use crate::accounts::{Credentials, KeyTerms};
-use crate::error::Result;
+use crate::accounts::{Credentials, Expiry, KeyChange, KeyLimits, KeyTerms};
+use crate::error::{Error, Result};
 use crate::http::Page;
 use crate::http::extract::Path;
 use crate::pages::forms::{Done, Form, Outcome, Shown};
 use crate::recovery::{Endpoints, Health};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 use crate::settings::Settings;
 
 pub async fn page(
@@ -35,9 +36,23 @@ pub async fn send_test_event(
     State(endpoints): State<Arc<Endpoints>>,
     by: Authorized<to::ManageEndpoints>,
     Path(id): Path<String>,
+    Form(shown): Form<ShownKey>,
 ) -> Result<Outcome> {
     endpoints.send_test_event(&by, &id).await?;
-    Ok(Outcome::at(links::agent(&id)).saying(Done::TestSent))
+    let sent = Outcome::at(links::agent(&id)).saying(Done::TestSent);
+    Ok(match shown.secret {
+        Some(secret) => sent.showing(Shown::Credential(Issued { id: shown.id, secret })),
+        None => sent,
+    })
+}
+
+pub async fn add_key(
+    State(endpoints): State<Arc<Endpoints>>,
+    by: Authorized<to::ManageCredentials>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    let key = endpoints.connect_agent(&by, &id, Names::default(), KeyTerms::default()).await?;
+    Ok(Outcome::at(links::agent(&id)).showing(Shown::Credential(key)))
 }
 
 pub async fn set_key_terms(
@@ -45,9 +60,18 @@ pub async fn set_key_terms(
     by: Authorized<to::ManageCredentials>,
     Path(id): Path<String>,
     Form(form): Form<KeyTermsForm>,
+    seen: Seen<KeyTermsForm>,
 ) -> Result<Outcome> {
-    let terms = KeyTerms { event_types: Some(form.event_types), expires_in_days: form.expires_in_days };
-    let key = credentials.set_key_terms(&by, &id, terms).await?;
+    let expiry = match form.expires_in_days {
+        Some(days) => Expiry::InDays(days),
+        None if form.never_expires => Expiry::Never,
+        None if matches!(&seen, Seen::Value(seen) if seen.never_expires) => {
+            return Err(Error::invalid("missing_value", "Say in how many days it is to expire.").about("days"));
+        }
+        None => Expiry::AsItIs,
+    };
+    let seen = seen.map(|seen| KeyLimits { event_types: seen.event_types, never_expires: seen.never_expires });
+    let key = credentials.change_key(&by, &id, KeyChange { event_types: Some(form.event_types), expiry }, seen).await?;
     Ok(at_page_of(&key).saying(Done::Saved))
 }
 
@@ -56,7 +80,7 @@ pub async fn rotate_key(
     by: Authorized<to::ManageCredentials>,
     Path(id): Path<String>,
 ) -> Result<Outcome> {
-    let rotated = credentials.rotate_key(&by, &id, None).await?;
+    let rotated = credentials.rotate_key(&by, &id, None, Seen::Value(false)).await?;
     Ok(at_page_of(&rotated.old).showing(Shown::Credential(rotated.issued)))
 }
 

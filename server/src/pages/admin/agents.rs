@@ -4,8 +4,10 @@ use axum::extract::State;
 use leptos::view;
 use weir_app::links;
 use weir_app::pages::admin::agents::{AgentsPage, ConnectForm, PurgeForm, PurgePreview};
+use weir_edge::Clock;
+use weir_model::Timestamp;
 
-use crate::accounts::{Credentials, KeyTerms};
+use crate::accounts::Credentials;
 use crate::error::Result;
 use crate::http::Page;
 use crate::pages::forms::{Done, Form, Outcome, Shown};
@@ -32,20 +34,22 @@ pub async fn connect(
     Form(form): Form<ConnectForm>,
 ) -> Result<Outcome> {
     let id = form.id.trim();
-    let key = endpoints.connect_agent(&by, id, form.subscriptions, KeyTerms::default()).await?;
+    let key = endpoints.create_agent(&by, id, form.subscriptions).await?;
     Ok(Outcome::at(links::agent(id)).showing(Shown::Credential(key)))
 }
 
 pub async fn purge(
     State(retention): State<Arc<Retention>>,
+    State(clock): State<Clock>,
     by: Authorized<to::Purge>,
     Form(form): Form<PurgeForm>,
 ) -> Result<Outcome> {
-    let PurgeForm { endpoint, older_than_days, is_confirmed } = form;
+    let PurgeForm { endpoint, older_than_days, is_confirmed, previewed_at } = form;
+    let at = previewed_at.unwrap_or(Timestamp(clock.unix_ms()));
     let purge = Purge { endpoint_id: endpoint.clone(), older_than_days, preview: !is_confirmed };
-    let count = retention.purge(&by, purge).await?.count;
+    let count = retention.purge(&by, purge, Some(at)).await?.count;
     Ok(match is_confirmed {
         true => Outcome::at(HERE).saying(Done::Purged),
-        false => Outcome::at(HERE).showing(Shown::PurgePreview(PurgePreview { endpoint, older_than_days, count })),
+        false => Outcome::at(HERE).showing(Shown::PurgePreview(PurgePreview { endpoint, older_than_days, count, at })),
     })
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use leptos::view;
 use weir_app::pages::admin::mcp::{McpAccessForm, McpPage};
-use weir_model::AuditFilter;
+use weir_model::{AuditFilter, McpAccess};
 
 use crate::error::Result;
 use crate::http::Page;
@@ -11,6 +11,7 @@ use crate::limits::{Limits, McpAccessChange};
 use crate::pages::forms::{Done, Form, Outcome};
 use crate::recovery::{Audits, Paging};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 use crate::settings::Settings;
 
 pub async fn page(
@@ -31,6 +32,7 @@ pub async fn save(
     State(limits): State<Arc<Limits>>,
     by: Authorized<to::ManageSettings>,
     Form(form): Form<McpAccessForm>,
+    seen: Seen<McpAccessForm>,
 ) -> Result<Outcome> {
     let change = McpAccessChange {
         enabled: Some(form.enabled),
@@ -38,6 +40,12 @@ pub async fn save(
         permit_limit: form.permit_limit,
         mutation_permit_limit: form.mutation_permit_limit,
     };
-    limits.change_mcp_access(&by, change).await?;
+    let seen = seen.map(|seen| McpAccess {
+        enabled: seen.enabled,
+        allow_payloads: seen.allow_payloads,
+        permit_limit: seen.permit_limit.unwrap_or_default(),
+        mutation_permit_limit: seen.mutation_permit_limit.unwrap_or_default(),
+    });
+    limits.change_mcp_access(&by, change, seen).await?;
     Ok(Outcome::at("/admin/mcp").saying(Done::Saved))
 }

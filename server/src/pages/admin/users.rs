@@ -10,6 +10,7 @@ use crate::http::Page;
 use crate::http::extract::Path;
 use crate::pages::forms::{Done, Form, Outcome, Shown};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 const HERE: &str = "/admin/users";
 
@@ -50,8 +51,9 @@ pub async fn change_role(
     by: Authorized<to::ManageUsers>,
     Path(id): Path<String>,
     Form(form): Form<RoleForm>,
+    seen: Seen<RoleForm>,
 ) -> Result<Outcome> {
-    users.change(&by, &id, UserChange { role: Some(form.role), disabled: None }).await?;
+    users.change(&by, &id, UserChange { role: Some(form.role), disabled: None }, seen.map(|seen| seen.role)).await?;
     Ok(Outcome::at(HERE).saying(Done::Saved))
 }
 
@@ -60,7 +62,7 @@ pub async fn disable(
     by: Authorized<to::ManageUsers>,
     Path(id): Path<String>,
 ) -> Result<Outcome> {
-    users.change(&by, &id, UserChange { role: None, disabled: Some(true) }).await?;
+    users.change(&by, &id, UserChange { role: None, disabled: Some(true) }, Seen::Anything).await?;
     Ok(Outcome::at(HERE).saying(Done::Saved))
 }
 
@@ -69,7 +71,7 @@ pub async fn enable(
     by: Authorized<to::ManageUsers>,
     Path(id): Path<String>,
 ) -> Result<Outcome> {
-    users.change(&by, &id, UserChange { role: None, disabled: Some(false) }).await?;
+    users.change(&by, &id, UserChange { role: None, disabled: Some(false) }, Seen::Anything).await?;
     Ok(Outcome::at(HERE).saying(Done::Saved))
 }
 

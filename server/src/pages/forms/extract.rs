@@ -8,6 +8,7 @@ use crate::accounts::Visitor;
 use crate::error::{Error, Result};
 use crate::http::extract::{media_type, wrong_media_type};
 use crate::rights::Caller;
+use crate::seen::Seen;
 
 const MEDIA_TYPE: &str = "application/x-www-form-urlencoded";
 const MAX_FIELDS: usize = 300;
@@ -23,19 +24,40 @@ impl<S: Sync, T: FormData> FromRequestParts<S> for Form<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let read = match parts.extensions.get::<Fields>() {
             Some(posted) => T::read(posted),
-            None => T::read(&query(parts).take(MAX_FIELDS).collect()),
+            None => T::read(&query(parts).collect()),
         };
         read.map(Self).map_err(unreadable)
     }
 }
 
-fn unreadable(error: FieldError) -> Error {
-    let code = if matches!(error.problem, Problem::Missing) { "missing_value" } else { "invalid_parameter" };
-    Error::invalid(code, error.to_string())
+/// What a guarded form's fields held when its page was made.
+impl<S: Sync, T: FormData> FromRequestParts<S> for Seen<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        match parts.extensions.get().and_then(Fields::as_seen) {
+            Some(seen) => T::read(&seen).map(Self::Value).map_err(unreadable),
+            None => Ok(Self::Anything),
+        }
+    }
 }
 
-fn query(request: &Parts) -> impl Iterator<Item = (String, String)> {
-    url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()).into_owned()
+fn unreadable(error: FieldError) -> Error {
+    let code = if matches!(error.problem, Problem::Missing) { "missing_value" } else { "invalid_parameter" };
+    Error::invalid(code, error.to_string()).about(error.field.name)
+}
+
+pub(super) fn parse(encoded: &[u8]) -> impl Iterator<Item = (String, String)> {
+    url::form_urlencoded::parse(encoded).into_owned().take(MAX_FIELDS)
+}
+
+pub(super) fn query(request: &Parts) -> impl Iterator<Item = (String, String)> {
+    parse(request.uri.query().unwrap_or_default().as_bytes())
+}
+
+/// The address that a form was sent to.
+pub(super) fn action(request: &Parts) -> String {
+    request.uri.path_and_query().map_or("/", |address| address.as_str()).to_owned()
 }
 
 /// A layer has buffered the body already, within the route's limit.
@@ -45,7 +67,7 @@ pub(super) async fn posted_fields(request: &Parts, body: Body) -> Result<Fields>
         return Err(wrong_media_type(MEDIA_TYPE));
     }
     let named = query(request).filter(|(name, _)| POSTED_IN_QUERY.contains(&&**name));
-    Ok(named.chain(url::form_urlencoded::parse(&body).into_owned()).take(MAX_FIELDS).collect())
+    Ok(named.chain(parse(&body)).collect())
 }
 
 /// What the form's page needs of its request. Not the rest, since the page has a path and a right of its own.

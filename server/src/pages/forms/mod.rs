@@ -1,8 +1,12 @@
-//! The layer around every form's handler. It reads the fields, and turns the handler's [`Outcome`] into a response.
-//! After an error it shows the form's page again, with what was typed.
+//! The layer around every form's handler. It reads the fields, has the handler act [`once`], and turns its [`Outcome`]
+//! into a response. After an error it shows the form's page again, with what was typed.
 
 mod extract;
+mod once;
 mod outcome;
+mod unsent;
+
+use std::sync::Arc;
 
 use axum::extract::{RawPathParams, Request, State};
 use axum::http::Extensions;
@@ -11,23 +15,28 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, RequestPartsExt};
 pub use extract::Form;
 pub use outcome::{Done, Outcome, Shown};
-use weir_app::forms::{Fields, Submitted};
+pub use unsent::{Unsent, keep_unsent};
+use weir_app::forms::{Fault, Fields, Submitted};
 use weir_app::links;
 
+use super::account::Browser;
 use crate::error::{Error, Result};
 use crate::http::PageLoader;
+use crate::repeats::Repeats;
 
 #[derive(Clone)]
 pub struct FormRoute {
     /// The path of the page that the form stands on, with its parameters still to be filled in.
     pub page: &'static str,
     pub loader: PageLoader,
+    pub repeats: Arc<Repeats>,
 }
 
 /// Marks a page that answers a form, and so is not at the request's own address.
 #[derive(Clone)]
 pub struct ShownAgain {
     pub address: String,
+    pub done: Option<Done>,
     pub submitted: Option<Submitted>,
 }
 
@@ -39,46 +48,61 @@ struct Submission {
     loader: PageLoader,
 }
 
-pub async fn submit(State(route): State<FormRoute>, request: Request, next: Next) -> Result<Response> {
+pub async fn submit(
+    State(route): State<FormRoute>,
+    browser: Browser,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
     let (mut head, body) = request.into_parts();
     let fields = extract::posted_fields(&head, body).await?;
     let own_page = fill(route.page, head.extract::<RawPathParams>().await.ok(), &fields);
     head.extensions.insert(fields.clone());
     let submission = Submission {
-        submitted: Submitted { action: head.uri.path().to_owned(), fields },
+        submitted: Submitted { action: extract::action(&head), fields, fault: None },
         extensions: extract::for_page(&head.extensions),
         loader: route.loader,
     };
 
-    let mut response = next.run(Request::from_parts(head, Default::default())).await;
+    let request = Request::from_parts(head, Default::default());
+    let mut response = once::run(&route.repeats, &submission.submitted, request, next).await.into_response();
     if let Some(outcome) = response.extensions_mut().remove::<Outcome>() {
-        return submission.follow(outcome).await;
+        return submission.follow(outcome, &browser).await;
     }
-    if response.extensions().get::<Error>().is_some() {
-        submission.show_again(own_page, &mut response).await;
+    if let Some(Error { field, detail, .. }) = response.extensions().get::<Error>().cloned() {
+        submission.show_again(own_page, field.map(|field| Fault { field, detail }), &mut response).await;
     }
     Ok(response)
 }
 
+/// For a browser that loads a form's own address, as after an error: it goes to the page that the form stands on.
+pub async fn back_to(page: &'static str, request: Request) -> Redirect {
+    let (mut head, _) = request.into_parts();
+    let fields = extract::query(&head).collect();
+    Redirect::to(&fill(page, head.extract::<RawPathParams>().await.ok(), &fields))
+}
+
 impl Submission {
-    async fn follow(mut self, outcome: Outcome) -> Result<Response> {
-        let Outcome { address, done, shown } = outcome;
+    async fn follow(mut self, outcome: Outcome, browser: &Browser) -> Result<Response> {
+        let Outcome { address, done, shown, sign_in } = outcome;
+        if let Some(sign_in) = sign_in {
+            browser.sign_in(&sign_in.user_id, sign_in.stage).await?;
+        }
         let Some(shown) = shown else {
-            return Ok(
-                Redirect::to(&links::with_query(&address, &[("done", done.map_or("", Done::key))])).into_response()
-            );
+            return Ok(Redirect::to(&done.map_or(address.clone(), |done| done.told_at(&address))).into_response());
         };
         let submitted = shown.is_preview().then_some(self.submitted);
         self.extensions.insert(shown);
         let page = self.loader.load(&address, self.extensions).await?;
-        Ok((Extension(ShownAgain { address, submitted }), page).into_response())
+        Ok((Extension(ShownAgain { address, done, submitted }), page).into_response())
     }
 
     /// If the page cannot be loaded either, the error stands alone.
-    async fn show_again(self, address: String, refusal: &mut Response) {
+    async fn show_again(self, address: String, fault: Option<Fault>, refusal: &mut Response) {
         if let Ok(page) = self.loader.load(&address, self.extensions).await {
+            let submitted = Some(Submitted { fault, ..self.submitted });
             refusal.extensions_mut().insert(page);
-            refusal.extensions_mut().insert(ShownAgain { address, submitted: Some(self.submitted) });
+            refusal.extensions_mut().insert(ShownAgain { address, done: None, submitted });
         }
     }
 }

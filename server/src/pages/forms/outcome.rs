@@ -4,42 +4,63 @@ use axum::Extension;
 use axum::extract::OptionalFromRequestParts;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
 use weir_app::pages::admin::agents::PurgePreview;
-use weir_model::Issued;
+use weir_app::{News, links};
+use weir_model::{EditReview, Issued, Timestamp};
 
-/// Where a form leads once its handler has done its work.
-#[derive(Clone)]
+use crate::accounts::Stage;
+
+/// Long enough for a reload, and too short for someone who finds the tab later.
+const SECRETS_SHOWN_FOR_SECONDS: i64 = 15 * Timestamp::MINUTE;
+/// Long enough for a second click.
+const SIGN_INS_REPEATED_FOR_SECONDS: i64 = Timestamp::MINUTE;
+
+/// Where a form leads once its handler has done its work. It is kept, for the form's repeats.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Outcome {
     pub(super) address: String,
     pub(super) done: Option<Done>,
     pub(super) shown: Option<Shown>,
+    pub(super) sign_in: Option<SignIn>,
 }
 
-/// What has just been done. A redirect carries only its key, so a link cannot put words on a page.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct SignIn {
+    pub user_id: String,
+    pub stage: Stage,
+}
+
+/// What has just happened. A redirect carries only its key, so a link cannot put words on a page.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Done {
     Saved,
     Resubmitted,
     Skipped,
     Revoked,
+    #[serde(rename = "sent")]
     TestSent,
     Purged,
+    #[serde(rename = "password")]
     PasswordSet,
+    Earlier,
+    CodeTooLate,
 }
 
 /// What a page shows only in answer to a form. Its handler takes it as an `Option<Shown>`.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Shown {
     Credential(Issued),
     PasswordLink(String),
     RecoveryCodes(Vec<String>),
     PurgePreview(PurgePreview),
-    EditThatFits,
+    EditReview(EditReview),
 }
 
 impl Outcome {
     pub fn at(address: impl Into<String>) -> Self {
-        Self { address: address.into(), done: None, shown: None }
+        Self { address: address.into(), done: None, shown: None, sign_in: None }
     }
 
     pub fn saying(self, done: Done) -> Self {
@@ -48,6 +69,25 @@ impl Outcome {
 
     pub fn showing(self, shown: Shown) -> Self {
         Self { shown: Some(shown), ..self }
+    }
+
+    /// The layer does it, so that a second click gets a cookie too.
+    pub fn signing_in(self, user_id: String, stage: Stage) -> Self {
+        Self { sign_in: Some(SignIn { user_id, stage }), ..self }
+    }
+
+    /// Whether nothing has been done.
+    pub(super) fn is_preview(&self) -> bool {
+        self.shown.as_ref().is_some_and(Shown::is_preview) || self.done == Some(Done::CodeTooLate)
+    }
+
+    /// As a repeat gets it, this long after the first.
+    pub(super) fn repeated(mut self, age_seconds: i64) -> Self {
+        self.sign_in.take_if(|_| age_seconds > SIGN_INS_REPEATED_FOR_SECONDS);
+        if self.shown.take_if(|_| age_seconds > SECRETS_SHOWN_FOR_SECONDS).is_some() {
+            self.done = Some(Done::Earlier);
+        }
+        self
     }
 }
 
@@ -59,34 +99,28 @@ impl IntoResponse for Outcome {
 }
 
 impl Done {
-    const ALL: [Self; 7] =
-        [Self::Saved, Self::Resubmitted, Self::Skipped, Self::Revoked, Self::TestSent, Self::Purged, Self::PasswordSet];
+    pub const PARAMETER: &str = "done";
 
     pub fn from_key(key: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|done| done.key() == key)
+        serde_json::from_value(key.into()).ok()
     }
 
-    pub(super) fn key(self) -> &'static str {
-        match self {
-            Self::Saved => "saved",
-            Self::Resubmitted => "resubmitted",
-            Self::Skipped => "skipped",
-            Self::Revoked => "revoked",
-            Self::TestSent => "sent",
-            Self::Purged => "purged",
-            Self::PasswordSet => "password",
-        }
+    /// The address at which the page says this.
+    pub fn told_at(self, address: &str) -> String {
+        links::with_query(address, &[(Self::PARAMETER, serde_json::json!(self).as_str().unwrap_or_default())])
     }
 
-    pub fn sentence(self) -> &'static str {
+    pub fn news(self) -> News {
         match self {
-            Self::Saved => "Saved.",
-            Self::Resubmitted => "Resubmitted.",
-            Self::Skipped => "Skipped.",
-            Self::Revoked => "Revoked.",
-            Self::TestSent => "A test event is waiting for the agent.",
-            Self::Purged => "Purged.",
-            Self::PasswordSet => "Your password is set, and any other sign-ins have ended.",
+            Self::Saved => News::Good("Saved."),
+            Self::Resubmitted => News::Good("Resubmitted."),
+            Self::Skipped => News::Good("Skipped."),
+            Self::Revoked => News::Good("Revoked."),
+            Self::TestSent => News::Good("A test event has been sent."),
+            Self::Purged => News::Good("Purged."),
+            Self::PasswordSet => News::Good("Your password is set, and any other sign-ins have ended."),
+            Self::Earlier => News::Warning("That was done earlier, and not again. What it made is no longer shown."),
+            Self::CodeTooLate => News::Warning("The ten minutes for entering a code have run out. Sign in again."),
         }
     }
 }
@@ -94,7 +128,7 @@ impl Done {
 impl Shown {
     /// Nothing has been done yet, so the form keeps what was typed.
     pub(super) fn is_preview(&self) -> bool {
-        matches!(self, Self::PurgePreview(_) | Self::EditThatFits)
+        matches!(self, Self::PurgePreview(_) | Self::EditReview(_))
     }
 }
 

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use weir_model::life_cycle::{Outcome, Watchers};
+use weir_model::life_cycle::{Outcome, State, Watchers};
 use weir_model::{HistoryKind, Status, Timestamp};
 
+use super::job_change::{FailedResubmit, JobChange, TakenStep};
 use super::rows::Rows;
 use super::{Actor, Details, Failure, JobStep, QueueTx, Session, Stored};
 use crate::error::Result;
 use crate::ids::new_id;
 use crate::signals::Changes;
+use crate::store::NewAudit;
 use crate::store::announcements::QUEUE_ANNOUNCEMENT;
 use crate::store::value::{Param, Value};
-use crate::store::{NewAudit, failure};
 
 /// A cause that comes back after this long without a failure is news again.
 const QUIET_SECONDS: i64 = Timestamp::DAY;
@@ -64,16 +65,6 @@ struct GroupChange<'a> {
     latest_failure: Option<(String, &'a Failure)>,
 }
 
-#[derive(Default)]
-struct JobChange<'a> {
-    succeeded: i64,
-    failed_again: i64,
-    /// Strikes never fall below zero, so after these outcomes they are at least this.
-    least_strikes: i64,
-    /// With the number of messages that it acted on.
-    step: Option<(&'a JobStep, i64)>,
-}
-
 impl<'a> Consequences<'a> {
     pub fn new(now: Timestamp) -> Self {
         Self {
@@ -113,9 +104,28 @@ impl<'a> Consequences<'a> {
         group.latest_failure = Some((endpoint.to_owned(), failure));
     }
 
-    /// Tells the charts how an attempt ended, and the group and job that were waiting to hear.
+    /// Tells a job how one of its messages has ended.
+    pub fn tell_job(&mut self, message: &Stored, state: &State, details: &'a Details, watchers: &Watchers) {
+        let Some(id) = &watchers.job else { return };
+        self.changes.jobs = true;
+        let job = self.jobs.entry(id.clone()).or_default();
+        match (state, details) {
+            (State::Failed { group } | State::DeadLettered { group }, Details::Failure(failure)) => {
+                let is_same_cause = watchers.group.as_ref() == Some(group);
+                job.count_failure(FailedResubmit {
+                    message: message.clone(),
+                    group: group.clone(),
+                    is_same_cause,
+                    failure,
+                });
+            }
+            (State::Completed, _) => job.count_success(),
+            _ => job.count_skip(),
+        }
+    }
+
+    /// Tells the charts how an attempt ended, and the group that was waiting to hear.
     pub fn announce(&mut self, message: &Stored, outcome: Outcome, watchers: Watchers) {
-        self.changes.jobs |= watchers.job.is_some();
         let completed = match outcome {
             Outcome::Completed => true,
             Outcome::Failed => false,
@@ -133,16 +143,10 @@ impl<'a> Consequences<'a> {
             group.resubmits_completed += i64::from(completed);
             group.resubmits_failed += i64::from(!completed);
         }
-        if let Some(id) = watchers.job {
-            let job = self.jobs.entry(id).or_default();
-            job.succeeded += i64::from(completed);
-            job.failed_again += i64::from(!completed);
-            job.least_strikes = if completed { (job.least_strikes - 1).max(0) } else { job.least_strikes + 1 };
-        }
     }
 
     pub fn count_job_step(&mut self, step: &'a JobStep, acted_on: i64) {
-        self.jobs.entry(step.job_id.clone()).or_default().step = Some((step, acted_on));
+        self.jobs.entry(step.job_id.clone()).or_default().step = Some(TakenStep { step, acted_on });
         self.changes.jobs = true;
         self.changes.visible = true;
     }
@@ -235,7 +239,7 @@ impl<'a> Consequences<'a> {
             self.changes.announcements |= change.save(tx, id, self.now).await?;
         }
         for (id, change) in &self.jobs {
-            change.save(tx, id).await?;
+            change.save(tx, id, self.now).await?;
         }
         Ok(())
     }
@@ -326,27 +330,5 @@ impl GroupChange<'_> {
         let Self { count, waiting, resubmits_completed, resubmits_failed, .. } = self;
         tx.execute(counts, &[id, count, waiting, resubmits_completed, resubmits_failed, &sample, &last_seen]).await?;
         Ok(is_announced)
-    }
-}
-
-impl JobChange<'_> {
-    async fn save(&self, tx: &mut impl QueueTx, id: &String) -> Result<()> {
-        if self.succeeded + self.failed_again > 0 {
-            let outcomes = "UPDATE jobs SET succeeded = succeeded + $2, failed_again = failed_again + $3,
-                strikes = CASE WHEN strikes + $3 - $2 > $4 THEN strikes + $3 - $2 ELSE $4 END WHERE id = $1";
-            tx.execute(outcomes, &[id, &self.succeeded, &self.failed_again, &self.least_strikes]).await?;
-        }
-        let Some((step, acted_on)) = self.step else { return Ok(()) };
-        let done = step.listed.as_ref().map_or(acted_on, |part| part.length);
-        let progress = "UPDATE jobs SET done = done + $3, moved_on = moved_on + $4, next_at = $5
-            WHERE id = $1 AND done = $2 AND state IN ('trial', 'running')";
-        if tx.execute(progress, &[id, &step.done_before, &done, &(done - acted_on), &step.next_at]).await? == 0 {
-            return Err(failure::job_moved_on());
-        }
-        if let Some(part) = &step.listed {
-            let used = "DELETE FROM job_items WHERE job_id = $1 AND message_seq BETWEEN $2 AND $3";
-            tx.execute(used, &[id, &part.first_seq, &part.last_seq]).await?;
-        }
-        Ok(())
     }
 }

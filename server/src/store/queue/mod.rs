@@ -7,6 +7,7 @@ mod backlog;
 mod commands;
 mod consequences;
 mod group;
+mod job_change;
 mod messages;
 mod queue_tx;
 mod rows;

@@ -147,7 +147,10 @@ impl<'a> WorkingSet<'a> {
                         self.consequences.join_group(group, &entry.now.endpoint_id, failure);
                     }
                 }
-                Effect::Announce(outcome, watchers) => self.consequences.announce(&entry.now, outcome, watchers),
+                Effect::Announce(outcome, watchers) => {
+                    self.consequences.tell_job(&entry.now, &step.next.state, act.details, &watchers);
+                    self.consequences.announce(&entry.now, outcome, watchers);
+                }
                 Effect::LeaveSession => leaves = true,
             }
         }

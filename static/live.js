@@ -1,30 +1,5 @@
-// Makes pages live and shows times locally. Every page works without it.
+// Keeps a page's live regions current, or says that they are not.
 "use strict";
-
-/* Times */
-
-const absolute = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
-const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
-/** @type {[Intl.RelativeTimeFormatUnit, number][]} */
-const UNITS = [
-  ["day", 86400],
-  ["hour", 3600],
-  ["minute", 60],
-  ["second", 1],
-];
-
-/** @param {ParentNode} root */
-function localiseTimes(root) {
-  for (const time of root.querySelectorAll("time")) {
-    const at = new Date(time.dateTime);
-    const seconds = (at.getTime() - Date.now()) / 1000;
-    const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? ["second", 1];
-    const ago = Math.abs(seconds) < 5 ? "just now" : relative.format(Math.trunc(seconds / size), unit);
-    const text = time.classList.contains("ago") ? ago : absolute.format(at);
-    if (time.textContent !== text) time.textContent = text;
-    time.title = `${absolute.format(at)}\n${time.dateTime.slice(0, 19).replace("T", " ")} UTC`;
-  }
-}
 
 /* Applying updates */
 
@@ -33,12 +8,13 @@ const held = new Map();
 
 /** @param {Element} old @param {Element} fresh */
 function morph(old, fresh) {
-  /** What the user has typed, ticked or unfolded stays. @param {string} name @param {Element} element */
-  const beforeAttributeUpdated = (name, element) => {
-    if (name === "value") return !element.matches("input:not([type=hidden], [type=checkbox]), textarea");
-    return !["checked", "selected", "open"].includes(name);
+  const callbacks = {
+    /** What the user has ticked or unfolded stays. @param {string} name @param {Element} element */
+    beforeAttributeUpdated: (name, element) => name !== "open" && !(name === "checked" && element.closest(".tickable")),
+    /** So does a form that they have begun to fill in. @param {Node} node */
+    beforeNodeMorphed: (node) => !(node instanceof HTMLFormElement && node.hasAttribute("data-kept")),
   };
-  Idiomorph.morph(old, [...fresh.childNodes], { morphStyle: "innerHTML", callbacks: { beforeAttributeUpdated } });
+  Idiomorph.morph(old, [...fresh.childNodes], { morphStyle: "innerHTML", callbacks });
 }
 
 /** @param {Element} root */
@@ -59,8 +35,22 @@ function replace(region, fresh) {
   // A ticked row stays, even when newer ones have pushed it off the page.
   const ids = new Set(rowsOf(fresh).map((row) => row.id));
   const pushedOff = rowsOf(region).filter((row) => !ids.has(row.id) && row.querySelector("[type=checkbox]:checked"));
+  pushedOff.forEach(markUnlisted);
   fresh.querySelector("tbody")?.append(...pushedOff.map((row) => row.cloneNode(true)));
   morph(region, fresh);
+  document.dispatchEvent(new Event("weir:updated"));
+}
+
+/** Nothing more is heard of a row that has left its list, so it must not go on showing a state. @param {Element} row */
+function markUnlisted(row) {
+  const badge = Object.assign(document.createElement("span"), {
+    className: "badge plain",
+    textContent: "Left this list",
+  });
+  const state = row.querySelector(".badge");
+  if (state) state.replaceWith(badge);
+  else row.firstElementChild?.append(badge);
+  row.classList.add("unlisted");
 }
 
 /** @param {HTMLElement} region @param {Element} fresh */
@@ -72,8 +62,12 @@ function update(region, fresh) {
 
   for (const row of rows) {
     const old = shown.get(row.id);
+    old?.classList.remove("unlisted");
     if (old) morph(old, /** @type {Element} */ (row.cloneNode(true)));
   }
+  const listed = new Set(rows.map((row) => row.id));
+  for (const [id, row] of shown) if (!listed.has(id)) markUnlisted(row);
+  document.dispatchEvent(new Event("weir:updated"));
   held.set(region, fresh);
   let offer = region.querySelector(".offer");
   if (!offer) {
@@ -90,7 +84,7 @@ function receive(id, html) {
   const region = document.getElementById(id);
   const fresh = document.createElement("div");
   fresh.innerHTML = html;
-  localiseTimes(fresh);
+  document.dispatchEvent(new CustomEvent("weir:arriving", { detail: fresh }));
   if (region) update(region, fresh);
 }
 
@@ -98,8 +92,11 @@ function receive(id, html) {
 
 const HIDDEN_GRACE_MS = 15_000;
 const LONGEST_RETRY_MS = 15_000;
+/** Over two of the pulses that the server sends every 20 s. */
+const LONGEST_SILENCE_MS = 45_000;
 const TRY_AGAIN_LATER = 1013;
 const SIGN_IN_ENDED = 4401;
+const LOST = "Reconnecting: the connection was lost";
 
 /** @param {string} page @param {HTMLElement} indicator */
 function keepLive(page, indicator) {
@@ -109,6 +106,7 @@ function keepLive(page, indicator) {
   let failures = 0;
   let retryTimer = 0;
   let hiddenTimer = 0;
+  let silenceTimer = 0;
 
   /** @param {string} tone @param {string} text */
   const show = (tone, text) =>
@@ -117,34 +115,59 @@ function keepLive(page, indicator) {
   function connect() {
     clearTimeout(retryTimer);
     const url = new URL("/_circuit", location.href.replace(/^http/, "ws"));
-    url.search = new URLSearchParams(resume ? { page, resume } : { page }).toString();
+    url.search = new URLSearchParams({ page, pulse: "true", ...(resume && { resume }) }).toString();
     socket = new WebSocket(url);
+    listenForSilence();
     socket.onmessage = ({ data }) => {
+      listenForSilence();
       const frame = JSON.parse(data);
-      if (frame.type === "hello") [resume, failures] = [frame.resume, 0];
+      if (frame.type === "hello") {
+        resume = frame.resume;
+        failures = 0;
+      }
       if (frame.type === "paused") show("warn", `Paused: ${frame.reason}`);
       else show("good", "Live");
       for (const { id, html } of frame.regions ?? []) receive(id, html);
     };
     socket.onclose = ({ code, reason }) => {
-      socket = undefined;
-      if (code === SIGN_IN_ENDED) {
-        show("bad", "Paused: your sign-in has ended or changed. Reload the page.");
-        return;
-      }
-      if (code === TRY_AGAIN_LATER)
-        show("warn", `Paused: too many live pages (${reason}). Reload for the latest; retrying.`);
-      else show("warn", "Reconnecting: the connection was lost");
-      // Jitter keeps a room full of browsers from all coming back at once.
-      retryTimer = setTimeout(connect, Math.min(500 * 2 ** ++failures, LONGEST_RETRY_MS) * (0.5 + Math.random() / 2));
+      hangUp();
+      if (code === SIGN_IN_ENDED) show("bad", "Paused: your sign-in has ended or changed. Reload the page.");
+      else if (code === TRY_AGAIN_LATER)
+        retry(`Paused: too many live pages (${reason}). Reload for the latest; retrying.`);
+      else retry(LOST);
     };
   }
 
-  function release() {
+  function listenForSilence() {
+    clearTimeout(silenceTimer);
+    silenceTimer = setTimeout(giveUp, LONGEST_SILENCE_MS);
+  }
+
+  /** For a connection that has not closed, but over which nothing will come. */
+  function giveUp() {
+    if (!socket) return;
+    hangUp();
+    retry(LOST);
+  }
+
+  /** @param {string} why */
+  function retry(why) {
+    show("warn", why);
+    // Jitter keeps a room full of browsers from all coming back at once.
+    retryTimer = setTimeout(connect, Math.min(500 * 2 ** ++failures, LONGEST_RETRY_MS) * (0.5 + Math.random() / 2));
+  }
+
+  function hangUp() {
     clearTimeout(retryTimer);
+    clearTimeout(silenceTimer);
     if (socket) socket.onclose = socket.onmessage = null;
     socket?.close(1000);
-    [socket, resume] = [undefined, ""];
+    socket = undefined;
+  }
+
+  function release() {
+    hangUp();
+    resume = "";
     show("plain", "Paused while this tab is hidden");
   }
 
@@ -156,42 +179,13 @@ function keepLive(page, indicator) {
 
   document.addEventListener("visibilitychange", followVisibility);
   addEventListener("pageshow", followVisibility);
+  addEventListener("offline", giveUp);
   addEventListener("pagehide", release);
 }
 
-/* Small comforts */
+setInterval(() => {
+  for (const [region, fresh] of held) if (!isInUse(region) && !region.matches(":hover")) replace(region, fresh);
+}, 2000);
 
-function start() {
-  localiseTimes(document);
-  setInterval(() => {
-    localiseTimes(document);
-    for (const [region, fresh] of held) if (!isInUse(region) && !region.matches(":hover")) replace(region, fresh);
-  }, 2000);
-
-  // The notice of what was just done should not come back on a reload, or travel in a shared link.
-  const url = new URL(location.href);
-  if (url.searchParams.has("done")) {
-    url.searchParams.delete("done");
-    history.replaceState(null, "", url);
-  }
-
-  document.addEventListener("keydown", (event) => {
-    const isTyping = event.target instanceof Element && event.target.matches("input, textarea, select");
-    if (event.key !== "/" || isTyping || event.ctrlKey || event.metaKey) return;
-    event.preventDefault();
-    document.getElementById("search")?.focus();
-  });
-
-  for (const button of navigator.clipboard ? document.querySelectorAll("[data-copy]") : []) {
-    button.removeAttribute("hidden");
-    button.addEventListener("click", async () => {
-      await navigator.clipboard.writeText(button.previousElementSibling?.textContent ?? "");
-      button.textContent = "Copied";
-    });
-  }
-
-  const indicator = document.getElementById("circuit");
-  if (document.body.dataset.page && indicator) keepLive(document.body.dataset.page, indicator);
-}
-
-start();
+const circuitIndicator = document.getElementById("circuit");
+if (document.body.dataset.page && circuitIndicator) keepLive(document.body.dataset.page, circuitIndicator);

@@ -1,0 +1,84 @@
+//! What an edit changed.
+
+use std::time::Duration;
+
+use leptos::prelude::*;
+use similar::{DiffOp, DiffTag, TextDiff};
+
+use super::Muted;
+use crate::{format, json};
+
+const MAX_COMPARED: usize = 4 << 20;
+const MAX_LINES: usize = 200;
+const MAX_UNCHANGED_CHARS: usize = 300;
+/// Of a changed line, so much is shown around what differs, and so much from each end of that.
+const AROUND_CHANGE_BYTES: usize = 120;
+const EACH_END_BYTES: usize = 2_000;
+
+/// The changed lines of two payloads, once both are indented alike.
+#[component]
+pub fn Difference<'a>(before: &'a str, after: &'a str) -> AnyView {
+    let as_lines = |text| json::indent(text, MAX_COMPARED).unwrap_or_else(|start| start) + "\n";
+    let before = as_lines(before);
+    let after = as_lines(after);
+    let diff = TextDiff::configure().timeout(Duration::from_millis(50)).diff_lines(&before, &after);
+    let hunks = diff.grouped_ops(2);
+    if hunks.is_empty() {
+        return view! { <Muted>"Nothing differs but white space."</Muted> }.into_any();
+    }
+    let mut all = hunks.iter().flatten().flat_map(|op| lines_of(op, diff.old_slices(), diff.new_slices()));
+    let lines: Vec<AnyView> = all.by_ref().take(MAX_LINES).collect();
+    let more = all.next().map(|_| view! { <Muted>"… and more"</Muted> });
+    view! { <pre class="diff" tabindex="0">{lines}{more}</pre> }.into_any()
+}
+
+fn lines_of<'a>(op: &DiffOp, old: &'a [&str], new: &'a [&str]) -> Box<dyn Iterator<Item = AnyView> + 'a> {
+    let old = old.get(op.old_range()).unwrap_or_default();
+    let new = new.get(op.new_range()).unwrap_or_default();
+    if op.tag() == DiffTag::Equal {
+        let shortened = old.iter().map(|line| format::shorten(line.trim_end(), MAX_UNCHANGED_CHARS));
+        return Box::new(shortened.map(|line| view! { <span>{format!("  {line}")}</span> }.into_any()));
+    }
+    let against = |lines: &'a [&str], others: &'a [&str]| {
+        lines
+            .iter()
+            .enumerate()
+            .map(|(at, line)| excerpt(line.trim_end(), others.get(at).map_or("", |it| it.trim_end())))
+    };
+    let removed = against(old, new).map(|line| view! { <del>{format!("- {line}")}</del> }.into_any());
+    let added = against(new, old).map(|line| view! { <ins>{format!("+ {line}")}</ins> }.into_any());
+    Box::new(removed.chain(added))
+}
+
+/// The part of a line that differs from its counterpart, however far in that is.
+fn excerpt(line: &str, other: &str) -> String {
+    let same_start = line.bytes().zip(other.bytes()).take_while(|(one, other)| one == other).count();
+    let same_end = line.bytes().rev().zip(other.bytes().rev()).take_while(|(one, other)| one == other).count();
+    let differs_until = line.len() - same_end.min(line.len().min(other.len()) - same_start);
+    let start = line.floor_char_boundary(same_start.saturating_sub(AROUND_CHANGE_BYTES));
+    let end = line.ceil_char_boundary(differs_until + AROUND_CHANGE_BYTES);
+    let ellipsis_if = |is_cut| if is_cut { "…" } else { "" };
+    format!("{}{}{}", ellipsis_if(start > 0), both_ends(&line[start..end]), ellipsis_if(end < line.len()))
+}
+
+fn both_ends(text: &str) -> String {
+    if text.len() <= 2 * EACH_END_BYTES {
+        return text.to_owned();
+    }
+    let head = &text[..text.floor_char_boundary(EACH_END_BYTES)];
+    let tail = &text[text.ceil_char_boundary(text.len() - EACH_END_BYTES)..];
+    let left_out = format::count((text.len() - head.len() - tail.len()) as i64, "byte");
+    format!("{head} … {left_out} not shown … {tail}")
+}
+
+#[test]
+fn an_excerpt_holds_the_change_wherever_it_is() {
+    for place in [0, 1, 59, 60, 61, 3_000, 4_999, 5_000] {
+        let line = |middle: &str| format!("{}{middle}{}", "é".repeat(place), "é".repeat(5_000 - place));
+        for other in [line("è"), line("")] {
+            let shown = excerpt(&line("new"), &other);
+            assert!(shown.contains("new") && shown.len() < 300, "{place}: {shown}");
+            assert!(excerpt(&other, &line("new")).len() < 300);
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Why endpoints need attention.
+
+use leptos::prelude::*;
+use weir_model::{Condition, ConditionKind, EndpointHealth};
+
+use crate::components::*;
+use crate::context::now;
+use crate::format;
+
+/// One for each condition, or one that says that there is none.
+#[component]
+pub fn EndpointBadges<'a>(health: &'a EndpointHealth) -> AnyView {
+    if !health.conditions.is_empty() {
+        let badges = health.conditions.iter().map(|condition| view! { <ConditionBadge kind=condition.kind/> });
+        return view! { <span class="badges">{badges.collect_view()}</span> }.into_any();
+    }
+    match health.is_polled(now()) || health.counts.processing > 0 {
+        true => view! { <Badge tone=Tone::Good>"Healthy"</Badge> }.into_any(),
+        false => view! { <Badge tone=Tone::Plain>"Idle"</Badge> }.into_any(),
+    }
+}
+
+#[component]
+fn ConditionBadge(kind: ConditionKind) -> impl IntoView {
+    let name = match kind {
+        ConditionKind::Failed => "Failing",
+        ConditionKind::FailingAttempts => "Attempts failing",
+        ConditionKind::NoAgent => "No agent",
+        ConditionKind::NoAgentForType => "Type not polled",
+        ConditionKind::Stalled => "Stalled",
+        ConditionKind::LongLease => "Long lease",
+        ConditionKind::PollsRefused => "Polls refused",
+        ConditionKind::Paused => "Paused",
+    };
+    let tone = if kind <= ConditionKind::FailingAttempts { Tone::Bad } else { Tone::Warn };
+    view! { <Badge tone>{name}</Badge> }
+}
+
+#[component]
+pub fn Conditions(children: Content) -> impl IntoView {
+    view! { <ul class="conditions">{children.0}</ul> }
+}
+
+#[component]
+pub fn ConditionItem<'a>(
+    condition: &'a Condition,
+    /// Left out on the endpoint's own page.
+    #[prop(optional)]
+    endpoint: Option<&'a str>,
+) -> AnyView {
+    let way_on = match condition.kind {
+        ConditionKind::Failed => Some("See why"),
+        ConditionKind::FailingAttempts | ConditionKind::LongLease => Some("See the message"),
+        _ => endpoint.map(|_| "Open the endpoint"),
+    };
+    view! {
+        <li>
+            <ConditionBadge kind=condition.kind/>
+            <div>
+                {endpoint.map(|id| view! { <b>{id.to_owned()}</b>": " })}
+                {condition.detail.clone()}
+                {condition.cause.as_ref().map(|cause| view! { <code>{format::shorten(cause, 200)}</code> })}
+            </div>
+            {way_on.map(|label| view! { <LinkButton href=&condition.link small=true>{label}</LinkButton> })}
+        </li>
+    }
+    .into_any()
+}

@@ -1,0 +1,34 @@
+use leptos::prelude::*;
+use weir_model::Timestamp;
+
+use crate::components::*;
+use crate::format;
+use crate::forms::Period;
+
+const OFFERED_MINUTES: [u32; 5] = [15, 60, 6 * 60, 24 * 60, 7 * 24 * 60];
+
+/// For a form of [`Filters`].
+#[component]
+pub fn PeriodInputs<'a>(period: &'a Period) -> AnyView {
+    let unusual = period.last_minutes.filter(|minutes| !OFFERED_MINUTES.contains(minutes));
+    let choices =
+        Vec::from_iter(OFFERED_MINUTES.into_iter().chain(unusual).map(|minutes| Choice::new(minutes, last(minutes))));
+    view! {
+        <Select field=Period::last_minutes() choices or_any=true
+            value=period.last_minutes.map(|minutes| minutes.to_string()).unwrap_or_default()/>
+        <Input field=Period::from() kind=InputKind::Time value=minute(period.from)/>
+        <Input field=Period::to() kind=InputKind::Time value=minute(period.end())/>
+    }
+    .into_any()
+}
+
+fn last(minutes: u32) -> String {
+    match minutes {
+        60 => "Last hour".into(),
+        _ => format!("Last {}", format::rough_duration(i64::from(minutes) * Timestamp::MINUTE)),
+    }
+}
+
+fn minute(at: Option<Timestamp>) -> String {
+    at.map(|at| at.to_string().chars().take(16).collect()).unwrap_or_default()
+}

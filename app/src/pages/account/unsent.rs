@@ -1,0 +1,47 @@
+use leptos::prelude::*;
+
+use super::entrance::NewPasswordForm;
+use super::profile::Confirmation;
+use super::second_factor::EnrolForm;
+use crate::components::*;
+use crate::forms::Submitted;
+use crate::pages::editor::EditForm;
+
+/// Holds a form that arrived after its sign-in had ended, so that it can be sent again.
+#[component]
+pub fn UnsentPage<'a>(form: &'a Submitted) -> AnyView {
+    let inputs = form.fields.iter().map(|(name, text)| view! { <Kept name text/> });
+    view! {
+        <Page title="Your sign-in has ended">
+            <div class="panel padded">
+                <Heading title="Your sign-in has ended">
+                    "Nothing was done, and this page keeps what you typed. Sign in again in another tab, then come back and send it."
+                </Heading>
+                <a class="button" href="/account/login" target="_blank">"Sign in in a new tab"</a>
+                // It has its first page's value among its fields.
+                <Form action=&form.action repeatable=true>
+                    {inputs.collect_view()}
+                    <Button emphasis=Emphasis::Primary>"Send again"</Button>
+                </Form>
+            </div>
+        </Page>
+    }
+    .into_any()
+}
+
+/// Secrets are asked for again, and a payload can be read and copied.
+#[component]
+fn Kept<'a>(name: &'a str, text: &'a str) -> AnyView {
+    let secrets = [
+        (Confirmation::password(), InputKind::CurrentPassword),
+        (NewPasswordForm::password(), InputKind::NewPassword),
+        (EnrolForm::code(), InputKind::OneTimeCode),
+    ];
+    match secrets.into_iter().find(|(field, _)| field.name == name) {
+        Some((field, kind)) => view! { <Input field kind required=true/> }.into_any(),
+        None if name == EditForm::content().name => {
+            view! { <Textarea field=EditForm::content() value=text/> }.into_any()
+        }
+        None => view! { <input type="hidden" name=name.to_owned() value=text.to_owned()/> }.into_any(),
+    }
+}

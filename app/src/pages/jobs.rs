@@ -1,0 +1,21 @@
+use leptos::prelude::*;
+use weir_model::{JobPage, Length};
+
+use crate::components::*;
+use crate::forms::PageQuery;
+
+#[component]
+pub fn JobsPage<'a>(found: &'a JobPage, at: &'a PageQuery, count: i64) -> AnyView {
+    view! {
+        <Page title="Jobs">
+            <Heading title="Jobs">"Resubmits and skips of many messages. Those that are running come first."</Heading>
+            <Live id="jobs">
+                <Panel>
+                    <JobTable jobs=&found.jobs/>
+                    <Pager address="/jobs" at next=&found.continuation_token rows=found.jobs.len() length=Length::Exactly(count) noun="job"/>
+                </Panel>
+            </Live>
+        </Page>
+    }
+    .into_any()
+}

@@ -1,0 +1,23 @@
+use leptos::prelude::*;
+use weir_model::Edit;
+
+use crate::components::*;
+use crate::links;
+
+#[component]
+pub fn EditPage<'a>(edit: &'a Edit) -> AnyView {
+    let Edit { message, entry, content } = edit;
+    let title = &format!("An edit of {}", message.event_type_id);
+    view! {
+        <Page title>
+            <Heading title>
+                {format!("By {}, ", entry.actor)}<Moment at=entry.at/>{entry.comment.as_ref().map(|reason| format!(": {reason}"))}
+                <Aside slot><LinkButton href=links::message(message)>"Back to the message"</LinkButton></Aside>
+            </Heading>
+            <Panel title="What it changed">
+                <Difference before=entry.previous_content.as_deref().unwrap_or_default() after=content/>
+            </Panel>
+        </Page>
+    }
+    .into_any()
+}

@@ -1,0 +1,44 @@
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::text_enum::text_enum;
+
+text_enum! {
+    /// Worst first.
+    ConditionKind {
+        /// Messages have failed, with no retry left.
+        Failed = "failed",
+        /// Attempts keep failing, and retries hide it.
+        FailingAttempts = "failingAttempts",
+        /// Messages are ready, and nobody polls.
+        NoAgent = "noAgent",
+        /// Messages of one type are ready, and agents poll only for others.
+        NoAgentForType = "noAgentForType",
+        /// Agents poll, but the backlog is not moving.
+        Stalled = "stalled",
+        LongLease = "longLease",
+        /// The limit on long-polls is turning its agents away.
+        PollsRefused = "pollsRefused",
+        Paused = "paused",
+    }
+}
+
+/// One reason why an endpoint needs attention.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    pub kind: ConditionKind,
+    /// A sentence or two, for people.
+    pub detail: String,
+    /// The error behind it, in an agent's own words.
+    pub cause: Option<String>,
+    /// The path of the page on which to act.
+    pub link: String,
+}
+
+impl ConditionKind {
+    /// Whether it keeps a message that is ready from being worked on to its end.
+    pub fn holds_up_delivery(self) -> bool {
+        self != Self::Failed
+    }
+}

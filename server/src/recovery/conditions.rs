@@ -1,0 +1,162 @@
+//! Judges one endpoint's health, from what has been read of it.
+
+use weir_app::{format, links};
+use weir_model::{Activity, Condition, ConditionKind, EndpointHealth, FailureGroup, MessageRef, Timestamp};
+
+use crate::causes;
+use crate::store::Example;
+
+/// How far back attempts are counted, and how long a ready message may wait without any.
+pub(super) const WINDOW_SECONDS: i64 = 5 * Timestamp::MINUTE;
+/// Twice the default lease, so that only a renewed or a deliberately long one gets there.
+pub(super) const LONG_LEASE_SECONDS: i64 = 10 * Timestamp::MINUTE;
+const REFUSAL_IS_RECENT_SECONDS: i64 = Timestamp::MINUTE;
+/// Fewer are what retries are for.
+const BAD_ATTEMPTS_THAT_MATTER: i64 = 3;
+const TYPES_NAMED: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Symptoms {
+    pub weightiest_group: Option<FailureGroup>,
+    pub most_retried: Option<Example>,
+    pub long_lease: Option<Example>,
+    /// Within the window.
+    pub activity: Activity,
+    /// Since when the next message to be delivered has been waiting for that.
+    pub ready_since: Option<Timestamp>,
+    pub unpolled_types: Vec<String>,
+    pub last_refused_poll_at: Option<Timestamp>,
+}
+
+struct Patient<'a> {
+    health: &'a EndpointHealth,
+    symptoms: &'a Symptoms,
+    now: Timestamp,
+}
+
+/// Worst first, and empty if it is well.
+pub(super) fn of(health: &EndpointHealth, symptoms: &Symptoms, now: Timestamp) -> Vec<Condition> {
+    let patient = Patient { health, symptoms, now };
+    let found = [
+        patient.failed(),
+        patient.failing_attempts(),
+        patient.no_agent(),
+        patient.no_agent_for_type(),
+        patient.stalled(),
+        patient.long_lease(),
+        patient.polls_refused(),
+        patient.paused(),
+    ];
+    found.into_iter().flatten().collect()
+}
+
+impl Patient<'_> {
+    fn failed(&self) -> Option<Condition> {
+        let group = self.symptoms.weightiest_group.as_ref()?;
+        let failures = self.health.counts.failures().max(group.count);
+        let mut detail = format!("{} failed.", format::count(failures, "message"));
+        if group.count < failures {
+            detail += &format!(" The cause that holds up the most has {} of them.", format::number(group.count));
+        }
+        if group.waiting > 0 {
+            detail += &format!(" It keeps {} waiting.", format::count(group.waiting, "later message"));
+        }
+        let cause = Some(group.sample_error.clone());
+        Some(Condition { kind: ConditionKind::Failed, detail, cause, link: links::group(&group.id) })
+    }
+
+    fn failing_attempts(&self) -> Option<Condition> {
+        let worst = self.symptoms.most_retried.as_ref()?;
+        let Activity { failed, completed, .. } = self.symptoms.activity;
+        let detail = if failed >= BAD_ATTEMPTS_THAT_MATTER.max(completed) {
+            let attempts = format::count(failed + completed, "attempt");
+            format!("{} of {attempts} failed in the last five minutes, and retries hide it.", format::number(failed))
+        } else if worst.bad_attempts >= BAD_ATTEMPTS_THAT_MATTER {
+            format!(
+                "{} attempts at one message have come to nothing, and it is still being retried.",
+                worst.bad_attempts
+            )
+        } else {
+            return None;
+        };
+        let cause = worst.error_text.as_deref().map(causes::headline);
+        Some(Condition { kind: ConditionKind::FailingAttempts, detail, cause, link: link_to(worst) })
+    }
+
+    /// An agent that is busy, or is being turned away, does not poll either.
+    fn no_agent(&self) -> Option<Condition> {
+        self.symptoms.ready_since?;
+        if self.health.is_polled(self.now) || self.health.counts.processing > 0 || self.polls_refused().is_some() {
+            return None;
+        }
+        let silence = match self.health.last_poll_at {
+            Some(at) => format!("No agent has polled for {}", self.time_since(at)),
+            None => "No agent has ever polled".into(),
+        };
+        Some(self.at_own_page(ConditionKind::NoAgent, format!("{silence}, with {} waiting.", self.waiting())))
+    }
+
+    fn no_agent_for_type(&self) -> Option<Condition> {
+        let types = &self.symptoms.unpolled_types;
+        let mut named = Vec::from_iter(types.iter().take(TYPES_NAMED).cloned()).join(", ");
+        if types.len() > TYPES_NAMED {
+            named += &format!(" and {}", format::count((types.len() - TYPES_NAMED) as i64, "other type"));
+        }
+        let detail = format!("Messages of {named} are waiting, but its agents poll only for other types.");
+        (!types.is_empty()).then(|| self.at_own_page(ConditionKind::NoAgentForType, detail))
+    }
+
+    /// Only where no other condition has said why.
+    fn stalled(&self) -> Option<Condition> {
+        let since = self.symptoms.ready_since.filter(|since| self.now.seconds_since(*since) >= WINDOW_SECONDS)?;
+        let is_moving = self.symptoms.activity.completed + self.symptoms.activity.failed > 0;
+        if is_moving || self.paused().or_else(|| self.no_agent()).or_else(|| self.no_agent_for_type()).is_some() {
+            return None;
+        }
+        let detail = format!(
+            "Nothing has been settled for five minutes, with {} waiting. The next has been ready for {}.",
+            self.waiting(),
+            self.time_since(since)
+        );
+        Some(self.at_own_page(ConditionKind::Stalled, detail))
+    }
+
+    fn long_lease(&self) -> Option<Condition> {
+        let leased = self.symptoms.long_lease.as_ref()?;
+        let detail =
+            format!("An agent has held one message for {}. It may be hung.", self.time_since(leased.updated_at));
+        Some(Condition { kind: ConditionKind::LongLease, detail, cause: None, link: link_to(leased) })
+    }
+
+    fn polls_refused(&self) -> Option<Condition> {
+        self.symptoms.last_refused_poll_at.filter(|at| self.now.seconds_since(*at) < REFUSAL_IS_RECENT_SECONDS)?;
+        let detail = "Its polls are being turned away with 429. Poll from fewer processes, or raise \
+            RateLimiting:AgentReceive:PermitLimit.";
+        Some(self.at_own_page(ConditionKind::PollsRefused, detail.into()))
+    }
+
+    fn paused(&self) -> Option<Condition> {
+        let endpoint = Some(&self.health.endpoint).filter(|endpoint| endpoint.paused)?;
+        let who = endpoint.paused_by.as_ref().map(|name| format!(" by {name}")).unwrap_or_default();
+        let when = endpoint.paused_at.map(|at| format!(" {} ago", self.time_since(at))).unwrap_or_default();
+        let why = endpoint.pause_reason.as_ref().map_or("No reason was given.".into(), |why| format!("Reason: {why}"));
+        let detail = format!("Paused{who}{when}: nothing is delivered, and publishing goes on. {why}");
+        Some(self.at_own_page(ConditionKind::Paused, detail))
+    }
+
+    fn at_own_page(&self, kind: ConditionKind, detail: String) -> Condition {
+        Condition { kind, detail, cause: None, link: links::endpoint(&self.health.endpoint.id) }
+    }
+
+    fn waiting(&self) -> String {
+        format::count(self.health.counts.pending + self.health.counts.deferred, "message")
+    }
+
+    fn time_since(&self, at: Timestamp) -> String {
+        format::rough_duration(self.now.seconds_since(at))
+    }
+}
+
+fn link_to(example: &Example) -> String {
+    links::message_at(&MessageRef { event_id: example.event_id.clone(), message_id: example.message_id.clone() })
+}

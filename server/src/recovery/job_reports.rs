@@ -1,0 +1,88 @@
+//! How jobs stand, and what has come of them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use weir_app::format;
+use weir_model::{Holdup, Job, JobDetail, JobPage, JobReport, JobState, Timestamp};
+
+use super::jobs::no_such_job;
+use super::{Health, Pager, Paging};
+use crate::error::Result;
+use crate::rights::{Authorized, to};
+use crate::secret::SigningKey;
+use crate::store::{JobCursor, Store};
+
+pub struct JobReports {
+    store: Store,
+    health: Arc<Health>,
+    pager: Pager,
+}
+
+/// By endpoint, so that a list reads each one's health once.
+type KnownHoldups = HashMap<String, Vec<Holdup>>;
+
+impl JobReports {
+    pub fn new(store: Store, health: Arc<Health>, signing_key: SigningKey) -> Self {
+        Self { store, health, pager: Pager::new(signing_key, "jobs") }
+    }
+
+    pub async fn find(&self, by: &Authorized<to::View>, id: &str) -> Result<JobDetail> {
+        let job = self.store.job(id).await?.ok_or_else(no_such_job)?;
+        let report = self.report(by, job, &mut KnownHoldups::new()).await?;
+        Ok(JobDetail { report, failures: self.store.job_failures(id).await? })
+    }
+
+    /// Running ones first, then those that await outcomes, then the rest. Within each, the newest first.
+    pub async fn list(&self, by: &Authorized<to::View>, paging: &Paging) -> Result<JobPage> {
+        let after =
+            self.pager.key(paging)?.map(|(urgency, at, id)| JobCursor { urgency, created_at: Timestamp(at), id });
+        let mut found = self.store.jobs(after.as_ref(), paging.rows_to_read()?).await?;
+        let continuation_token = self
+            .pager
+            .finish(paging, &mut found, |last| (last.urgency, last.job.created_at.0, last.job.job_id.clone()));
+        let mut known = KnownHoldups::new();
+        let mut jobs = Vec::new();
+        for ranked in found {
+            jobs.push(self.report(by, ranked.job, &mut known).await?);
+        }
+        Ok(JobPage { jobs, continuation_token })
+    }
+
+    pub async fn count(&self, _: &Authorized<to::View>) -> Result<i64> {
+        self.store.job_count().await
+    }
+
+    async fn report(&self, by: &Authorized<to::View>, job: Job, known: &mut KnownHoldups) -> Result<JobReport> {
+        let mut holdups = Vec::new();
+        if job.in_flight > 0 {
+            for endpoint_id in self.store.endpoints_awaited_by(&job.job_id).await? {
+                if !known.contains_key(&endpoint_id) {
+                    known.insert(endpoint_id.clone(), self.holdups_at(by, &endpoint_id).await?);
+                }
+                holdups.extend(known.get(&endpoint_id).into_iter().flatten().cloned());
+            }
+        }
+        Ok(JobReport { outcome: job.outcome(), waiting_for: waiting_for(&job), holdups, job })
+    }
+
+    async fn holdups_at(&self, by: &Authorized<to::View>, endpoint_id: &str) -> Result<Vec<Holdup>> {
+        let conditions = self.health.endpoint(by, endpoint_id).await?.conditions.into_iter();
+        let holding = conditions.filter(|condition| condition.kind.holds_up_delivery());
+        Ok(holding.map(|condition| Holdup { endpoint_id: endpoint_id.to_owned(), condition }).collect())
+    }
+}
+
+fn waiting_for(job: &Job) -> Option<String> {
+    let in_flight = format::count(job.in_flight, "message");
+    let has_more = job.state.is_active() && job.done < job.total;
+    if job.state == JobState::Trial && job.in_flight > 0 {
+        Some(format!("Trying the first few, and waiting for an agent to finish {in_flight} before going on."))
+    } else if has_more && job.max_in_flight.is_some_and(|most| job.in_flight >= most) {
+        Some(format!("Waiting for an agent: it has {in_flight} in flight, which is the most that it may."))
+    } else if has_more {
+        job.rate_per_second.map(|rate| format!("Keeping to {rate} a second."))
+    } else {
+        (job.in_flight > 0).then(|| format!("Waiting for an agent to finish {in_flight}."))
+    }
+}

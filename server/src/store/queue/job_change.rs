@@ -1,0 +1,101 @@
+//! What one commit does to a job: its progress, and the outcomes of its messages.
+
+use weir_model::Timestamp;
+
+use super::{Failure, JobStep, QueueTx, Stored};
+use crate::error::Result;
+use crate::store::failure;
+use crate::store::value::Params;
+
+/// How many of its failures a job can list. The rest are only counted.
+const MAX_LISTED_FAILURES: i64 = 200;
+
+#[derive(Default)]
+pub(super) struct JobChange<'a> {
+    /// Outcomes of any kind, a skip by hand included.
+    landed: i64,
+    succeeded: i64,
+    failures: Vec<FailedResubmit<'a>>,
+    /// Strikes never fall below zero, so after these outcomes they are at least this.
+    least_strikes: i64,
+    pub step: Option<TakenStep<'a>>,
+}
+
+pub(super) struct TakenStep<'a> {
+    pub step: &'a JobStep,
+    /// The messages that had not moved on.
+    pub acted_on: i64,
+}
+
+pub(super) struct FailedResubmit<'a> {
+    pub message: Stored,
+    pub group: String,
+    pub is_same_cause: bool,
+    pub failure: &'a Failure,
+}
+
+impl<'a> JobChange<'a> {
+    pub fn count_success(&mut self) {
+        self.landed += 1;
+        self.succeeded += 1;
+        self.least_strikes = (self.least_strikes - 1).max(0);
+    }
+
+    pub fn count_failure(&mut self, failed: FailedResubmit<'a>) {
+        self.landed += 1;
+        self.failures.push(failed);
+        self.least_strikes += 1;
+    }
+
+    pub fn count_skip(&mut self) {
+        self.landed += 1;
+    }
+
+    pub async fn save(&self, tx: &mut impl QueueTx, id: &String, now: Timestamp) -> Result<()> {
+        if self.landed > 0 {
+            self.save_outcomes(tx, id).await?;
+            self.list_failures(tx, id, now).await?;
+        }
+        let Some(TakenStep { step, acted_on }) = self.step else { return Ok(()) };
+        let done = step.listed.as_ref().map_or(acted_on, |part| part.length);
+        let progress = "UPDATE jobs SET done = done + $3, moved_on = moved_on + $3 - $4, next_at = $5,
+            in_flight = in_flight + CASE WHEN action = 'resubmit' THEN $4 ELSE 0 END
+            WHERE id = $1 AND done = $2 AND state IN ('trial', 'running')";
+        if tx.execute(progress, &[id, &step.done_before, &done, &acted_on, &step.next_at]).await? == 0 {
+            return Err(failure::job_moved_on());
+        }
+        if let Some(part) = &step.listed {
+            let used = "DELETE FROM job_items WHERE job_id = $1 AND message_seq BETWEEN $2 AND $3";
+            tx.execute(used, &[id, &part.first_seq, &part.last_seq]).await?;
+        }
+        Ok(())
+    }
+
+    async fn save_outcomes(&self, tx: &mut impl QueueTx, id: &String) -> Result<()> {
+        let failed = self.failures.len() as i64;
+        let again = self.failures.iter().filter(|failed| failed.is_same_cause).count() as i64;
+        let sql =
+            "UPDATE jobs SET in_flight = in_flight - $2, succeeded = succeeded + $3, failed_again = failed_again + $5,
+            failed_otherwise = failed_otherwise + $4 - $5,
+            strikes = CASE WHEN strikes + $4 - $3 > $6 THEN strikes + $4 - $3 ELSE $6 END WHERE id = $1";
+        tx.execute(sql, &[id, &self.landed, &self.succeeded, &failed, &again, &self.least_strikes]).await.map(drop)
+    }
+
+    /// The job's row is locked by now, so the count is exact.
+    async fn list_failures(&self, tx: &mut impl QueueTx, id: &String, now: Timestamp) -> Result<()> {
+        let sql = "INSERT INTO job_failures (job_id, event_id, message_id, event_type_id, session_id, group_id, is_same_cause,
+                error, at) SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9
+            WHERE (SELECT count(*) FROM job_failures WHERE job_id = $1) < $10";
+        for FailedResubmit { message, group, is_same_cause, failure } in &self.failures {
+            let Stored { event_id, message_id, event_type_id, session_id, .. } = message;
+            let error = &failure.headline;
+            let most = &MAX_LISTED_FAILURES;
+            let row: Params<'_> =
+                &[id, event_id, message_id, event_type_id, session_id, group, is_same_cause, error, &now, most];
+            if tx.execute(sql, row).await? == 0 {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! What an endpoint's health is judged by. Each read costs a few rows for each endpoint, however many messages it has.
+
+use weir_model::{Activity, FailureGroup, Timestamp};
+
+use super::Db;
+use super::dialect::{json, oldest_first_with};
+use super::record::record;
+use super::value::Binder;
+use crate::error::Result;
+
+/// A message that shows what is wrong.
+pub struct Example {
+    pub endpoint_id: String,
+    pub event_id: String,
+    pub message_id: String,
+    pub updated_at: Timestamp,
+    /// Attempts that have failed or run out of their lease, since it was last resubmitted.
+    pub bad_attempts: i64,
+    pub error_text: Option<String>,
+}
+
+record!(Example { endpoint_id, event_id, message_id, updated_at, bad_attempts, error_text });
+
+const EXAMPLE: &str = "endpoint_id, event_id, message_id, updated_at, failures + lapses AS bad_attempts, error_text";
+
+pub struct EndpointActivity {
+    pub endpoint_id: String,
+    pub activity: Activity,
+}
+
+record!(EndpointActivity { endpoint_id, activity: nested });
+
+#[derive(serde::Serialize)]
+pub struct TypeAtEndpoint {
+    pub endpoint_id: String,
+    pub event_type_id: String,
+}
+
+record!(TypeAtEndpoint { endpoint_id, event_type_id });
+
+// `only` names one endpoint. Without it, these read all.
+impl Db {
+    /// Each endpoint's group that holds up the most messages.
+    pub async fn weightiest_groups(&self, only: Option<&str>) -> Result<Vec<FailureGroup>> {
+        let mut binder = Binder::default();
+        let ids = self.among(&format!(
+            "SELECT (SELECT id FROM failure_groups {} WHERE endpoint_id = e.id AND count > 0
+                ORDER BY count + waiting DESC, id DESC LIMIT 1) FROM endpoints e WHERE TRUE{}",
+            self.using("failure_groups_by_endpoint"),
+            binder.and("e.id =", &only)
+        ));
+        self.all(&format!("SELECT *, count AS blocked_sessions FROM failure_groups WHERE id {ids}"), &binder.0).await
+    }
+
+    /// Each endpoint's message that is still being tried, and has gone wrong most often.
+    pub async fn most_retried(&self, only: Option<&str>) -> Result<Vec<Example>> {
+        let mut binder = Binder::default();
+        let seqs = self.among(&format!(
+            "SELECT (SELECT seq FROM messages {} WHERE endpoint_id = e.id AND failures + lapses > 0
+                AND status IN ('pending', 'processing') ORDER BY failures + lapses DESC LIMIT 1) FROM endpoints e WHERE TRUE{}",
+            self.using("messages_retried"),
+            binder.and("e.id =", &only)
+        ));
+        self.all(&format!("SELECT {EXAMPLE} FROM messages WHERE seq {seqs}"), &binder.0).await
+    }
+
+    /// Each endpoint's oldest lease, if it began before `before`.
+    pub async fn oldest_leases(&self, only: Option<&str>, before: Timestamp) -> Result<Vec<Example>> {
+        let mut binder = Binder(vec![&before]);
+        let seqs = self.among(&format!(
+            "SELECT seq FROM (SELECT seq, row_number() OVER (PARTITION BY endpoint_id ORDER BY updated_at) AS place
+                FROM messages {} WHERE lease_ends_at IS NOT NULL AND updated_at <= $1{}) AS leases WHERE place = 1",
+            self.using("messages_leased"),
+            binder.and("endpoint_id =", &only)
+        ));
+        self.all(&format!("SELECT {EXAMPLE} FROM messages WHERE seq {seqs}"), &binder.0).await
+    }
+
+    /// Each endpoint's sums since `from`, which is the start of a minute. A quiet one has no row.
+    pub async fn activity_by_endpoint(&self, only: Option<&str>, from: Timestamp) -> Result<Vec<EndpointActivity>> {
+        let mut binder = Binder(vec![&from]);
+        let wanted = binder.and("endpoint_id =", &only);
+        let sql = format!(
+            "SELECT endpoint_id, min(at) AS at, CAST(sum(completed) AS BIGINT) AS completed, CAST(sum(failed) AS BIGINT) AS failed,
+                CAST(sum(latency_ms) AS BIGINT) AS latency_ms FROM (
+                SELECT endpoint_id, at, completed, failed, latency_ms FROM activity WHERE step = 60 AND at >= $1{wanted}
+                UNION ALL SELECT endpoint_id, at, completed, failed, latency_ms FROM activity_changes WHERE at >= $1{wanted}
+             ) AS points GROUP BY endpoint_id"
+        );
+        self.all(&sql, &binder.0).await
+    }
+
+    /// Those of these types of which a message is ready, and none is being worked on.
+    pub async fn untouched_types(&self, among: &[TypeAtEndpoint]) -> Result<Vec<TypeAtEndpoint>> {
+        if among.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sql = format!(
+            "SELECT * FROM (SELECT value->>'endpoint_id' AS endpoint_id, value->>'event_type_id' AS event_type_id FROM {}) AS t
+             WHERE (SELECT seq FROM messages {} WHERE status = 'pending' AND retry_at IS NULL AND endpoint_id = t.endpoint_id
+                    AND {} LIMIT 1) IS NOT NULL
+                AND NOT EXISTS (SELECT 1 FROM messages {} WHERE endpoint_id = t.endpoint_id
+                    AND event_type_id = t.event_type_id AND status = 'processing')",
+            self.json_rows(),
+            self.using("messages_ready_by_type"),
+            oldest_first_with("event_type_id", "t.event_type_id"),
+            self.using("messages_by_total")
+        );
+        self.all(&sql, &[&json(among)?]).await
+    }
+}
