@@ -1,20 +1,7 @@
-import { createHmac } from "node:crypto";
 import { once } from "node:events";
 import { test } from "node:test";
 import Provider from "oidc-provider";
-import { PASSWORD, follow, freePort, openBrowser, press, sees, signIn, startWeir } from "./harness.js";
-
-/** RFC 6238, written out so that it shares nothing with the server's library. */
-function totp(base32, step) {
-  const bits = [...base32]
-    .map((char) => "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567".indexOf(char).toString(2).padStart(5, "0"))
-    .join("");
-  const key = Buffer.from(bits.match(/.{8}/g).map((byte) => parseInt(byte, 2)));
-  const mac = createHmac("sha1", key)
-    .update(Buffer.from(step.toString(16).padStart(16, "0"), "hex"))
-    .digest();
-  return String((mac.readUInt32BE(mac[19] & 15) & 0x7fffffff) % 1e6).padStart(6, "0");
-}
+import { PASSWORD, follow, freePort, openBrowser, press, sees, signIn, startWeir, totp } from "./harness.js";
 
 test("enrolment, then signing in with a code and with a recovery code", async (t) => {
   const [page, weir] = [await openBrowser(t), await startWeir(t)];

@@ -80,6 +80,7 @@ test("no page has a serious axe finding or overflows, in either theme or on a ph
   const paths = [
     "/",
     "/failures",
+    "/jobs",
     group,
     `/jobs/new?action=resubmit&message=${messageId}`,
     "/messages",

@@ -30,7 +30,7 @@ test("a list in use holds still and offers what is new", async (t) => {
   await weir.fail("first", "boom");
   await signIn(page, `${weir.url}/messages`);
   await indicates(page, "Live");
-  await page.getByRole("checkbox").check();
+  await page.locator("tbody").getByRole("checkbox").check();
   await Promise.all([weir.publish("second"), weir.publish("third")]);
   await sees(page, "2 new");
   assert.equal(await page.locator("tbody tr").count(), 1);

@@ -16,15 +16,11 @@ impl Device {
 /// Returns the device and the recovery codes.
 async fn enrol(app: &TestApp, browser: &Caller) -> (Device, Vec<String>) {
     let offer = browser.get("/account/second-factor").await;
-    let key = shown_secret(&offer);
+    let key = offer.secret();
     let device = Device(totp_rs::Totp::from_url(format!("otpauth://totp/x?secret={key}")).unwrap());
     let done = browser.form("/account/second-factor", &[("current", PASSWORD), ("code", &device.code(app))]).await;
-    let recovery_codes = shown_secret(done.is(200)).lines().map(String::from).collect();
+    let recovery_codes = done.is(200).secret().lines().map(String::from).collect();
     (device, recovery_codes)
-}
-
-fn shown_secret(page: &Answer) -> &str {
-    between(&page.text, "<pre tabindex=\"0\">", "<")
 }
 
 async fn sign_in_with(app: &TestApp, code: &str) -> Answer {
@@ -45,7 +41,7 @@ async fn a_wrong_code_at_enrolment_is_refused_and_the_same_key_is_offered_again(
     let reader = app.signed_in(Reader).await;
     let offer = reader.get("/account/second-factor").await;
     let refused = reader.form("/account/second-factor", &[("current", PASSWORD), ("code", "000000")]).await;
-    refused.is(400).says(shown_secret(&offer));
+    refused.is(400).says(offer.secret());
     enrol(&app, &reader).await;
 }
 
@@ -149,7 +145,7 @@ async fn a_user_can_end_their_other_sign_ins() {
 
 async fn make_token(app: &TestApp, browser: &Caller) -> Caller {
     let page = browser.form("/account/tokens", &[("client", "grafana"), ("current", PASSWORD)]).await;
-    app.anonymous().bearer(shown_secret(&page))
+    app.anonymous().bearer(page.secret())
 }
 
 #[tokio::test]

@@ -190,3 +190,104 @@ async fn a_job_whose_list_takes_several_commits_to_gather_acts_on_each_message_o
     assert_eq!(job["movedOn"], 0);
     assert_eq!(incident.operator.get("/api/overview").await.ok()["counts"]["skipped"], 2_100);
 }
+
+#[tokio::test]
+async fn a_job_whose_messages_all_fail_again_has_failed() {
+    let incident = Incident::of(3).await;
+    let job = incident.start("resubmit", json!({"reason": "hope"})).await;
+    incident.app.advance(0).await;
+    assert_eq!(incident.operator.get(&job).await.ok()["outcome"], "pending");
+    incident.fail_all().await;
+    let job = incident.operator.get(&job).await.ok();
+    assert_eq!(job["outcome"], "failed");
+    assert_eq!(column(&job["failures"], "error"), json!(["boom", "boom", "boom"]));
+}
+
+#[tokio::test]
+async fn failing_for_another_cause_is_not_failing_again() {
+    let incident = Incident::of(3).await;
+    let job = incident.start("resubmit", json!({"reason": "fixed", "trialSize": 2})).await;
+    incident.app.advance(0).await;
+    incident.worker.fail(&incident.worker.receive().await.unwrap(), "no such item").await.ok();
+    incident.worker.drain().await;
+    incident.app.advance(0).await;
+    let job = incident.operator.get(&job).await.ok();
+    assert_eq!(job["stopReason"], "otherFailures");
+    assert_eq!(job["outcome"], "partlyFailed");
+    assert_eq!(job["failedAgain"], 0);
+    assert_eq!(job["failedOtherwise"], 1);
+    assert_eq!(column(&job["failures"], "isSameCause"), json!([false]));
+}
+
+#[tokio::test]
+async fn a_message_that_completes_on_a_retry_has_succeeded() {
+    let incident = Incident::of(1).await;
+    let policy = json!({"maxAttempts": 2, "backoffSeconds": 1, "maxBackoffSeconds": 1});
+    incident.app.token(Owner).await.put("/api/admin/endpoints/billing/retry-policy", policy).await.ok();
+    let job = incident.start("resubmit", json!({"reason": "fixed", "trialSize": 1})).await;
+    incident.app.advance(0).await;
+    incident.fail_all().await;
+    incident.app.advance(1).await;
+    incident.worker.drain().await;
+    incident.app.advance(0).await;
+    let job = incident.operator.get(&job).await.ok();
+    assert_eq!(job["outcome"], "succeeded");
+    assert_eq!(job["failedAgain"], 0);
+}
+
+#[tokio::test]
+async fn a_job_keeps_to_its_most_in_flight_however_a_message_lands() {
+    let incident = Incident::of(8).await;
+    let job = incident.start("resubmit", json!({"reason": "fixed", "maxInFlight": 3})).await;
+    incident.app.advance(100).await;
+    incident.assert_progress(&job, "running", 3).await;
+    incident.worker.complete(&incident.worker.receive().await.unwrap()).await.ok();
+    incident.worker.fail(&incident.worker.receive().await.unwrap(), "boom").await.ok();
+    incident.operator.act("skip", &incident.operator.search(json!({"status": ["pending"]})).await[0]).await.ok();
+    incident.app.advance(0).await;
+    incident.assert_progress(&job, "running", 6).await;
+    assert_eq!(incident.operator.get(&job).await.ok()["inFlight"], 3);
+}
+
+#[tokio::test]
+async fn a_job_names_its_cause_and_endpoint_and_why_it_waits() {
+    let incident = Incident::of(2).await;
+    incident.operator.post("/api/endpoints/billing/pause", json!({})).await.ok();
+    let job = incident.start("resubmit", json!({"reason": "fixed", "maxInFlight": 1})).await;
+    incident.app.advance(0).await;
+    let job = incident.operator.get(&job).await.ok();
+    assert_eq!(job["cause"], "boom");
+    assert_eq!(job["endpointId"], "billing");
+    assert!(text(&job["waitingFor"]).contains("1 message in flight"));
+    assert!(column(&job["holdups"], "kind").as_array().unwrap().contains(&json!("paused")));
+}
+
+#[tokio::test]
+async fn a_job_lists_its_first_200_failures_and_counts_the_rest() {
+    let incident = Incident::of(0).await;
+    incident.worker.publish_all(vec![("", "1"); 205]).await;
+    incident.fail_all().await;
+    let job = incident.start("resubmit", json!({"reason": "hope"})).await;
+    incident.app.advance(0).await;
+    incident.fail_all().await;
+    let job = incident.operator.get(&job).await.ok();
+    assert_eq!(job["failedAgain"], 205);
+    assert_eq!(job["failures"].as_array().unwrap().len(), 200);
+}
+
+#[tokio::test]
+async fn a_running_job_is_listed_before_any_number_of_later_ones() {
+    let incident = Incident::of(2).await;
+    let running = incident.start("skip", json!({"reason": "slow", "ratePerSecond": 0.01})).await;
+    for _ in 0..6 {
+        incident.app.advance(1).await;
+        let later = incident.start("skip", json!({"reason": "never mind"})).await;
+        incident.operator.post(&format!("{later}/cancel"), json!({})).await.ok();
+    }
+    let first = incident.operator.get("/api/jobs?maxItemCount=1").await.ok();
+    assert_eq!(column(&first["jobs"], "reason"), json!(["slow"]));
+    let rest =
+        incident.operator.get(&format!("/api/jobs?continuationToken={}", text(&first["continuationToken"]))).await;
+    assert_eq!(column(&rest.ok()["jobs"], "reason"), json!(vec!["never mind"; 6]));
+    incident.app.signed_in(Reader).await.get("/failures").await.says(running.trim_start_matches("/api"));
+}

@@ -14,6 +14,10 @@ async fn every_page() -> Vec<(String, Answer)> {
     let group = owner.groups().await[0]["id"].take();
     let markup = weir_app::links::escape(MARKUP);
     owner.form(&format!("{message}/report"), &[("ticketId", MARKUP)]).await.is(303);
+    let job = owner.post(&format!("/api/failure-groups/{}/resubmit", text(&group)), json!({"reason": MARKUP})).await;
+    app.advance(0).await;
+    worker.fail(&worker.receive().await.unwrap(), MARKUP).await.ok();
+    owner.post("/api/endpoints/%3Cscript%3E/pause", json!({"reason": MARKUP})).await.ok();
     let fixed = [
         "/",
         "/?range=week",
@@ -24,6 +28,7 @@ async fn every_page() -> Vec<(String, Answer)> {
         "/event-types",
         "/event-types/order.placed",
         "/audit",
+        "/jobs",
     ];
     let admin = [
         "/admin/users",
@@ -36,6 +41,7 @@ async fn every_page() -> Vec<(String, Answer)> {
     let named = [
         format!("{message}/edit"),
         message,
+        format!("/jobs/{}", text(&job.json()["jobId"])),
         format!("/failures/{}", text(&group)),
         format!("/jobs/new?action=skip&group={}", text(&group)),
         format!("/sessions?id={markup}"),
@@ -200,4 +206,102 @@ async fn a_search_that_finds_nothing_says_how_long_messages_are_kept() {
     let operator = app.signed_in(Contributor).await;
     worker.publish("a", "1").await;
     operator.get("/messages?q=zebra").await.says("“zebra”").says("kept for 30 days");
+}
+
+#[tokio::test]
+async fn every_link_and_form_on_every_page_has_a_route() {
+    let targets = regex::Regex::new(r#" (href|action|formaction)="(/[^"?#]*)"#).unwrap();
+    for (path, page) in every_page().await {
+        for target in targets.captures_iter(&page.text) {
+            let parts = Vec::from_iter(target[2].split('/'));
+            let fits = |route: &str| {
+                let wanted = Vec::from_iter(route.split('/'));
+                wanted.len() == parts.len()
+                    && wanted.iter().zip(&parts).all(|(own, part)| own == part || own.starts_with('{'))
+            };
+            assert!(weir::router::rules().any(|rule| fits(rule.path)), "{path} leads to {}", &target[2]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_form_but_signing_in_and_out_acts_once() {
+    for (path, page) in every_page().await {
+        for form in page.text.split("<form method=\"post\"").skip(1) {
+            let action = between(form, "action=\"", "\"");
+            let is_exempt = ["/account/login", "/account/logout"].contains(&action);
+            assert_eq!(page.form(action).get("_once").is_none_or(str::is_empty), is_exempt, "{action} on {path}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn each_edit_shows_its_own_difference_however_far_into_a_string() {
+    let editor = Editor::open().await;
+    let long = "x".repeat(5_000);
+    for word in ["first", "second", "third"] {
+        let current = editor.operator.get(&editor.path).await.form("/edit");
+        current.with("eventContent", &format!("\"{long}{word}{long}\"")).send(&editor.operator).await.is(303);
+        editor.worker.fail(&editor.worker.receive().await.unwrap(), "boom").await.ok();
+    }
+    let timeline = editor.operator.get(editor.path.trim_end_matches("/edit")).await;
+    let second = timeline.after("Show what this edit changed").link("Show what this edit changed");
+    let difference = editor.operator.get(&second).await;
+    assert!(between(&difference.text, "<del>", "<").contains("first"));
+    assert!(between(&difference.text, "<ins>", "<").contains("second"));
+}
+
+#[tokio::test]
+async fn advice_on_an_earlier_error_is_not_shown_under_a_new_one() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    let operator = app.signed_in(Contributor).await;
+    let failed = worker.failure("a", "1", "Connection timed out").await;
+    operator.form(&format!("/messages/{}/classify", ids(&failed)), &[]).await.is(303);
+    page_of_newest_message(&operator).await.says("Retry may help");
+    operator.act("resubmit", &failed).await.ok();
+    worker.fail(&worker.receive().await.unwrap(), "KeyError: 'currency'").await.ok();
+    assert!(!page_of_newest_message(&operator).await.text.contains("Retry may help"));
+}
+
+#[tokio::test]
+async fn a_types_page_tells_of_its_unrouted_events() {
+    let app = TestApp::start().await;
+    let shop = app.agent("shop").await;
+    shop.post("/api/agent/event-types", json!({"eventTypeId": TYPE, "jsonSchema": "{}"})).await.ok();
+    shop.publish("a", "1").await;
+    app.signed_in(Reader).await.get(&format!("/event-types/{TYPE}")).await.says("1 unrouted event");
+}
+
+#[tokio::test]
+async fn an_expired_invitation_and_an_expired_token_are_marked() {
+    let app = TestApp::start().await;
+    let owner = app.signed_in(Owner).await;
+    let invited = owner.post("/api/admin/users", json!({"email": "new@example.com", "role": "reader"})).await.ok();
+    let tokens = format!("/api/admin/users/{}/tokens", text(&invited["user"]["id"]));
+    owner.post(&tokens, json!({"client": "c", "expiresInDays": 1})).await.ok();
+    assert!(!owner.get("/admin/users").await.says(">Invited<").text.contains("xpired<"));
+    app.advance(86_400).await;
+    app.signed_in(Owner).await.get("/admin/users").await.says(">Invitation expired<").says(">Expired<");
+}
+
+#[tokio::test]
+async fn a_disabled_user_gets_no_password_link() {
+    let app = TestApp::start().await;
+    let owner = app.signed_in(Owner).await;
+    let user = app.user(Reader).await;
+    owner.put(&format!("/api/admin/users/{user}"), json!({"disabled": true})).await.ok();
+    assert!(!owner.get("/admin/users").await.text.contains(&format!("{user}/link")));
+    owner.post(&format!("/api/admin/users/{user}/link"), json!({})).await.problem(409, "user_disabled");
+}
+
+#[tokio::test]
+async fn a_test_event_leaves_the_new_key_on_the_page() {
+    let app = TestApp::start().await;
+    let owner = app.signed_in(Owner).await;
+    let connected = owner.form("/admin/agents", &[("id", "mail")]).await;
+    assert_eq!(
+        connected.form("/test").send(&owner).await.says("test event has been sent").secret(),
+        connected.secret()
+    );
 }

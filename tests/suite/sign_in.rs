@@ -236,3 +236,38 @@ async fn cross_site_writes_are_refused() {
     }
     operator.with("origin", &app.url).act("skip", &failed).await.ok();
 }
+
+#[tokio::test]
+async fn a_wrong_password_keeps_the_email_in_our_own_form() {
+    let app = TestApp::start().await;
+    let form = app.anonymous().get("/account/login").await.form("/account/login");
+    let refused = form.with("email", "someone@example.com").with("password", "wrong").send(&app.anonymous()).await;
+    assert_eq!(refused.is(401).form("/account/login").get("email"), Some("someone@example.com"));
+}
+
+#[tokio::test]
+async fn a_refusal_is_a_page_for_a_browser_and_a_line_for_anything_else() {
+    for (setting, policy) in
+        [("RateLimiting__Login__PermitLimit", "nimbus-login"), ("UiRateLimiting__PermitLimit", "ui-")]
+    {
+        let app = TestApp::with(&[(setting, "1")]).await;
+        app.anonymous().login("a@example.com", "wrong").await.is(401);
+        let page = app.anonymous().with("accept", "text/html,*/*").login("a@example.com", "wrong").await;
+        page.is(429).says("<h1>").says(policy).says(&format!("in {} s", page.header("retry-after")));
+        assert!(page.header("content-security-policy").starts_with("default-src 'none'"));
+        let line = app.anonymous().login("a@example.com", "wrong").await;
+        assert_eq!(line.is(429).header("content-type"), "text/plain; charset=utf-8");
+    }
+}
+
+#[tokio::test]
+async fn an_expired_code_page_says_so_and_keeps_the_destination() {
+    let app = TestApp::start().await;
+    let stranger = app.anonymous();
+    let loaded = stranger.get("/account/code?returnTo=/audit").await;
+    let sent = stranger.form("/account/code", &[("returnTo", "/audit"), ("code", "123456")]).await;
+    for answer in [loaded, sent] {
+        let login = stranger.get(answer.is(303).header("location")).await;
+        assert_eq!(login.says("have run out").form("/account/login").get("returnTo"), Some("/audit"));
+    }
+}

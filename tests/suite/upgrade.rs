@@ -50,7 +50,12 @@ async fn every_message_and_the_catalog_read_as_they_did() {
 #[tokio::test]
 async fn the_audits_are_kept() {
     let upgraded = Upgraded::start().await;
-    assert_eq!(upgraded.caller("owner").audits(json!({})).await, upgraded.before["audits"]);
+    let mut audits = upgraded.caller("owner").audits(json!({})).await;
+    for audit in audits.as_array_mut().unwrap() {
+        // Format 1's release did not give it.
+        audit.as_object_mut().unwrap().remove("sessionId").unwrap();
+    }
+    assert_eq!(audits, upgraded.before["audits"]);
 }
 
 #[tokio::test]
@@ -179,4 +184,15 @@ async fn a_resubmit_job_that_was_under_way_finishes() {
     let job = upgraded.caller("owner").get("/api/jobs/job").await.ok();
     assert_eq!(job["state"], "completed");
     assert_eq!(job["succeeded"], 2);
+}
+
+#[tokio::test]
+async fn a_pause_is_put_down_to_whoever_the_audit_names() {
+    let upgraded = Upgraded::after(
+        "UPDATE endpoints SET paused = TRUE WHERE id = 'erp';
+         INSERT INTO audits (at, action, actor, endpoint_id) VALUES (9000000000000, 'pause', 'night@example.com', 'erp')",
+    )
+    .await;
+    let overview = upgraded.caller("owner").get("/api/overview").await.ok();
+    assert_eq!(overview["endpoints"][0]["pausedBy"], "night@example.com");
 }

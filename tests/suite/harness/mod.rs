@@ -3,6 +3,7 @@
 mod caller;
 mod database;
 mod mock;
+mod page_form;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use std::time::Duration;
 pub use caller::{Answer, Caller};
 pub use database::Database;
 pub use mock::Mock;
+pub use page_form::PageForm;
 pub use serde_json::{Value, json};
 use weir::accounts::{KeyTerms, TokenTerms};
 use weir::app::App;
