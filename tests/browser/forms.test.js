@@ -155,7 +155,8 @@ test("demoting oneself is confirmed", async (t) => {
   await unfold(own, "Save");
   await own.getByText("only another Owner can undo this").first().waitFor();
   await press(page, "Yes, save");
-  await sees(page, "you are a reader");
+  await sees(page, "Saved.");
+  assert.equal(await page.locator(".viewer small").textContent(), "reader");
 });
 
 test("an edit outlasts the end of its sign-in", async (t) => {

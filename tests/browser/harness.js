@@ -31,6 +31,8 @@ export async function startWeir(t, settings = {}) {
   const key = run("key", "create", "--agent", "billing");
   const token = run("token", "create", "--user", EMAIL, "--client", "colleague", "--write");
   const server = spawn(WEIR, [], { env });
+  // A hook that fails keeps the later ones from running.
+  t.signal.addEventListener("abort", () => server.kill());
   t.after(async () => {
     server.kill();
     await once(server, "exit");

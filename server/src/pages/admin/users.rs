@@ -3,6 +3,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use leptos::view;
 use weir_app::pages::admin::users::{InviteForm, RoleForm, UsersPage};
+use weir_model::Role;
 
 use crate::accounts::{Credentials, Links, UserChange, Users};
 use crate::error::Result;
@@ -54,7 +55,8 @@ pub async fn change_role(
     seen: Seen<RoleForm>,
 ) -> Result<Outcome> {
     users.change(&by, &id, UserChange { role: Some(form.role), disabled: None }, seen.map(|seen| seen.role)).await?;
-    Ok(Outcome::at(HERE).saying(Done::Saved))
+    let has_lost_this_page = id == by.operator().user_id && form.role < Role::Owner;
+    Ok(Outcome::at(if has_lost_this_page { "/" } else { HERE }).saying(Done::Saved))
 }
 
 pub async fn disable(
