@@ -113,8 +113,7 @@ fn Sidebar<'a>(shell: &'a Shell, viewer: &'a Viewer) -> impl IntoView + use<> {
             <Brand icon=shell.asset("icon.svg")/>
             <nav aria-label="Sections">
                 <Section here path="/" label="Overview" icon="M2 8h3l2-5 2 10 2-5h3"/>
-                <Section here path="/failures" label="Failures" icon="M8 2.5 14 13H2zM8 7v2.5M8 11.2v.1"/>
-                <Section here path="/jobs" label="Jobs" icon="M13 8a5 5 0 1 1-1.7-3.7M11.5 1.8v2.7H8.8"/>
+                <Section here path="/failures" also="/jobs" label="Failures" icon="M8 2.5 14 13H2zM8 7v2.5M8 11.2v.1"/>
                 <Section here path="/messages" also="/sessions" label="Messages" icon="M2.5 4h11v8h-11zM2.5 4.5 8 9l5.5-4.5"/>
                 <Section here path="/endpoints" label="Endpoints" icon="M2.5 3h11v4h-11zM2.5 9h11v4h-11zM5 5h.1M5 11h.1"/>
                 <Section here path="/event-types" label="Event types"

@@ -54,13 +54,15 @@ impl Patient<'_> {
     fn failed(&self) -> Option<Condition> {
         let group = self.symptoms.weightiest_group.as_ref()?;
         let failures = self.health.counts.failures().max(group.count);
-        let mut detail = format!("{} failed.", format::count(failures, "message"));
-        if group.count < failures {
-            detail += &format!(" The cause that holds up the most has {} of them.", format::number(group.count));
-        }
-        if group.waiting > 0 {
-            detail += &format!(" It keeps {} waiting.", format::count(group.waiting, "later message"));
-        }
+        let share = match group.count < failures {
+            true => format!(", {} of them for one cause", format::number(group.count)),
+            false => String::new(),
+        };
+        let waiting = match group.waiting {
+            0 => String::new(),
+            waiting => format!(", which keeps {} waiting", format::count(waiting, "later message")),
+        };
+        let detail = format!("{} failed{share}{waiting}.", format::count(failures, "message"));
         let cause = Some(group.sample_error.clone());
         Some(Condition { kind: ConditionKind::Failed, detail, cause, link: links::group(&group.id) })
     }

@@ -20,7 +20,7 @@ pub fn Snippets<'a>(health: &'a EndpointHealth, key: &'a str, url: &'a str) -> A
         }
     };
     view! {
-        <p>"This takes one message, prints it and completes it:"</p>
+        <p>"This takes the next message, prints it and completes it. So try it on a test event, and not on real work."</p>
         <Copyable text=shell(url, key)/>
         <details>
             <summary>"A working agent in Python"</summary>

@@ -40,6 +40,7 @@ pub fn Toolbar<'a>(message: &'a Message) -> AnyView {
             <Form action=format!("{here}/resubmit") id="recover" layout=Layout::Inline>
                 <Input field=ReasonForm::reason() placeholder="Optional, for the audit"/>
                 <Button emphasis=Emphasis::Primary disabled=!status.is_failure()>"Resubmit"</Button>
+                {status.is_failure().then(|| view! { <LinkButton href=format!("{here}/edit")>"Edit…"</LinkButton> })}
                 {match status.can_be_skipped() {
                     true => view! {
                         <Confirm label="Skip" action=format!("{here}/skip")>
@@ -49,7 +50,6 @@ pub fn Toolbar<'a>(message: &'a Message) -> AnyView {
                     .into_any(),
                     false => view! { <Button disabled=true>"Skip"</Button> }.into_any(),
                 }}
-                {status.is_failure().then(|| view! { <LinkButton href=format!("{here}/edit")>"Edit…"</LinkButton> })}
             </Form>
             <Form action=format!("{here}/report") id="report" guarded=true layout=Layout::Inline>
                 <Input field=ReportForm::ticket_id() value=message.ticket_id.clone().unwrap_or_default() placeholder="Optional"/>
