@@ -38,11 +38,6 @@ pub fn shorten(text: &str, chars: usize) -> String {
     text.char_indices().nth(chars).map_or_else(|| text.to_owned(), |(at, _)| format!("{}…", &text[..at]))
 }
 
-/// A failure group's pattern, with its placeholders made quiet.
-pub fn cause(pattern: &str, chars: usize) -> String {
-    shorten(&pattern.replace("<*>.", "<*>").replace("<*>", "…"), chars)
-}
-
 /// The line of an error that says most: the first, except in a Python traceback.
 pub fn error_line(text: &str) -> String {
     let mut lines = text.lines().filter(|line| !line.trim().is_empty());

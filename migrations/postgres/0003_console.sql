@@ -24,7 +24,7 @@ ALTER TABLE jobs ADD COLUMN endpoint_id TEXT;
 ALTER TABLE jobs ADD COLUMN cause TEXT;
 UPDATE jobs SET in_flight = (SELECT count(*) FROM messages WHERE job_id = jobs.id),
     endpoint_id = (SELECT endpoint_id FROM failure_groups WHERE id = jobs.group_id),
-    cause = (SELECT pattern FROM failure_groups WHERE id = jobs.group_id);
+    cause = (SELECT replace(pattern, '<*>', '…') FROM failure_groups WHERE id = jobs.group_id);
 
 -- The first of a job's messages that failed, as they were then.
 CREATE TABLE job_failures (

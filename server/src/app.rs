@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::limits::Limits;
 use crate::queue::{Queue, QueueSettings};
 use crate::recovery::{
-    Audits, Endpoints, EventTypes, Groups, Health, JobReports, JobRunner, Jobs, Messages, Recovery, Retention, Webhook,
+    Audits, Endpoints, EventTypes, Groups, Health, JobReports, JobRunner, Jobs, Messages, Recovery, Regrouping, Retention, Webhook,
 };
 use crate::repeats::Repeats;
 use crate::rights::Rights;
@@ -52,6 +52,7 @@ pub struct App {
     pub jobs: Arc<Jobs>,
     pub messages: Arc<Messages>,
     pub recovery: Arc<Recovery>,
+    pub regrouping: Arc<Regrouping>,
     pub retention: Arc<Retention>,
 
     pub job_runner: JobRunner,
@@ -101,6 +102,7 @@ impl App {
             jobs: Arc::new(Jobs::new(store.clone())),
             messages: Arc::new(Messages::new(store.clone(), words.clone(), key.clone(), settings.retention_days)),
             recovery: Arc::new(Recovery::new(store.clone(), queue.clone(), words.clone())),
+            regrouping: Arc::new(Regrouping::new(store.clone())),
             retention: Arc::new(Retention::new(store.clone(), &settings)),
 
             job_runner: JobRunner::new(store.clone()),

@@ -33,6 +33,8 @@ impl Background {
         work.every(TICK, "tidying files", |app| async move { app.store.tidy_files().await });
         work.every(TICK, "ending leases", |app| async move { app.queue.sweep_due().await });
         work.every(SECOND, "routing", |app| async move { app.queue.route_the_rest().await });
+        work.every(SECOND, "regrouping", |app| async move { app.regrouping.move_the_rest().await });
+        work.every(SECOND, "adopting groups", |app| async move { app.regrouping.adopt_earlier_groups().await });
         work.every(TICK, "indexing", |app| async move { app.words.catch_up_if_behind().await });
         work.every(TEN_MINUTES, "retention", |app| async move { app.retention.expire().await });
         work.every(TEN_MINUTES, "ending sign-ins", |app| async move { app.sign_ins.delete_expired().await });

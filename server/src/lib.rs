@@ -7,7 +7,6 @@ pub mod accounts;
 mod api;
 pub mod app;
 mod background;
-pub mod causes;
 pub mod classify;
 pub mod cli;
 pub mod error;

@@ -6,7 +6,7 @@ use std::path::Path;
 use regex::Regex;
 
 /// From the ground up. A module may import those before it, and no other.
-const BELOW_THE_DOORS: [&str; 20] = [
+const BELOW_THE_DOORS: [&str; 19] = [
     "error",
     "ids",
     "text",
@@ -16,7 +16,6 @@ const BELOW_THE_DOORS: [&str; 20] = [
     "outbound",
     "settings",
     "logging",
-    "causes",
     "signals", //
     "store",   //
     "word_index",

@@ -1,6 +1,7 @@
 use leptos::prelude::*;
 use weir_model::{Action, FailureGroup, JobAction, Length, MessagePage};
 
+use super::grouping::{Grouping, Neighbours, Redirected};
 use super::new_job::JobChoice;
 use crate::components::*;
 use crate::context::may;
@@ -8,15 +9,16 @@ use crate::forms::PageQuery;
 use crate::{format, links};
 
 #[component]
-pub fn GroupPage<'a>(group: &'a FailureGroup, members: &'a MessagePage, at: &'a PageQuery) -> AnyView {
+pub fn GroupPage<'a>(group: &'a FailureGroup, neighbours: &'a Neighbours, members: &'a MessagePage, at: &'a PageQuery) -> AnyView {
     let newest_error = members.messages.first().and_then(|message| message.error_content.error_text.as_ref());
     view! {
-        <Page title=format::cause(&group.pattern, 60)>
+        <Page title=format::shorten(&group.name(), 60)>
             <Live id="summary">
-                <Heading title=format::cause(&group.pattern, 200)>
+                <Heading title=group.name()>
                     <a href="/failures">"Failures"</a>" at "<EndpointLink id=&group.endpoint_id/>
                     <Aside slot>{(may(Action::StartJob) && group.count > 0).then(|| view! { <JobButtons group/> })}</Aside>
                 </Heading>
+                <Redirected group/>
                 <Stats>
                     <Stat label="Failed" value=group.count tone=Tone::Bad/>
                     <Stat label="Sessions blocked" value=group.blocked_sessions/>
@@ -30,7 +32,14 @@ pub fn GroupPage<'a>(group: &'a FailureGroup, members: &'a MessagePage, at: &'a 
                     <Panel title="Sample error"><Code text=newest_error.unwrap_or(&group.sample_error)/></Panel>
                     <Panel title="About">
                         <Facts>
-                            <Fact name="Advice"><GroupAdvice group/></Fact>
+                            <Fact name="Advice">
+                                <Actions>
+                                    <GroupAdvice group/>
+                                    {(may(Action::Classify) && group.count > 0).then(|| view! {
+                                        <PostButton action=format!("{}/classify", links::group(&group.id)) small=true>"Classify"</PostButton>
+                                    })}
+                                </Actions>
+                            </Fact>
                             <Fact name="First seen"><Moment at=group.first_seen/></Fact>
                             <Fact name="Last seen"><Moment at=group.last_seen/></Fact>
                             <Fact name="24 hours"><Sparkline values=group.trend.clone() span="the last 24 hours"/></Fact>
@@ -38,6 +47,7 @@ pub fn GroupPage<'a>(group: &'a FailureGroup, members: &'a MessagePage, at: &'a 
                     </Panel>
                 </Columns>
             </Live>
+            <Live id="grouping"><Grouping group neighbours/></Live>
             <Live id="messages">
                 <Panel title="Messages">
                     <MessageTable messages=&members.messages tickable=true>

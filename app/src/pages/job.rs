@@ -40,7 +40,7 @@ pub fn JobPage<'a>(detail: &'a JobDetail) -> AnyView {
 #[component]
 fn Subject<'a>(job: &'a Job) -> AnyView {
     let cause = job.failure_group_id.as_ref().map(|id| {
-        let text = job.cause.as_ref().map_or("A failure group".into(), |cause| format::cause(cause, 160));
+        let text = job.cause.as_ref().map_or("A failure group".into(), |cause| format::shorten(cause, 160));
         view! { <a href=links::group(id)>{text}</a> }
     });
     view! {

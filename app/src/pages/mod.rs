@@ -11,6 +11,7 @@ pub mod error;
 pub mod event_types;
 pub mod failure_group;
 pub mod failures;
+pub mod grouping;
 pub mod job;
 pub mod jobs;
 pub mod message;

@@ -13,6 +13,7 @@ text_enum! {
         Skip = "skip",
         Report = "report",
         Classify = "classify",
+        Regroup = "regroup",
         StartJob = "startJob",
         CancelJob = "cancelJob",
         Pause = "pause",
@@ -34,7 +35,7 @@ impl Action {
         use Action::*;
         match self {
             View | SignIn | Lockout | ManageOwnAccount => Role::Reader,
-            Resubmit | ResubmitWithChanges | Skip | Report | Classify | StartJob | CancelJob | Pause | Resume => {
+            Resubmit | ResubmitWithChanges | Skip | Report | Classify | Regroup | StartJob | CancelJob | Pause | Resume => {
                 Role::Contributor
             }
             ViewAdministration | ManageUsers | ManageCredentials | ManageEndpoints | ManageSettings | Purge => {

@@ -12,6 +12,17 @@ pub struct FailureGroup {
     pub endpoint_id: String,
     /// The error, with placeholders for what varies.
     pub pattern: String,
+    /// For people. It always has words.
+    pub title: String,
+    /// What decided the group, in a sentence.
+    pub basis: Option<String>,
+    /// The group that takes its failures instead.
+    pub merged_into: Option<String>,
+    /// Whether one group for each event type takes its failures instead.
+    pub is_split: bool,
+    /// These two are set for one such part.
+    pub split_from: Option<String>,
+    pub event_type_id: Option<String>,
     pub count: i64,
     /// Each open failure blocks its own session.
     pub blocked_sessions: i64,
@@ -25,11 +36,18 @@ pub struct FailureGroup {
     pub resubmits_completed: i64,
     /// Resubmits that failed, with no retry left.
     pub resubmits_failed: i64,
-    /// From the latest classification of one of its messages.
+    /// From the offline classifier when the group began, or the latest classification of one of its messages.
     pub category: Option<Category>,
     pub guidance: Option<Guidance>,
     /// Failures in each of the last 24 hours, oldest first.
     pub trend: Vec<i64>,
+}
+
+impl FailureGroup {
+    /// The title, with what tells the parts of a split group apart.
+    pub fn name(&self) -> String {
+        self.event_type_id.as_ref().map_or(self.title.clone(), |event_type| format!("{event_type}: {}", self.title))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]

@@ -82,6 +82,11 @@ pub enum Command {
     },
     Edit,
     Skip,
+    /// Its failure group has been merged or split.
+    Regroup {
+ from: String,
+ to: String,
+ },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -173,6 +178,8 @@ pub fn step(life: &Life, command: &Command, now: Timestamp) -> Option<Step> {
             next.failures = 0;
             Ready
         }
+        (Failed { group }, Command::Regroup { from, to }) if group == from => Failed { group: to.clone() },
+        (DeadLettered { group }, Command::Regroup { from, to }) if group == from => DeadLettered { group: to.clone() },
         // Never a leased one, or the next of its session would go out while an agent still works on it.
         (Deferred { .. } | Ready | Retrying { .. } | Failed { .. } | DeadLettered { .. }, Command::Skip) => {
             effects.extend([Record(HistoryKind::Skipped), next.end(Outcome::Skipped), LeaveSession]);

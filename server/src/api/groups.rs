@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use weir_model::{FailureGroupPage, Job, JobAction, Selection};
+use weir_model::{FailureGroup, FailureGroupPage, Job, JobAction, Selection};
 
 use super::Accepted;
 use crate::error::Result;
 use crate::http::extract::{Json, Path, Query};
-use crate::recovery::{Groups, JobTerms, Jobs, Paging};
+use crate::recovery::{Groups, JobTerms, Jobs, Paging, Regrouping};
 use crate::rights::{Authorized, to};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -40,4 +40,36 @@ pub async fn skip(
     Json(terms): Json<JobTerms>,
 ) -> Result<Accepted<Job>> {
     jobs.start(&by, JobAction::Skip, &Selection::Group { id, as_of: None }, terms, None).await.map(Accepted)
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Merge {
+    /// The id of another group of the same endpoint.
+    into: String,
+}
+
+pub async fn merge(
+    State(regrouping): State<Arc<Regrouping>>,
+    by: Authorized<to::Regroup>,
+    Path(id): Path<String>,
+    Json(body): Json<Merge>,
+) -> Result<Json<FailureGroup>> {
+    regrouping.merge(&by, &id, &body.into).await.map(Json)
+}
+
+pub async fn split(
+    State(regrouping): State<Arc<Regrouping>>,
+    by: Authorized<to::Regroup>,
+    Path(id): Path<String>,
+) -> Result<Json<FailureGroupPage>> {
+    Ok(Json(FailureGroupPage { groups: regrouping.split(&by, &id).await?, continuation_token: None }))
+}
+
+pub async fn restore(
+    State(regrouping): State<Arc<Regrouping>>,
+    by: Authorized<to::Regroup>,
+    Path(id): Path<String>,
+) -> Result<Json<FailureGroup>> {
+    regrouping.restore(&by, &id).await.map(Json)
 }

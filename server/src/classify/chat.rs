@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use weir_causes::category::{Case, Verdict};
 use weir_model::Category;
 
 use super::redact::redact;
-use super::{Case, Verdict};
 use crate::error::{Error, Kind, Result};
 use crate::outbound;
 use crate::settings::ClassifierSettings;

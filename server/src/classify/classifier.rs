@@ -1,8 +1,9 @@
 //! Classifies a failed message, and keeps the result.
 
+use weir_causes::category::{self, Case, Resubmits};
 use weir_model::{Classification, HistoryKind, Message, MessageFilter, MessageRef};
 
-use super::{Case, Resubmits, chat, guidance, offline};
+use super::chat;
 use crate::error::{Error, Result};
 use crate::recovery::{find_message, no_such_message};
 use crate::rights::{Authorized, to};
@@ -85,7 +86,7 @@ impl Classifier {
         };
         let case = Case { error_type: message.error_content.error_type.as_deref(), error_text, resubmits };
         let verdict = match &self.outside {
-            None => offline::classify(&case),
+            None => category::classify(&case),
             Some(settings) => {
                 let payload = if settings.send_payloads { Some(self.store.payload(message.seq).await?) } else { None };
                 chat::classify(settings, &case, payload.as_deref()).await?
@@ -94,7 +95,7 @@ impl Classifier {
         Ok(Classification {
             category: verdict.category,
             category_confidence: verdict.confidence,
-            guidance: guidance(&verdict, resubmits),
+            guidance: verdict.guidance(resubmits),
             provider: self.outside.as_ref().map_or("offline".into(), |settings| format!("chat:{}", settings.model)),
             revision: 1,
             evidence: verdict.evidence.join("\n"),

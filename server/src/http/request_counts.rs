@@ -31,6 +31,7 @@ impl RequestCounts {
             Method::POST => "POST",
             Method::PUT => "PUT",
             Method::DELETE => "DELETE",
+            Method::OPTIONS => "OPTIONS",
             _ => "GET",
         };
         self.0.get_or_create(&RequestLabels { method, route: rule.path, status }).inc();

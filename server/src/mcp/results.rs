@@ -79,6 +79,7 @@ pub struct Groups {
 pub struct Group {
     id: String,
     endpoint_id: String,
+    untrusted_title: String,
     untrusted_pattern: String,
     count: i64,
     blocked_sessions: i64,
@@ -95,6 +96,7 @@ impl Group {
     pub fn new(group: FailureGroup, base_url: &str) -> Self {
         Self {
             link: format!("{base_url}{}", links::group(&group.id)),
+            untrusted_title: group.name(),
             untrusted_pattern: cut(&group.pattern, SHORT),
             id: group.id,
             endpoint_id: group.endpoint_id,

@@ -6,15 +6,17 @@ use weir_app::forms::PageQuery;
 use weir_app::links;
 use weir_app::pages::failure_group::GroupPage;
 use weir_app::pages::failures::{FailuresPage, FailuresQuery};
+use weir_app::pages::grouping::{MergeForm, Neighbours};
 use weir_model::{JobOutcome, MessageFilter};
 
-use super::forms::{Form, Outcome};
+use super::forms::{Done, Form, Outcome};
 use crate::classify::Classifier;
 use crate::error::Result;
 use crate::http::Page;
 use crate::http::extract::Path;
-use crate::recovery::{Groups, JobReports, Jobs, Messages, Paging};
+use crate::recovery::{Groups, JobReports, Jobs, Messages, Paging, Regrouping};
 use crate::rights::{Authorized, to};
+use crate::text;
 
 /// Every job that can be running, and then these.
 const ENDED_JOBS_SHOWN: usize = 5;
@@ -45,9 +47,11 @@ pub async fn group(
     Form(at): Form<PageQuery>,
 ) -> Result<Page> {
     let group = groups.find(&by, &id).await?;
+    let open = groups.list(&by, Some(&group.endpoint_id), &Paging::first(100)).await?.groups;
+    let neighbours = Neighbours { related: groups.related(&by, &id).await?, open };
     let in_group = MessageFilter { failure_group_id: Some(id), ..MessageFilter::default() };
     let members = messages.search(&by, in_group, &Paging::after(at.page.clone())).await?;
-    Ok(Page::new(move || view! { <GroupPage group=&group members=&members at=&at/> }))
+    Ok(Page::new(move || view! { <GroupPage group=&group neighbours=&neighbours members=&members at=&at/> }))
 }
 
 pub async fn classify(
@@ -57,4 +61,24 @@ pub async fn classify(
 ) -> Result<Outcome> {
     classifier.classify_group(&by, &id).await?;
     Ok(Outcome::at(links::group(&id)))
+}
+
+pub async fn merge(
+    State(regrouping): State<Arc<Regrouping>>,
+    by: Authorized<to::Regroup>,
+    Path(id): Path<String>,
+    Form(form): Form<MergeForm>,
+) -> Result<Outcome> {
+    let target = regrouping.merge(&by, &id, &text::required("into", &form.target, 100)?).await?;
+    Ok(Outcome::at(links::group(&target.id)).saying(Done::Saved))
+}
+
+pub async fn split(State(regrouping): State<Arc<Regrouping>>, by: Authorized<to::Regroup>, Path(id): Path<String>) -> Result<Outcome> {
+    regrouping.split(&by, &id).await?;
+    Ok(Outcome::at(links::group(&id)))
+}
+
+pub async fn restore(State(regrouping): State<Arc<Regrouping>>, by: Authorized<to::Regroup>, Path(id): Path<String>) -> Result<Outcome> {
+    regrouping.restore(&by, &id).await?;
+    Ok(Outcome::at(links::group(&id)).saying(Done::Saved))
 }

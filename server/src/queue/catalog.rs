@@ -53,6 +53,7 @@ impl Queue {
         };
         self.schemas.compile(new.clone()).await?;
         let wanted = payload::parse("jsonSchema", &new.json_schema)?;
+        let wanted_path = new.session_key_path.clone();
 
         let stored = self.store.write(move |tx| async move { insert_type(&tx, new).await }).await?;
         if payload::parse("jsonSchema", &stored.json_schema)? != wanted {
@@ -60,6 +61,12 @@ impl Queue {
                 "{0} exists with a different schema. Types never change: define a new one, such as {0}.v2.",
                 stored.event_type_id
             );
+            return Err(Error::conflict("schema_conflict", detail));
+        }
+        // A consumer may well define a type without the path, which only publishing needs.
+        if wanted_path.is_some() && wanted_path != stored.session_key_path {
+            let has = stored.session_key_path.as_ref().map_or("no sessionKeyPath".into(), |path| format!("the sessionKeyPath {path}"));
+            let detail = format!("{0} exists with {has}. Types never change: define a new one, such as {0}.v2.", stored.event_type_id);
             return Err(Error::conflict("schema_conflict", detail));
         }
         Ok(stored)

@@ -1,30 +1,122 @@
-//! Reads an agent's error, before any transaction is waiting for it.
+//! Reads an agent's error and finds its group, before any transaction is waiting for it.
 
-use super::Queue;
+use std::collections::HashMap;
+
+use weir_causes::category::{Case, Resubmits, classify};
+
+use crate::error::Result;
+use crate::secret;
 use crate::store::queue::Failure;
+use crate::store::{Db, GroupAdvice, GroupDescription, GroupPart};
 use crate::text::{cut, cut_middle};
-use crate::{causes, secret};
 
 const MAX_ERROR_TEXT: usize = 16 * 1024;
+/// More is read than is kept, since a root cause can lie in the middle of a long trace.
+const MAX_READ: usize = 128 * 1024;
 const MAX_ERROR_TYPE: usize = 200;
+const MAX_PATTERN: usize = 500;
+/// A failure that has further to go stops there, and is moved on in the background.
+const MAX_REDIRECTS: usize = 16;
 
-impl Queue {
-    pub(super) fn failure(&self, error_type: Option<&str>, text: &str) -> Failure {
-        let error_type =
-            error_type.map(str::trim).filter(|name| !name.is_empty()).map(|name| cut(name, MAX_ERROR_TYPE));
-        let error_text = cut_middle(text, MAX_ERROR_TEXT);
-        Failure {
-            pattern: causes::of(error_type.as_deref(), &error_text),
-            headline: causes::headline(&error_text),
-            error_type,
-            error_text,
-            announces: self.settings.announces_groups,
-        }
+/// What went wrong, in an agent's words.
+#[derive(Clone, Debug, Default)]
+pub struct Complaint {
+    pub error_type: Option<String>,
+    pub error_text: String,
+    /// Names the group, in place of the error.
+    pub fingerprint: Option<String>,
+}
+
+/// Follows operators' merges and splits. It remembers what it has read, so use it for one batch only.
+pub(crate) struct GroupFinder<'a> {
+    db: &'a Db,
+    unsplit: HashMap<String, Destination>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Destination {
+    pub id: String,
+    /// If it is a part of a split group.
+    pub part: Option<GroupPart>,
+    pub has_advice: bool,
+}
+
+/// A failure, and the group that its own words put it in.
+pub(crate) struct Reading {
+    pub group_id: String,
+    pub failure: Failure,
+}
+
+impl Complaint {
+    pub(crate) fn read(&self, endpoint: &str) -> Reading {
+        let error_type = not_blank(&self.error_type).map(|name| cut(name, MAX_ERROR_TYPE));
+        let cause = weir_causes::read(error_type.as_deref(), &cut_middle(&self.error_text, MAX_READ));
+        let (identity, basis) = match not_blank(&self.fingerprint) {
+            // No pattern has a line break.
+            Some(fingerprint) => (format!("\n{fingerprint}"), format!("The agent's fingerprint, “{}”.", cut(fingerprint, 200))),
+            None => (cause.pattern.clone(), cause.basis.to_owned()),
+        };
+        let group = GroupDescription { pattern: cut(&cause.pattern, MAX_PATTERN), title: cause.title, basis, advice: None, part: None };
+        let error_text = cut_middle(&self.error_text, MAX_ERROR_TEXT);
+        let failure = Failure { error_type, error_text, headline: cause.headline, group, announces: false };
+        Reading { group_id: group_id(endpoint, &identity), failure }
+    }
+
+    /// The offline classifier's, which spends no budget.
+    pub(crate) fn advice(&self) -> GroupAdvice {
+        let error_text = &cut_middle(&self.error_text, MAX_READ);
+        let verdict = classify(&Case { error_type: self.error_type.as_deref(), error_text, ..Case::default() });
+        GroupAdvice { category: verdict.category, guidance: verdict.guidance(Resubmits::default()) }
     }
 }
 
-pub(super) fn group_id(endpoint: &str, failure: &Failure) -> String {
-    let mut id = secret::hash(&format!("{endpoint} {}", failure.pattern));
+impl<'a> GroupFinder<'a> {
+    pub fn new(db: &'a Db) -> Self {
+        Self { db, unsplit: HashMap::new() }
+    }
+
+    /// As [`Complaint::read`], with the group that the failure is really to join.
+    pub(super) async fn place(&mut self, complaint: &Complaint, endpoint: &str, event_id: &str) -> Result<Reading> {
+        let Reading { group_id, mut failure } = complaint.read(endpoint);
+        let destination = self.destination(&group_id, event_id).await?;
+        failure.group.advice = (!destination.has_advice).then(|| complaint.advice());
+        failure.group.part = destination.part;
+        Ok(Reading { group_id: destination.id, failure })
+    }
+
+    pub async fn destination(&mut self, own_group: &str, event_id: &str) -> Result<Destination> {
+        if let Some(known) = self.unsplit.get(own_group) {
+            return Ok(known.clone());
+        }
+        let mut found = Destination { id: own_group.to_owned(), part: None, has_advice: false };
+        for _ in 0..MAX_REDIRECTS {
+            let group = self.db.group(&found.id).await?;
+            found.has_advice = group.as_ref().is_some_and(|group| group.category.is_some());
+            match group {
+                Some(whole) if whole.is_split => {
+                    let event_type_id = self.db.type_of_event(event_id).await?.unwrap_or_default();
+                    found.id = group_id(&whole.id, &event_type_id);
+                    found.part = Some(GroupPart { split_from: whole.id, event_type_id });
+                }
+                group => match group.and_then(|group| group.merged_into) {
+                    Some(target) => found.id = target,
+                    None => break,
+                },
+            }
+        }
+        if found.part.is_none() {
+            self.unsplit.insert(own_group.to_owned(), found.clone());
+        }
+        Ok(found)
+    }
+}
+
+fn not_blank(text: &Option<String>) -> Option<&str> {
+    text.as_deref().map(str::trim).filter(|text| !text.is_empty())
+}
+
+fn group_id(within: &str, identity: &str) -> String {
+    let mut id = secret::hash(&format!("{within} {identity}"));
     id.truncate(20);
     id
 }

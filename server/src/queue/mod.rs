@@ -18,6 +18,8 @@ use weir_edge::BufferBudget;
 
 pub(crate) use catalog::insert_type;
 pub use catalog::{Catalog, Definition};
+pub use failure::Complaint;
+pub(crate) use failure::GroupFinder;
 pub use payload::JsonText;
 pub use publish::Publication;
 pub use receive::{Poll, wants};

@@ -17,6 +17,8 @@ pub struct Publication {
     pub session_id: Option<String>,
     pub idempotency_key: Option<String>,
     pub traceparent: Option<String>,
+    /// A CloudEvent's, as a JSON object.
+    pub attributes: Option<String>,
 }
 
 impl Queue {
@@ -55,7 +57,7 @@ impl Queue {
     }
 
     async fn prepare(&self, agent: &Agent, publication: Publication) -> Result<NewEvent> {
-        let Publication { event_type_id, payload, session_id, idempotency_key, traceparent } = publication;
+        let Publication { event_type_id, payload, session_id, idempotency_key, traceparent, attributes } = publication;
         check_name("eventTypeId", &event_type_id)?;
         agent.check_scope(&event_type_id)?;
         check_length("The idempotency key", idempotency_key.as_deref().unwrap_or_default(), 256)?;
@@ -71,6 +73,7 @@ impl Queue {
             session_id,
             idempotency_key,
             traceparent: traceparent.filter(|header| is_traceparent(header)),
+            attributes,
             payload: checked.text,
         })
     }

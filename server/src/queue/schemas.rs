@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jsonschema::Draft;
 use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json_path::JsonPath;
@@ -144,13 +145,13 @@ impl Compiled {
         let schema =
             payload::parse("jsonSchema", &json_schema).map_err(|error| Error { code: "invalid_schema", ..error })?;
         let patterns = Patterns::default();
-        // Offline, so that a schema can make the server neither fetch a URL nor read a file.
-        let validator = patterns.install(jsonschema::options().offline()).build(&schema).map_err(|error| {
+        let validator = patterns.install(options()).build(&schema).map_err(|error| {
             let at = error.instance_path().to_string();
             let problem = cut(&error.to_string(), 300);
+            let advice = advice_on_draft(&schema).unwrap_or_default();
             Error::invalid(
                 "invalid_schema",
-                format!("jsonSchema is not a valid, self-contained JSON Schema (at {at:?}): {problem}."),
+                format!("jsonSchema is not a valid, self-contained JSON Schema (at {at:?}): {problem}.{advice}"),
             )
         })?;
         let session_key = session_key_path.as_deref().map(parse_path).transpose()?;
@@ -210,6 +211,25 @@ impl Compiled {
             _ => None,
         }
     }
+}
+
+/// Offline, so that a schema can make the server neither fetch a URL nor read a file. Formats are notes under every
+/// draft, as they are under the latest: .NET, for one, writes a `date-time` without an offset.
+fn options() -> jsonschema::ValidationOptions<'static> {
+    jsonschema::options().offline().should_validate_formats(false)
+}
+
+/// For a schema that could not be compiled, if it is one of an older draft.
+fn advice_on_draft(schema: &Value) -> Option<String> {
+    let declared = schema.get("$schema").and_then(Value::as_str).unwrap_or_default();
+    if ["draft-00", "draft-01", "draft-02", "draft-03"].iter().any(|draft| declared.contains(draft)) {
+        return Some(" It is of a draft that is too old. Convert it to draft 4 or later.".into());
+    }
+    let mut undeclared = schema.clone();
+    undeclared.as_object_mut()?.remove("$schema");
+    let is_valid_under = |draft| Patterns::default().install(options().with_draft(draft)).build(&undeclared).is_ok();
+    let number = [(Draft::Draft7, 7), (Draft::Draft4, 4)].into_iter().find(|(draft, _)| is_valid_under(*draft))?.1;
+    Some(format!(" It is valid under the older draft {number}: set \"$schema\" to \"http://json-schema.org/draft-0{number}/schema#\"."))
 }
 
 fn parse_path(path: &str) -> Result<JsonPath> {

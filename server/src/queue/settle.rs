@@ -3,11 +3,11 @@
 use weir_model::life_cycle::Command;
 use weir_model::{MessageRef, Status, Timestamp};
 
-use super::failure::group_id;
-use super::{Queue, receive};
+use super::failure::Reading;
+use super::{Complaint, GroupFinder, Queue, receive};
 use crate::error::{Error, Result};
 use crate::rights::Agent;
-use crate::store::queue::{Actor, Change, Details, Rejection, Stored};
+use crate::store::queue::{Actor, Change, Details, Failure, Rejection, Stored};
 use crate::text::{check_range, cut};
 
 const MAX_RESULT: usize = 4 * 1024;
@@ -20,7 +20,18 @@ pub struct Settlement {
 
 pub enum Ending {
     Complete { result: Option<String> },
-    Fail { error_type: Option<String>, error_text: Option<String> },
+    Fail(Complaint),
+}
+
+impl Settlement {
+    fn checked(self) -> Result<Self> {
+        let is_blank = |complaint: &Complaint| complaint.error_type.iter().chain([&complaint.error_text]).all(|text| text.trim().is_empty());
+        if matches!(&self.ending, Ending::Fail(complaint) if is_blank(complaint)) {
+            let detail = "The outcome \"fail\" needs an errorText or an errorType that says what went wrong.";
+            return Err(Error::invalid("missing_value", detail));
+        }
+        Ok(self)
+    }
 }
 
 impl Queue {
@@ -44,11 +55,12 @@ impl Queue {
         check_range("The number of settlements in a batch", settlements.len(), 0..=MAX_BATCH)?;
         let mut changes = Vec::new();
         let mut submitted = Vec::new();
-        for settlement in settlements {
-            submitted.push(settlement.and_then(|settlement| {
-                changes.push(self.settling_change(agent, &settlement)?);
-                Ok(settlement)
-            }));
+        let mut groups = GroupFinder::new(&self.store);
+        for settlement in settlements.map(|settlement| settlement.and_then(Settlement::checked)) {
+            if let Ok(settlement) = &settlement {
+                changes.push(self.settling_change(agent, settlement, &mut groups).await?);
+            }
+            submitted.push(settlement);
         }
         let mut outcomes = if changes.is_empty() { Vec::new() } else { self.store.change(changes).await? }.into_iter();
 
@@ -71,7 +83,7 @@ impl Queue {
     ) -> Result<Result<()>> {
         match outcome.unwrap_or(Err(Rejection::Stale)) {
             Ok(_) => {
-                if matches!(settlement.ending, Ending::Fail { .. }) {
+                if matches!(settlement.ending, Ending::Fail(_)) {
                     self.words.note_message();
                 }
                 Ok(Ok(()))
@@ -81,22 +93,19 @@ impl Queue {
         }
     }
 
-    fn settling_change(&self, agent: &Agent, Settlement { at, ending }: &Settlement) -> Result<Change> {
+    async fn settling_change(&self, agent: &Agent, Settlement { at, ending }: &Settlement, groups: &mut GroupFinder<'_>) -> Result<Change> {
         match ending {
             Ending::Complete { result } => {
                 let details = result.as_ref().map_or(Details::None, |result| Details::Result(cut(result, MAX_RESULT)));
                 Ok(change(agent, at, Command::Complete, details))
             }
-            Ending::Fail { error_type, error_text } => {
-                let error_text = error_text.as_deref().filter(|text| !text.trim().is_empty()).ok_or_else(|| {
-                    Error::invalid(
-                        "missing_value",
-                        "The outcome \"fail\" needs an errorText that says what went wrong.",
-                    )
-                })?;
-                let failure = self.failure(error_type.as_deref(), error_text);
+            Ending::Fail(complaint) => {
+                let Reading { group_id, failure } = Box::pin(groups.place(complaint, &agent.id, &at.event_id)).await?;
+                let failure = Failure { announces: self.settings.announces_groups, ..failure };
+                // A batch of long errors must not keep the thread to itself.
+                tokio::task::yield_now().await;
                 let command = Command::Fail {
-                    group: group_id(&agent.id, &failure),
+                    group: group_id,
                     policy: self.store.routing().of(&agent.id).map(|it| it.endpoint.retry_policy).unwrap_or_default(),
                     jitter: fastrand::f64(),
                 };
@@ -117,7 +126,7 @@ impl Queue {
         }
         let is_repeat = match ending {
             Ending::Complete { .. } => message.status == Status::Completed && message.message_id == at.message_id,
-            Ending::Fail { .. } => self.store.attempt_failed(&at.message_id).await?,
+            Ending::Fail(_) => self.store.attempt_failed(&at.message_id).await?,
         };
         Ok(if is_repeat { Ok(()) } else { Err(lease_lost()) })
     }

@@ -2,10 +2,10 @@
 
 use weir_model::life_cycle::Command;
 
-use super::Queue;
-use super::failure::group_id;
+use super::failure::Reading;
+use super::{Complaint, GroupFinder, Queue};
 use crate::error::Result;
-use crate::store::queue::{Actor, Change, Details};
+use crate::store::queue::{Actor, Change, Details, Failure};
 
 const BATCH: i64 = 100;
 
@@ -21,17 +21,25 @@ impl Queue {
 
     async fn sweep_batch(&self) -> Result<()> {
         let due = self.store.due_messages(self.store.now(), BATCH).await?;
-        if !due.is_empty() {
-            let failure = self
-                .failure(Some("LeaseExpired"), "Five leases in a row ran out before the agent settled the message.");
-            let changes = due.into_iter().map(|message| Change {
-                command: Command::TimeUp { group: group_id(&message.endpoint_id, &failure) },
+        let complaint = Complaint {
+            error_type: Some("LeaseExpired".into()),
+            error_text: "Five leases in a row ran out before the agent settled the message.".into(),
+            fingerprint: None,
+        };
+        let mut groups = GroupFinder::new(&self.store);
+        let mut changes = Vec::new();
+        for message in due {
+            let Reading { group_id, failure } = groups.place(&complaint, &message.endpoint_id, &message.event_id).await?;
+            changes.push(Change {
+                command: Command::TimeUp { group: group_id },
                 event_id: message.event_id,
                 message_id: message.message_id,
                 by: Actor::Weir,
-                details: Details::Failure(failure.clone()),
+                details: Details::Failure(Failure { announces: self.settings.announces_groups, ..failure }),
             });
-            self.store.change(changes.collect()).await?;
+        }
+        if !changes.is_empty() {
+            self.store.change(changes).await?;
         }
         if let Some(next) = self.store.next_due().await? {
             self.store.signals().note_due(next);

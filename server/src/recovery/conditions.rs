@@ -3,7 +3,6 @@
 use weir_app::{format, links};
 use weir_model::{Activity, Condition, ConditionKind, EndpointHealth, FailureGroup, MessageRef, Timestamp};
 
-use crate::causes;
 use crate::store::Example;
 
 /// How far back attempts are counted, and how long a ready message may wait without any.
@@ -81,7 +80,7 @@ impl Patient<'_> {
         } else {
             return None;
         };
-        let cause = worst.error_text.as_deref().map(causes::headline);
+        let cause = worst.error_text.as_deref().map(weir_causes::headline);
         Some(Condition { kind: ConditionKind::FailingAttempts, detail, cause, link: link_to(worst) })
     }
 

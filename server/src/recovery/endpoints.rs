@@ -222,6 +222,7 @@ impl Endpoints {
             session_id: new_id(),
             idempotency_key: None,
             traceparent: None,
+            attributes: None,
             payload: r#"{"test": true}"#.into(),
         };
         let sent = MessageFilter { event_id: Some(event.id.clone()), ..MessageFilter::default() };

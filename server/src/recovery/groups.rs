@@ -37,6 +37,11 @@ impl Groups {
         self.store.open_group_count(endpoint).await
     }
 
+    /// Those that were merged into it, and the parts that it was split into.
+    pub async fn related(&self, _: &Authorized<to::View>, id: &str) -> Result<Vec<FailureGroup>> {
+        self.store.related_groups(id, 100).await
+    }
+
     pub async fn find(&self, _: &Authorized<to::View>, id: &str) -> Result<FailureGroup> {
         let mut group = find_group(&self.store, id).await?;
         self.store.fill_trends(std::slice::from_mut(&mut group), self.store.now()).await?;

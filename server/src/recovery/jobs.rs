@@ -124,8 +124,8 @@ impl Jobs {
         }
         if let Some(id) = &job.failure_group_id {
             let group = find_group(&self.store, id).await?;
+            job.cause = Some(group.name());
             job.endpoint_id = Some(group.endpoint_id);
-            job.cause = Some(group.pattern);
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ mod jobs;
 mod messages;
 mod paging;
 mod recover;
+mod regrouping;
 mod retention;
 mod webhook;
 
@@ -27,5 +28,6 @@ pub use messages::Messages;
 pub(crate) use messages::{find_message, no_such_message};
 pub use paging::{Pager, Paging};
 pub use recover::{MAX_REASON, Recovery, Report};
+pub use regrouping::Regrouping;
 pub use retention::{Purge, Purged, Retention};
 pub use webhook::Webhook;

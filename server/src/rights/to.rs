@@ -19,6 +19,7 @@ rights!(
     Skip,
     Report,
     Classify,
+    Regroup,
     StartJob,
     CancelJob,
     Pause,

@@ -32,7 +32,7 @@ impl Route {
         handler: impl Handler<T, RouterState>,
     ) -> Self {
         let handler = on(MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::GET), handler);
-        let max_body = if method == Method::GET { 0 } else { SMALL_BODY };
+        let max_body = if method.is_safe() { 0 } else { SMALL_BODY };
         let rule = Rule { class, method, path, policy, access, max_body, liveness: None };
         Self { rule, handler, description: None, form_page: None }
     }

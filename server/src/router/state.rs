@@ -16,7 +16,7 @@ use crate::limits::Limits;
 use crate::live::Live;
 use crate::mcp::{Mcp, Tools};
 use crate::queue::Queue;
-use crate::recovery::{Audits, Endpoints, EventTypes, Groups, Health, JobReports, Jobs, Messages, Recovery, Retention};
+use crate::recovery::{Audits, Endpoints, EventTypes, Groups, Health, JobReports, Jobs, Messages, Recovery, Regrouping, Retention};
 use crate::settings::Settings;
 
 #[derive(Clone)]
@@ -62,6 +62,7 @@ handlers_may_take! {
     Arc<Queue> = app.queue,
     Arc<Readiness> = readiness,
     Arc<Recovery> = app.recovery,
+    Arc<Regrouping> = app.regrouping,
     Arc<RequestCounts> = request_counts,
     Arc<Retention> = app.retention,
     Arc<SecondFactor> = app.second_factor,

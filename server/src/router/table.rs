@@ -16,6 +16,7 @@ const GET: Method = Method::GET;
 const POST: Method = Method::POST;
 const PUT: Method = Method::PUT;
 const DELETE: Method = Method::DELETE;
+const OPTIONS: Method = Method::OPTIONS;
 
 const UNLIMITED: Option<Policy> = None;
 const RECEIVE: Option<Policy> = Some(Policy::Receive);
@@ -55,10 +56,11 @@ fn machinery() -> Vec<Route> {
         hub("/hubs/grid-events", Operator(View), live::hub::grid_events),
         page(CIRCUIT, UNLIMITED, Operator(View), live::circuit::open),
 
-        Route::new(Class::Api, GET,    "/api/openapi.json", UNLIMITED, Public,    crate::api::openapi),
-        Route::new(Class::Api, POST,   "/mcp",              MCP,       Assistant, mcp::serve),
-        Route::new(Class::Api, GET,    "/mcp",              MCP,       Assistant, mcp::serve),
-        Route::new(Class::Api, DELETE, "/mcp",              MCP,       Assistant, mcp::serve),
+        Route::new(Class::Api, GET,     "/api/openapi.json",      UNLIMITED, Public,    crate::api::openapi),
+        Route::new(Class::Api, OPTIONS, "/api/agent/cloudevents", UNLIMITED, Public,    crate::api::cloudevents::handshake),
+        Route::new(Class::Api, POST,    "/mcp",                   MCP,       Assistant, mcp::serve),
+        Route::new(Class::Api, GET,     "/mcp",                   MCP,       Assistant, mcp::serve),
+        Route::new(Class::Api, DELETE,  "/mcp",                   MCP,       Assistant, mcp::serve),
 
         page("/.well-known/oauth-protected-resource",     UNLIMITED, Public, mcp::resource_metadata),
         page("/.well-known/oauth-protected-resource/mcp", UNLIMITED, Public, mcp::resource_metadata),
@@ -70,7 +72,7 @@ fn agent_api() -> Vec<Route> {
     use crate::api::{agent, cloudevents};
     vec![
         api(GET,  "/api/agent/catalog",       UNLIMITED, Agent, agent::catalog,       "List endpoints and event types"),
-        api(POST, "/api/agent/event-types",   UNLIMITED, Agent, agent::define,        "Define an event type"),
+        api(POST, "/api/agent/event-types",   UNLIMITED, Agent, agent::define,        "Define an event type").carrying_a_payload(),
         api(POST, "/api/agent/subscribe",     UNLIMITED, Agent, agent::subscribe,     "Subscribe to an event type"),
         api(POST, "/api/agent/publish",       UNLIMITED, Agent, agent::publish,       "Publish an event").carrying_a_payload(),
         api(POST, "/api/agent/publish-batch", UNLIMITED, Agent, agent::publish_batch, "Publish events, all or none").carrying_a_payload(),
@@ -101,6 +103,9 @@ fn operator_api() -> Vec<Route> {
         api(GET,  "/api/failure-groups",                       UNLIMITED,    Operator(View),                groups::list,             "List open failure groups"),
         api(POST, "/api/failure-groups/{id}/resubmit",         UNLIMITED,    Operator(StartJob),            groups::resubmit,         "Resubmit a group"),
         api(POST, "/api/failure-groups/{id}/skip",             UNLIMITED,    Operator(StartJob),            groups::skip,             "Skip a group"),
+        api(POST, "/api/failure-groups/{id}/merge",            UNLIMITED,    Operator(Regroup),             groups::merge,            "Merge a group into another"),
+        api(POST, "/api/failure-groups/{id}/split",            UNLIMITED,    Operator(Regroup),             groups::split,            "Split a group by event type"),
+        api(POST, "/api/failure-groups/{id}/restore",          UNLIMITED,    Operator(Regroup),             groups::restore,          "End a merge or a split, for later failures"),
         api(GET,  "/api/jobs",                                 UNLIMITED,    Operator(View),                jobs::list,               "List jobs, running ones first"),
         api(GET,  "/api/jobs/{jobId}",                         UNLIMITED,    Operator(View),                jobs::find,               "Read a job"),
         api(POST, "/api/jobs/{jobId}/cancel",                  UNLIMITED,    Operator(CancelJob),           jobs::cancel,             "Cancel a job"),
@@ -202,6 +207,9 @@ fn console_pages() -> Vec<Route> {
         form("/messages/{eventId}/{messageId}/classify", INTELLIGENCE, Operator(Classify),            message::classify,  MESSAGE),
         form(EDITOR,                                     UNLIMITED,    Operator(ResubmitWithChanges), editor::submit,     EDITOR).carrying_a_payload(),
         form("/failures/{id}/classify",                  INTELLIGENCE, Operator(Classify),            failures::classify, "/failures/{id}"),
+        form("/failures/{id}/merge",                     UNLIMITED,    Operator(Regroup),             failures::merge,    "/failures/{id}"),
+        form("/failures/{id}/split",                     UNLIMITED,    Operator(Regroup),             failures::split,    "/failures/{id}"),
+        form("/failures/{id}/restore",                   UNLIMITED,    Operator(Regroup),             failures::restore,  "/failures/{id}"),
         form("/jobs",                                    UNLIMITED,    Operator(StartJob),            jobs::start,        "/jobs/new"),
         form("/jobs/{id}/cancel",                        UNLIMITED,    Operator(CancelJob),           jobs::cancel,       "/jobs/{id}"),
         form("/endpoints/{endpointId}/pause",            UNLIMITED,    Operator(Pause),               endpoints::pause,   ENDPOINT),

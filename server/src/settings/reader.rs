@@ -78,7 +78,9 @@ impl Reader {
         let value = without_secrets(key, text);
         let parsed = given.map(|_| parse(text));
         if let Some(None) = parsed {
-            self.problems.push(format!("{key} = {value:?}, from the {source}, must be {expected}."));
+            let is_in_quotes = ['"', '\''].into_iter().any(|quote| text.starts_with(quote) && text.ends_with(quote));
+            let advice = if is_in_quotes { " Its quotes have become a part of the value: remove them." } else { "" };
+            self.problems.push(format!("{key} = {value:?}, from the {source}, must be {expected}.{advice}"));
         }
         self.entries.push(Entry {
             key: key.into(),

@@ -27,7 +27,7 @@ record!(TrendPoint { group_id, at, count });
 record!(FailureGroup {
     id,
     endpoint_id,
-    pattern,
+    pattern, title, basis, merged_into, is_split, split_from, event_type_id,
     count,
     blocked_sessions,
     waiting,

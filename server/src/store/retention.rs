@@ -13,6 +13,9 @@ const BATCH: i64 = 500;
 const BATCH_BYTES: i64 = 8 << 20;
 const MAX_FAILED_SIGN_INS: i64 = 50_000;
 const MAX_FORM_RESULTS: i64 = 100_000;
+/// One that takes part in a merge or a split is kept, since that holds for later failures.
+const CLOSED_GROUP: &str = "last_seen < $1 AND count = 0 AND merged_into IS NULL AND NOT is_split
+    AND NOT EXISTS (SELECT 1 FROM failure_groups source WHERE source.merged_into = failure_groups.id)";
 
 struct Expired {
     seq: i64,
@@ -104,7 +107,7 @@ impl Tx {
             ("jobs", "created_at < $1 AND state NOT IN ('trial', 'running')", before),
             ("job_failures", "at < $1", before),
             ("links", "expires_at < $1", days_ago(0)),
-            ("failure_groups", "last_seen < $1 AND count = 0", before),
+            ("failure_groups", CLOSED_GROUP, before),
             ("failed_sign_ins", &old_or_beyond("failed_sign_ins", MAX_FAILED_SIGN_INS), days_ago(1)),
             // As long as a sign-in can last.
             ("form_results", &old_or_beyond("form_results", MAX_FORM_RESULTS), days_ago(7)),

@@ -1,8 +1,7 @@
 use leptos::prelude::*;
-use weir_model::{Action, FailureGroup};
+use weir_model::FailureGroup;
 
 use crate::components::*;
-use crate::context::may;
 use crate::{format, links};
 
 #[component]
@@ -12,7 +11,7 @@ pub fn GroupTable<'a>(groups: &'a [FailureGroup]) -> AnyView {
             <Row id=format!("g{}", group.id)>
                 <Cell column="Cause">
                     <Stacked>
-                        <a class="cause" href=links::group(&group.id)>{format::cause(&group.pattern, 160)}</a>
+                        <a class="cause" href=links::group(&group.id)>{format::shorten(&group.name(), 160)}</a>
                         <Beneath slot>{format!("{} · {}", group.endpoint_id, format::shorten(&group.sample_error, 140))}</Beneath>
                     </Stacked>
                 </Cell>
@@ -34,10 +33,6 @@ pub fn GroupTable<'a>(groups: &'a [FailureGroup]) -> AnyView {
 pub fn GroupAdvice<'a>(group: &'a FailureGroup) -> AnyView {
     match group.category.zip(group.guidance) {
         Some((category, guidance)) => view! { <Advice category guidance/> }.into_any(),
-        None if may(Action::Classify) && group.count > 0 => {
-            let action = format!("{}/classify", links::group(&group.id));
-            view! { <PostButton action small=true>"Classify"</PostButton> }.into_any()
-        }
         None => view! { <Muted>"Not classified"</Muted> }.into_any(),
     }
 }

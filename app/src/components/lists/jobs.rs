@@ -39,7 +39,7 @@ pub fn JobTable<'a>(jobs: &'a [JobReport]) -> AnyView {
 
 #[component]
 fn JobRow<'a>(job: &'a Job) -> AnyView {
-    let cause = job.cause.as_ref().map(|cause| format::cause(cause, 80));
+    let cause = job.cause.as_ref().map(|cause| format::shorten(cause, 80));
     let about =
         Vec::from_iter([job.endpoint_id.clone(), cause, Some(format::shorten(&job.reason, 80))].into_iter().flatten());
     let outcomes = format!("{} completed, {} failed", format::number(job.succeeded), format::number(job.failures()));

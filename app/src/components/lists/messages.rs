@@ -50,7 +50,7 @@ fn MessageRow<'a>(message: &'a Message, has_ticks: bool, by_failure: bool) -> An
             <Cell column="Message">
                 <Stacked>
                     <a href=links::message(message)>{message.event_type_id.clone()}</a>
-                    <Beneath slot>{message.error_content.error_text.as_deref().map(format::error_line)}</Beneath>
+                    <Beneath slot>{error_line(message)}</Beneath>
                 </Stacked>
             </Cell>
             <Cell column="Session">
@@ -64,6 +64,12 @@ fn MessageRow<'a>(message: &'a Message, has_ticks: bool, by_failure: bool) -> An
         </Row>
     }
     .into_any()
+}
+
+/// An error may have a type and no text.
+fn error_line(message: &Message) -> Option<String> {
+    let line = format::error_line(message.error_content.error_text.as_deref()?);
+    if line.is_empty() { message.error_content.error_type.clone() } else { Some(line) }
 }
 
 #[component]

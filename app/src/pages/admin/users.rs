@@ -30,7 +30,7 @@ pub fn UsersPage<'a>(users: &'a [User], tokens: &'a [Credential], new_link: Opti
     view! {
         <Page title="Users">
             <Heading title="Users">
-                "A Reader looks. A Contributor also resubmits, skips, reports, classifies and pauses. An Owner also administers."
+                "A Reader looks. A Contributor also resubmits, skips, reports, classifies, regroups and pauses. An Owner also administers."
             </Heading>
             {new_link.map(|link| view! {
                 <Notice tone=Tone::Good>

@@ -6,6 +6,7 @@ use axum::http::Method;
 use axum::http::request::Parts;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use tokio::time::Instant;
 use weir_model::Timestamp;
 
@@ -50,6 +51,10 @@ pub struct Delivery {
     lease_expires_at: Timestamp,
     /// The W3C trace context of the publish.
     traceparent: Option<String>,
+    /// For a CloudEvent, its attributes: `source`, `id`, and any of `time`, `subject` and extensions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    cloud_event: Option<Box<RawValue>>,
     coordinates: Coordinates,
 }
 
@@ -130,6 +135,7 @@ impl From<queue::Delivery> for Delivery {
             attempt: leased.attempt,
             lease_expires_at: leased.lease_ends_at,
             traceparent: leased.content.traceparent,
+            cloud_event: leased.content.attributes.and_then(|json| RawValue::from_string(json).ok()),
             coordinates: Coordinates {
                 correlation_id: leased.event_id.clone(),
                 originating_message_id: leased.content.first_message_id.unwrap_or_else(|| leased.message_id.clone()),

@@ -8,9 +8,9 @@ use weir_model::{MessageRef, Timestamp};
 
 use crate::api::Done;
 use crate::error::Result;
-use crate::http::extract::{Json, parse_json};
+use crate::http::extract::{Json, LossyJson, LossyText, parse_json};
 use crate::queue::Queue;
-use crate::queue::{Ending, Settlement};
+use crate::queue::{Complaint, Ending, Settlement};
 use crate::rights::Agent;
 
 #[derive(Deserialize, JsonSchema)]
@@ -46,12 +46,17 @@ pub struct Settle {
     /// Any JSON. Its start is kept in the message's history.
     #[schemars(with = "Option<serde_json::Value>")]
     result: Option<Box<RawValue>>,
-    /// Needed for `fail`. Past 16 KiB, its middle is cut.
-    error_text: Option<String>,
-    error_type: Option<String>,
+    /// `fail` needs this or `errorType`. Past 16 KiB, its middle is cut. What is not valid Unicode is replaced.
+    #[schemars(with = "Option<String>")]
+    error_text: Option<LossyText>,
+    #[schemars(with = "Option<String>")]
+    error_type: Option<LossyText>,
+    /// Failures with the same one form one group at this endpoint, whatever their errors say.
+    #[schemars(with = "Option<String>")]
+    fingerprint: Option<LossyText>,
 }
 
-pub async fn settle(State(queue): State<Arc<Queue>>, agent: Agent, Json(body): Json<Settle>) -> Result<Json<Done>> {
+pub async fn settle(State(queue): State<Arc<Queue>>, agent: Agent, LossyJson(body): LossyJson<Settle>) -> Result<Json<Done>> {
     queue.settle(&agent, body.into()).await.map(|()| Json(Done {}))
 }
 
@@ -80,7 +85,7 @@ pub struct Settled {
 pub async fn settle_batch(
     State(queue): State<Arc<Queue>>,
     agent: Agent,
-    Json(body): Json<SettleBatch>,
+    LossyJson(body): LossyJson<SettleBatch>,
 ) -> Result<Json<SettledBatch>> {
     let settlements = body.settlements.iter().map(|raw| parse_json::<Settle>(raw.get()).map(Settlement::from));
     let results = queue.settle_batch(&agent, settlements).await?.into_iter().map(|outcome| match outcome {
@@ -95,7 +100,8 @@ impl From<Settle> for Settlement {
         let as_text = |raw: Box<RawValue>| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().to_owned());
         let ending = match body.outcome {
             Outcome::Complete => Ending::Complete { result: body.result.map(as_text) },
-            Outcome::Fail => Ending::Fail { error_type: body.error_type, error_text: body.error_text },
+            Outcome::Fail => Ending::Fail(Complaint {
+ error_type: body.error_type.map(String::from), error_text: body.error_text.map(String::from).unwrap_or_default(), fingerprint: body.fingerprint.map(String::from) }),
         };
         Self { at: body.coordinates, ending }
     }

@@ -55,18 +55,26 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Json<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let is_json = is_json(&media_type(request.headers()));
-        let body = body(request).await?;
-        if !body.is_empty() && !is_json {
-            return Err(wrong_media_type("application/json"));
-        }
-        let text = if body.is_empty() { "{}" } else { utf8(&body)? };
-        // serde would take an array as a struct's fields, in order.
-        if text.trim_start().starts_with('[') && !payload::is_deeper_than(text, payload::MAX_DEPTH) {
-            return Err(Error::invalid("invalid_request", "The body must be a JSON object, not an array."));
-        }
-        parse_json(text).map(Self)
+        parse_object(utf8(&checked_body(request).await?)?).map(Self)
     }
+}
+
+/// The body, if it is sent as JSON or is absent.
+pub(super) async fn checked_body(request: Request) -> Result<Bytes> {
+    let is_json = is_json(&media_type(request.headers()));
+    match body(request).await? {
+        absent if absent.is_empty() => Ok(Bytes::from_static(b"{}")),
+        body if is_json => Ok(body),
+        _ => Err(wrong_media_type("application/json")),
+    }
+}
+
+pub(super) fn parse_object<T: DeserializeOwned>(text: &str) -> Result<T> {
+    // serde would take an array as a struct's fields, in order.
+    if text.trim_start().starts_with('[') && !payload::is_deeper_than(text, payload::MAX_DEPTH) {
+        return Err(Error::invalid("invalid_request", "The body must be a JSON object, not an array."));
+    }
+    parse_json(text)
 }
 
 impl<T: Serialize> IntoResponse for Json<T> {

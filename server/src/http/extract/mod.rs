@@ -3,8 +3,10 @@
 mod caller;
 mod headers;
 mod json;
+mod lossy;
 mod parameters;
 
 pub use headers::{header_text, is_json, media_type, wrong_media_type};
 pub use json::{Json, body, parse_json, utf8};
+pub use lossy::{LossyJson, LossyText};
 pub use parameters::{Path, Query};

@@ -8,7 +8,7 @@ use weir_model::{Timestamp, life_cycle};
 
 use super::Stored;
 use crate::error::Result;
-use crate::store::NewAudit;
+use crate::store::{GroupDescription, NewAudit};
 use crate::store::record::record;
 
 /// One publish makes at most this many messages, which bounds its transaction.
@@ -61,6 +61,8 @@ pub struct NewEvent {
     pub session_id: String,
     pub idempotency_key: Option<String>,
     pub traceparent: Option<String>,
+    /// A CloudEvent's, as a JSON object.
+    pub attributes: Option<String>,
     pub payload: String,
 }
 
@@ -108,9 +110,10 @@ pub struct Content {
     pub traceparent: Option<String>,
     /// Null while the message still has its first id.
     pub first_message_id: Option<String>,
+    pub attributes: Option<String>,
 }
 
-record!(Content { payload, traceparent, first_message_id });
+record!(Content { payload, traceparent, first_message_id, attributes });
 
 /// One step of the life cycle for the message whose current id this is.
 pub struct Change {
@@ -150,9 +153,8 @@ pub enum Details {
 pub struct Failure {
     pub error_type: Option<String>,
     pub error_text: String,
-    /// These two describe its group.
-    pub pattern: String,
     pub headline: String,
+    pub group: GroupDescription,
     /// Whether the webhook is to hear of a group that is new, or has come back.
     pub announces: bool,
 }

@@ -5,18 +5,14 @@ use std::collections::BTreeMap;
 use weir_model::life_cycle::{Outcome, State, Watchers};
 use weir_model::{HistoryKind, Status, Timestamp};
 
+use super::group_change::GroupChange;
 use super::job_change::{FailedResubmit, JobChange, TakenStep};
 use super::rows::Rows;
 use super::{Actor, Details, Failure, JobStep, QueueTx, Session, Stored};
 use crate::error::Result;
-use crate::ids::new_id;
 use crate::signals::Changes;
 use crate::store::NewAudit;
-use crate::store::announcements::QUEUE_ANNOUNCEMENT;
 use crate::store::value::{Param, Value};
-
-/// A cause that comes back after this long without a failure is news again.
-const QUIET_SECONDS: i64 = Timestamp::DAY;
 
 pub(super) struct Consequences<'a> {
     now: Timestamp,
@@ -52,17 +48,6 @@ struct Activity {
     completed: i64,
     failed: i64,
     latency_ms: i64,
-}
-
-#[derive(Default)]
-struct GroupChange<'a> {
-    count: i64,
-    waiting: i64,
-    resubmits_completed: i64,
-    resubmits_failed: i64,
-    failures: i64,
-    /// With its endpoint.
-    latest_failure: Option<(String, &'a Failure)>,
 }
 
 impl<'a> Consequences<'a> {
@@ -181,6 +166,8 @@ impl<'a> Consequences<'a> {
         if before == now {
             return;
         }
+        // A move between groups changes no status.
+        self.changes.visible = true;
         for (session, sign) in [(before, -1), (now, 1)] {
             if let Some(Session { group_id: Some(id), waiting, .. }) = session {
                 let group = self.group(id);
@@ -297,38 +284,3 @@ fn insert_audit<'s>(audit: &'s NewAudit, about: Option<&'s Stored>, now: &'s Tim
     );
 }
 
-impl GroupChange<'_> {
-    /// True if it queued an announcement.
-    async fn save(&self, tx: &mut impl QueueTx, id: &String, now: Timestamp) -> Result<bool> {
-        let mut is_announced = false;
-        if let Some((endpoint, failure)) = &self.latest_failure {
-            // It counts a row only if the group is news, but locks it either way.
-            let open =
-                "INSERT INTO failure_groups AS g (id, endpoint_id, pattern, sample_error, count, waiting, first_seen,
-                    last_seen) VALUES ($1, $2, $3, '', 0, 0, $4, $4)
-                ON CONFLICT (id) DO UPDATE SET last_seen = $4 WHERE g.count = 0 AND g.last_seen <= $5";
-            let quiet_since = now.plus_seconds(-QUIET_SECONDS);
-            let is_news = tx.execute(open, &[id, endpoint, &failure.pattern, &now, &quiet_since]).await? > 0;
-            if is_news && failure.announces {
-                is_announced = tx.execute(QUEUE_ANNOUNCEMENT, &[&format!("msg_{}", new_id()), id, &now]).await? > 0;
-                if !is_announced {
-                    tracing::warn!(
-                        group = id,
-                        "too many webhook calls are waiting, so this failure group is not announced"
-                    );
-                }
-            }
-            let trend = "INSERT INTO group_trend (group_id, at, count) VALUES ($1, $2, $3)
-                ON CONFLICT (group_id, at) DO UPDATE SET count = group_trend.count + $3";
-            tx.execute(trend, &[id, &now.floor(Timestamp::HOUR), &self.failures]).await?;
-        }
-        let counts = "UPDATE failure_groups SET count = count + $2, waiting = waiting + $3,
-            resubmits_completed = resubmits_completed + $4, resubmits_failed = resubmits_failed + $5,
-            sample_error = coalesce($6, sample_error), last_seen = coalesce($7, last_seen) WHERE id = $1";
-        let sample = self.latest_failure.as_ref().map(|(_, failure)| &*failure.headline);
-        let last_seen = sample.map(|_| now);
-        let Self { count, waiting, resubmits_completed, resubmits_failed, .. } = self;
-        tx.execute(counts, &[id, count, waiting, resubmits_completed, resubmits_failed, &sample, &last_seen]).await?;
-        Ok(is_announced)
-    }
-}

@@ -7,6 +7,7 @@ mod backlog;
 mod commands;
 mod consequences;
 mod group;
+mod group_change;
 mod job_change;
 mod messages;
 mod queue_tx;

@@ -11,7 +11,7 @@ pub(in crate::store) use super::backlog::COUNT_BACKLOG;
 /// What a [`Content`] is read from, given `messages m` and `events e`.
 pub(in crate::store) const CONTENT_COLUMNS: &str = "coalesce(m.edited_payload, e.payload) AS payload, e.traceparent,
     CASE WHEN m.attempt > 0 THEN (SELECT h.message_id FROM history h WHERE h.message_seq = m.seq ORDER BY h.seq LIMIT 1)
-    END AS first_message_id";
+    END AS first_message_id, e.attributes";
 
 /// An open transaction. Each step is one statement on PostgreSQL, and a loop of prepared ones on SQLite.
 ///

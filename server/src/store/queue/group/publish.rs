@@ -206,6 +206,7 @@ impl Accepted<'_> {
                 ("idempotency_key", self.event.idempotency_key.value()),
                 ("subscribers", self.subscribers.value()),
                 ("traceparent", self.event.traceparent.value()),
+                ("attributes", self.event.attributes.value()),
                 ("payload", self.event.payload.value()),
             ],
         );

@@ -1,30 +1,30 @@
-//! CloudEvents 1.0 over HTTP, in binary, structured and batch mode.
+//! Reads CloudEvents in binary, structured and batch mode.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use aide::OperationInput;
 use aide::generate::GenContext;
 use aide::openapi::{Operation, RequestBody};
 use aide::operation::set_body;
-use axum::extract::State;
 use axum::extract::{FromRequest, Request};
 use axum::http::HeaderMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
 use crate::http::describe_content;
-use crate::http::extract::{self, Json, header_text};
+use crate::http::extract::{self, header_text};
 use crate::queue::Publication;
-use crate::queue::Published;
-use crate::queue::Queue;
-use crate::rights::Agent;
 use crate::secret;
 
 const STRUCTURED: &str = "application/cloudevents+json";
 const BATCH: &str = "application/cloudevents-batch+json";
+const MAX_ATTRIBUTE_BYTES: usize = 64 * 1024;
+
+type Attributes = BTreeMap<String, Box<RawValue>>;
 
 #[derive(Deserialize, JsonSchema)]
 struct CloudEvent {
@@ -54,21 +54,6 @@ pub enum Events {
     Batch(Vec<Publication>),
 }
 
-#[derive(Serialize, JsonSchema)]
-#[serde(untagged)]
-pub enum Receipts {
-    One(Published),
-    Batch(Vec<Published>),
-}
-
-/// A batch is stored whole or not at all.
-pub async fn accept(State(queue): State<Arc<Queue>>, agent: Agent, events: Events) -> Result<Json<Receipts>> {
-    Ok(Json(match events {
-        Events::One(publication) => Receipts::One(queue.publish(&agent, publication).await?),
-        Events::Batch(publications) => Receipts::Batch(queue.publish_batch(&agent, publications).await?),
-    }))
-}
-
 fn invalid(detail: impl Into<String>) -> Error {
     Error::invalid("invalid_cloudevent", detail)
 }
@@ -81,18 +66,17 @@ impl<S: Sync> FromRequest<S> for Events {
         let media_type = extract::media_type(&headers);
         let body = extract::body(request).await?;
         Ok(match &*media_type {
-            STRUCTURED => {
-                Self::One(extract::parse_json::<CloudEvent>(extract::utf8(&body)?)?.into_publication(&headers, None)?)
-            }
+            STRUCTURED => Self::One(structured(extract::utf8(&body)?, &headers)?),
             BATCH => {
-                let events: Vec<CloudEvent> = extract::parse_json(extract::utf8(&body)?)?;
-                Self::Batch(
-                    events.into_iter().map(|event| event.into_publication(&headers, None)).collect::<Result<_>>()?,
-                )
+                let events: Vec<Box<RawValue>> = extract::parse_json(extract::utf8(&body)?)?;
+                let read = |(index, event): (usize, &Box<RawValue>)| {
+                    structured(event.get(), &headers).map_err(|error| Error { detail: format!("events[{index}]: {}", error.detail), ..error })
+                };
+                Self::Batch(events.iter().enumerate().map(read).collect::<Result<_>>()?)
             }
             other if other.is_empty() || extract::is_json(other) => {
                 let data = Some(extract::utf8(&body)?).filter(|data| !data.is_empty());
-                Self::One(CloudEvent::from_headers(&headers)?.into_publication(&headers, data)?)
+                Self::One(binary(&headers, data)?)
             }
             _ => {
                 return Err(extract::wrong_media_type(&format!(
@@ -103,30 +87,42 @@ impl<S: Sync> FromRequest<S> for Events {
     }
 }
 
-impl CloudEvent {
-    fn from_headers(headers: &HeaderMap) -> Result<Self> {
-        let optional = |name: &str| {
-            let value = header_text(headers, format!("ce-{name}"))?;
-            let unquoted = value.strip_prefix('"').and_then(|value| value.strip_suffix('"')).unwrap_or(value);
-            Some(percent_encoding::percent_decode_str(unquoted).decode_utf8_lossy().into_owned())
-        };
-        let required = |name| {
-            optional(name).ok_or_else(|| invalid(format!("Send the ce-{name} header, or Content-Type: {STRUCTURED}.")))
-        };
-        Ok(Self {
-            specversion: required("specversion")?,
-            id: required("id")?,
-            source: required("source")?,
-            event_type: required("type")?,
-            partitionkey: optional("partitionkey"),
-            subject: optional("subject"),
-            traceparent: optional("traceparent"),
-            data: None,
-            data_base64: None,
-        })
-    }
+fn structured(json: &str, headers: &HeaderMap) -> Result<Publication> {
+    let event: CloudEvent = extract::parse_json(json)?;
+    let mut attributes: Attributes = extract::parse_json(json)?;
+    attributes.retain(|name, value| is_attribute(name) && value.get() != "null");
+    event.into_publication(serde_json::to_string(&attributes).map_err(Error::internal)?, headers, None)
+}
 
-    fn into_publication(self, headers: &HeaderMap, binary_data: Option<&str>) -> Result<Publication> {
+fn is_attribute(name: &str) -> bool {
+    !["data", "data_base64"].contains(&name)
+}
+
+fn binary(headers: &HeaderMap, data: Option<&str>) -> Result<Publication> {
+    let mut attributes = serde_json::Map::new();
+    for (header, value) in headers {
+        let Some(name) = header.as_str().strip_prefix("ce-").filter(|name| is_attribute(name)) else { continue };
+        let value = value.as_bytes().trim_ascii();
+        let unquoted = value.strip_prefix(b"\"").and_then(|value| value.strip_suffix(b"\"")).unwrap_or(value);
+        // Replacing what is not UTF-8 would make different ids the same, and drop an event as a repeat.
+        let text = percent_encoding::percent_decode(unquoted).decode_utf8();
+        let text = text.map_err(|_| invalid(format!("The {header} header is not UTF-8. Percent-encode it as that.")))?;
+        if !text.is_empty() {
+            attributes.entry(name).or_insert(text.into());
+        }
+    }
+    if let Some(missing) = ["specversion", "id", "source", "type"].into_iter().find(|name| !attributes.contains_key(*name)) {
+        return Err(invalid(format!("Send the ce-{missing} header, or Content-Type: {STRUCTURED}.")));
+    }
+    let attributes = Value::Object(attributes).to_string();
+    extract::parse_json::<CloudEvent>(&attributes)?.into_publication(attributes, headers, data)
+}
+
+impl CloudEvent {
+    fn into_publication(self, attributes: String, headers: &HeaderMap, binary_data: Option<&str>) -> Result<Publication> {
+        if attributes.len() > MAX_ATTRIBUTE_BYTES {
+            return Err(invalid("An event's attributes may have 64 KiB in all. Put more than that in its data."));
+        }
         if self.specversion != "1.0" || self.id.is_empty() || self.source.is_empty() {
             return Err(invalid("A CloudEvent needs specversion 1.0, and an id and a source that are not empty."));
         }
@@ -145,6 +141,7 @@ impl CloudEvent {
             session_id: self.partitionkey.filter(|key| !key.is_empty()).or(self.subject),
             // No Idempotency-Key header can start with a space, so the two kinds of key never collide.
             idempotency_key: Some(format!(" {}", secret::hash(&format!("{:?}{:?}", self.source, self.id)))),
+            attributes: Some(attributes),
             traceparent: self.traceparent.or_else(|| header_text(headers, "traceparent").map(str::to_owned)),
         })
     }

@@ -1,0 +1,99 @@
+//! What decided a failure group, and the forms that correct it.
+
+use leptos::prelude::*;
+use weir_model::{Action, FailureGroup};
+
+use crate::components::*;
+use crate::context::may;
+use crate::forms::form;
+use crate::{format, links};
+
+form! {
+    pub struct MergeForm {
+        #[field(name = "into", label = "Merge into")]
+        pub target: String,
+    }
+}
+
+/// The groups that a group's page names.
+pub struct Neighbours {
+    /// Merged into it, or split from it.
+    pub related: Vec<FailureGroup>,
+    /// The weightiest of its endpoint.
+    pub open: Vec<FailureGroup>,
+}
+
+/// Says where the failures of a merged or split group go.
+#[component]
+pub fn Redirected<'a>(group: &'a FailureGroup) -> Option<AnyView> {
+    let told = match &group.merged_into {
+        Some(target) => view! { "This group was merged into "<a href=links::group(target)>"another"</a>", which takes its failures." }.into_any(),
+        None => group.is_split.then_some("This group was split by event type. Its parts take its failures.")?.into_any(),
+    };
+    Some(view! { <Notice tone=Tone::Info>{told}{may(Action::Regroup).then(|| view! { <RestoreButton group/> })}</Notice> }.into_any())
+}
+
+#[component]
+pub fn Grouping<'a>(group: &'a FailureGroup, neighbours: &'a Neighbours) -> AnyView {
+    let can_be_changed = may(Action::Regroup) && group.merged_into.is_none() && !group.is_split;
+    view! {
+        <Panel title="What decided this group">
+            <Facts>
+                <Fact name="Decided by">{group.basis.clone()}</Fact>
+                <Fact name="Pattern"><code>{group.pattern.clone()}</code></Fact>
+                {group.split_from.as_ref().map(|whole| view! {
+                    <Fact name="Event type">{group.event_type_id.clone()}", split from "<a href=links::group(whole)>"the whole"</a></Fact>
+                })}
+            </Facts>
+            <Table rows=&neighbours.related flowing=true let:related><RelatedRow related is_part=related.split_from.as_ref() == Some(&group.id)/></Table>
+            {can_be_changed.then(|| view! { <footer class="toolbar"><Corrections group open=&neighbours.open/></footer> })}
+        </Panel>
+    }
+    .into_any()
+}
+
+#[component]
+fn RelatedRow<'a>(related: &'a FailureGroup, is_part: bool) -> AnyView {
+    let name = related.event_type_id.clone().filter(|_| is_part).unwrap_or(related.title.clone());
+    view! {
+        <Row id=format!("r{}", related.id)>
+            <Cell column="Related group"><a href=links::group(&related.id)>{name}</a></Cell>
+            <Cell column="How" right=true>
+                {if is_part { format!("A part, with {} failed", format::number(related.count)) } else { "Merged into this".into() }}
+            </Cell>
+        </Row>
+    }
+    .into_any()
+}
+
+#[component]
+fn Corrections<'a>(group: &'a FailureGroup, open: &'a [FailureGroup]) -> AnyView {
+    let here = &links::group(&group.id);
+    let others = open.iter().filter(|other| other.id != group.id);
+    let choices = Vec::from_iter(others.map(|other| Choice::new(&other.id, format::shorten(&other.name(), 70))));
+    // Nothing is chosen to begin with, since a live update may put another group first.
+    let merge = (!choices.is_empty()).then(|| {
+        let choices = Vec::from_iter([Choice::new("", "Choose a group")].into_iter().chain(choices));
+        view! {
+            <Form action=format!("{here}/merge") layout=Layout::Inline>
+                <Select field=MergeForm::target() choices/>
+                <Confirm label="Merge"><p>"Its messages move there for good, and later failures like them go there too."</p></Confirm>
+            </Form>
+        }
+    });
+    view! {
+        <div>{merge}</div>
+        {group.event_type_id.is_none().then(|| view! {
+            <ConfirmedButton action=format!("{here}/split") label="Split by event type">
+                "Its messages move to one group for each type, and later failures like them do too."
+            </ConfirmedButton>
+        })}
+    }
+    .into_any()
+}
+
+#[component]
+fn RestoreButton<'a>(group: &'a FailureGroup) -> AnyView {
+    let action = format!("{}/restore", links::group(&group.id));
+    view! { <PostButton action small=true>"Let it take later failures again"</PostButton> }.into_any()
+}

@@ -1,0 +1,138 @@
+//! The offline classifier: weighted phrases, and the group's own history.
+
+mod rules;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::bytes::{Regex, RegexBuilder};
+use rules::{RULES, Rule};
+use weir_model::{Category, Guidance};
+
+use crate::chain::Thrown;
+use crate::{chains, cut, own_words};
+
+/// One weak hint is not enough to name a category.
+const MIN_SCORE: u32 = 2;
+const SURE_ENOUGH: f64 = 0.6;
+const MAX_READ: usize = 8;
+
+static COMPILED: LazyLock<Vec<(&Rule, Regex)>> = LazyLock::new(|| {
+    let compile = |rule: &Rule| RegexBuilder::new(rule.phrases).unicode(false).case_insensitive(true).build().ok();
+    RULES.iter().filter_map(|rule| Some((rule, compile(rule)?))).collect()
+});
+
+/// What a classifier is given.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Case<'a> {
+    pub error_type: Option<&'a str>,
+    pub error_text: &'a str,
+    pub resubmits: Resubmits,
+}
+
+/// How resubmits in the same group turned out.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Resubmits {
+    pub completed: i64,
+    pub failed: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub category: Category,
+    pub confidence: f64,
+    pub evidence: Vec<String>,
+}
+
+/// What speaks for one category.
+#[derive(Default)]
+struct Finding {
+    score: u32,
+    evidence: Vec<String>,
+}
+
+/// The root cause decides if it can. Frames never do: a trace that passes through a socket library is no timeout.
+pub fn classify(case: &Case<'_>) -> Verdict {
+    let chains = chains(case.error_type, case.error_text);
+    let mut verdict = judge(&words_of(chains.iter().filter_map(|chain| chain.last())), case.resubmits);
+    if verdict.category == Category::Unknown {
+        let all = format!("{}\n{}", case.error_type.unwrap_or_default(), words_of(chains.iter().flatten()));
+        verdict = judge(&all, case.resubmits);
+    }
+    let Resubmits { completed, failed } = case.resubmits;
+    if completed + failed > 0 {
+        verdict.evidence.push(format!("Of the resubmits in this group, {completed} completed and {failed} failed again."));
+    }
+    verdict
+}
+
+fn words_of<'a>(thrown: impl Iterator<Item = &'a Thrown>) -> String {
+    String::from_iter(thrown.take(MAX_READ).map(|thrown| format!("{}: {}\n", thrown.name, own_words(thrown))))
+}
+
+fn judge(text: &str, resubmits: Resubmits) -> Verdict {
+    let mut findings = BTreeMap::<Category, Finding>::new();
+    for (rule, regex) in COMPILED.iter() {
+        if let Some(found) = regex.find(text.as_bytes()) {
+            let phrase = cut(String::from_utf8_lossy(found.as_bytes()).trim(), 80);
+            let finding = findings.entry(rule.category).or_default();
+            finding.score += rule.weight;
+            finding.evidence.push(format!("\"{phrase}\" {}.", rule.meaning));
+        }
+    }
+    if resubmits.have_helped() == Some(true) {
+        findings.entry(Category::TransientDependency).or_default().score += MIN_SCORE;
+    }
+
+    let mut ranked: Vec<_> = findings.into_iter().collect();
+    ranked.sort_by_key(|(_, finding)| finding.score);
+    let best = ranked.pop();
+    let runner_up = ranked.pop().map_or(0, |(_, finding)| finding.score);
+    match best {
+        Some((category, Finding { score, evidence })) if score >= MIN_SCORE && score > runner_up => {
+            let percent = (40 + 7 * score.min(4) + 7 * (score - runner_up).min(4)).min(95);
+            Verdict { category, confidence: f64::from(percent) / 100.0, evidence }
+        }
+        Some((_, finding)) if finding.score >= MIN_SCORE => unknown("The error points equally to more than one kind of cause."),
+        _ => unknown("Nothing in the error's type or text names a known kind of cause."),
+    }
+}
+
+fn unknown(why: &str) -> Verdict {
+    Verdict { category: Category::Unknown, confidence: 0.0, evidence: vec![why.to_owned()] }
+}
+
+impl Verdict {
+    pub fn guidance(&self, resubmits: Resubmits) -> Guidance {
+        let may_pass = matches!(self.category, Category::TransientDependency | Category::MessagingPlatform);
+        if self.confidence < SURE_ENOUGH {
+            Guidance::Uncertain
+        } else if resubmits.have_helped().unwrap_or(may_pass) {
+            Guidance::RetryMayHelp
+        } else if !may_pass && self.category != Category::Unknown {
+            Guidance::ChangeLikelyRequired
+        } else {
+            Guidance::Investigate
+        }
+    }
+}
+
+impl Resubmits {
+    /// `None` while there are too few, or they are mixed.
+    fn have_helped(self) -> Option<bool> {
+        let total = self.completed + self.failed;
+        let prevails = |count: i64| total >= 3 && count * 4 >= total * 3;
+        if prevails(self.completed) {
+            Some(true)
+        } else if prevails(self.failed) {
+            Some(false)
+        } else {
+            None
+        }
+    }
+}
+
+#[test]
+fn every_rule_compiles() {
+    assert_eq!(COMPILED.len(), RULES.len());
+}

@@ -1,0 +1,78 @@
+//! Stack frames, as each runtime prints them. A frame is named without its line, which moves with each release.
+
+use crate::expression::{expressions, group};
+
+expressions! {
+    PYTHON = r#"^\s*File "(?<file>[^"]*)", line [0-9]+(?:, in (?<function>.+))?"#;
+    NODE = r"^\s*at (?:async |new )?(?:(?<function>[^\s(]+)(?: \[as [^\]]+\])? \((?<file>[^()]*?)(?::[0-9]+)*\)|(?<script>\S+?):[0-9]+:[0-9]+),?(?: \{)?\s*$";
+    /// Java's and .NET's. The latter's "at" is in the server's language.
+    METHOD = r"^(?:\s*at|\s+[^\x00-\x40]{1,12}|\s*(?:bei|à|en|em|場所|在|в|위치:)):? (?:\S*/)?(?<function>[^\s(:=]+\.[^\s(:=]+) ?\(";
+    RUBY = r"^\s*(?:from )?(?<file>\S+?):[0-9]+:in [`'](?:(?:block|rescue|ensure) (?:\([0-9]+ levels\) )?in )*(?<function>[^']*)'";
+    PHP = r"^#[0-9]+ (?:(?<file>.+?)\([0-9]+\): |\{main\}|\[internal function\])";
+    GO = r"^(?:created by )?(?:\S*/)?(?<function>[\w-]+\.\S+?|panic)\((?:0x[^()]*|\{[^()]*|\.\.\.)?\)$";
+    ELIXIR = r"^\s+(?:\(\S+ \S+\) )?(?<file>\S+\.(?:exs?|erl)):[0-9]+: (?<function>\S+)/[0-9]+";
+    /// Lines that belong to a trace, and name no function.
+    FILLER = r"^\s*(?:\.\.\. ?[0-9]+ |---.*---\s*$|Stack trace:|\[stacktrace\]|thrown in |goroutine [0-9]+ |created by |\[signal |exit status [0-9]+$|Node\.js v"
+        r"|\[Previous line repeated|[\^~]+\s*$|\S+\.(?:go|s):[0-9]+(?: \+0x\w+)?$|note: (?:run with|Some details)|at \S+$|<---\s*$)";
+    LIBRARY = r"^(?:System|Microsoft|Newtonsoft|Npgsql|Polly|MassTransit|NServiceBus|AutoMapper|Castle|Dapper|javax?|jakarta|jdk|sun|kotlinx?|scala|akka|reactor|okhttp3|feign|runtime|reflect|sync)\."
+        r"|^(?:org\.(?:springframework|apache|hibernate|postgresql|eclipse|junit)|com\.(?:sun|fasterxml|google|zaxxer|mysql|rabbitmq)|io\.(?:netty|grpc|micrometer))\.|^panic$"
+        r"|^node:|^internal/|^<(?:anonymous|internal|frozen)|^native$|^index [0-9]|node_modules|(?:site|dist)-packages|[/\\](?:lib[/\\](?:python|ruby)|gems|vendor|\.cargo|rustc)|\\Lib\\";
+    /// What compilers add for generics, closures and state machines.
+    GENERATED = r"\[[^\]]*\]|`[0-9]+|\.<>c(?:__\w+)?|>[a-z]__[\w|]+(?:>d)?(?:\.MoveNext)?|lambda\$|\$+[0-9]+|\.func[0-9.]+|\.invokeSuspend|[<>(*)]";
+}
+
+#[derive(Debug)]
+pub(crate) struct Frame {
+    /// A function, with its file where the runtime does not name its class.
+    pub place: String,
+    /// Whether it is in the application's own code.
+    pub is_own: bool,
+}
+
+pub(crate) enum TraceLine<'a> {
+    /// `rest` is what follows on its line, where Ruby puts the message.
+    Frame { frame: Frame, rest: &'a str },
+    /// Python prints the innermost frame last, and a line of source under each.
+    PythonFrame(Frame),
+    Filler,
+}
+
+/// `None` if the line is no part of a trace.
+pub(crate) fn read(line: &str) -> Option<TraceLine<'_>> {
+    let plain = |frame| Some(TraceLine::Frame { frame, rest: "" });
+    if let Some(found) = PYTHON.captures(line) {
+        return Some(TraceLine::PythonFrame(Frame::new(group(&found, "file"), group(&found, "function"))));
+    }
+    if let Some(found) = NODE.captures(line) {
+        let function = group(&found, "function").trim_start_matches("Object.");
+        return plain(Frame::new(&[group(&found, "file"), group(&found, "script")].concat(), function));
+    }
+    if let Some(found) = METHOD.captures(line).or_else(|| GO.captures(line)) {
+        return plain(Frame::new("", group(&found, "function")));
+    }
+    if let Some(found) = RUBY.captures(line) {
+        // Since 3.4 it names the class too.
+        let function = group(&found, "function").rsplit(['#', '.']).next().unwrap_or_default();
+        let rest = line[found[0].len()..].trim_start_matches([':', ' ']);
+        return Some(TraceLine::Frame { frame: Frame::new(group(&found, "file"), function), rest });
+    }
+    if let Some(found) = ELIXIR.captures(line).or_else(|| PHP.captures(line)) {
+        return plain(Frame::new(group(&found, "file"), group(&found, "function")));
+    }
+    FILLER.matches(line).then_some(TraceLine::Filler)
+}
+
+impl Frame {
+    /// Either may be empty.
+    pub fn new(file: &str, function: &str) -> Self {
+        let is_own = !LIBRARY.matches(file) && !LIBRARY.matches(function);
+        let function = GENERATED.replace(&function.replace("<anonymous>", ""), |_| String::new());
+        let file = file.rsplit(['/', '\\']).next().unwrap_or_default();
+        let place = match (file, function.trim_matches('.')) {
+            ("", function) => function.to_owned(),
+            (file, "") => file.to_owned(),
+            (file, function) => format!("{function} ({file})"),
+        };
+        Self { is_own: is_own && !place.is_empty(), place }
+    }
+}

@@ -1,0 +1,82 @@
+//! CloudEvents 1.0 over HTTP.
+
+mod event;
+
+use std::sync::Arc;
+
+use aide::generate::GenContext;
+use aide::openapi::{self, Operation};
+use aide::OperationOutput;
+use axum::extract::State;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use event::Events;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::http::Responses;
+use crate::http::extract::{Json, Query, header_text};
+use crate::queue::{Published, Queue};
+use crate::rights::Agent;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Options {
+    /// `none` asks for a 202 with no body, as `Prefer: return=minimal` and Knative's `Prefer: reply` also do.
+    reply: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Receipts {
+    One(Published),
+    Batch(Vec<Published>),
+}
+
+/// Knative reads any body as an event in reply, and sends again when that is none.
+pub struct Reply(Option<Receipts>);
+
+/// A batch is stored whole or not at all.
+pub async fn accept(
+    State(queue): State<Arc<Queue>>,
+    agent: Agent,
+    Query(options): Query<Options>,
+    headers: HeaderMap,
+    events: Events,
+) -> Result<Reply> {
+    let receipts = match events {
+        Events::One(publication) => Receipts::One(queue.publish(&agent, publication).await?),
+        Events::Batch(publications) => Receipts::Batch(queue.publish_batch(&agent, publications).await?),
+    };
+    let mut preferences = header_text(&headers, "prefer").unwrap_or_default().split(',').map(str::trim);
+    let wants_none = options.reply.as_deref() == Some("none") || preferences.any(|it| ["reply", "return=minimal"].contains(&it));
+    Ok(Reply((!wants_none).then_some(receipts)))
+}
+
+/// The webhook specification's consent to deliveries. It needs no key, since senders make it without one, and it grants
+/// nothing: each delivery still needs one.
+pub async fn handshake(request: HeaderMap) -> HeaderMap {
+    let mut answer = HeaderMap::from_iter([(header::ALLOW, HeaderValue::from_static("OPTIONS, POST"))]);
+    if let Some(origin) = request.get("webhook-request-origin") {
+        answer.insert("webhook-allowed-origin", origin.clone());
+        answer.insert("webhook-allowed-rate", HeaderValue::from_static("*"));
+    }
+    answer
+}
+
+impl IntoResponse for Reply {
+    fn into_response(self) -> Response {
+        self.0.map_or_else(|| StatusCode::ACCEPTED.into_response(), |receipts| Json(receipts).into_response())
+    }
+}
+
+impl OperationOutput for Reply {
+    type Inner = Receipts;
+
+    fn inferred_responses(context: &mut GenContext, operation: &mut Operation) -> Responses {
+        let mut responses = Json::<Receipts>::inferred_responses(context, operation);
+        let empty = openapi::Response { description: "Stored, and no reply was wanted.".into(), ..Default::default() };
+        responses.push((Some(openapi::StatusCode::Code(202)), empty));
+        responses
+    }
+}

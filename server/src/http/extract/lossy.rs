@@ -1,0 +1,63 @@
+//! For a report of an error, which is better had with replacement characters than refused.
+
+use std::fmt;
+
+use aide::OperationInput;
+use aide::generate::GenContext;
+use aide::openapi::Operation;
+use axum::extract::{FromRequest, Request};
+use schemars::JsonSchema;
+use serde::de::{DeserializeOwned, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::json::{checked_body, parse_object};
+use super::Json;
+use crate::error::{Error, Result};
+
+/// As [`Json`], and bytes that are not UTF-8 are replaced.
+pub struct LossyJson<T>(pub T);
+
+/// A string in which half of a surrogate pair is replaced.
+pub struct LossyText(String);
+
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for LossyJson<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let body = checked_body(request).await?;
+        parse_object(String::from_utf8_lossy(&body).trim_start_matches('\u{feff}')).map(Self)
+    }
+}
+
+impl<T: JsonSchema> OperationInput for LossyJson<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        Json::<T>::operation_input(context, operation);
+    }
+}
+
+impl From<LossyText> for String {
+    fn from(text: LossyText) -> Self {
+        text.0
+    }
+}
+
+/// serde_json lets a lone surrogate through only to those who ask for bytes.
+impl<'de> Deserialize<'de> for LossyText {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_bytes(TextVisitor)
+    }
+}
+
+struct TextVisitor;
+
+impl Visitor<'_> for TextVisitor {
+    type Value = LossyText;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<LossyText, E> {
+        Ok(LossyText(String::from_utf8_lossy(bytes).into_owned()))
+    }
+}

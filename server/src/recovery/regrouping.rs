@@ -1,0 +1,194 @@
+//! Corrects what the rules have grouped. A merge or a split holds for later failures too.
+
+use std::collections::HashMap;
+
+use weir_model::life_cycle::Command;
+use weir_model::{FailureGroup, Message, MessageFilter};
+
+use super::groups::find_group;
+use crate::error::{Error, Result};
+use crate::queue::{Complaint, GroupFinder};
+use crate::rights::{Authorized, to};
+use crate::store::queue::{Actor, Change, Details};
+use crate::store::{Cursor, Db, NewAudit, Store};
+
+const PIECE: i64 = 200;
+/// A request moves this many pieces of a group, and the background the rest.
+const PIECES_AT_ONCE: usize = 25;
+/// Such groups are kept for good.
+const MAX_REDIRECTS: i64 = 10_000;
+const EARLIER_RULES: &str = "The rules of an earlier release. Later failures like its newest one join it.";
+
+pub struct Regrouping {
+    store: Store,
+}
+
+impl Regrouping {
+    pub fn new(store: Store) -> Self {
+        Self { store }
+    }
+
+    /// Returns the group that now has both's members.
+    pub async fn merge(&self, by: &Authorized<to::Regroup>, id: &str, into: &str) -> Result<FailureGroup> {
+        let audit = by.audit();
+        let source_id = id.to_owned();
+        let target_id = into.to_owned();
+        self.store
+            .write(move |tx| async move {
+                tx.lock_groups(&source_id, &target_id).await?;
+                let source = find_group(&tx, &source_id).await?;
+                let target = find_group(&tx, &target_id).await.map_err(|error| error.about("into"))?;
+                if source.merged_into.as_ref() == Some(&target.id) {
+                    return Ok(());
+                }
+                if source.id == target.id || source.endpoint_id != target.endpoint_id {
+                    return Err(Error::invalid("cannot_merge", "Choose another group of the same endpoint.").about("into"));
+                }
+                check_can_redirect(&tx, &source).await?;
+                check_takes_failures(&target).map_err(|error| error.about("into"))?;
+                tx.merge_group(&source, &target).await?;
+                tx.audit(about(audit, &source, format!("Merged “{}” into “{}”", source.title, target.title))).await
+            })
+            .await?;
+        self.move_members(&find_group(&self.store, id).await?).await?;
+        find_group(&self.store, into).await
+    }
+
+    /// Into one group for each event type. Returns those.
+    pub async fn split(&self, by: &Authorized<to::Regroup>, id: &str) -> Result<Vec<FailureGroup>> {
+        let audit = by.audit();
+        let own_id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                tx.lock_groups(&own_id, &own_id).await?;
+                let group = find_group(&tx, &own_id).await?;
+                if group.is_split {
+                    return Ok(());
+                }
+                check_can_redirect(&tx, &group).await?;
+                tx.redirect_group(&group.id, None, true).await?;
+                tx.audit(about(audit, &group, format!("Split “{}” by event type", group.title))).await
+            })
+            .await?;
+        self.move_members(&find_group(&self.store, id).await?).await?;
+        let mut parts = self.store.related_groups(id, PIECE).await?;
+        parts.retain(|related| related.split_from.as_deref() == Some(id));
+        Ok(parts)
+    }
+
+    /// Ends a merge or a split, for later failures. Those that it has moved stay where they are.
+    pub async fn restore(&self, by: &Authorized<to::Regroup>, id: &str) -> Result<FailureGroup> {
+        let audit = by.audit();
+        let id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                let group = find_group(&tx, &id).await?;
+                tx.redirect_group(&id, None, false).await?;
+                tx.audit(about(audit, &group, format!("Let “{}” take its own failures again", group.title))).await?;
+                find_group(&tx, &id).await
+            })
+            .await
+    }
+
+    /// Finishes large moves, and moves what failed into a group just as it was merged or split.
+    pub async fn move_the_rest(&self) -> Result<()> {
+        match self.store.group_to_empty().await? {
+            Some(group) => self.move_members(&group).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Describes the groups of an earlier release. Each keeps its id, and gets the later failures of its newest one's cause.
+    pub async fn adopt_earlier_groups(&self) -> Result<()> {
+        for group in self.store.unread_groups().await? {
+            let complaint = self.members(&group, 1).await?.pop().map(|newest| Complaint {
+                error_type: newest.error_content.error_type,
+                error_text: newest.error_content.error_text.unwrap_or_default(),
+                fingerprint: None,
+            });
+            let advice = complaint.as_ref().map(Complaint::advice);
+            let reading = complaint.map(|complaint| complaint.read(&group.endpoint_id));
+            let today = reading.map(|reading| (reading.group_id, reading.failure.group));
+            let title = weir_causes::title(&group.pattern, &group.sample_error);
+            self.store
+                .write(move |tx| async move {
+                    let same = today.as_ref().filter(|(id, _)| *id == group.id);
+                    tx.describe_group(&group.id, &title, same.map_or(EARLIER_RULES, |(_, it)| &it.basis), advice).await?;
+                    let Some((id, described)) = today else { return Ok(()) };
+                    let alias = FailureGroup {
+                        merged_into: Some(group.id.clone()),
+                        pattern: described.pattern,
+                        title: described.title,
+                        basis: Some(described.basis),
+                        ..group
+                    };
+                    tx.found_group(&id, &alias, None).await
+                })
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn move_members(&self, group: &FailureGroup) -> Result<()> {
+        let mut by_type = HashMap::new();
+        for _ in 0..PIECES_AT_ONCE {
+            let mut changes = Vec::new();
+            for member in self.members(group, PIECE).await? {
+                if !by_type.contains_key(&member.event_type_id) {
+                    by_type.insert(member.event_type_id.clone(), self.destination(group, &member).await?);
+                }
+                let Some(to) = by_type.get(&member.event_type_id).filter(|to| **to != group.id) else { continue };
+                changes.push(Change {
+                    command: Command::Regroup { from: group.id.clone(), to: to.clone() },
+                    event_id: member.event_id,
+                    message_id: member.message_id,
+                    by: Actor::Weir,
+                    details: Details::None,
+                });
+            }
+            if changes.is_empty() {
+                break;
+            }
+            self.store.change(changes).await?;
+        }
+        Ok(())
+    }
+
+    /// The id of the group that this member belongs in, which then exists.
+    async fn destination(&self, group: &FailureGroup, member: &Message) -> Result<String> {
+        let found = GroupFinder::new(&self.store).destination(&group.id, &member.event_id).await?;
+        let sample_error = weir_causes::headline(member.error_content.error_text.as_deref().unwrap_or_default());
+        let like = FailureGroup { merged_into: None, sample_error, ..group.clone() };
+        let id = found.id.clone();
+        self.store.write(move |tx| async move { tx.found_group(&found.id, &like, found.part.as_ref()).await }).await?;
+        Ok(id)
+    }
+
+    async fn members(&self, group: &FailureGroup, limit: i64) -> Result<Vec<Message>> {
+        let filter = MessageFilter { failure_group_id: Some(group.id.clone()), ..MessageFilter::default() };
+        self.store.messages(&filter, Cursor::START, limit).await
+    }
+}
+
+/// Only such a group can be a target, so redirects never run in a circle.
+fn check_takes_failures(group: &FailureGroup) -> Result<()> {
+    let done = match group {
+        FailureGroup { merged_into: Some(target), .. } => format!("merged into {target}"),
+        FailureGroup { is_split: true, .. } => "split".into(),
+        _ => return Ok(()),
+    };
+    Err(Error::conflict("group_redirected", format!("The group {} has been {done}. Look at it again first.", group.id)))
+}
+
+async fn check_can_redirect(db: &Db, group: &FailureGroup) -> Result<()> {
+    check_takes_failures(group)?;
+    if db.redirect_count().await? >= MAX_REDIRECTS {
+        let detail = format!("{MAX_REDIRECTS} groups are merged or split. Restore some, or have the agent send a fingerprint.");
+        return Err(Error::conflict("too_many_redirects", detail));
+    }
+    Ok(())
+}
+
+fn about(audit: NewAudit, group: &FailureGroup, comment: String) -> NewAudit {
+    NewAudit { endpoint_id: Some(group.endpoint_id.clone()), ..audit.saying(format!("{comment} (group {})", group.id)) }
+}

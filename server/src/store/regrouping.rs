@@ -1,0 +1,108 @@
+//! Merges and splits of failure groups.
+
+use weir_model::{Category, FailureGroup, Guidance};
+
+use super::{Db, Tx};
+use crate::error::Result;
+
+const GROUPS: &str = "SELECT *, count AS blocked_sessions FROM failure_groups";
+
+/// What a group is founded with.
+#[derive(Clone)]
+pub struct GroupDescription {
+    pub pattern: String,
+    pub title: String,
+    pub basis: String,
+    pub advice: Option<GroupAdvice>,
+    pub part: Option<GroupPart>,
+}
+
+#[derive(Clone, Copy)]
+pub struct GroupAdvice {
+    pub category: Category,
+    pub guidance: Guidance,
+}
+
+#[derive(Clone)]
+pub struct GroupPart {
+    pub split_from: String,
+    pub event_type_id: String,
+}
+
+impl Db {
+    /// Those that were merged into it, and the parts that it was split into.
+    pub async fn related_groups(&self, id: &str, limit: i64) -> Result<Vec<FailureGroup>> {
+        let sql = format!("{GROUPS} WHERE merged_into = $1 OR split_from = $1 ORDER BY title, event_type_id LIMIT {limit}");
+        self.all(&sql, &[&id]).await
+    }
+
+    /// One that has been merged or split, and still has members.
+    pub async fn group_to_empty(&self) -> Result<Option<FailureGroup>> {
+        let index = self.using("failure_groups_to_empty");
+        self.first(&format!("{GROUPS} {index} WHERE count > 0 AND (merged_into IS NOT NULL OR is_split) LIMIT 1"), &[]).await
+    }
+
+    /// Some that an earlier release made, and that have not been read again.
+    pub async fn unread_groups(&self) -> Result<Vec<FailureGroup>> {
+        self.all(&format!("{GROUPS} {} WHERE basis IS NULL LIMIT 50", self.using("failure_groups_unread")), &[]).await
+    }
+
+    pub async fn redirect_count(&self) -> Result<i64> {
+        self.count("SELECT count(*) FROM failure_groups WHERE merged_into IS NOT NULL OR is_split", &[]).await
+    }
+
+    pub async fn type_of_event(&self, event_id: &str) -> Result<Option<String>> {
+        self.scalar("SELECT event_type_id FROM messages WHERE event_id = $1 LIMIT 1", &[&event_id]).await
+    }
+}
+
+impl Tx {
+    /// In the order in which settles lock them.
+    pub async fn lock_groups(&self, one: &str, other: &str) -> Result<()> {
+        let sql = format!("SELECT id FROM failure_groups WHERE id IN ($1, $2) ORDER BY id {}", self.for_update());
+        self.column::<String>(&sql, &[&one, &other]).await.map(drop)
+    }
+
+    /// The target takes over the source's past. The members are the caller's to move.
+    pub async fn merge_group(&self, source: &FailureGroup, target: &FailureGroup) -> Result<()> {
+        self.redirect_group(&source.id, Some(&target.id), false).await?;
+        let seen = "UPDATE failure_groups SET first_seen = $2, last_seen = $3 WHERE id = $1";
+        let first_seen = source.first_seen.min(target.first_seen);
+        self.execute(seen, &[&target.id, &first_seen, &source.last_seen.max(target.last_seen)]).await?;
+        let trend = "INSERT INTO group_trend (group_id, at, count) SELECT $2, at, count FROM group_trend WHERE group_id = $1
+            ON CONFLICT (group_id, at) DO UPDATE SET count = group_trend.count + excluded.count";
+        self.execute(trend, &[&source.id, &target.id]).await?;
+        self.execute("DELETE FROM group_trend WHERE group_id = $1", &[&source.id]).await.map(drop)
+    }
+
+    pub async fn redirect_group(&self, id: &str, merged_into: Option<&str>, is_split: bool) -> Result<()> {
+        let sql = "UPDATE failure_groups SET merged_into = $2, is_split = $3 WHERE id = $1";
+        self.execute(sql, &[&id, &merged_into, &is_split]).await.map(drop)
+    }
+
+    /// An empty group that is described as `like` is, unless there is one with this id.
+    pub async fn found_group(&self, id: &str, like: &FailureGroup, part: Option<&GroupPart>) -> Result<()> {
+        let sql = "INSERT INTO failure_groups (id, endpoint_id, pattern, title, basis, sample_error, count, waiting, first_seen,
+                last_seen, category, guidance, merged_into, split_from, event_type_id)
+            VALUES ($1, $2, $3, $4, $5, $6, 0, 0, $7, $8, $9, $10, $11, $12, $13) ON CONFLICT (id) DO NOTHING";
+        let FailureGroup { endpoint_id, pattern, title, basis, sample_error, first_seen, last_seen, category, guidance, merged_into, .. } = like;
+        let whole = part.map(|part| &*part.split_from);
+        let event_type = part.map(|part| &*part.event_type_id);
+        self.execute(
+            sql,
+            &[&id, endpoint_id, pattern, title, basis, sample_error, first_seen, last_seen, category, guidance, merged_into, &whole, &event_type],
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Advice that the group has already stays.
+    pub async fn describe_group(&self, id: &str, title: &str, basis: &str, advice: Option<GroupAdvice>) -> Result<()> {
+        let sql = "UPDATE failure_groups SET title = $2, basis = $3, category = coalesce(category, $4),
+            guidance = coalesce(guidance, $5) WHERE id = $1";
+        let category = advice.map(|advice| advice.category);
+        self.execute(sql, &[&id, &title, &basis, &category, &advice.map(|advice| advice.guidance)]).await?;
+        self.changes().visible = true;
+        Ok(())
+    }
+}
