@@ -5,7 +5,7 @@
 const here = new URL(location.href);
 if (here.searchParams.has("done")) {
   here.searchParams.delete("done");
-  history.replaceState(null, "", here);
+  history.replaceState(history.state, "", here);
 }
 
 document.addEventListener("keydown", (event) => {

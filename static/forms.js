@@ -23,6 +23,16 @@ document.addEventListener("input", ({ target }) => {
   if (target instanceof Element) target.closest("form[method=post]")?.setAttribute("data-kept", "");
 });
 
+// So is one whose confirmation is open. A toggle does not bubble.
+document.addEventListener(
+  "toggle",
+  ({ target }) => {
+    if (target instanceof Element && target.matches(".confirm[open]"))
+      target.closest("form")?.setAttribute("data-kept", "");
+  },
+  true,
+);
+
 // Someone who comes back to a page and presses a button means it anew.
 addEventListener("pageshow", ({ persisted }) => {
   if (persisted && once) once = crypto.getRandomValues(new Uint32Array(4)).join("-");

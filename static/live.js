@@ -11,10 +11,43 @@ function morph(old, fresh) {
   const callbacks = {
     /** What the user has ticked or unfolded stays. @param {string} name @param {Element} element */
     beforeAttributeUpdated: (name, element) => name !== "open" && !(name === "checked" && element.closest(".tickable")),
-    /** So does a form that they have begun to fill in. @param {Node} node */
-    beforeNodeMorphed: (node) => !(node instanceof HTMLFormElement && node.hasAttribute("data-kept")),
+    /** So does a form that they have begun to fill in. @param {Node} node @param {Node} next */
+    beforeNodeMorphed: (node, next) => {
+      const isKept = node instanceof HTMLFormElement && node.hasAttribute("data-kept");
+      if (isKept && next instanceof HTMLFormElement) compare(node, next);
+      return !isKept;
+    },
   };
   Idiomorph.morph(old, [...fresh.childNodes], { morphStyle: "innerHTML", callbacks });
+}
+
+/** What a form would act on, and what it offers. @param {HTMLFormElement} form */
+function gist(form) {
+  const parts = [...form.querySelectorAll("button:enabled:not([type=button]), [name^='seen.']")];
+  return JSON.stringify([
+    form.getAttribute("action"),
+    ...parts.map((it) => it.getAttribute("value") ?? it.textContent),
+  ]);
+}
+
+/** Says so if a kept form has fallen behind, and offers the current one. @param {HTMLFormElement} kept @param {HTMLFormElement} current */
+function compare(kept, current) {
+  kept.querySelector(".outdated")?.remove();
+  if (gist(kept) === gist(current)) return;
+  const button = Object.assign(document.createElement("button"), { type: "button", className: "small" });
+  button.textContent = "Show the current form";
+  button.addEventListener("click", () => {
+    for (const input of current.querySelectorAll("input")) {
+      const typed = kept.elements.namedItem(input.name);
+      if (input.type === "text" && typed instanceof HTMLInputElement && typed.value !== typed.defaultValue)
+        input.value = typed.value;
+    }
+    current.setAttribute("data-kept", "");
+    kept.replaceWith(current);
+  });
+  const remark = Object.assign(document.createElement("small"), { className: "remark warn outdated", role: "status" });
+  remark.append("This has changed since you began. ", button);
+  kept.append(remark);
 }
 
 /** @param {Element} root */

@@ -1,7 +1,10 @@
 // Keeps a list's ticks by message id, through paging, Back and live updates, until a job takes them.
 "use strict";
 
-const TICKS = "weir.ticks";
+const TICKS = "weir.tickedLists";
+/** The ticks of a job's form that is on its way. They go only once the job exists. */
+const SENT_TICKS = "weir.sentTicks";
+const LISTS_KEPT = 10;
 const PAGING = ["page", "number", "trail", "done"];
 
 /** The same for each page of one list. */
@@ -14,16 +17,27 @@ function listAddress() {
   ].join(" ");
 }
 
-/** @returns {Set<string>} */
-function storedTicks() {
-  const stored = JSON.parse(sessionStorage.getItem(TICKS) ?? "{}");
-  return new Set(stored.list === listAddress() ? stored.ids : []);
-}
+/** The latest first. @returns {{list: string, ids: string[]}[]} */
+const storedLists = () => JSON.parse(sessionStorage.getItem(TICKS) ?? "[]");
+
+const storedTicks = () => new Set(storedLists().find(({ list }) => list === listAddress())?.ids);
 
 /** @param {Set<string>} ids */
 function storeTicks(ids) {
-  sessionStorage.setItem(TICKS, JSON.stringify({ list: listAddress(), ids: [...ids] }));
+  const others = storedLists().filter(({ list }) => list !== listAddress());
+  sessionStorage.setItem(
+    TICKS,
+    JSON.stringify([{ list: listAddress(), ids: [...ids] }, ...others].slice(0, LISTS_KEPT)),
+  );
   showTicks();
+}
+
+function dropSentTicks() {
+  const sent = new Set(JSON.parse(sessionStorage.getItem(SENT_TICKS) ?? "[]"));
+  sessionStorage.removeItem(SENT_TICKS);
+  if (!/^\/jobs\/(?!new)/.test(location.pathname)) return;
+  const left = storedLists().map(({ list, ids }) => ({ list, ids: ids.filter((id) => !sent.has(id)) }));
+  sessionStorage.setItem(TICKS, JSON.stringify(left));
 }
 
 const tickBoxes = () => [
@@ -82,8 +96,11 @@ document.addEventListener("formdata", ({ target, formData }) => {
 });
 
 document.addEventListener("submit", ({ target }) => {
-  if (target instanceof Element && target.matches('[action="/jobs"]')) sessionStorage.removeItem(TICKS);
+  if (target instanceof HTMLFormElement && target.matches('[action="/jobs"]'))
+    sessionStorage.setItem(SENT_TICKS, JSON.stringify(new FormData(target).getAll("message")));
 });
+
+dropSentTicks();
 
 document.addEventListener("weir:updated", dropOutdatedTicks);
 // Not sooner: a browser restores its own idea of the ticks just before this.

@@ -11,7 +11,8 @@ use crate::error::Result;
 use crate::limits::Limits;
 use crate::queue::{Queue, QueueSettings};
 use crate::recovery::{
-    Audits, Endpoints, EventTypes, Groups, Health, JobReports, JobRunner, Jobs, Messages, Recovery, Regrouping, Retention, Webhook,
+    Audits, Endpoints, EventTypes, Groups, Health, JobReports, JobRunner, Jobs, Messages, Recovery, Regrouping,
+    Retention, Webhook,
 };
 use crate::repeats::Repeats;
 use crate::rights::Rights;

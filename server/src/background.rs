@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use weir_model::Timestamp;
 
 use crate::app::App;
@@ -36,6 +36,15 @@ impl Background {
         work.every(SECOND, "regrouping", |app| async move { app.regrouping.move_the_rest().await });
         work.every(SECOND, "adopting groups", |app| async move { app.regrouping.adopt_earlier_groups().await });
         work.every(TICK, "indexing", |app| async move { app.words.catch_up_if_behind().await });
+        work.every(30 * SECOND, "reindexing", |app| async move {
+            // It rests for as long as it has worked, so that it never takes over half of a small machine.
+            let mut began = Instant::now();
+            while app.words.reindex_some().await? {
+                sleep(began.elapsed()).await;
+                began = Instant::now();
+            }
+            Ok(())
+        });
         work.every(TEN_MINUTES, "retention", |app| async move { app.retention.expire().await });
         work.every(TEN_MINUTES, "ending sign-ins", |app| async move { app.sign_ins.delete_expired().await });
         work.every(TEN_MINUTES, "ending windows", |app| async move { app.limits.delete_ended_windows().await });

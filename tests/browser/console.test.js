@@ -9,8 +9,8 @@ test("many messages failed overnight: a trial, then the rest", async (t) => {
   const [page, weir] = [await openBrowser(t), await startWeir(t)];
   for (let order = 0; order < 12; order++) await weir.fail(`order-${order}`, `Timed out after ${order} ms`);
   await signIn(page, `${weir.url}/failures`);
-  await press(page, "Classify");
   await sees(page, "Retry may help");
+  await follow(page, "Timed out after");
   await follow(page, "Resubmit all…");
   await page.getByLabel("Reason").fill("The ledger is back");
   await press(page, "Resubmit 12 messages");

@@ -175,3 +175,65 @@ test("an edit outlasts the end of its sign-in", async (t) => {
   await sees(page, "Resubmitted.");
   assert.equal((await weir.settleNext()).payload, '{"fixed": true}');
 });
+
+test("an open confirmation does not follow its message to a later attempt", async (t) => {
+  const { page, weir, visit } = await startSlowConsole(t);
+  const first = await weir.fail("a", "boom");
+  await visit(`/messages/${pathOf(first)}`);
+  await unfold(page, "Skip");
+  await weir.api("POST", `event/resubmit/${pathOf(first)}`, {});
+  await weir.settleNext("another error");
+  await sees(page, "This has changed since you began");
+  await press(page, "Yes, skip");
+  await sees(page, "has resubmitted it");
+  assert.deepEqual(await weir.sessionsWith("failed"), ["a"]);
+});
+
+test("a form that has fallen behind offers the current one, and keeps what was typed", async (t) => {
+  const { page, weir, visit } = await startSlowConsole(t);
+  const delivery = await weir.fail("a", "boom");
+  await visit(`/messages/${pathOf(delivery)}`);
+  await page.getByLabel("Reason").fill("half a thought");
+  await weir.api("POST", `event/skip/${pathOf(delivery)}`, {});
+  await press(page, "Show the current form");
+  assert.ok(await page.getByRole("button", { name: "Resubmit" }).isDisabled());
+  assert.equal(await page.getByLabel("Reason").inputValue(), "half a thought");
+});
+
+test("a reason follows its user into the editor", async (t) => {
+  const { page, weir, visit } = await startSlowConsole(t);
+  await visit(`/messages/${pathOf(await weir.fail("a", "boom"))}`);
+  await page.getByLabel("Reason").fill("wrong postcode");
+  await follow(page, "Edit…");
+  await page.waitForLoadState();
+  await sees(page, "History keeps the original");
+  assert.equal(await page.getByLabel("Reason").inputValue(), "wrong postcode");
+});
+
+test("Back to a refused edit still has its text", async (t) => {
+  const { page, weir, visit } = await startSlowConsole(t);
+  await visit(`/messages/${pathOf(await weir.fail("a", "boom"))}/edit`);
+  await page.getByLabel("Payload").fill("{half");
+  await press(page, "Resubmit with changes");
+  await sees(page, "not valid JSON");
+  await page.waitForLoadState();
+  await follow(page, "the schema");
+  await sees(page, "Session key");
+  await page.goBack();
+  assert.equal(await page.getByLabel("Payload").inputValue(), "{half");
+});
+
+test("ticks outlive a refused job, and a visit to another list", async (t) => {
+  const { page, weir, visit } = await startSlowConsole(t);
+  await weir.fail("a", "boom");
+  await visit("/messages?status=failed");
+  await page.getByLabel("in a at").check();
+  await press(page, "Skip ticked…");
+  await page.getByLabel("Reason").fill(" ");
+  await press(page, "Skip 1 message");
+  await sees(page, "must not be empty");
+  await visit("/messages");
+  await page.getByLabel("in a at").check();
+  await visit("/messages?status=failed");
+  await sees(page, "1 ticked");
+});

@@ -148,3 +148,21 @@ async fn a_session_tells_of_a_block_at_an_endpoint_that_is_not_on_its_first_page
     other.post("/api/agent/publish-batch", json!({"events": events})).await.ok();
     listed.operator.get("/sessions?id=a").await.says("Blocked at billing");
 }
+
+#[tokio::test]
+async fn a_filter_shows_a_value_that_is_not_among_its_choices() {
+    let app = TestApp::start().await;
+    app.signed_in(Reader).await.get("/messages?endpoint=nobody").await.says(r#"<option value="nobody" selected>"#);
+}
+
+#[tokio::test]
+async fn a_period_that_ends_before_it_begins_says_so() {
+    let app = TestApp::start().await;
+    app.signed_in(Reader).await.get("/audit?from=2026-02-01&to=2026-01-01").await.says("From is later than To");
+}
+
+#[tokio::test]
+async fn a_long_text_is_no_error_in_the_audit() {
+    let app = TestApp::start().await;
+    assert_eq!(app.token(Reader).await.audits(json!({"text": "é".repeat(2_000)})).await, json!([]));
+}

@@ -118,7 +118,7 @@ fn each_route_has_its_documented_class() {
 #[tokio::test]
 async fn only_the_public_routes_answer_an_anonymous_caller() {
     let app = unthrottled().await;
-    for rule in rules().filter(|rule| !is_public(rule.path)) {
+    for rule in rules().filter(|rule| !is_public(rule.path) && rule.method != Method::OPTIONS) {
         let answer = call(&app.anonymous(), rule).await;
         if rule.class == Class::Browser && rule.path != "/_circuit" {
             assert_eq!(answer.status, 303, "{rule:?}");
@@ -139,7 +139,7 @@ fn takes_tokens(rule: &Rule) -> bool {
 }
 
 async fn assert_reaches_only(caller: &Caller, who: &str, is_allowed: impl Fn(&Rule) -> bool) {
-    for rule in rules().filter(|rule| !is_public(rule.path)) {
+    for rule in rules().filter(|rule| !is_public(rule.path) && rule.method != Method::OPTIONS) {
         let answer = call(caller, rule).await;
         let is_refused = matches!(answer.status, 401 | 403) || answer.header("location").starts_with("/account/login");
         assert_eq!(!is_refused, is_allowed(rule), "{who}: {rule:?}");
@@ -193,7 +193,8 @@ async fn an_assistants_token_reaches_mcp_alone() {
 async fn the_openapi_document_has_every_api_route_with_its_429() {
     let app = TestApp::start().await;
     let document = app.anonymous().get("/api/openapi.json").await.ok();
-    for rule in rules().filter(|rule| rule.path.starts_with("/api/") && !is_public(rule.path)) {
+    let is_handshake = |rule: &Rule| rule.method == Method::OPTIONS;
+    for rule in rules().filter(|rule| rule.path.starts_with("/api/") && !is_public(rule.path) && !is_handshake(rule)) {
         let responses =
             document["paths"][rule.path][rule.method.as_str().to_lowercase()]["responses"].as_object().unwrap();
         assert_eq!(responses.contains_key("429"), documented_policy(rule).is_some(), "{rule:?}");

@@ -105,3 +105,17 @@ fn a_name_that_is_nearly_a_setting_is_ignored_with_a_warning() {
     assert_eq!(Vec::from_iter(meant), ["RateLimiting:Search:PermitLimit", "Mcp:Enabled", "Mcp:Enabled"]);
     assert_eq!(settings.limits.search.limit, 120);
 }
+
+#[test]
+fn a_json_file_may_escape_an_emoji() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("appsettings.json");
+    std::fs::write(&file, r#"{"Database": {"Url": "sqlite://\ud83d\ude00.db"}}"#).unwrap();
+    assert_eq!(load(Some(&file), &[]).unwrap().database_url, "sqlite://😀.db");
+}
+
+#[test]
+fn a_value_in_quotes_is_told_to_lose_them_and_keeps_its_secret() {
+    let problem = load(None, &[("Database__Url", "\"postgres://weir:hunter2@db/weir\"")]).err().unwrap();
+    assert!(problem.contains("quotes") && !problem.contains("hunter2"), "{problem}");
+}

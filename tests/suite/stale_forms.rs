@@ -236,3 +236,28 @@ async fn a_409_says_what_the_messages_state_allows() {
     let refused = console.colleague.act("resubmit", &pending).await;
     refused.problem(409, "stale_message").says("The message is pending. It can be skipped.");
 }
+
+#[tokio::test]
+async fn a_preview_names_a_running_job_that_has_the_same_messages() {
+    let app = TestApp::start().await;
+    let worker = app.worker("billing").await;
+    for session in ["a", "b"] {
+        worker.failure(session, "1", "boom").await;
+    }
+    let operator = app.signed_in(Contributor).await;
+    let group = operator.groups().await[0]["id"].take();
+    let terms = json!({"reason": "first", "maxInFlight": 1});
+    operator.post(&format!("/api/failure-groups/{}/resubmit", text(&group)), terms).await.is(202);
+    let preview = operator.get(&format!("/jobs/new?action=skip&group={}", text(&group))).await;
+    preview.says("is already going to resubmit some of these");
+}
+
+#[tokio::test]
+async fn unsubscribing_says_how_many_it_will_skip_and_leads_to_its_job() {
+    let app = TestApp::start().await;
+    app.worker("billing").await.publish_all([("a", "1"), ("b", "1")]).await;
+    let owner = app.signed_in(Owner).await;
+    let form =
+        owner.get("/endpoints/billing").await.says("Its 2 unresolved messages of this type").form("/unsubscribe");
+    assert!(form.send(&owner).await.is(303).header("location").starts_with("/jobs/"));
+}

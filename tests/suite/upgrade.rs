@@ -196,3 +196,34 @@ async fn a_pause_is_put_down_to_whoever_the_audit_names() {
     let overview = upgraded.caller("owner").get("/api/overview").await.ok();
     assert_eq!(overview["endpoints"][0]["pausedBy"], "night@example.com");
 }
+
+#[tokio::test]
+async fn old_messages_are_found_by_their_words_at_once_and_by_all_else_once_indexed_again() {
+    let upgraded = Upgraded::start().await;
+    let sessions =
+        async |text: &str| column(&upgraded.caller("owner").search(json!({"text": text})).await, "sessionId");
+    assert_eq!(sessions("order:7000").await, json!(["done"]));
+    while upgraded.app.words.reindex_some().await.unwrap() {}
+    assert_eq!(sessions("muller order:7000").await, json!(["done"]));
+}
+
+#[tokio::test]
+async fn an_old_group_takes_later_failures_of_its_cause() {
+    let upgraded = Upgraded::start().await;
+    upgraded.app.regrouping.adopt_earlier_groups().await.unwrap();
+    let owner = upgraded.caller("owner");
+    let failed = owner.search(json!({"status": ["failed"], "endpointId": "erp"})).await;
+    for old in failed.as_array().unwrap() {
+        owner.act("resubmit", old).await.ok();
+        let erp = upgraded.caller("erp");
+        let deliveries = erp.receive_up_to(100).await;
+        let again =
+            deliveries.as_array().unwrap().iter().find(|it| it["coordinates"]["eventId"] == old["eventId"]).unwrap();
+        let mut settle = old["errorContent"].clone();
+        settle["coordinates"] = again["coordinates"].clone();
+        settle["outcome"] = json!("fail");
+        erp.post("/api/agent/settle", settle).await.ok();
+        assert_eq!(owner.detail(old).await["failureGroupId"], old["failureGroupId"]);
+    }
+    assert_ne!(failed, json!([]));
+}

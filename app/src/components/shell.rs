@@ -50,7 +50,10 @@ impl Shell {
 
 #[component]
 pub fn Document(title: String, shell: Arc<Shell>, search: Search, is_live: bool, children: Content) -> impl IntoView {
-    let is_error_shown = use_context::<Arc<Returned>>().is_some_and(|returned| returned.is_fault_shown());
+    let returned = use_context::<Arc<Returned>>();
+    let is_error_shown = returned.as_ref().is_some_and(|returned| returned.is_fault_shown());
+    // Unless the page is made from the form's fields, which its address lacks.
+    let answers_at = returned.filter(|_| shell.address != "/jobs/new").map(|_| shell.address.clone());
     let content = view! {
         {shell.news.map(|news| match news {
             News::Good(text) => view! { <Notice tone=Tone::Good>{text}</Notice> },
@@ -61,7 +64,8 @@ pub fn Document(title: String, shell: Arc<Shell>, search: Search, is_live: bool,
     };
     let body = match &shell.viewer {
         Some(viewer) => view! {
-            <body class="console" data-page=is_live.then(|| shell.address.clone()) data-once=shell.once.clone()>
+            <body class="console" data-page=is_live.then(|| shell.address.clone()) data-once=shell.once.clone()
+                data-answers-at=answers_at>
                 <a class="skip" href="#main">"Skip to content"</a>
                 <Sidebar shell=&shell viewer/>
                 <TopBar search is_live/>
@@ -162,7 +166,7 @@ fn TopBar(search: Search, is_live: bool) -> impl IntoView {
     view! {
         <header class="top">
             <form role="search" action="/messages">
-                <input id="search" type="search" name="q" value=search.text maxlength="500" aria-label="Search messages"
+                <input id="search" type="search" name="q" value=search.text aria-label="Search messages"
                     placeholder="Search ids, payloads and errors"/>
                 <kbd aria-hidden="true">"/"</kbd>
                 {kept.collect_view()}

@@ -1,11 +1,13 @@
+use std::collections::HashMap;
+
 use leptos::prelude::*;
-use weir_model::{Action, Activity, Endpoint, EndpointHealth, FailureGroupPage, Range, RetryPolicy, Timestamp};
+use weir_model::{Action, Activity, Counts, Endpoint, EndpointHealth, FailureGroupPage, Range, RetryPolicy, Timestamp};
 
 use super::failures::FailuresQuery;
 use crate::components::*;
 use crate::context::may;
 use crate::forms::form;
-use crate::links;
+use crate::{format, links};
 
 form! {
     pub struct SubscriptionForm {
@@ -52,6 +54,7 @@ form! {
 #[component]
 pub fn EndpointPage<'a>(
     health: &'a EndpointHealth,
+    counts_by_type: &'a HashMap<String, Counts>,
     groups: &'a FailureGroupPage,
     activity: &'a [Activity],
     range: Range,
@@ -81,7 +84,7 @@ pub fn EndpointPage<'a>(
             <Live id="groups">{(!groups.groups.is_empty()).then(|| view! { <Groups id groups/> })}</Live>
             <Live id="activity"><ActivityPanel points=activity range page=here/></Live>
             <Columns>
-                <Live id="subscriptions"><Panel title="Subscriptions"><Subscriptions health/></Panel></Live>
+                <Live id="subscriptions"><Panel title="Subscriptions"><Subscriptions health counts_by_type/></Panel></Live>
                 <Live id="retries"><Panel title="Retries"><Retries endpoint/></Panel></Live>
             </Columns>
         </Page>
@@ -126,11 +129,15 @@ fn Groups<'a>(id: &'a str, groups: &'a FailureGroupPage) -> AnyView {
 }
 
 #[component]
-fn Subscriptions<'a>(health: &'a EndpointHealth) -> AnyView {
+fn Subscriptions<'a>(health: &'a EndpointHealth, counts_by_type: &'a HashMap<String, Counts>) -> AnyView {
     let admin = &links::agent(&health.endpoint.id);
     let may_change = may(Action::ManageEndpoints);
     let unsubscribe = |event_type: &str| {
         links::with_query(&format!("{admin}/unsubscribe"), &[(SubscriptionForm::event_type().name, event_type)])
+    };
+    let warning = |event_type: &str| match counts_by_type.get(event_type).map_or(0, Counts::unresolved) {
+        0 => "It has no unresolved message of this type now. Any that come first will be skipped.".into(),
+        count => format!("Its {} of this type will be skipped.", format::count(count, "unresolved message")),
     };
     view! {
         <Table rows=&health.subscriptions let:subscription>
@@ -140,7 +147,7 @@ fn Subscriptions<'a>(health: &'a EndpointHealth) -> AnyView {
                 <Cell column="Actions" right=true>
                     {may_change.then(|| view! {
                         <ConfirmedButton action=unsubscribe(&subscription.event_type_id) label="Unsubscribe">
-                            "Its unresolved messages of this type will be skipped."
+                            {warning(&subscription.event_type_id)}
                         </ConfirmedButton>
                     })}
                 </Cell>

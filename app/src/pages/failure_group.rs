@@ -9,7 +9,12 @@ use crate::forms::PageQuery;
 use crate::{format, links};
 
 #[component]
-pub fn GroupPage<'a>(group: &'a FailureGroup, neighbours: &'a Neighbours, members: &'a MessagePage, at: &'a PageQuery) -> AnyView {
+pub fn GroupPage<'a>(
+    group: &'a FailureGroup,
+    neighbours: &'a Neighbours,
+    members: &'a MessagePage,
+    at: &'a PageQuery,
+) -> AnyView {
     let newest_error = members.messages.first().and_then(|message| message.error_content.error_text.as_ref());
     view! {
         <Page title=format::shorten(&group.name(), 60)>

@@ -62,14 +62,17 @@ pub fn MessagesPage<'a>(
         within: filters.iter().filter(|(name, _)| *name != MessageQuery::text().name).cloned().collect(),
     };
     let lead = match &query.text {
-        Some(text) => format!("With “{text}”, newest first. A search does not refresh itself."),
+        Some(text) => format!("With “{}”, newest first. A search does not refresh itself.", format::shorten(text, 200)),
         None => "Newest first.".into(),
     };
     let results = view! {
         <Panel>
             <MessageTable messages=&found.messages tickable=true>
                 <Empty slot title=if is_filtered { "No message matches" } else { "No messages yet" }>
-                    {why_empty(filters, retention_days)}
+                    {match found.continuation_token {
+                        Some(_) => "None does among the thousands read so far. The next page goes further back.".into(),
+                        None => why_empty(filters, retention_days),
+                    }}
                 </Empty>
             </MessageTable>
             <Pager address=links::with_query("/messages", filters) at next=&found.continuation_token rows=found.messages.len()
@@ -116,12 +119,16 @@ fn why_empty(filters: &[(&str, String)], retention_days: i64) -> String {
     let days = format::count(retention_days, "day");
     let kept = format!("Resolved messages are kept for {days}, and the others until they are resolved.");
     let described = filters.iter().map(|(name, value)| match *name == MessageQuery::text().name {
-        true => format!("the words “{value}” in ids, sessions, payloads and errors"),
+        true => format!("“{}” in ids, types, sessions, tickets, payloads and errors", format::shorten(value, 200)),
         false if *name == Period::last_minutes().name => format!("the last {value} minutes"),
+        false if *name == Period::from().name => "a time after From".into(),
+        false if *name == Period::to().name => "a time before To".into(),
         false => format!("{name} {value}"),
     });
     match &*Vec::from_iter(described).join(", ") {
         "" => format!("They appear here as agents publish. {kept}"),
-        searched => format!("Searched for {searched}. Words match whole, in any case. {kept}"),
+        searched => {
+            format!("Searched for {searched}. Words match whole. Try prefix*, field:value or \"a phrase\". {kept}")
+        }
     }
 }

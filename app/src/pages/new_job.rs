@@ -2,8 +2,8 @@ use leptos::prelude::*;
 use weir_model::{JobAction, JobPreview, Selection, Timestamp};
 
 use crate::components::*;
-use crate::format;
 use crate::forms::form;
+use crate::{format, links};
 
 /// How many the form offers to try first.
 pub const TRIAL_SIZE: i64 = 10;
@@ -77,6 +77,12 @@ pub fn NewJobPage<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView
     view! {
         <Page title>
             <Heading title>{lead}</Heading>
+            {preview.rivals.iter().map(|job| view! {
+                <Notice tone=Tone::Warn>
+                    <a href=links::job(&job.job_id)>{format!("A job of {}'s", job.started_by)}</a>
+                    {format!(" is already going to {} some of these. Each message is left to whichever job reaches it first.", job.action)}
+                </Notice>
+            }).collect_view()}
             {has_work.then(|| view! { <Panel title="How"><Padded><Terms choice preview/></Padded></Panel> })}
             <Panel title="What it will touch">
                 {has_work.then(|| view! { <Padded><Muted>{scope}</Muted></Padded> })}

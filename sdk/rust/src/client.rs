@@ -215,11 +215,17 @@ fn coordinates(message: &Message) -> Value {
 }
 
 fn settlement(message: &Message, outcome: &Result<(), Failure>, longest_error: usize) -> Value {
-    let Err(Failure { error_type, text }) = outcome else {
+    let Err(Failure { error_type, text, fingerprint }) = outcome else {
         return json!({"coordinates": coordinates(message), "outcome": "complete"});
     };
     let text = if text.trim().is_empty() { "(no text)" } else { &text[..text.floor_char_boundary(longest_error)] };
-    json!({"coordinates": coordinates(message), "outcome": "fail", "errorType": error_type, "errorText": text})
+    json!({
+        "coordinates": coordinates(message),
+        "outcome": "fail",
+        "errorType": error_type,
+        "errorText": text,
+        "fingerprint": fingerprint,
+    })
 }
 
 async fn send_once(request: RequestBuilder, asked_to_wait: &mut Duration) -> Result<Vec<u8>, Error> {

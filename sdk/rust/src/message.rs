@@ -22,6 +22,8 @@ pub struct Message {
     pub attempt: u64,
     /// The W3C trace context of the publish.
     pub traceparent: Option<String>,
+    /// If it was published as a CloudEvent, its attributes: `source`, `id`, and any of `time` and extensions.
+    pub cloud_event: Option<serde_json::Map<String, serde_json::Value>>,
 }
 
 impl Message {
@@ -37,6 +39,8 @@ pub(crate) struct Delivery {
     payload: String,
     attempt: u64,
     traceparent: Option<String>,
+    #[serde(rename = "cloudEvent")]
+    cloud_event: Option<serde_json::Map<String, serde_json::Value>>,
     coordinates: Coordinates,
 }
 
@@ -50,9 +54,9 @@ struct Coordinates {
 }
 
 impl From<Delivery> for Message {
-    fn from(Delivery { payload, attempt, traceparent, coordinates }: Delivery) -> Self {
+    fn from(Delivery { payload, attempt, traceparent, cloud_event, coordinates }: Delivery) -> Self {
         let Coordinates { event_id, message_id, session_id, event_type_id: event_type } = coordinates;
-        Self { event_id, message_id, event_type, session_id, payload, attempt, traceparent }
+        Self { event_id, message_id, event_type, session_id, payload, attempt, traceparent, cloud_event }
     }
 }
 
@@ -108,12 +112,18 @@ pub struct Published {
 pub struct Failure {
     pub(crate) error_type: String,
     pub(crate) text: String,
+    pub(crate) fingerprint: Option<String>,
 }
 
 impl Failure {
     /// A failure in your own words.
     pub fn new(error_type: &str, text: impl Into<String>) -> Self {
-        Self { error_type: error_type.into(), text: text.into() }
+        Self { error_type: error_type.into(), text: text.into(), fingerprint: None }
+    }
+
+    /// Failures with the same one form one group, whatever their texts say.
+    pub fn fingerprint(self, fingerprint: &str) -> Self {
+        Self { fingerprint: Some(fingerprint.into()), ..self }
     }
 }
 

@@ -33,6 +33,8 @@ pub(crate) struct Thrown {
     /// The innermost frame in the application's own code.
     pub place: Option<String>,
     has_trace: bool,
+    /// Whether `place` is from the line before, which this one may have more to say of.
+    is_place_fresh: bool,
 }
 
 /// An exception and its causes, outermost first. An error has several if it is a group's.
@@ -124,9 +126,18 @@ impl Reader {
                 if !rest.is_empty() && !self.take_header(rest) {
                     self.push(Link::Cause, "", rest);
                 }
-                if let Some(thrown) = self.last() {
-                    thrown.has_trace = true;
-                    thrown.place = thrown.place.take().or(frame.is_own.then_some(frame.place));
+                self.last().into_iter().for_each(|thrown| thrown.take_frame(&frame));
+            }
+            TraceLine::PhpFrame { frame, called } => {
+                let Some(thrown) = self.last() else { return };
+                if let Some(file) = thrown.place.as_ref().filter(|_| thrown.is_place_fresh && !called.is_empty()) {
+                    thrown.place = Some(Frame::new(file, called).place);
+                }
+                thrown.take_frame(&frame);
+            }
+            TraceLine::LibraryFile => {
+                if let Some(thrown) = self.last().filter(|thrown| thrown.is_place_fresh) {
+                    thrown.place = None;
                 }
             }
             TraceLine::Filler => {}
@@ -155,7 +166,8 @@ impl Reader {
         let is = |kind| introduction.as_ref().is_some_and(|found| found.name(kind).is_some());
         let rest = &text[introduction.as_ref().map_or(0, |found| found[0].len())..];
         let must_be_one = is("cause") || is("member") || self.next_link == Link::NextMember;
-        let found = HEADER.captures(rest).or_else(|| ELIXIR_HEADER.captures(rest)).or_else(|| BRACKETED_NAME.captures(rest));
+        let found =
+            HEADER.captures(rest).or_else(|| ELIXIR_HEADER.captures(rest)).or_else(|| BRACKETED_NAME.captures(rest));
         let found = found.or_else(|| ANY_HEADER.captures(rest).filter(|_| must_be_one));
         if found.is_none() && !must_be_one {
             return false;
@@ -166,7 +178,8 @@ impl Reader {
             link => link,
         };
         let name = found.as_ref().map_or("", |found| group(found, "name"));
-        let message = found.as_ref().map_or(rest.into(), |found| [group(found, "code"), " ", group(found, "message")].concat());
+        let message =
+            found.as_ref().map_or(rest.into(), |found| [group(found, "code"), " ", group(found, "message")].concat());
         self.push(link, name, message.trim());
         true
     }
@@ -190,6 +203,7 @@ impl Reader {
             message: within_bound(PHP_PLACE.before(message)).to_owned(),
             place: php_place.filter(|frame| frame.is_own).map(|frame| frame.place),
             has_trace: false,
+            is_place_fresh: true,
         };
         match self.chains.last_mut() {
             Some(chain) if link != Link::NextMember => chain.push(thrown),
@@ -223,6 +237,15 @@ impl Reader {
 impl Thrown {
     pub fn of_words(message: &str) -> Self {
         Self { message: within_bound(message).to_owned(), ..Self::default() }
+    }
+
+    /// Frames come innermost first.
+    fn take_frame(&mut self, frame: &Frame) {
+        self.has_trace = true;
+        self.is_place_fresh = self.place.is_none();
+        if self.is_place_fresh && frame.is_own {
+            self.place = Some(frame.place.clone());
+        }
     }
 
     fn only_wraps(&self) -> bool {

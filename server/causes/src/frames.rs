@@ -8,8 +8,10 @@ expressions! {
     /// Java's and .NET's. The latter's "at" is in the server's language.
     METHOD = r"^(?:\s*at|\s+[^\x00-\x40]{1,12}|\s*(?:bei|à|en|em|場所|在|в|위치:)):? (?:\S*/)?(?<function>[^\s(:=]+\.[^\s(:=]+) ?\(";
     RUBY = r"^\s*(?:from )?(?<file>\S+?):[0-9]+:in [`'](?:(?:block|rescue|ensure) (?:\([0-9]+ levels\) )?in )*(?<function>[^']*)'";
-    PHP = r"^#[0-9]+ (?:(?<file>.+?)\([0-9]+\): |\{main\}|\[internal function\])";
+    PHP = r"^#[0-9]+ (?:(?<file>.+?)\([0-9]+\): |\{main\}|\[internal function\]: )(?:\S+?(?:->|::))?(?<called>\w*)";
     GO = r"^(?:created by )?(?:\S*/)?(?<function>[\w-]+\.\S+?|panic)\((?:0x[^()]*|\{[^()]*|\.\.\.)?\)$";
+    /// Go gives a frame's file on the next line, and only that tells whose code it is.
+    GO_LIBRARY_FILE = r"^\s+(?:\S*(?:/pkg/mod/|@v[0-9]|/(?:local|lib|opt|hostedtoolcache)/go)\S*)\.go:[0-9]+";
     ELIXIR = r"^\s+(?:\(\S+ \S+\) )?(?<file>\S+\.(?:exs?|erl)):[0-9]+: (?<function>\S+)/[0-9]+";
     /// Lines that belong to a trace, and name no function.
     FILLER = r"^\s*(?:\.\.\. ?[0-9]+ |---.*---\s*$|Stack trace:|\[stacktrace\]|thrown in |goroutine [0-9]+ |created by |\[signal |exit status [0-9]+$|Node\.js v"
@@ -31,9 +33,19 @@ pub(crate) struct Frame {
 
 pub(crate) enum TraceLine<'a> {
     /// `rest` is what follows on its line, where Ruby puts the message.
-    Frame { frame: Frame, rest: &'a str },
+    Frame {
+        frame: Frame,
+        rest: &'a str,
+    },
     /// Python prints the innermost frame last, and a line of source under each.
     PythonFrame(Frame),
+    /// PHP names the function that the frame called, which is that of the frame before.
+    PhpFrame {
+        frame: Frame,
+        called: &'a str,
+    },
+    /// The frame before is a library's after all.
+    LibraryFile,
     Filler,
 }
 
@@ -56,8 +68,17 @@ pub(crate) fn read(line: &str) -> Option<TraceLine<'_>> {
         let rest = line[found[0].len()..].trim_start_matches([':', ' ']);
         return Some(TraceLine::Frame { frame: Frame::new(group(&found, "file"), function), rest });
     }
-    if let Some(found) = ELIXIR.captures(line).or_else(|| PHP.captures(line)) {
+    if let Some(found) = ELIXIR.captures(line) {
         return plain(Frame::new(group(&found, "file"), group(&found, "function")));
+    }
+    if let Some(found) = PHP.captures(line) {
+        return Some(TraceLine::PhpFrame {
+            frame: Frame::new(group(&found, "file"), ""),
+            called: group(&found, "called"),
+        });
+    }
+    if GO_LIBRARY_FILE.matches(line) {
+        return Some(TraceLine::LibraryFile);
     }
     FILLER.matches(line).then_some(TraceLine::Filler)
 }

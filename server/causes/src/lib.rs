@@ -57,7 +57,8 @@ struct Told {
 pub fn read(error_type: Option<&str>, text: &str) -> Cause {
     let chains = chains(error_type, text);
     // Members fail in any order and number.
-    let members = BTreeMap::from_iter(chains.iter().take(MAX_MEMBERS).filter_map(tell).map(|told| (told.pattern.clone(), told)));
+    let members =
+        BTreeMap::from_iter(chains.iter().take(MAX_MEMBERS).filter_map(tell).map(|told| (told.pattern.clone(), told)));
     let joined = |part: fn(&Told) -> &str| Vec::from_iter(members.values().map(part)).join(" + ");
     let pattern = joined(|told| &told.pattern);
     let headline = cut(&joined(|told| &told.headline), MAX_HEADLINE_BYTES);
@@ -109,7 +110,8 @@ fn tell(chain: &Chain) -> Option<Told> {
     };
     let outermost = chain.iter().find_map(|thrown| {
         let message = NESTED.before(own_words(thrown));
-        let message = message.split_once(root_message).filter(|_| !root_message.is_empty()).map_or(message, |(own, _)| own);
+        let message =
+            message.split_once(root_message).filter(|_| !root_message.is_empty()).map_or(message, |(own, _)| own);
         let message = message.trim_end_matches([' ', ':', '(', '[']);
         (!message.is_empty() && !std::ptr::eq(thrown, root)).then_some((&thrown.name, message))
     });
@@ -117,11 +119,13 @@ fn tell(chain: &Chain) -> Option<Told> {
         let pattern = mask_with_name(name, message);
         if pattern != told.pattern {
             told.pattern = format!("{pattern} · {}", told.pattern);
-            told.headline = format!("{} · {}", cut(&with_name(name, &message.replace('\n', " · ")), 120), told.headline);
+            told.headline =
+                format!("{} · {}", cut(&with_name(name, &message.replace('\n', " · ")), 120), told.headline);
             told.basis = "The outermost exception and its root cause, with their values masked. Those between them do not count.";
         }
     }
-    let says_nothing = !WORD.matches(root_message) || SAYS_NOTHING.matches(&root.name) || SAYS_NOTHING.matches(root_message);
+    let says_nothing =
+        !WORD.matches(root_message) || SAYS_NOTHING.matches(&root.name) || SAYS_NOTHING.matches(root_message);
     if let Some(place) = chain.iter().rev().find_map(|thrown| thrown.place.as_ref()).filter(|_| says_nothing) {
         told.pattern += &format!(" in {place}");
         told.basis = "The exception and where it was thrown in the application's own code, since its words are the same anywhere.";

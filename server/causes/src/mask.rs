@@ -20,18 +20,20 @@ expressions! {
     /// Codes that name a cause, though they are numbers.
     CODE = r#"(?i:\b(?:http(?:/[0-9.]+)?(?: error| status)?|status(?:[ _]?code)?|response(?: code)?|returned(?: error)?|responded(?: with)?|answered|got|success|error code|server error|remote server returned an error)["']?[ :=(]+)[1-5][0-9]{2}\b"#
         r"|\b[45][0-9]{2}[ :(]+(?:Bad|Unauth|Payment|Forbidden|Not |Method|Request|Conflict|Gone|Pre|Payload|Unsupp|Unproc|Too |Internal|Service|Gateway|Client E|Server E)"
-        r"|(?i:\b(?:sql ?state|errno|error ?number|error[ _]?code|exit code|exit status|msg)[ :=\[]+)-?[0-9][0-9A-Z]{0,5}\b|\b(?:Error|ERROR) [0-9]{4}\b|\b(?:ORA|PLS|CS|TS)-[0-9]{4,5}\b|\bAADSTS[0-9]+|\bE11000\b|^[0-9]{2}[0-9P][0-9]{2}: "
+        r"|(?i:\b(?:sql ?state|errno|error ?number|error[ _]?code|exit code|exit status|msg)[ :=\[]+)-?[0-9][0-9A-Z]{0,5}\b|\b(?:Error|ERROR) [0-9]{4}\b|\b(?:ORA|PLS|CS|TS)-[0-9]{4,5}\b|\bAADSTS[0-9]+|\bE11000\b|(?i:\b(?:error|hr(?:esult)?)[ :=(]+0x[8c][0-9a-f]{7}\b)|\bDomain=\w+ Code=-?[0-9]+|^[0-9]{2}[0-9P][0-9]{2}: "
         r#"|\b(?i:code|status|reason|statuscode) ?= ?"?[A-Za-z_]+\b"?|\b[A-Z][A-Za-z0-9]*(?:Error|Exception)\b|\bE(?:AI_|CONN|ADDR|HOST|NET|NO|TIME|ACC|PIPE|EXIST|PERM|BUSY|MFILE|RR_)[A-Z_]*\b"#
         r"|\b(?:x509|S3|(?i:utf-?8|u?int(?:8|16|32|64)|float(?:32|64)|base64|sha256|oauth2|i/o))\b|(?:struct field|reference chain:|Path:?) \$?[A-Za-z_.]+";
     QUOTED = r#""(?:[^"\\]|\\.)*"|`[^`']*[`']|“[^”]*”|„[^“”]*[“”]|‘[^’]*’|«[^»]*»|「[^」]*」|『[^』]*』|【[^】]*】|(?:\B|\bb)'(?:[^']|\b'\b)*'\B"#;
     /// What follows is another error, in quotes.
     INTRODUCES_AN_ERROR = r"(?i)\b(?:desc|err|error|msg|message|reason|cause|detail|failed|exception)\s?[:=(]\s?$";
-    VALUES = r"=\([^)]*\)+|\bvalue is \([^)]*\)|#<[^>]*>+|<[A-Za-z_.]+ object at \w+>|\bdup key: .*";
+    VALUES = r"=\([^)]*\)+|\bvalue is \([^)]*\)|#<[^>]*>+|<[A-Za-z_.]+ object at \w+>|\bdup key: .*|\b[a-z-]+\[[0-9]+[-,][0-9,-]+\]|\b(?:sd|x?vd)[a-z]\b";
+    /// A program's name beside its process id.
+    PROCESS = r"(?<noun>\b(?i:process|task|pid|client|sandbox:) |\[)[A-Za-z][\w.-]*(?:\[[0-9]+\]|\([0-9]+\)|:[0-9]+)|(?<after>\b(?i:process|pid) )[0-9]+ \([^()\s]+\)";
     DATE = r"\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? +)?(?:[0-9]{1,2}[ -])?(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?[ -]+[0-9]{1,4}\b|\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b|午前|午後|上午|下午|오전|오후";
     /// `key=value`, and `key:value` where the value is a number or a truth.
-    ASSIGNED = r#"(?<key>=\s?|\b[A-Za-z_]{2,}:)(?:(?:true|false|True|False|null)\b|-?[0-9][\x21-\x7e&&[^()\[\]{}<>,;"'|&=]]*)|(?<equals>=)[^\s()\[\]{}<>,;"'|&\x{e000}-\x{f8ff}]+"#;
+    ASSIGNED = r#"(?<key>=\s?|\b[A-Za-z_]{2,}:)(?:(?:true|false|True|False|null)\b|-?[0-9][\x21-\x7e&&[^()\[\]{}<>,;"'|&=]]*)|(?<list>=)\[[^\[\]\x{e000}-\x{f8ff}]*\]|(?<equals>=)[^\s()\[\]{}<>,;"'|&\x{e000}-\x{f8ff}]+"#;
     /// Paths, URLs, emails, hosts, and anything with a digit. Scripts that have no spaces are no part of such a word.
-    VARYING = r#"\[[0-9a-fA-F:.]*:[0-9a-fA-F:.]+\](?::[0-9]+)?|[a-z]+://[^\s"'<>)\x{2e80}-\x{ffef}]+|\b(?:[0-9a-f]{2}:){5}[0-9a-f]{2}\b"#
+    VARYING = r#"\[[0-9a-fA-F:.]*:[0-9a-fA-F:.]+\](?::[0-9]+)?|(?:[a-z]+://|\b[A-Za-z]:\\)[^\s"'<>)\x{2e80}-\x{ffef}]+|\b(?:[0-9a-f]{2}:){5}[0-9a-f]{2}\b"#
         r#"|[\x21-\x{24f}&&[^\s()\[\]{}<>,;"'=|:]]*[/\\@0-9０-９][\x21-\x{24f}０-９&&[^\s()\[\]{}<>,;"'=|]]*|\b[a-z][a-z_-]*(?:\.[a-z][a-z_-]+)+\b|\b[a-f]{8,}\b|\b[A-Z]{2,}(?:-[A-Z]+)+\b|\b[a-z]{2,5}_[a-z]*[A-Z][A-Za-z]{7,}\b|\blocalhost\b"#;
     LETTERS = r"[A-Za-z][A-Za-z_-]{5,}";
     /// A name after a word that introduces one.
@@ -41,6 +43,8 @@ expressions! {
     REFERENCE = r"\b(?<noun>(?i:id|ref|reference|order|invoice|booking|reservation|draft|ticket|voucher|session|token|job|shipment|document|cart|basket|pnr|slug|workspace|project|pod|device):? #?)(?<name>[A-Z]{5,}\b|[a-z]+(?:-[a-z]+)+\b)";
     /// An account's name, as servers log it.
     ACCOUNT = r"\b(?<noun>(?i:customer|user(?:name)?|tenant|account):? +)(?<name>[A-Za-z_][A-Za-z_.-]*)(?<next> (?:is|was|has|does|not|cannot|from|by|on|at|in|with|because|failed|logged|authenticated)\b| ?[\[(,:]|\.?$)";
+    /// A machine's name, where the sentence goes on to say what became of it.
+    MACHINE = r"\b(?<noun>(?i:computer|machine|host|node|backend|pool|container|interface|volume) )(?<name>[A-Za-z][A-Za-z_-]*)(?<next> (?:is|was|has|does|not|cannot|failed)\b|\])";
     ACCOUNT_FROM = r"\b(?<noun>(?:password|publickey|none|failures?|login|authentication|attempts exceeded) for )(?<name>[a-z_][a-z_-]*)(?<next> from\b| \[|$)";
     NOT_A_NAME = r"^(?i:not|is|was|has|does|id|name|email|address|number|balance|record|token|password|locked|disabled|suspended|blocked|closed|frozen|expired|missing|inactive|unknown|limit|found|exists|error|failed|request|data|input|session|error|authentication|invalid)\b";
     /// Masks that belong together, as the parts of a time or the items of a list do, with their units.
@@ -99,17 +103,21 @@ impl Masker {
 
     fn mask_line(&mut self, line: &str) -> String {
         let line = LOG_PREFIX.replace(line, |_| String::new());
-        let line = VALUES.replace(&line, |values| if values[0].starts_with('=') { format!("={MASK}") } else { MASK.into() });
+        let line =
+            VALUES.replace(&line, |values| if values[0].starts_with('=') { format!("={MASK}") } else { MASK.into() });
+        let line = PROCESS.replace(&line, |found| [group(found, "noun"), group(found, "after"), MASK].concat());
         let line = self.mask_quoted(&line);
         let line = CODE.replace(&line, |code| self.keep(code[0].to_owned()).into());
         let line = DATE.replace(&line, |_| MASK.into());
-        let line = ASSIGNED.replace(&line, |found| [group(found, "key"), group(found, "equals"), MASK].concat());
+        let line = ASSIGNED
+            .replace(&line, |found| [group(found, "key"), group(found, "list"), group(found, "equals"), MASK].concat());
         let line = VARYING.replace(&line, |token| {
             let bare = token[0].trim_end_matches(['.', ':']);
             format!("{MASK}{}", &token[0][bare.len()..])
         });
-        let mut line = LETTERS.replace(&line, |token| if looks_random(&token[0]) { MASK } else { &token[0] }.to_owned());
-        for introduced in [&NAMED, &REFERENCE, &ACCOUNT, &ACCOUNT_FROM] {
+        let mut line =
+            LETTERS.replace(&line, |token| if looks_random(&token[0]) { MASK } else { &token[0] }.to_owned());
+        for introduced in [&NAMED, &REFERENCE, &ACCOUNT, &MACHINE, &ACCOUNT_FROM] {
             line = introduced.replace(&line, |found| match NOT_A_NAME.matches(group(found, "name")) {
                 true => found[0].to_owned(),
                 false => [group(found, "noun"), MASK, group(found, "next")].concat(),

@@ -29,8 +29,10 @@ const FOLLOWERS: [&str; 26] = [
     "eilmnopst",
     "aeio",
 ];
-const SHORT_WORDS: [&str; 20] =
-    ["id", "to", "in", "on", "of", "is", "by", "at", "no", "db", "io", "ok", "up", "as", "or", "if", "ip", "ui", "an", "my"];
+const SHORT_WORDS: [&str; 20] = [
+    "id", "to", "in", "on", "of", "is", "by", "at", "no", "db", "io", "ok", "up", "as", "or", "if", "ip", "ui", "an",
+    "my",
+];
 
 /// It errs towards yes: a word that is masked by mistake is masked every time, and so splits nothing.
 pub(crate) fn looks_random(token: &str) -> bool {
@@ -53,7 +55,9 @@ fn oddities(hump: &str, is_mixed: bool) -> usize {
         return usize::from(is_mixed && !SHORT_WORDS.contains(&&*hump));
     }
     let follows = |pair: &[u8]| match pair {
-        [first, second] => FOLLOWERS.get(usize::from(first.wrapping_sub(b'a'))).is_some_and(|usual| usual.contains(char::from(*second))),
+        [first, second] => FOLLOWERS
+            .get(usize::from(first.wrapping_sub(b'a')))
+            .is_some_and(|usual| usual.contains(char::from(*second))),
         _ => true,
     };
     let rare_pairs = hump.as_bytes().windows(2).filter(|pair| !follows(pair)).count();

@@ -35,7 +35,11 @@ fn load(set: &str) -> Vec<Labelled> {
             text: text(error).or(text(&error["errorText"])).unwrap(),
         });
         let errors = Vec::from_iter(errors);
-        Labelled { name: text(&cause["cause"]).unwrap_or(errors[0].text.clone()), category: text(&cause["category"]), errors }
+        Labelled {
+            name: text(&cause["cause"]).unwrap_or(errors[0].text.clone()),
+            category: text(&cause["category"]),
+            errors,
+        }
     };
     let path = format!("{}/tests/cases/{set}.jsonl", env!("CARGO_MANIFEST_DIR"));
     std::fs::read_to_string(path).unwrap().lines().map(labelled).collect()
@@ -45,10 +49,13 @@ fn load(set: &str) -> Vec<Labelled> {
 fn wrongly_grouped(set: &str) -> Vec<String> {
     let causes = load(set);
     let patterns = |cause: &Labelled| {
-        BTreeSet::from_iter(cause.errors.iter().map(|error| weir_causes::read(error.error_type.as_deref(), &error.text).pattern))
+        BTreeSet::from_iter(
+            cause.errors.iter().map(|error| weir_causes::read(error.error_type.as_deref(), &error.text).pattern),
+        )
     };
     let groups = Vec::from_iter(causes.iter().map(patterns));
-    let is_right = |own: &BTreeSet<String>| own.len() == 1 && groups.iter().filter(|other| !other.is_disjoint(own)).count() == 1;
+    let is_right =
+        |own: &BTreeSet<String>| own.len() == 1 && groups.iter().filter(|other| !other.is_disjoint(own)).count() == 1;
     let wrong = causes.iter().zip(&groups).filter(|(_, own)| !is_right(own));
     let wrong = Vec::from_iter(wrong.map(|(cause, own)| format!("{}: {own:#?}", cause.name)));
     println!("{set}: {} of {} causes are grouped rightly", causes.len() - wrong.len(), causes.len());
@@ -68,7 +75,12 @@ fn classified(set: &str) -> Classified {
             }
         }
     }
-    println!("{set}: {} errors are classified rightly, {} as unknown, {} wrongly", score.right, score.unknown, score.wrong.len());
+    println!(
+        "{set}: {} errors are classified rightly, {} as unknown, {} wrongly",
+        score.right,
+        score.unknown,
+        score.wrong.len()
+    );
     score
 }
 
@@ -94,4 +106,23 @@ fn grouping_holds_up_on_the_held_out_set() {
 fn classifying_holds_up_on_the_held_out_set() {
     let score = classified("held-out-failures");
     assert!(score.right >= 136 && score.wrong.len() <= 5);
+}
+
+#[test]
+fn traces_of_many_runtimes_are_grouped_rightly() {
+    let wrong = wrongly_grouped("traces");
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn no_trace_is_classified_wrongly() {
+    let score = classified("traces");
+    assert!(score.right >= 255 && score.wrong.is_empty(), "{score:#?}");
+}
+
+/// The four that are left differ in a plain word, such as a service's name, which could as well tell causes apart.
+#[test]
+fn log_lines_are_grouped_rightly() {
+    let wrong = wrongly_grouped("log-lines");
+    assert!(wrong.len() <= 4, "{}", wrong.join("\n"));
 }

@@ -35,9 +35,8 @@ impl Action {
         use Action::*;
         match self {
             View | SignIn | Lockout | ManageOwnAccount => Role::Reader,
-            Resubmit | ResubmitWithChanges | Skip | Report | Classify | Regroup | StartJob | CancelJob | Pause | Resume => {
-                Role::Contributor
-            }
+            Resubmit | ResubmitWithChanges | Skip | Report | Classify | Regroup | StartJob | CancelJob | Pause
+            | Resume => Role::Contributor,
             ViewAdministration | ManageUsers | ManageCredentials | ManageEndpoints | ManageSettings | Purge => {
                 Role::Owner
             }

@@ -103,6 +103,10 @@ impl Counts {
         self.failed + self.dead_lettered
     }
 
+    pub fn unresolved(&self) -> i64 {
+        self.unrouted + self.backlog() + self.failures()
+    }
+
     /// What agents have still to do, failures aside.
     pub fn backlog(&self) -> i64 {
         self.deferred + self.pending + self.processing

@@ -181,4 +181,6 @@ pub struct JobPreview {
     pub sample: Vec<Message>,
     /// The moment of the preview. Later failures stay out of the job.
     pub as_of: Timestamp,
+    /// Running jobs that have some of the sample still to do.
+    pub rivals: Vec<Job>,
 }

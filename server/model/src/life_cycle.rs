@@ -84,9 +84,9 @@ pub enum Command {
     Skip,
     /// Its failure group has been merged or split.
     Regroup {
- from: String,
- to: String,
- },
+        from: String,
+        to: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

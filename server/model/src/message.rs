@@ -78,6 +78,22 @@ pub struct Message {
     pub error_content: ErrorContent,
     pub reported: bool,
     pub ticket_id: Option<String>,
+    /// In a search by text, a few of the places where that was found.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub matches: Vec<Match>,
+}
+
+/// Where a search's text was found. The API gives only the field, since its lists hold no payloads.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Match {
+    /// Such as `payload.shipping.city`, `error`, `earlier error`, `session`, `type`, `ticket` or `id`.
+    pub field: String,
+    #[serde(skip)]
+    pub before: String,
+    #[serde(skip)]
+    pub text: String,
+    #[serde(skip)]
+    pub after: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -189,7 +205,8 @@ pub struct Surroundings {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct MessageFilter {
-    /// Ids, or words and numbers in payloads and errors. All of them must occur.
+    /// Ids, words, `field:value`, `prefix*` and `"phrases"`, all of which must match. A page may be short or empty though
+    /// another follows, if thousands of messages had to be read for it.
     pub text: Option<String>,
     pub status: Option<Vec<Status>>,
     pub endpoint_id: Option<String>,

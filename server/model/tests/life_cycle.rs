@@ -24,6 +24,7 @@ fn edges(state: State) -> Vec<String> {
         ("resubmit", Command::Resubmit { job: None }),
         ("edit", Command::Edit),
         ("skip", Command::Skip),
+        ("regroup", Command::Regroup { from: "group".into(), to: "another".into() }),
     ];
     let life = Life { state, ..Life::default() };
     let edge = |(name, command)| Some(format!("{name}: {}", step(&life, &command, NOW)?.next.state.status()));
@@ -32,7 +33,6 @@ fn edges(state: State) -> Vec<String> {
 
 #[test]
 fn each_state_allows_its_own_commands_and_no_others() {
-    let recoveries = ["resubmit: pending", "edit: pending", "skip: skipped"];
     let diagram: [(State, &[&str]); 11] = [
         (State::Unrouted, &["lead: pending", "follow: deferred"]),
         (State::Deferred { place: 1 }, &["lead: pending", "skip: skipped"]),
@@ -44,8 +44,14 @@ fn each_state_allows_its_own_commands_and_no_others() {
             &["hand back: pending", "renew: processing", "complete: completed", "fail: failed"],
         ),
         (State::Leased { until: NOW }, &["hand back: pending", "time up: pending"]),
-        (State::Failed { group: "group".into() }, &recoveries),
-        (State::DeadLettered { group: "group".into() }, &recoveries),
+        (
+            State::Failed { group: "group".into() },
+            &["resubmit: pending", "edit: pending", "skip: skipped", "regroup: failed"],
+        ),
+        (
+            State::DeadLettered { group: "group".into() },
+            &["resubmit: pending", "edit: pending", "skip: skipped", "regroup: deadLettered"],
+        ),
         (State::Completed, &[]),
         (State::Skipped, &[]),
     ];

@@ -22,6 +22,7 @@ const FILES: [File; 4] = [
         text: concat!(
             include_str!("../../../static/times.js"),
             include_str!("../../../static/forms.js"),
+            include_str!("../../../static/drafts.js"),
             include_str!("../../../static/ticks.js"),
             include_str!("../../../static/comforts.js"),
             include_str!("../../../static/live.js"),

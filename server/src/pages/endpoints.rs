@@ -31,7 +31,10 @@ pub async fn page(
     let endpoint = health.endpoint(&by, &id).await?;
     let activity = health.activity(&by, range, Some(&id)).await?;
     let groups = groups.list(&by, Some(&id), &Paging::first(10)).await?;
-    Ok(Page::new(move || view! { <EndpointPage health=&endpoint groups=&groups activity=&activity range/> }))
+    let counts_by_type = health.counts_by_type(&by, &id).await?;
+    Ok(Page::new(move || {
+        view! { <EndpointPage health=&endpoint counts_by_type=&counts_by_type groups=&groups activity=&activity range/> }
+    }))
 }
 
 pub async fn pause(
@@ -82,6 +85,7 @@ pub async fn unsubscribe(
     Path(id): Path<String>,
     Form(form): Form<SubscriptionForm>,
 ) -> Result<Outcome> {
-    endpoints.unsubscribe(&by, &id, &form.event_type).await?;
-    Ok(Outcome::at(links::endpoint(&id)).saying(Done::Saved))
+    let job = endpoints.unsubscribe(&by, &id, &form.event_type).await?;
+    let next = if job.total > 0 { links::job(&job.job_id) } else { links::endpoint(&id) };
+    Ok(Outcome::at(next).saying(Done::Saved))
 }

@@ -73,12 +73,20 @@ pub async fn merge(
     Ok(Outcome::at(links::group(&target.id)).saying(Done::Saved))
 }
 
-pub async fn split(State(regrouping): State<Arc<Regrouping>>, by: Authorized<to::Regroup>, Path(id): Path<String>) -> Result<Outcome> {
+pub async fn split(
+    State(regrouping): State<Arc<Regrouping>>,
+    by: Authorized<to::Regroup>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
     regrouping.split(&by, &id).await?;
     Ok(Outcome::at(links::group(&id)))
 }
 
-pub async fn restore(State(regrouping): State<Arc<Regrouping>>, by: Authorized<to::Regroup>, Path(id): Path<String>) -> Result<Outcome> {
+pub async fn restore(
+    State(regrouping): State<Arc<Regrouping>>,
+    by: Authorized<to::Regroup>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
     regrouping.restore(&by, &id).await?;
     Ok(Outcome::at(links::group(&id)).saying(Done::Saved))
 }

@@ -65,8 +65,14 @@ impl Queue {
         }
         // A consumer may well define a type without the path, which only publishing needs.
         if wanted_path.is_some() && wanted_path != stored.session_key_path {
-            let has = stored.session_key_path.as_ref().map_or("no sessionKeyPath".into(), |path| format!("the sessionKeyPath {path}"));
-            let detail = format!("{0} exists with {has}. Types never change: define a new one, such as {0}.v2.", stored.event_type_id);
+            let has = stored
+                .session_key_path
+                .as_ref()
+                .map_or("no sessionKeyPath".into(), |path| format!("the sessionKeyPath {path}"));
+            let detail = format!(
+                "{0} exists with {has}. Types never change: define a new one, such as {0}.v2.",
+                stored.event_type_id
+            );
             return Err(Error::conflict("schema_conflict", detail));
         }
         Ok(stored)

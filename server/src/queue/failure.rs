@@ -53,10 +53,18 @@ impl Complaint {
         let cause = weir_causes::read(error_type.as_deref(), &cut_middle(&self.error_text, MAX_READ));
         let (identity, basis) = match not_blank(&self.fingerprint) {
             // No pattern has a line break.
-            Some(fingerprint) => (format!("\n{fingerprint}"), format!("The agent's fingerprint, “{}”.", cut(fingerprint, 200))),
+            Some(fingerprint) => {
+                (format!("\n{fingerprint}"), format!("The agent's fingerprint, “{}”.", cut(fingerprint, 200)))
+            }
             None => (cause.pattern.clone(), cause.basis.to_owned()),
         };
-        let group = GroupDescription { pattern: cut(&cause.pattern, MAX_PATTERN), title: cause.title, basis, advice: None, part: None };
+        let group = GroupDescription {
+            pattern: cut(&cause.pattern, MAX_PATTERN),
+            title: cause.title,
+            basis,
+            advice: None,
+            part: None,
+        };
         let error_text = cut_middle(&self.error_text, MAX_ERROR_TEXT);
         let failure = Failure { error_type, error_text, headline: cause.headline, group, announces: false };
         Reading { group_id: group_id(endpoint, &identity), failure }

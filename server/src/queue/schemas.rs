@@ -229,7 +229,9 @@ fn advice_on_draft(schema: &Value) -> Option<String> {
     undeclared.as_object_mut()?.remove("$schema");
     let is_valid_under = |draft| Patterns::default().install(options().with_draft(draft)).build(&undeclared).is_ok();
     let number = [(Draft::Draft7, 7), (Draft::Draft4, 4)].into_iter().find(|(draft, _)| is_valid_under(*draft))?.1;
-    Some(format!(" It is valid under the older draft {number}: set \"$schema\" to \"http://json-schema.org/draft-0{number}/schema#\"."))
+    Some(format!(
+        " It is valid under the older draft {number}: set \"$schema\" to \"http://json-schema.org/draft-0{number}/schema#\"."
+    ))
 }
 
 fn parse_path(path: &str) -> Result<JsonPath> {

@@ -25,7 +25,9 @@ pub enum Ending {
 
 impl Settlement {
     fn checked(self) -> Result<Self> {
-        let is_blank = |complaint: &Complaint| complaint.error_type.iter().chain([&complaint.error_text]).all(|text| text.trim().is_empty());
+        let is_blank = |complaint: &Complaint| {
+            complaint.error_type.iter().chain([&complaint.error_text]).all(|text| text.trim().is_empty())
+        };
         if matches!(&self.ending, Ending::Fail(complaint) if is_blank(complaint)) {
             let detail = "The outcome \"fail\" needs an errorText or an errorType that says what went wrong.";
             return Err(Error::invalid("missing_value", detail));
@@ -93,7 +95,12 @@ impl Queue {
         }
     }
 
-    async fn settling_change(&self, agent: &Agent, Settlement { at, ending }: &Settlement, groups: &mut GroupFinder<'_>) -> Result<Change> {
+    async fn settling_change(
+        &self,
+        agent: &Agent,
+        Settlement { at, ending }: &Settlement,
+        groups: &mut GroupFinder<'_>,
+    ) -> Result<Change> {
         match ending {
             Ending::Complete { result } => {
                 let details = result.as_ref().map_or(Details::None, |result| Details::Result(cut(result, MAX_RESULT)));

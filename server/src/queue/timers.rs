@@ -29,7 +29,8 @@ impl Queue {
         let mut groups = GroupFinder::new(&self.store);
         let mut changes = Vec::new();
         for message in due {
-            let Reading { group_id, failure } = groups.place(&complaint, &message.endpoint_id, &message.event_id).await?;
+            let Reading { group_id, failure } =
+                groups.place(&complaint, &message.endpoint_id, &message.event_id).await?;
             changes.push(Change {
                 command: Command::TimeUp { group: group_id },
                 event_id: message.event_id,

@@ -3,16 +3,16 @@
 use weir_model::{Audit, AuditFilter, AuditPage, Length};
 
 use super::paging::MAX_COUNTED;
-use super::{Pager, Paging};
+use super::{Pager, Paging, filters};
 use crate::error::Result;
 use crate::rights::{Authorized, to};
 use crate::secret::SigningKey;
 use crate::store::{Cursor, Store};
-use crate::text;
 
 /// Text has no index, so one page looks through this many chunks at most, and the next goes on from there.
 const CHUNKS: usize = 20;
 const CHUNK_ROWS: i64 = 1_000;
+const MAX_TEXT_BYTES: usize = 1_000;
 
 pub struct Audits {
     store: Store,
@@ -24,18 +24,11 @@ impl Audits {
         Self { store, pager: Pager::new(signing_key, "audits") }
     }
 
-    pub async fn search(
-        &self,
-        _: &Authorized<to::View>,
-        mut filter: AuditFilter,
-        paging: &Paging,
-    ) -> Result<AuditPage> {
-        for field in [&mut filter.event_id, &mut filter.endpoint_id, &mut filter.auditor_name] {
-            field.take_if(|value| value.is_empty());
-        }
+    pub async fn search(&self, _: &Authorized<to::View>, filter: AuditFilter, paging: &Paging) -> Result<AuditPage> {
+        let filter = self.tidy(filter);
         let after = self.pager.cursor(paging)?;
-        if let Some(text) = text::optional("text", filter.text.as_deref(), 500)? {
-            return self.with_text(&text, &filter, after, paging).await;
+        if let Some(text) = &filter.text {
+            return self.with_text(text, &filter, after, paging).await;
         }
         Ok(self.page(paging, self.store.audits(&filter, after, paging.rows_to_read()?).await?))
     }
@@ -44,7 +37,19 @@ impl Audits {
         if filter.text.is_some() {
             return Ok(Length::Unknown);
         }
-        Ok(Length::counted(self.store.audit_count(filter, MAX_COUNTED + 1).await?, MAX_COUNTED))
+        Ok(Length::counted(self.store.audit_count(&self.tidy(filter.clone()), MAX_COUNTED + 1).await?, MAX_COUNTED))
+    }
+
+    fn tidy(&self, filter: AuditFilter) -> AuditFilter {
+        // Emails are stored in lower case, and Weir's own name is not.
+        let as_stored = |name: String| if name.contains('@') { name.to_lowercase() } else { name };
+        AuditFilter {
+            text: filters::trimmed(filter.text).map(|text| text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned()),
+            event_id: filters::own_id(filter.event_id),
+            endpoint_id: filters::endpoint(&self.store, filter.endpoint_id),
+            auditor_name: filters::trimmed(filter.auditor_name).map(as_stored),
+            ..filter
+        }
     }
 
     /// Matched here, since the two databases fold case differently.

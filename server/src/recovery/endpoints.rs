@@ -153,7 +153,11 @@ impl Endpoints {
         let audit = self.audit_at(by, id)?;
         let attempts = check_range("maxAttempts", policy.max_attempts, 1..=100)?;
         let first = check_range("backoffSeconds", policy.backoff_seconds, 1..=86_400)?;
-        let longest = check_range("maxBackoffSeconds", policy.max_backoff_seconds, first..=86_400)?;
+        let longest =
+            check_range("maxBackoffSeconds", policy.max_backoff_seconds, first..=86_400).map_err(|error| Error {
+                detail: format!("{} It cannot be shorter than the first delay.", error.detail),
+                ..error
+            })?;
         let audit = audit.saying(format!("Set retries: {attempts} attempts, {first} s to {longest} s apart"));
         let own_id = id.to_owned();
         self.store

@@ -2,7 +2,7 @@
 
 use weir_model::{FailureGroup, FailureGroupPage};
 
-use super::{Pager, Paging};
+use super::{Pager, Paging, filters};
 use crate::error::{Error, Result};
 use crate::rights::{Authorized, to};
 use crate::secret::SigningKey;
@@ -25,6 +25,8 @@ impl Groups {
         endpoint: Option<&str>,
         paging: &Paging,
     ) -> Result<FailureGroupPage> {
+        let endpoint = filters::endpoint(&self.store, endpoint.map(str::to_owned));
+        let endpoint = endpoint.as_deref();
         let after = self.pager.key(paging)?.map(|(weight, id)| GroupCursor { weight, id });
         let mut groups = self.store.open_groups(endpoint, after.as_ref(), paging.rows_to_read()?).await?;
         let continuation_token =

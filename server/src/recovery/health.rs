@@ -29,6 +29,14 @@ impl Health {
         self.read(Some(id)).await?.endpoints.pop().ok_or_else(|| Error::internal("an endpoint has vanished"))
     }
 
+    pub async fn counts_by_type(&self, _: &Authorized<to::View>, id: &str) -> Result<HashMap<String, Counts>> {
+        let mut counts = HashMap::<String, Counts>::new();
+        for total in self.store.type_totals_at(id).await? {
+            counts.entry(total.id).or_default().add(total.status, total.count);
+        }
+        Ok(counts)
+    }
+
     pub fn endpoint_ids(&self, _: &Authorized<to::View>) -> Vec<String> {
         self.store.routing().endpoint_ids()
     }

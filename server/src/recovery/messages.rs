@@ -1,6 +1,5 @@
 //! Finding messages, and reading one whole.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use weir_model::{
@@ -8,14 +7,14 @@ use weir_model::{
     Surroundings,
 };
 
+use super::filters::tidy;
 use super::paging::MAX_COUNTED;
 use super::{Pager, Paging};
 use crate::error::{Error, Result};
 use crate::rights::{Authorized, to};
 use crate::secret::SigningKey;
 use crate::store::{Classified, Cursor, Db, Store};
-use crate::text::{self, check_range};
-use crate::word_index::{WordIndex, words};
+use crate::word_index::{Found, Query, WordIndex};
 
 pub struct Messages {
     store: Store,
@@ -37,28 +36,26 @@ impl Messages {
     pub async fn search(
         &self,
         by: &Authorized<to::View>,
-        mut filter: MessageFilter,
+        filter: MessageFilter,
         paging: &Paging,
     ) -> Result<MessagePage> {
-        let MessageFilter { endpoint_id, event_id, message_id, session_id, failure_group_id, .. } = &mut filter;
-        for field in [endpoint_id, event_id, message_id, session_id, failure_group_id] {
-            field.take_if(|value| value.is_empty());
-        }
-        check_range("The number of event types", filter.event_type_id.as_ref().map_or(0, Vec::len), 0..=100)?;
-        check_range("The number of statuses", filter.status.as_ref().map_or(0, Vec::len), 0..=100)?;
+        let filter = tidy(&self.store, filter).await?;
         let after = self.pager.cursor(paging)?;
         let limit = paging.rows_to_read()?;
-
-        let mut messages = match text::optional("text", filter.text.as_deref(), 500)? {
-            Some(text) => self.with_text(by, &text, &filter, after, limit).await?,
-            None => self.store.messages(&filter, after, limit).await?,
+        let Found { mut messages, stopped_at } = match &filter.text {
+            Some(text) => self.with_text(by, text, &filter, after, limit).await?,
+            None => Found { messages: self.store.messages(&filter, after, limit).await?, stopped_at: None },
         };
         let continuation_token = self.pager.finish(paging, &mut messages, |last| (last.enqueued_time_utc.0, last.seq));
-        Ok(MessagePage { messages, continuation_token })
+        let from_stop = || stopped_at.and_then(|last| self.pager.token(&(last.at.0, last.seq)));
+        Ok(MessagePage { messages, continuation_token: continuation_token.or_else(from_stop) })
     }
 
     pub async fn count(&self, _: &Authorized<to::View>, filter: &MessageFilter) -> Result<Length> {
-        if filter.text.is_some() { Ok(Length::Unknown) } else { self.store.message_count(filter, MAX_COUNTED).await }
+        match tidy(&self.store, filter.clone()).await? {
+            MessageFilter { text: Some(_), .. } => Ok(Length::Unknown),
+            filter => self.store.message_count(&filter, MAX_COUNTED).await,
+        }
     }
 
     /// By the time at which they failed.
@@ -73,24 +70,21 @@ impl Messages {
         filter: &MessageFilter,
         after: Cursor,
         limit: i64,
-    ) -> Result<Vec<Message>> {
-        let mut words = words::of_query(text);
-        // A search that matched payloads would give them away, one guess at a time.
-        if !by.may_see_payloads() {
-            words = words.iter().map(|word| words::outside_payload(word)).collect();
+    ) -> Result<Found> {
+        let query = Query::parse(text, by.may_see_payloads());
+        if query.is_empty() {
+            // A session's id need have no words.
+            return Ok(Found {
+                messages: self.store.messages_with_id(text, filter, after, limit).await?,
+                stopped_at: None,
+            });
         }
-        let mut found = Vec::new();
-        if !words.is_empty() {
-            found = self.words.find(&words, filter, after, limit).await?;
+        let second_try = query.as_start_of_an_id();
+        let found = self.words.find(query, filter, after, limit as usize).await?;
+        match second_try.filter(|_| found.messages.is_empty() && found.stopped_at.is_none()) {
+            Some(query) => self.words.find(query, filter, after, limit as usize).await,
+            None => Ok(found),
         }
-        if words.is_empty() || words::is_id(text) {
-            for spelling in BTreeSet::from([text.to_owned(), text.to_lowercase(), text.to_uppercase()]) {
-                found.extend(self.store.messages_with_id(&spelling, filter, after, limit).await?);
-            }
-        }
-        found.sort_by_key(|message| -message.seq);
-        found.dedup_by_key(|message| message.seq);
-        Ok(found)
     }
 
     /// Empty for a caller who may not see payloads.

@@ -4,6 +4,7 @@ mod audits;
 mod conditions;
 mod endpoints;
 mod event_types;
+mod filters;
 mod groups;
 mod health;
 mod job_reports;

@@ -13,7 +13,7 @@ use crate::queue::Queue;
 use crate::rights::{Authorized, Right, to};
 use crate::seen::Seen;
 use crate::store::queue::{Actor, Change, Details};
-use crate::store::{NewAudit, Store};
+use crate::store::{Db, NewAudit, Store};
 use crate::text;
 use crate::word_index::WordIndex;
 
@@ -60,7 +60,7 @@ impl Recovery {
     ) -> Result<EditReview> {
         let message = find_message(&self.store, at).await?;
         if message.message_id != at.message_id || !message.status.is_failure() {
-            return Err(refusal(&message, at));
+            return Err(refusal(&self.store, &message, at).await?);
         }
         let session_key = async |content| {
             let checked = self.queue.check_edit(&message.event_type_id, content).await;
@@ -111,7 +111,7 @@ impl Recovery {
             .write(move |tx| async move {
                 let message = tx.lock_message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)?;
                 if message.message_id != at.message_id {
-                    return Err(refusal(&message, &at));
+                    return Err(refusal(&tx, &message, &at).await?);
                 }
                 seen.check(&message.ticket_id, "changed its ticket")?;
                 let message = Message { reported, ticket_id, ..message };
@@ -120,6 +120,7 @@ impl Recovery {
                 Ok(message)
             })
             .await
+            .inspect(|_| self.words.note_message())
     }
 
     /// Returns the message as the change left it, whatever an agent has done to it since.
@@ -133,7 +134,7 @@ impl Recovery {
         };
         let before = find_message(&self.store, at).await?;
         let Some(Ok(after)) = self.store.change(vec![change]).await?.pop() else {
-            return Err(refusal(&find_message(&self.store, at).await?, at));
+            return Err(refusal(&self.store, &find_message(&self.store, at).await?, at).await?);
         };
         let is_skipped = after.status == Status::Skipped;
         Ok(Message {
@@ -155,7 +156,7 @@ fn audit(by: &Authorized<impl Right>, reason: Option<&str>) -> Result<NewAudit> 
 }
 
 /// Why the message cannot take a command that named it as `asked`.
-fn refusal(message: &Message, asked: &MessageRef) -> Error {
+async fn refusal(db: &Db, message: &Message, asked: &MessageRef) -> Result<Error> {
     let Message { status, message_id, .. } = message;
     let allowed = match status {
         Status::Failed | Status::DeadLettered => "It can be resubmitted, edited or skipped.",
@@ -164,10 +165,16 @@ fn refusal(message: &Message, asked: &MessageRef) -> Error {
         Status::Unrouted => "Nothing can be done to it until an endpoint subscribes to its type.",
         Status::Completed | Status::Skipped => "That is final, so it cannot be resubmitted, edited or skipped.",
     };
+    let history = db.history(message.seq, false).await?;
+    let by_hand = [HistoryKind::Resubmitted, HistoryKind::Edited, HistoryKind::Skipped];
+    let deed = history.iter().find(|entry| entry.message_id == asked.message_id && by_hand.contains(&entry.kind));
+    let who = deed.map(|entry| format!("{} has {} it. ", entry.actor, entry.kind)).unwrap_or_default();
     let detail = if *message_id == asked.message_id {
-        format!("The message is {status}. {allowed}")
+        format!("{who}The message is {status}. {allowed}")
     } else {
-        format!("The message has moved on to a later attempt: it is {status}, with messageId {message_id}. {allowed}")
+        format!(
+            "{who}The message has moved on to a later attempt: it is {status}, with messageId {message_id}. {allowed}"
+        )
     };
-    Error::conflict("stale_message", detail)
+    Ok(Error::conflict("stale_message", detail))
 }

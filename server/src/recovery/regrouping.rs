@@ -42,7 +42,9 @@ impl Regrouping {
                     return Ok(());
                 }
                 if source.id == target.id || source.endpoint_id != target.endpoint_id {
-                    return Err(Error::invalid("cannot_merge", "Choose another group of the same endpoint.").about("into"));
+                    return Err(
+                        Error::invalid("cannot_merge", "Choose another group of the same endpoint.").about("into")
+                    );
                 }
                 check_can_redirect(&tx, &source).await?;
                 check_takes_failures(&target).map_err(|error| error.about("into"))?;
@@ -113,7 +115,8 @@ impl Regrouping {
             self.store
                 .write(move |tx| async move {
                     let same = today.as_ref().filter(|(id, _)| *id == group.id);
-                    tx.describe_group(&group.id, &title, same.map_or(EARLIER_RULES, |(_, it)| &it.basis), advice).await?;
+                    tx.describe_group(&group.id, &title, same.map_or(EARLIER_RULES, |(_, it)| &it.basis), advice)
+                        .await?;
                     let Some((id, described)) = today else { return Ok(()) };
                     let alias = FailureGroup {
                         merged_into: Some(group.id.clone()),
@@ -183,7 +186,8 @@ fn check_takes_failures(group: &FailureGroup) -> Result<()> {
 async fn check_can_redirect(db: &Db, group: &FailureGroup) -> Result<()> {
     check_takes_failures(group)?;
     if db.redirect_count().await? >= MAX_REDIRECTS {
-        let detail = format!("{MAX_REDIRECTS} groups are merged or split. Restore some, or have the agent send a fingerprint.");
+        let detail =
+            format!("{MAX_REDIRECTS} groups are merged or split. Restore some, or have the agent send a fingerprint.");
         return Err(Error::conflict("too_many_redirects", detail));
     }
     Ok(())

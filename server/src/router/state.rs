@@ -16,7 +16,9 @@ use crate::limits::Limits;
 use crate::live::Live;
 use crate::mcp::{Mcp, Tools};
 use crate::queue::Queue;
-use crate::recovery::{Audits, Endpoints, EventTypes, Groups, Health, JobReports, Jobs, Messages, Recovery, Regrouping, Retention};
+use crate::recovery::{
+    Audits, Endpoints, EventTypes, Groups, Health, JobReports, Jobs, Messages, Recovery, Regrouping, Retention,
+};
 use crate::settings::Settings;
 
 #[derive(Clone)]

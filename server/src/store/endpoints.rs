@@ -65,6 +65,10 @@ impl Db {
         self.all("SELECT * FROM event_types ORDER BY id", &[]).await
     }
 
+    pub async fn event_type_ids(&self) -> Result<Vec<String>> {
+        self.column("SELECT id FROM event_types", &[]).await
+    }
+
     pub async fn event_type_descriptions(&self) -> Result<Vec<TypeDescription>> {
         self.all("SELECT id, coalesce(description, name) AS description FROM event_types", &[]).await
     }

@@ -1,6 +1,6 @@
 //! The messages that a job is about. Its list is gathered, used up and thrown away a piece at a time.
 
-use weir_model::{JobAction, JobPreview, Selection, Status, Timestamp};
+use weir_model::{Job, JobAction, JobPreview, Message, Selection, Status, Timestamp};
 
 use super::dialect::json;
 use super::messages::COLUMNS;
@@ -86,8 +86,19 @@ impl Db {
             Selection::Group { .. } => 10,
             Selection::Messages(ids) => ids.len(),
         };
-        let sample = self.all(&format!("{selected} ORDER BY m.enqueued_at, m.seq LIMIT {shown}"), &binder.0).await?;
-        Ok(JobPreview { total, waiting, sample, as_of })
+        let sample: Vec<Message> =
+            self.all(&format!("{selected} ORDER BY m.enqueued_at, m.seq LIMIT {shown}"), &binder.0).await?;
+        Ok(JobPreview { total, waiting, rivals: self.jobs_listing(&sample).await?, sample, as_of })
+    }
+
+    /// The running jobs that have any of these still to do.
+    pub async fn jobs_listing(&self, messages: &[Message]) -> Result<Vec<Job>> {
+        let sql = format!(
+            "SELECT * FROM jobs WHERE state IN ('trial', 'running')
+                AND EXISTS (SELECT 1 FROM job_items WHERE job_id = jobs.id AND message_seq {}) ORDER BY created_at",
+            self.among_listed()
+        );
+        self.all(&sql, &[&json(messages.iter().map(|message| [message.seq]))?]).await
     }
 
     pub async fn shared_by(&self, selection: &Selection, action: JobAction, as_of: Timestamp) -> Result<Shared> {

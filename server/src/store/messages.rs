@@ -51,6 +51,7 @@ record!(Message {
     error_content: nested,
     reported,
     ticket_id,
+    matches: default,
 });
 record!(ErrorContent { error_text, error_type });
 
@@ -156,6 +157,7 @@ impl Tx {
 
     pub async fn save_report(&self, message: &Message) -> Result<()> {
         let sql = "UPDATE messages SET reported = $2, ticket_id = $3 WHERE seq = $1";
-        self.execute(sql, &[&message.seq, &message.reported, &message.ticket_id]).await.map(drop)
+        self.execute(sql, &[&message.seq, &message.reported, &message.ticket_id]).await?;
+        self.mark_unindexed(message.seq).await
     }
 }

@@ -32,14 +32,16 @@ pub struct GroupPart {
 impl Db {
     /// Those that were merged into it, and the parts that it was split into.
     pub async fn related_groups(&self, id: &str, limit: i64) -> Result<Vec<FailureGroup>> {
-        let sql = format!("{GROUPS} WHERE merged_into = $1 OR split_from = $1 ORDER BY title, event_type_id LIMIT {limit}");
+        let sql =
+            format!("{GROUPS} WHERE merged_into = $1 OR split_from = $1 ORDER BY title, event_type_id LIMIT {limit}");
         self.all(&sql, &[&id]).await
     }
 
     /// One that has been merged or split, and still has members.
     pub async fn group_to_empty(&self) -> Result<Option<FailureGroup>> {
         let index = self.using("failure_groups_to_empty");
-        self.first(&format!("{GROUPS} {index} WHERE count > 0 AND (merged_into IS NOT NULL OR is_split) LIMIT 1"), &[]).await
+        self.first(&format!("{GROUPS} {index} WHERE count > 0 AND (merged_into IS NOT NULL OR is_split) LIMIT 1"), &[])
+            .await
     }
 
     /// Some that an earlier release made, and that have not been read again.
@@ -69,7 +71,8 @@ impl Tx {
         let seen = "UPDATE failure_groups SET first_seen = $2, last_seen = $3 WHERE id = $1";
         let first_seen = source.first_seen.min(target.first_seen);
         self.execute(seen, &[&target.id, &first_seen, &source.last_seen.max(target.last_seen)]).await?;
-        let trend = "INSERT INTO group_trend (group_id, at, count) SELECT $2, at, count FROM group_trend WHERE group_id = $1
+        let trend =
+            "INSERT INTO group_trend (group_id, at, count) SELECT $2, at, count FROM group_trend WHERE group_id = $1
             ON CONFLICT (group_id, at) DO UPDATE SET count = group_trend.count + excluded.count";
         self.execute(trend, &[&source.id, &target.id]).await?;
         self.execute("DELETE FROM group_trend WHERE group_id = $1", &[&source.id]).await.map(drop)
@@ -85,12 +88,38 @@ impl Tx {
         let sql = "INSERT INTO failure_groups (id, endpoint_id, pattern, title, basis, sample_error, count, waiting, first_seen,
                 last_seen, category, guidance, merged_into, split_from, event_type_id)
             VALUES ($1, $2, $3, $4, $5, $6, 0, 0, $7, $8, $9, $10, $11, $12, $13) ON CONFLICT (id) DO NOTHING";
-        let FailureGroup { endpoint_id, pattern, title, basis, sample_error, first_seen, last_seen, category, guidance, merged_into, .. } = like;
+        let FailureGroup {
+            endpoint_id,
+            pattern,
+            title,
+            basis,
+            sample_error,
+            first_seen,
+            last_seen,
+            category,
+            guidance,
+            merged_into,
+            ..
+        } = like;
         let whole = part.map(|part| &*part.split_from);
         let event_type = part.map(|part| &*part.event_type_id);
         self.execute(
             sql,
-            &[&id, endpoint_id, pattern, title, basis, sample_error, first_seen, last_seen, category, guidance, merged_into, &whole, &event_type],
+            &[
+                &id,
+                endpoint_id,
+                pattern,
+                title,
+                basis,
+                sample_error,
+                first_seen,
+                last_seen,
+                category,
+                guidance,
+                merged_into,
+                &whole,
+                &event_type,
+            ],
         )
         .await
         .map(drop)

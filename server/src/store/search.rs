@@ -8,7 +8,8 @@ use super::dialect::json;
 use super::messages::COLUMNS;
 use super::record::record;
 use super::value::Binder;
-use super::{Db, Span, WordList};
+use super::words::WordQuery;
+use super::{Clause, Db, Span, WordList};
 use crate::error::Result;
 
 /// The last row of the page before.
@@ -71,6 +72,13 @@ impl Db {
         Ok(Length::counted(self.count(&sql, &binder.0).await?, at_most))
     }
 
+    pub async fn has_session(&self, id: &str) -> Result<bool> {
+        Ok(self
+            .count("SELECT count(*) FROM (SELECT 1 FROM messages WHERE session_id = $1 LIMIT 1) AS found", &[&id])
+            .await?
+            > 0)
+    }
+
     /// The open failures that failed last.
     pub async fn latest_failures(&self, limit: i64) -> Result<Vec<Message>> {
         let sql = format!(
@@ -80,16 +88,16 @@ impl Db {
         self.all(&sql, &[]).await
     }
 
-    /// Messages whose indexed words have all of `words`. Each part is in the index's own order, which lets it stop
+    /// Messages whose entries in the index satisfy the clauses. Each part is in the index's own order, which lets it stop
     /// early, so the newest `limit` are among them, but may be there twice.
     pub async fn messages_with_words(
         &self,
-        words: &[String],
+        clauses: &[Clause],
         filter: &MessageFilter,
         after: Cursor,
         limit: i64,
     ) -> Result<Vec<Message>> {
-        let query = words.join(" ");
+        let query = self.word_query(clauses);
         let mut found = Vec::new();
         for mut range in self.ranges_of(filter).await?.into_iter().filter(|range| range.first_seq < after.seq) {
             range.last_seq = range.last_seq.min(after.seq - 1);
@@ -99,7 +107,7 @@ impl Db {
             }
             let spans = self.spans_with_words(&query, filter, range, limit).await?;
             found.extend(own);
-            found.extend(self.messages_in_spans(WordList::Events, &spans, filter, range, limit).await?);
+            found.extend(self.messages_in_spans(&spans, filter, range, limit).await?);
             if found.iter().map(|message| message.seq).collect::<HashSet<_>>().len() >= limit as usize {
                 break;
             }
@@ -109,17 +117,17 @@ impl Db {
 
     async fn messages_with_own_words(
         &self,
-        query: &String,
+        query: &WordQuery,
         filter: &MessageFilter,
         range: Span,
         limit: i64,
     ) -> Result<Vec<Message>> {
-        let mut binder = Binder(vec![query, &range.first_seq, &range.last_seq]);
+        let mut binder = Binder(vec![&range.first_seq, &range.last_seq]);
         let newest = format!(
-            "SELECT seq FROM message_words CROSS JOIN messages {} WHERE {} AND message_words.rowid BETWEEN $2 AND $3
+            "SELECT seq FROM message_words CROSS JOIN messages {} WHERE {} AND message_words.rowid BETWEEN $1 AND $2
                 AND seq = message_words.rowid{} ORDER BY message_words.rowid DESC LIMIT {limit}",
             self.by_seq(),
-            self.has_words(WordList::Messages, "$1"),
+            self.has_words(WordList::Messages, query, &mut binder),
             everything(filter, &mut binder)
         );
         self.messages_at(&newest, &binder).await
@@ -127,30 +135,29 @@ impl Db {
 
     async fn spans_with_words(
         &self,
-        query: &String,
+        query: &WordQuery,
         filter: &MessageFilter,
         range: Span,
         limit: i64,
     ) -> Result<Vec<Span>> {
-        let mut binder = Binder(vec![query, &range.first_seq, &range.last_seq]);
+        let mut binder = Binder(vec![&range.first_seq, &range.last_seq]);
         // The span that holds the range's first message may begin before it.
-        let from = "coalesce((SELECT max(first_seq) FROM event_spans WHERE first_seq <= $2), $2)";
+        let from = "coalesce((SELECT max(first_seq) FROM event_spans WHERE first_seq <= $1), $1)";
         let sql = format!(
-            "SELECT first_seq, last_seq FROM event_words CROSS JOIN event_spans WHERE {} AND event_words.rowid BETWEEN {from} AND $3
+            "SELECT first_seq, last_seq FROM event_words CROSS JOIN event_spans WHERE {} AND event_words.rowid BETWEEN {from} AND $2
                 AND first_seq = event_words.rowid AND (SELECT seq FROM messages {} WHERE seq BETWEEN first_seq AND last_seq
-                    AND seq + 0 BETWEEN $2 AND $3 AND edited_payload IS NULL{} ORDER BY seq LIMIT 1) IS NOT NULL
+                    AND seq + 0 BETWEEN $1 AND $2{} ORDER BY seq LIMIT 1) IS NOT NULL
              ORDER BY event_words.rowid DESC LIMIT {limit}",
-            self.has_words(WordList::Events, "$1"),
+            self.has_words(WordList::Events, query, &mut binder),
             self.by_seq(),
             everything(filter, &mut binder)
         );
         self.all(&sql, &binder.0).await
     }
 
-    /// The newest messages, within `range`, that words of this list have been found for.
+    /// The newest messages, within `range`, of these spans.
     pub async fn messages_in_spans(
         &self,
-        list: WordList,
         spans: &[Span],
         filter: &MessageFilter,
         range: Span,
@@ -163,10 +170,8 @@ impl Db {
             spans.iter().flat_map(|span| span.first_seq.max(range.first_seq)..=span.last_seq.min(range.last_seq));
         let seqs = json(seqs.map(|seq| [seq]))?;
         let mut binder = Binder(vec![&seqs]);
-        // An edit takes its event's words from a message.
-        let unedited = if list == WordList::Events { " AND edited_payload IS NULL" } else { "" };
         let newest = format!(
-            "SELECT seq FROM messages {} WHERE seq {}{unedited}{} ORDER BY seq DESC LIMIT {limit}",
+            "SELECT seq FROM messages {} WHERE seq {}{} ORDER BY seq DESC LIMIT {limit}",
             self.by_seq(),
             self.among_listed(),
             everything(filter, &mut binder)
@@ -174,7 +179,8 @@ impl Db {
         self.messages_at(&newest, &binder).await
     }
 
-    /// Messages that have `id` as their event's, their session's or their own.
+    /// Messages that have `id` as their event's, their session's or their own. Eight hex digits stand for every UUID
+    /// that begins with them.
     pub async fn messages_with_id(
         &self,
         id: &str,
@@ -182,10 +188,17 @@ impl Db {
         after: Cursor,
         limit: i64,
     ) -> Result<Vec<Message>> {
-        let mut binder = Binder(vec![&id, &after.seq]);
+        let is_start = id.len() == 8 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let end = if is_start { format!("{id}-ffff-ffff-ffff-ffffffffffff") } else { id.to_owned() };
+        let mut binder = Binder(vec![&id, &after.seq, &end]);
+        // A collation may put other texts between the two.
+        let has_id = |column| format!("{column} BETWEEN $1 AND $3 AND substr({column}, 1, length($1)) = $1");
+        let own = ["event_id", "session_id", "message_id"]
+            .map(|column| format!("SELECT seq FROM messages WHERE {}", has_id(column)));
         let named = self.among(&format!(
-            "SELECT seq FROM messages WHERE event_id = $1 UNION SELECT seq FROM messages WHERE session_id = $1 UNION {}",
-            with_message_id("$1")
+            "{} UNION SELECT message_seq FROM history WHERE {}",
+            own.join(" UNION "),
+            has_id("message_id")
         ));
         let newest = format!(
             "SELECT seq FROM messages {} WHERE seq {named} AND seq < $2{} ORDER BY seq DESC LIMIT {limit}",

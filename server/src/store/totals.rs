@@ -52,6 +52,13 @@ impl Db {
         self.totals_by("event_type_id", "type_totals", only).await
     }
 
+    /// One endpoint's, by event type.
+    pub async fn type_totals_at(&self, endpoint: &str) -> Result<Vec<Total>> {
+        let sql = "SELECT event_type_id AS id, status, CAST(sum(count) AS BIGINT) AS count
+            FROM (SELECT * FROM type_totals UNION ALL SELECT * FROM total_changes) AS counts WHERE endpoint_id = $1 GROUP BY 1, 2";
+        self.all(sql, &[&endpoint]).await
+    }
+
     async fn totals_by(&self, column: &str, table: &str, only: Option<&str>) -> Result<Vec<Total>> {
         let mut binder = Binder::default();
         let wanted = binder.and(&format!("{column} ="), &only);

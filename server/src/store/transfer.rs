@@ -10,6 +10,7 @@ use sqlx::{
 };
 
 use super::sqlite::{create_privately, migrate};
+use super::words::MAX_TSVECTOR_BYTES;
 use super::{WordList, postgres};
 use crate::error::{Error, Result};
 
@@ -85,7 +86,12 @@ pub async fn copy(from: &str, to: &str, progress: impl Fn(&str, i64, i64)) -> Re
         let terms = format!("CREATE VIRTUAL TABLE temp.{table}_terms USING fts5vocab(main, {table}, instance)");
         sqlx::query(AssertSqlSafe(terms)).execute(&mut source).await?;
         let array = r#"'{' || string_agg('"' || term || '"', ',') || '}'"#;
-        selects.push((table, format!("SELECT doc AS rowid, {array} AS words FROM temp.{table}_terms GROUP BY doc")));
+        let fits = format!("sum(octet_length(term)) < {MAX_TSVECTOR_BYTES}");
+        let select = format!(
+            "SELECT doc AS rowid, CASE WHEN {fits} THEN string_agg(term, ' ') END AS entries,
+                CASE WHEN NOT {fits} THEN {array} END AS words FROM temp.{table}_terms GROUP BY doc"
+        );
+        selects.push((table, select));
     }
     let mut rows = 0;
     for (table, select) in selects {

@@ -1,15 +1,17 @@
 //! The index of words. A commit only marks what is to be indexed, and the words follow in batches.
 //!
-//! An event's words are stored once, for the span of its messages. A message that has failed or been edited also
-//! has words of its own.
+//! An event's words are stored once, for the span of its messages. A message that has failed, or been edited or
+//! reported, also has words of its own.
 
 use super::dialect::json;
 use super::record::record;
+use super::value::Binder;
 use super::{Db, Tx, failure};
 use crate::error::Result;
 
-const BATCH_ROWS: i64 = 1_000;
-const BATCH_BYTES: i64 = 1 << 20;
+/// PostgreSQL's limit is a little over this.
+pub(super) const MAX_TSVECTOR_BYTES: usize = 1_000_000;
+const REINDEXED_AT_ONCE: i64 = 500;
 
 /// Consecutive messages of one event.
 #[derive(Clone, Copy, Debug, serde::Serialize)]
@@ -26,32 +28,21 @@ pub enum WordList {
     Messages,
 }
 
-/// The texts of an event or a message whose words are not in the index yet.
-#[derive(Debug)]
-pub struct Unindexed {
-    /// Rises through its list.
-    pub mark: i64,
-    pub span: Span,
-    pub session_id: String,
-    pub payload: String,
-    pub error_type: Option<String>,
-    pub error_text: Option<String>,
+/// A row of the index must have one of these entries. They hold no quote, backslash or space.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Clause {
+    pub any_of: Vec<String>,
+    pub is_prefix: bool,
+    /// Whether it is about two words together.
+    pub is_pair: bool,
 }
 
-record!(Unindexed { mark, span: nested, session_id, payload, error_type, error_text });
-
-pub struct Batch {
-    pub items: Vec<Unindexed>,
-    pub has_more: bool,
+/// Clauses, as a database takes them.
+pub(super) struct WordQuery {
+    expression: String,
+    /// The plain words alone, with spaces between them.
+    plain: String,
 }
-
-struct BatchRow {
-    item: Unindexed,
-    /// How many were marked, of which the batch may hold fewer.
-    marked: i64,
-}
-
-record!(BatchRow { item: nested, marked });
 
 impl WordList {
     pub const ALL: [Self; 2] = [Self::Events, Self::Messages];
@@ -65,72 +56,43 @@ impl WordList {
 }
 
 impl Db {
-    /// A test that the list's row has all of the words in the parameter `words`, which has spaces between them.
-    pub(super) fn has_words(&self, list: WordList, words: &str) -> String {
-        // Quoted, so that no word is read as an operator. Words hold only letters, digits and marks.
-        let sqlite = format!("{} MATCH ('\"' || replace({words}, ' ', '\" \"') || '\"')", list.table());
-        self.pick(sqlite, format!("words @> string_to_array({words}, ' ')"))
-    }
-
-    /// The next batch of the list, which is bounded in rows and in bytes.
-    pub async fn unindexed(&self, list: WordList, after_mark: i64) -> Result<Batch> {
-        let sql = match list {
-            WordList::Events => self.unindexed_events(),
-            WordList::Messages => unindexed_messages(),
+    pub(super) fn word_query(&self, clauses: &[Clause]) -> WordQuery {
+        let of_clause = |clause: &Clause| {
+            // Quoted, so that no word is read as an operator.
+            let quoted = clause.any_of.iter().map(|entry| match (self.is_shared(), clause.is_prefix) {
+                (false, false) => format!("\"{entry}\""),
+                (false, true) => format!("\"{entry}\"*"),
+                (true, false) => format!("'{entry}'"),
+                (true, true) => format!("'{entry}':*"),
+            });
+            format!("({})", Vec::from_iter(quoted).join(self.pick(" OR ", " | ")))
         };
-        let mut rows: Vec<BatchRow> = self.all(&sql, &[&after_mark]).await?;
-        rows.sort_unstable_by_key(|row| row.item.mark);
-        let has_more = rows.first().is_some_and(|row| row.marked == BATCH_ROWS || row.marked > rows.len() as i64);
-        Ok(Batch { items: rows.into_iter().map(|row| row.item).collect(), has_more })
+        let plain =
+            clauses.iter().filter(|clause| !clause.is_prefix && !clause.is_pair).flat_map(|it| it.any_of.clone());
+        WordQuery {
+            expression: Vec::from_iter(clauses.iter().map(of_clause)).join(self.pick(" AND ", " & ")),
+            plain: Vec::from_iter(plain).join(" "),
+        }
     }
 
-    fn unindexed_events(&self) -> String {
-        let batch = batch_of(&format!(
-            "SELECT first_seq AS mark, first_seq, last_seq, event_id, payload_bytes AS bytes FROM event_spans {}
-             WHERE NOT is_indexed AND first_seq > $1",
-            self.using("event_spans_unindexed")
-        ));
-        format!(
-            "SELECT mark, first_seq, last_seq, marked, e.session_id, e.payload, CAST(NULL AS TEXT) AS error_type,
-                CAST(NULL AS TEXT) AS error_text FROM ({batch}) AS batch CROSS JOIN events e WHERE e.id = batch.event_id"
-        )
+    /// A test that the list's row may satisfy the query.
+    pub(super) fn has_words<'a>(&self, list: WordList, query: &'a WordQuery, binder: &mut Binder<'a>) -> String {
+        let expression = binder.bind(&query.expression);
+        if !self.is_shared() {
+            return format!("{} MATCH {expression}", list.table());
+        }
+        format!("(entries @@ {expression}::tsquery OR words @> string_to_array({}, ' '))", binder.bind(&query.plain))
+    }
+
+    /// The messages below this have the words that an earlier release gave them.
+    pub async fn reindex_below(&self) -> Result<Option<i64>> {
+        self.scalar("SELECT value FROM revisions WHERE name = 'reindex_below'", &[]).await
     }
 
     /// PostgreSQL sorts each row's words unless they come sorted, and this spares the server that every replica shares.
     pub fn wants_sorted_words(&self) -> bool {
         self.is_shared()
     }
-}
-
-fn unindexed_messages() -> String {
-    let batch = batch_of(
-        "SELECT u.seq AS mark, message_seq, (SELECT coalesce(m.payload_bytes, (SELECT octet_length(payload) FROM events
-            WHERE id = m.event_id)) + coalesce(octet_length(m.error_text), 0) FROM messages m WHERE m.seq = message_seq) AS bytes
-         FROM unindexed_messages u WHERE u.seq > $1",
-    );
-    // A resubmit clears the error, which its history keeps.
-    let latest = |column| {
-        format!(
-            "coalesce(m.{column}, (SELECT h.{column} FROM history h WHERE h.message_seq = m.seq
-             AND h.kind IN ('failed', 'edited') ORDER BY h.seq DESC LIMIT 1)) AS {column}"
-        )
-    };
-    format!(
-        "SELECT mark, m.seq AS first_seq, m.seq AS last_seq, marked, m.session_id,
-            coalesce(m.edited_payload, (SELECT payload FROM events WHERE id = m.event_id)) AS payload, {}, {}
-         FROM ({batch}) AS batch CROSS JOIN messages m WHERE m.seq = batch.message_seq",
-        latest("error_type"),
-        latest("error_text")
-    )
-}
-
-/// As many of the first `marks` as a batch has room for, and always one. Each has a `mark`, and `bytes`.
-fn batch_of(marks: &str) -> String {
-    format!(
-        "SELECT * FROM (SELECT marks.*, sum(bytes) OVER (ORDER BY mark ROWS UNBOUNDED PRECEDING) AS bytes_so_far,
-            count(*) OVER () AS marked FROM ({marks} ORDER BY 1 LIMIT {BATCH_ROWS}) AS marks) AS counted
-         WHERE bytes_so_far <= {BATCH_BYTES} OR bytes_so_far = bytes"
-    )
 }
 
 impl Tx {
@@ -151,10 +113,39 @@ impl Tx {
         let sqlite =
             format!("INSERT OR REPLACE INTO {table} (rowid, words) SELECT value->>0, value->>1 FROM json_each($1)");
         let postgres = format!(
-            "INSERT INTO {table} (rowid, words) SELECT (value->>0)::bigint, string_to_array(value->>1, ' ')
-             FROM jsonb_array_elements($1::jsonb) ON CONFLICT (rowid) DO UPDATE SET words = excluded.words"
+            "INSERT INTO {table} (rowid, entries, words) SELECT seq, CASE WHEN fits THEN array_to_tsvector(list) END,
+                CASE WHEN NOT fits THEN list END FROM (SELECT (value->>0)::bigint AS seq, string_to_array(value->>1, ' ') AS list,
+                    octet_length(value->>1) < {MAX_TSVECTOR_BYTES} AS fits FROM jsonb_array_elements($1::jsonb)) AS given
+             ON CONFLICT (rowid) DO UPDATE SET entries = excluded.entries, words = excluded.words"
         );
         self.execute(&self.pick(sqlite, postgres), &[&rows]).await.map(drop)
+    }
+
+    pub async fn mark_unindexed(&self, message_seq: i64) -> Result<()> {
+        self.execute("INSERT INTO unindexed_messages (message_seq) VALUES ($1)", &[&message_seq]).await.map(drop)
+    }
+
+    /// Marks the next piece of what an earlier release indexed. Their old words find them until they have new ones.
+    pub async fn mark_for_reindexing(&self) -> Result<()> {
+        let sql = format!("SELECT value FROM revisions WHERE name = 'reindex_below' {}", self.for_update());
+        let Some(end) = self.scalar::<i64>(&sql, &[]).await? else { return Ok(()) };
+        let sql =
+            format!("SELECT seq FROM messages WHERE seq < $1 ORDER BY seq DESC LIMIT 1 OFFSET {REINDEXED_AT_ONCE}");
+        let start = self.count(&sql, &[&end]).await?;
+        let piece = [
+            "UPDATE event_spans SET is_indexed = FALSE WHERE first_seq >= $1 AND first_seq < $2",
+            "INSERT INTO unindexed_messages (message_seq) SELECT seq FROM messages WHERE seq >= $1 AND seq < $2
+                AND (ticket_id IS NOT NULL OR EXISTS (SELECT 1 FROM message_words WHERE message_words.rowid = seq))",
+        ];
+        for sql in piece {
+            self.execute(sql, &[&start, &end]).await?;
+        }
+        match start {
+            0 => self.execute("DELETE FROM revisions WHERE name = 'reindex_below'", &[]).await.map(drop),
+            _ => {
+                self.execute("UPDATE revisions SET value = $1 WHERE name = 'reindex_below'", &[&start]).await.map(drop)
+            }
+        }
     }
 
     /// Call it after the messages have been deleted. `list` is JSON rows that each begin with a message's `seq`.

@@ -3,19 +3,25 @@
 //! Words enter the index in batches, after their commit. Until then a search reads them from the messages
 //! themselves, so whatever has been acknowledged can be found at once.
 
-pub mod words;
+mod entries;
+mod matching;
+mod query;
+mod search;
+mod texts;
+mod words;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
-use weir_model::{Message, MessageFilter};
 
 use crate::error::{Error, Result};
 use crate::pacer::Pacer;
-use crate::store::{Cursor, INDEXED_ELSEWHERE, Span, Store, Unindexed, WordList};
-use words::Words;
+use crate::store::{INDEXED_ELSEWHERE, Searchable, Store, WordList};
+use entries::Entries;
+pub use query::Query;
+pub use search::Found;
 
 /// What an event counts for, besides the bytes of its payload.
 const WEIGHT_OF_A_ROW: usize = 256;
@@ -54,7 +60,7 @@ impl WordIndex {
         self.unindexed.fetch_add(count * WEIGHT_OF_A_ROW + bytes, Relaxed);
     }
 
-    /// It has failed, or been edited. Its bytes do not count, since publishers should not pay for that.
+    /// It has failed, or been edited or reported. Its bytes do not count, since publishers should not pay for that.
     pub fn note_message(&self) {
         self.unindexed.fetch_add(WEIGHT_OF_A_ROW, Relaxed);
     }
@@ -94,6 +100,15 @@ impl WordIndex {
         }
     }
 
+    /// Gives one piece of what an earlier release stored today's entries. False once there is none left.
+    pub async fn reindex_some(&self) -> Result<bool> {
+        if self.store.reindex_below().await?.is_none() {
+            return Ok(false);
+        }
+        self.store.write(|tx| async move { tx.mark_for_reindexing().await }).await?;
+        self.catch_up().await.map(|()| true)
+    }
+
     /// Indexes one batch of each list. True if more may be left.
     async fn index_some(&self) -> Result<bool> {
         let noted = self.unindexed.load(Relaxed);
@@ -116,7 +131,7 @@ impl WordIndex {
         Ok(has_more)
     }
 
-    async fn index(&self, list: WordList, batch: Vec<Unindexed>) -> Result<()> {
+    async fn index(&self, list: WordList, batch: Vec<Searchable>) -> Result<()> {
         if batch.is_empty() {
             return Ok(());
         }
@@ -124,57 +139,12 @@ impl WordIndex {
         let is_sorted = self.store.wants_sorted_words();
         let splitting = tokio::task::spawn_blocking(move || {
             // A message may have been marked twice.
-            let once: BTreeMap<i64, &Unindexed> = batch.iter().map(|it| (it.span.first_seq, it)).collect();
+            let once: BTreeMap<i64, &Searchable> = batch.iter().map(|it| (it.span.first_seq, it)).collect();
             serde_json::to_string(&Vec::from_iter(
-                once.into_iter().map(|(seq, it)| (seq, words_of(it).into_text(is_sorted))),
+                once.into_iter().map(|(seq, it)| (seq, Entries::of(it).into_text(is_sorted))),
             ))
         });
         let rows = Arc::new(splitting.await.map_err(Error::internal)?.map_err(Error::internal)?);
         self.store.write(move |tx| async move { tx.index_words(list, &marks, &rows).await }).await
     }
-
-    /// Messages that have all of `words`. The newest `limit` are among them, in no order, and perhaps twice.
-    pub async fn find(
-        &self,
-        words: &[String],
-        filter: &MessageFilter,
-        after: Cursor,
-        limit: i64,
-    ) -> Result<Vec<Message>> {
-        let mut found = Vec::new();
-        // These first: whatever leaves them meanwhile has entered the index by the time that is read.
-        for list in WordList::ALL {
-            let spans = self.scan_unindexed(list, words).await?;
-            let range = Span { first_seq: 0, last_seq: after.seq - 1 };
-            found.extend(self.store.messages_in_spans(list, &spans, filter, range, limit).await?);
-        }
-        found.extend(self.store.messages_with_words(words, filter, after, limit).await?);
-        Ok(found)
-    }
-
-    async fn scan_unindexed(&self, list: WordList, words: &[String]) -> Result<Vec<Span>> {
-        let _turn = self.scans.acquire().await.map_err(Error::internal)?;
-        let mut spans = Vec::new();
-        let mut after_mark = 0;
-        loop {
-            let batch = self.store.unindexed(list, after_mark).await?;
-            let Some(last) = batch.items.last() else { return Ok(spans) };
-            after_mark = last.mark;
-            let wanted = words.to_vec();
-            let scanning = tokio::task::spawn_blocking(move || {
-                Vec::from_iter(batch.items.iter().filter(|it| words_of(it).has_all(&wanted)).map(|it| it.span))
-            });
-            spans.extend(scanning.await.map_err(Error::internal)?);
-            if !batch.has_more {
-                return Ok(spans);
-            }
-        }
-    }
-}
-
-fn words_of(source: &Unindexed) -> Words {
-    let payload = serde_json::from_str(&source.payload).unwrap_or_default();
-    let mut words = Words::of_message(&source.session_id, &payload);
-    source.error_text.iter().chain(&source.error_type).for_each(|text| words.add_label(text));
-    words
 }

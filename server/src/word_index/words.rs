@@ -1,159 +1,170 @@
-//! Splits text into the words that search matches. Indexing and querying both come through here.
+//! Splits text into words. Indexing, querying and matching all come through here.
 
-use serde_json::Value;
+use std::borrow::Cow;
+use std::ops::Range;
+
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-const MAX_WORD: usize = 96;
-/// A repeated word does no harm, and below this many bytes it costs less to store than to find.
-const DEDUPLICATE_FROM_BYTES: usize = 2_048;
+const MAX_WORD_BYTES: usize = 96;
+const SHORTEST_PART: usize = 3;
+/// A word with more parts than this is a hash or a blob, whose parts nobody looks for.
+const MAX_PARTS: usize = 8;
+const MAX_PARTS_JOINED: usize = 3;
+const SHORTEST_LONG_ID: usize = 16;
+const START_OF_AN_ID: usize = 8;
 
-/// The words of one message, each with a space after it.
-#[derive(Default)]
-pub(super) struct Words(String);
+/// A run of letters and digits, or one character of a script that has no spaces.
+pub(super) struct Word<'t> {
+    /// Without case or accents, and for a fraction without trailing zeros.
+    pub folded: Cow<'t, str>,
+    pub written: &'t str,
+    pub start: usize,
+    /// What stands between it and the word before.
+    pub gap: &'t str,
+    pub is_fraction: bool,
+}
 
-impl Words {
-    pub fn of_message(session_id: &str, payload: &Value) -> Self {
-        let mut words = Self::default();
-        // A generated id has an index of its own, and its parts would only bloat this one.
-        if !is_id(session_id) {
-            words.add_label(session_id);
-        }
-        words.add_values(payload);
-        words
+/// Call it before [`split`].
+pub(super) fn normalise(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { String::from_iter(text.nfkc()).into() }
+}
+
+pub(super) fn split(text: &str) -> impl Iterator<Item = Word<'_>> {
+    let mut end = 0;
+    let mut may_be_whole_part = false;
+    std::iter::from_fn(move || {
+        let run = next_run(text, end)?;
+        let gap = &text[end..run.start];
+        let written = &text[run.clone()];
+        end = run.end;
+        let is_number = is_digits(written);
+        let goes_on = matches!(text.as_bytes()[end..], [b'.', b'0'..=b'9', ..]);
+        let is_fraction = is_number && may_be_whole_part && gap == "." && !goes_on;
+        may_be_whole_part = is_number && gap != ".";
+        let folded = fold(if is_fraction { &written[..written.trim_end_matches('0').len().max(1)] } else { written });
+        Some(Word { folded, written, start: run.start, gap, is_fraction })
+    })
+}
+
+impl Word<'_> {
+    pub fn end(&self) -> usize {
+        self.start + self.written.len()
     }
 
-    /// For a session id or an error, which may be searched by those who may not see payloads.
-    pub fn add_label(&mut self, text: &str) {
-        let mut own = Self::default();
-        own.add_text(text);
-        for word in own.0.split_terminator(' ') {
-            self.add(word);
-            self.add(&outside_payload(word));
-        }
+    pub fn is_number(&self) -> bool {
+        is_digits(self.written)
     }
 
-    fn add_values(&mut self, value: &Value) {
-        match value {
-            Value::String(text) => self.add_text(text),
-            Value::Number(number) => self.add_text(number.as_str()),
-            Value::Bool(flag) => self.add(if *flag { "true" } else { "false" }),
-            Value::Array(items) => items.iter().for_each(|item| self.add_values(item)),
-            Value::Object(fields) => fields.values().for_each(|field| self.add_values(field)),
-            Value::Null => {}
-        }
+    /// Whether it belongs with the word before, as in an address or after a field's name.
+    pub fn is_joined(&self) -> bool {
+        !self.gap.contains(char::is_whitespace) || self.gap.contains([':', '='])
     }
 
-    fn add_text(&mut self, text: &str) {
-        self.0.reserve(text.len());
-        for run in runs(&fold(text)) {
-            if run.starts_with(is_unspaced) {
-                pieces(run, 1).chain(pieces(run, 2)).for_each(|piece| self.add(piece));
-                continue;
+    /// The other words that find it: `timeout` in `SocketTimeoutException`, `60777` in `PO0060777`, the start of an id.
+    pub fn for_each_other_form(&self, mut take: impl FnMut(&str)) {
+        if self.is_fraction {
+            return take(self.written);
+        }
+        let is_id = self.folded.bytes().any(|byte| byte.is_ascii_digit())
+            || self.folded.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if self.folded.len() >= SHORTEST_LONG_ID && is_id && !self.is_number() {
+            self.folded.get(..START_OF_AN_ID).into_iter().for_each(&mut take);
+        }
+        let mut starts = [0; MAX_PARTS + 1];
+        let Some(starts) = self.starts_of_parts(&mut starts) else { return };
+        for (index, start) in starts.iter().enumerate() {
+            for end in starts.iter().skip(index + 1).take(MAX_PARTS_JOINED) {
+                let part = &self.written[*start..*end];
+                if part.len() >= SHORTEST_PART && part.len() < self.written.len() {
+                    take(&fold(part));
+                }
+                if let Some(number) = Some(part.trim_start_matches('0')).filter(|rest| rest.len() < part.len())
+                    && number.len() >= SHORTEST_PART
+                    && is_digits(number)
+                {
+                    take(&fold(number));
+                }
             }
-            self.add(clip(run));
-            // So that 18432 finds ORD18432.
-            let letters = run.trim_end_matches(|c: char| c.is_ascii_digit());
-            if run.len() - letters.len() >= 3 && letters.chars().all(char::is_alphabetic) {
-                self.add(clip(&run[letters.len()..]));
+        }
+    }
+
+    /// Where its humps and its number begin, and then its end. `None` if it has too many to be a name.
+    fn starts_of_parts<'s>(&self, starts: &'s mut [usize]) -> Option<&'s [usize]> {
+        let mut count = 0;
+        let mut numbers = 0;
+        let mut before = None;
+        let mut chars = self.written.char_indices().peekable();
+        while let Some((at, c)) = chars.next() {
+            let is_before_lower = chars.peek().is_some_and(|(_, next)| next.is_lowercase());
+            let begins = before.is_none_or(|before: char| {
+                before.is_ascii_digit() != c.is_ascii_digit()
+                    || c.is_uppercase() && (!before.is_uppercase() || is_before_lower)
+            });
+            if begins {
+                *starts.get_mut(count)? = at;
+                count += 1;
+                numbers += usize::from(c.is_ascii_digit());
             }
+            before = Some(c);
         }
-    }
-
-    fn add(&mut self, word: &str) {
-        self.0.push_str(word);
-        self.0.push(' ');
-    }
-
-    pub fn has_all(&self, wanted: &[String]) -> bool {
-        // Most texts lack even the letters, which is far quicker to see.
-        wanted.iter().all(|word| self.0.contains(word) && self.0.split(' ').any(|own| own == word))
-    }
-
-    /// The words, with spaces between them.
-    pub fn into_text(mut self, must_sort: bool) -> String {
-        self.0.pop();
-        if self.0.len() < DEDUPLICATE_FROM_BYTES && !must_sort {
-            return self.0;
-        }
-        let mut words: Vec<&str> = self.0.split(' ').collect();
-        words.sort_unstable();
-        words.dedup();
-        words.join(" ")
+        *starts.get_mut(count)? = self.written.len();
+        starts.get(..=count).filter(|_| numbers <= 1)
     }
 }
 
-/// The words that a message must have to match `text`.
-pub fn of_query(text: &str) -> Vec<String> {
-    let mut words = Vec::new();
-    for run in runs(&fold(text)) {
-        if run.starts_with(is_unspaced) && run.chars().count() > 1 {
-            words.extend(pieces(run, 2).map(str::to_owned));
-        } else {
-            words.push(clip(run).to_owned());
-        }
-    }
-    words.sort();
-    words.dedup();
-    words
-}
-
-/// A word's second entry, under a mark that no word of a payload can hold.
-pub fn outside_payload(word: &str) -> String {
-    format!("§{word}")
-}
-
-pub fn is_id(text: &str) -> bool {
+pub(super) fn is_uuid(text: &str) -> bool {
     text.len() == 36 && uuid::Uuid::try_parse(text).is_ok()
 }
 
-/// Through upper case and back, so that ß matches SS, and ς matches σ.
-fn fold(text: &str) -> String {
-    if text.is_ascii() {
-        return text.to_ascii_lowercase();
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn next_run(text: &str, from: usize) -> Option<Range<usize>> {
+    let (offset, first) = text[from..].char_indices().find(|(_, c)| is_in_word(*c))?;
+    let start = from + offset;
+    let length = match is_unspaced(first) {
+        true => first.len_utf8(),
+        false => text[start..].find(|c| !is_in_word(c) || is_unspaced(c)).unwrap_or(text.len() - start),
+    };
+    Some(start..start + length)
+}
+
+fn fold(word: &str) -> Cow<'_, str> {
+    let word = &word[..word.floor_char_boundary(MAX_WORD_BYTES)];
+    if word.is_ascii() {
+        return if word.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            word.to_ascii_lowercase().into()
+        } else {
+            word.into()
+        };
     }
-    let folded = text.nfkc().flat_map(char::to_lowercase).flat_map(char::to_uppercase).flat_map(char::to_lowercase);
-    folded.collect::<String>().replace("i\u{307}", "i").nfc().collect()
+    // Through upper case and back, so that ß matches SS, and ς matches σ.
+    let cased = word.chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+    // Only the accents of European scripts. The marks of others make other letters.
+    let bare = cased.nfd().filter(|c| !('\u{300}'..='\u{36f}').contains(c)).nfc();
+    let mut folded = String::new();
+    for c in bare {
+        match c {
+            'ø' => folded.push('o'),
+            'ł' => folded.push('l'),
+            'đ' | 'ð' => folded.push('d'),
+            'æ' => folded.push_str("ae"),
+            'œ' => folded.push_str("oe"),
+            _ => folded.push(c),
+        }
+    }
+    if folded.is_empty() { word.into() } else { folded.into() }
 }
 
 /// Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, in which spaces do not set words apart.
 fn is_unspaced(c: char) -> bool {
-    if c.is_ascii() {
-        return false;
-    }
-    matches!(c, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{9fff}')
-        || matches!(c, '\u{ac00}'..='\u{d7af}' | '\u{20000}'..='\u{3ffff}')
+    !c.is_ascii()
+        && (matches!(c, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{9fff}')
+            || matches!(c, '\u{ac00}'..='\u{d7af}' | '\u{20000}'..='\u{3ffff}'))
 }
 
 fn is_in_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || !c.is_ascii() && (c.is_alphanumeric() || is_combining_mark(c))
-}
-
-/// Runs of letters and digits, split again where unspaced script begins or ends.
-fn runs(mut text: &str) -> impl Iterator<Item = &str> {
-    let is_ascii = text.is_ascii();
-    std::iter::from_fn(move || {
-        if is_ascii {
-            let start = text.bytes().position(|byte| byte.is_ascii_alphanumeric())?;
-            let length = text.bytes().skip(start).take_while(u8::is_ascii_alphanumeric).count();
-            let (run, rest) = text[start..].split_at(length);
-            text = rest;
-            return Some(run);
-        }
-        text = text.trim_start_matches(|c| !is_in_word(c));
-        let unspaced = is_unspaced(text.chars().next()?);
-        let end = text.find(|c| !is_in_word(c) || is_unspaced(c) != unspaced).unwrap_or(text.len());
-        let (run, rest) = text.split_at(end);
-        text = rest;
-        Some(run)
-    })
-}
-
-fn pieces(run: &str, chars: usize) -> impl Iterator<Item = &str> {
-    let starts = || run.char_indices().map(|(at, _)| at).chain([run.len()]);
-    starts().zip(starts().skip(chars)).map(|(start, end)| &run[start..end])
-}
-
-fn clip(word: &str) -> &str {
-    &word[..word.floor_char_boundary(MAX_WORD)]
 }

@@ -127,7 +127,10 @@ pub fn Select(
     let state = FieldState::of(field, value);
     let label_of = |value: &str| in_quotes(choices.iter().find(|it| it.value == value).map_or(value, |it| &it.label));
     let remarks = state.remarks(label_of);
-    let options = or_any.then(|| Choice::new("", "Any")).into_iter().chain(choices).map(|choice| {
+    // An address may ask for what is not offered.
+    let is_unlisted = or_any && !state.text.is_empty() && choices.iter().all(|choice| choice.value != state.text);
+    let unlisted = is_unlisted.then(|| Choice::new(&state.text, format::shorten(&state.text, 100)));
+    let options = or_any.then(|| Choice::new("", "Any")).into_iter().chain(choices).chain(unlisted).map(|choice| {
         let is_chosen = choice.value == state.text;
         view! { <option value=choice.value selected=is_chosen>{choice.label}</option> }
     });

@@ -1,5 +1,5 @@
 use leptos::prelude::*;
-use weir_model::{Action, JobAction, Message};
+use weir_model::{Action, JobAction, Match, Message};
 
 use crate::components::*;
 use crate::context::may;
@@ -50,8 +50,9 @@ fn MessageRow<'a>(message: &'a Message, has_ticks: bool, by_failure: bool) -> An
             <Cell column="Message">
                 <Stacked>
                     <a href=links::message(message)>{message.event_type_id.clone()}</a>
-                    <Beneath slot>{error_line(message)}</Beneath>
+                    <Beneath slot>{error_line(message).filter(|_| message.matches.iter().all(|it| it.field != "error"))}</Beneath>
                 </Stacked>
+                {message.matches.iter().map(|found| view! { <Excerpt found/> }).collect_view()}
             </Cell>
             <Cell column="Session">
                 <SessionLink id=&message.session_id/>
@@ -64,6 +65,12 @@ fn MessageRow<'a>(message: &'a Message, has_ticks: bool, by_failure: bool) -> An
         </Row>
     }
     .into_any()
+}
+
+#[component]
+fn Excerpt<'a>(found: &'a Match) -> impl IntoView + use<> {
+    let Match { field, before, text, after } = found.clone();
+    view! { <small class="excerpt"><code>{field}</code>" "{before}<mark>{text}</mark>{after}</small> }
 }
 
 /// An error may have a type and no text.

@@ -18,6 +18,9 @@ pub fn PeriodInputs<'a>(period: &'a Period) -> AnyView {
             value=period.last_minutes.map(|minutes| minutes.to_string()).unwrap_or_default()/>
         <Input field=Period::from() kind=InputKind::Time value=minute(period.from)/>
         <Input field=Period::to() kind=InputKind::Time value=minute(period.end())/>
+        {period.from.zip(period.end()).filter(|(from, to)| from > to).map(|_| view! {
+            <small class="remark bad" role="alert">"From is later than To, so nothing can match."</small>
+        })}
     }
     .into_any()
 }

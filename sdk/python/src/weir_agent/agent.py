@@ -115,7 +115,9 @@ class Agent:
             if handler and inspect.iscoroutine(outcome := handler(message)):
                 asyncio.run(outcome)
         except Exception as error:  # noqa: BLE001 - whatever a handler raises belongs to its message.
-            self.client.fail(message, type(error).__name__, traceback.format_exc())
+            named = getattr(error, "fingerprint", None)
+            fingerprint = named if isinstance(named, str) else None
+            self.client.fail(message, type(error).__name__, traceback.format_exc(), fingerprint=fingerprint)
         else:
             self.client.complete(message)
 

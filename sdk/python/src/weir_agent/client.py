@@ -9,7 +9,7 @@ import socket
 import threading
 import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -51,6 +51,7 @@ class Message:
     payload: str
     attempt: int
     traceparent: str | None
+    cloud_event: dict[str, Any] | None = field(default=None, compare=False)
 
     def json(self) -> Any:
         return json.loads(self.payload)
@@ -78,10 +79,11 @@ class Event:
 
 @dataclass(frozen=True)
 class Failure:
-    """Why a message of a batch failed."""
+    """Why a message failed. Those with the same `fingerprint` form one group, whatever their texts say."""
 
     error_type: str
     error_text: str
+    fingerprint: str | None = None
 
 
 class Client:
@@ -151,8 +153,8 @@ class Client:
     def complete(self, message: Message) -> None:
         self._call("settle", _settlement(message, None, MAX_ERROR_TEXT))
 
-    def fail(self, message: Message, error_type: str, error_text: str) -> None:
-        self._call("settle", _settlement(message, Failure(error_type, error_text), MAX_ERROR_TEXT))
+    def fail(self, message: Message, error_type: str, error_text: str, *, fingerprint: str | None = None) -> None:
+        self._call("settle", _settlement(message, Failure(error_type, error_text, fingerprint), MAX_ERROR_TEXT))
 
     def settle_batch(self, outcomes: Iterable[tuple[Message, Failure | None]]) -> list[WeirError | None]:
         """Completes each message, or fails it if it has a `Failure`. Returns, for each, why it was not settled."""
@@ -238,6 +240,7 @@ def _message(delivery: dict[str, Any]) -> Message:
         payload=delivery["payload"],
         attempt=delivery["attempt"],
         traceparent=delivery.get("traceparent"),
+        cloud_event=delivery.get("cloudEvent"),
     )
 
 
@@ -246,4 +249,10 @@ def _settlement(message: Message, failure: Failure | None, longest_error: int) -
         return {"coordinates": _coordinates(message), "outcome": "complete"}
     # A traceback ends with its cause, and may hold lone surrogates from file names.
     text = failure.error_text[-longest_error:].encode(errors="replace").decode()
-    return {"coordinates": _coordinates(message), "outcome": "fail", "errorType": failure.error_type, "errorText": text}
+    return {
+        "coordinates": _coordinates(message),
+        "outcome": "fail",
+        "errorType": failure.error_type,
+        "errorText": text,
+        "fingerprint": failure.fingerprint,
+    }

@@ -61,7 +61,9 @@ pub fn classify(case: &Case<'_>) -> Verdict {
     }
     let Resubmits { completed, failed } = case.resubmits;
     if completed + failed > 0 {
-        verdict.evidence.push(format!("Of the resubmits in this group, {completed} completed and {failed} failed again."));
+        verdict
+            .evidence
+            .push(format!("Of the resubmits in this group, {completed} completed and {failed} failed again."));
     }
     verdict
 }
@@ -93,7 +95,9 @@ fn judge(text: &str, resubmits: Resubmits) -> Verdict {
             let percent = (40 + 7 * score.min(4) + 7 * (score - runner_up).min(4)).min(95);
             Verdict { category, confidence: f64::from(percent) / 100.0, evidence }
         }
-        Some((_, finding)) if finding.score >= MIN_SCORE => unknown("The error points equally to more than one kind of cause."),
+        Some((_, finding)) if finding.score >= MIN_SCORE => {
+            unknown("The error points equally to more than one kind of cause.")
+        }
         _ => unknown("Nothing in the error's type or text names a known kind of cause."),
     }
 }

@@ -35,7 +35,7 @@ pub async fn publish(
         session_id: body.session_id,
         idempotency_key: headers.get("idempotency-key").and_then(|key| stored_key(key.as_bytes())),
         traceparent: header_text(&headers, "traceparent").map(str::to_owned),
- attributes: None,
+        attributes: None,
     };
     queue.publish(&agent, publication).await.map(Json)
 }
@@ -78,7 +78,7 @@ pub async fn publish_batch(
         session_id: event.session_id,
         idempotency_key: event.idempotency_key.and_then(|key| stored_key(key.as_bytes())),
         traceparent: event.traceparent.or_else(|| header_text(&headers, "traceparent").map(str::to_owned)),
- attributes: None,
+        attributes: None,
     });
     Ok(Json(PublishedBatch { events: queue.publish_batch(&agent, publications.collect()).await? }))
 }

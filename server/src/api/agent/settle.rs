@@ -56,7 +56,11 @@ pub struct Settle {
     fingerprint: Option<LossyText>,
 }
 
-pub async fn settle(State(queue): State<Arc<Queue>>, agent: Agent, LossyJson(body): LossyJson<Settle>) -> Result<Json<Done>> {
+pub async fn settle(
+    State(queue): State<Arc<Queue>>,
+    agent: Agent,
+    LossyJson(body): LossyJson<Settle>,
+) -> Result<Json<Done>> {
     queue.settle(&agent, body.into()).await.map(|()| Json(Done {}))
 }
 
@@ -101,7 +105,10 @@ impl From<Settle> for Settlement {
         let ending = match body.outcome {
             Outcome::Complete => Ending::Complete { result: body.result.map(as_text) },
             Outcome::Fail => Ending::Fail(Complaint {
- error_type: body.error_type.map(String::from), error_text: body.error_text.map(String::from).unwrap_or_default(), fingerprint: body.fingerprint.map(String::from) }),
+                error_type: body.error_type.map(String::from),
+                error_text: body.error_text.map(String::from).unwrap_or_default(),
+                fingerprint: body.fingerprint.map(String::from),
+            }),
         };
         Self { at: body.coordinates, ending }
     }

@@ -70,7 +70,8 @@ impl<S: Sync> FromRequest<S> for Events {
             BATCH => {
                 let events: Vec<Box<RawValue>> = extract::parse_json(extract::utf8(&body)?)?;
                 let read = |(index, event): (usize, &Box<RawValue>)| {
-                    structured(event.get(), &headers).map_err(|error| Error { detail: format!("events[{index}]: {}", error.detail), ..error })
+                    structured(event.get(), &headers)
+                        .map_err(|error| Error { detail: format!("events[{index}]: {}", error.detail), ..error })
                 };
                 Self::Batch(events.iter().enumerate().map(read).collect::<Result<_>>()?)
             }
@@ -106,12 +107,15 @@ fn binary(headers: &HeaderMap, data: Option<&str>) -> Result<Publication> {
         let unquoted = value.strip_prefix(b"\"").and_then(|value| value.strip_suffix(b"\"")).unwrap_or(value);
         // Replacing what is not UTF-8 would make different ids the same, and drop an event as a repeat.
         let text = percent_encoding::percent_decode(unquoted).decode_utf8();
-        let text = text.map_err(|_| invalid(format!("The {header} header is not UTF-8. Percent-encode it as that.")))?;
+        let text =
+            text.map_err(|_| invalid(format!("The {header} header is not UTF-8. Percent-encode it as that.")))?;
         if !text.is_empty() {
             attributes.entry(name).or_insert(text.into());
         }
     }
-    if let Some(missing) = ["specversion", "id", "source", "type"].into_iter().find(|name| !attributes.contains_key(*name)) {
+    if let Some(missing) =
+        ["specversion", "id", "source", "type"].into_iter().find(|name| !attributes.contains_key(*name))
+    {
         return Err(invalid(format!("Send the ce-{missing} header, or Content-Type: {STRUCTURED}.")));
     }
     let attributes = Value::Object(attributes).to_string();
@@ -119,7 +123,12 @@ fn binary(headers: &HeaderMap, data: Option<&str>) -> Result<Publication> {
 }
 
 impl CloudEvent {
-    fn into_publication(self, attributes: String, headers: &HeaderMap, binary_data: Option<&str>) -> Result<Publication> {
+    fn into_publication(
+        self,
+        attributes: String,
+        headers: &HeaderMap,
+        binary_data: Option<&str>,
+    ) -> Result<Publication> {
         if attributes.len() > MAX_ATTRIBUTE_BYTES {
             return Err(invalid("An event's attributes may have 64 KiB in all. Put more than that in its data."));
         }

@@ -4,9 +4,9 @@ mod event;
 
 use std::sync::Arc;
 
+use aide::OperationOutput;
 use aide::generate::GenContext;
 use aide::openapi::{self, Operation};
-use aide::OperationOutput;
 use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -49,7 +49,8 @@ pub async fn accept(
         Events::Batch(publications) => Receipts::Batch(queue.publish_batch(&agent, publications).await?),
     };
     let mut preferences = header_text(&headers, "prefer").unwrap_or_default().split(',').map(str::trim);
-    let wants_none = options.reply.as_deref() == Some("none") || preferences.any(|it| ["reply", "return=minimal"].contains(&it));
+    let wants_none =
+        options.reply.as_deref() == Some("none") || preferences.any(|it| ["reply", "return=minimal"].contains(&it));
     Ok(Reply((!wants_none).then_some(receipts)))
 }
 

@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::json::{checked_body, parse_object};
 use super::Json;
+use super::json::{checked_body, parse_object};
 use crate::error::{Error, Result};
 
 /// As [`Json`], and bytes that are not UTF-8 are replaced.

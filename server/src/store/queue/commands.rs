@@ -8,8 +8,8 @@ use weir_model::{Timestamp, life_cycle};
 
 use super::Stored;
 use crate::error::Result;
-use crate::store::{GroupDescription, NewAudit};
 use crate::store::record::record;
+use crate::store::{GroupDescription, NewAudit};
 
 /// One publish makes at most this many messages, which bounds its transaction.
 pub const MAX_MESSAGES_PER_PUBLISH: usize = 10_000;

@@ -21,7 +21,6 @@ pub(super) struct Consequences<'a> {
     totals: BTreeMap<TotalKey, i64>,
     activity: BTreeMap<String, Activity>,
     unindexed: Vec<i64>,
-    edited: Vec<i64>,
     // Sorted, so that two commits lock these rows in the same order.
     groups: BTreeMap<String, GroupChange<'a>>,
     jobs: BTreeMap<String, JobChange<'a>>,
@@ -59,7 +58,6 @@ impl<'a> Consequences<'a> {
             totals: BTreeMap::new(),
             activity: BTreeMap::new(),
             unindexed: Vec::new(),
-            edited: Vec::new(),
             groups: BTreeMap::new(),
             jobs: BTreeMap::new(),
             changes: Changes::default(),
@@ -75,12 +73,6 @@ impl<'a> Consequences<'a> {
     /// The message has words that its event does not.
     pub fn reindex(&mut self, seq: i64) {
         self.unindexed.push(seq);
-    }
-
-    /// The words that it had must stop finding it at once.
-    pub fn replace_words(&mut self, seq: i64) {
-        self.edited.push(seq);
-        self.reindex(seq);
     }
 
     pub fn join_group(&mut self, id: &str, endpoint: &str, failure: &'a Failure) {
@@ -212,9 +204,6 @@ impl<'a> Consequences<'a> {
                 ],
             );
         }
-        for seq in &self.edited {
-            rows.delete("message_words", [("rowid", seq.value())]);
-        }
         for seq in &self.unindexed {
             rows.insert("unindexed_messages", [("message_seq", seq.value())]);
         }
@@ -283,4 +272,3 @@ fn insert_audit<'s>(audit: &'s NewAudit, about: Option<&'s Stored>, now: &'s Tim
         ],
     );
 }
-

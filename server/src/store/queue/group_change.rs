@@ -51,13 +51,23 @@ impl GroupChange<'_> {
         let category = advice.map(|advice| advice.category);
         let guidance = advice.map(|advice| advice.guidance);
         let Self { count, waiting, resubmits_completed, resubmits_failed, .. } = self;
-        tx.execute(counts, &[id, count, waiting, resubmits_completed, resubmits_failed, &sample, &last_seen, &category, &guidance]).await?;
+        tx.execute(
+            counts,
+            &[id, count, waiting, resubmits_completed, resubmits_failed, &sample, &last_seen, &category, &guidance],
+        )
+        .await?;
         Ok(is_announced)
     }
 }
 
 /// Founds the group if it is new, and locks it either way. True if it is news.
-async fn open(tx: &mut impl QueueTx, id: &String, endpoint: &String, group: &GroupDescription, now: Timestamp) -> Result<bool> {
+async fn open(
+    tx: &mut impl QueueTx,
+    id: &String,
+    endpoint: &String,
+    group: &GroupDescription,
+    now: Timestamp,
+) -> Result<bool> {
     let sql = "INSERT INTO failure_groups AS g (id, endpoint_id, pattern, title, basis, split_from, event_type_id, sample_error,
             count, waiting, first_seen, last_seen) VALUES ($1, $2, $3, $4, $5, $6, $7, '', 0, 0, $8, $8)
         ON CONFLICT (id) DO UPDATE SET last_seen = $8 WHERE g.count = 0 AND g.last_seen <= $9";

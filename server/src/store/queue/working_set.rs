@@ -156,7 +156,7 @@ impl<'a> WorkingSet<'a> {
         }
         if let Details::Edit { payload, .. } = act.details {
             entry.texts.edited_payload = Some(payload);
-            self.consequences.replace_words(seq);
+            self.consequences.reindex(seq);
         }
 
         let changes_group = life.state.group() != step.next.state.group();

@@ -125,7 +125,12 @@ impl QueueTx for SqliteTx<'_> {
                 format!("SELECT {CONTENT_COLUMNS} FROM messages m JOIN events e ON e.id = m.event_id WHERE m.seq = ?1");
             let mut statement = self.0.prepare_cached(&sql)?;
             let content = |row: &Row| {
-                Ok(Content { payload: row.get(0)?, traceparent: row.get(1)?, first_message_id: row.get(2)?, attributes: row.get(3)? })
+                Ok(Content {
+                    payload: row.get(0)?,
+                    traceparent: row.get(1)?,
+                    first_message_id: row.get(2)?,
+                    attributes: row.get(3)?,
+                })
             };
             for seq in saving.leased {
                 saved.contents.insert(*seq, statement.query_row([seq], content)?);

@@ -1,0 +1,138 @@
+//! Decides whether a message matches, by reading it. Both databases therefore find the same.
+
+use std::ops::Range;
+
+use weir_model::Match;
+
+use super::query::{Field, Query, Sequence, Shape, Term, key_name};
+use super::texts::{self, Text};
+use super::words::{Word, split};
+use crate::store::Searchable;
+use crate::text::cut;
+
+const MAX_MATCHES_SHOWN: usize = 3;
+const CONTEXT_BYTES: usize = 40;
+const MAX_MATCHED_BYTES: usize = 120;
+
+/// What has been found of one term so far.
+#[derive(Default)]
+struct Progress {
+    whole: Option<Match>,
+    /// For a loose field, which may be found in two places.
+    has_key: bool,
+    value: Option<Match>,
+}
+
+/// What matched, or `None` if any term did not. `matched_ids` are the terms that the message has as an id.
+pub(super) fn matches(query: &Query, source: &Searchable, matched_ids: &[&str]) -> Option<Vec<Match>> {
+    let as_id = |term: &Term| {
+        let id = term.id.as_ref().filter(|id| matched_ids.contains(&&***id))?;
+        Some(Match { field: "id".into(), before: String::new(), text: id.clone(), after: String::new() })
+    };
+    let mut all = Vec::from_iter(query.terms.iter().map(|term| Progress { whole: as_id(term), ..Progress::default() }));
+    texts::for_each(source, query.may_see_payloads, &mut |text| {
+        if all.iter().any(|progress| progress.whole.is_none()) {
+            let words = Vec::from_iter(split(text.text.unwrap_or_default()));
+            for (term, progress) in query.terms.iter().zip(&mut all).filter(|(_, progress)| progress.whole.is_none()) {
+                progress.read(term, &text, &words);
+            }
+        }
+    });
+    let mut shown = Vec::<Match>::new();
+    for Progress { whole, has_key, value } in all {
+        let found = whole.or(value.filter(|_| has_key))?;
+        if shown.len() < MAX_MATCHES_SHOWN && shown.iter().all(|other| other.field != found.field) {
+            shown.push(found);
+        }
+    }
+    Some(shown)
+}
+
+impl Progress {
+    fn read(&mut self, term: &Term, text: &Text<'_>, words: &[Word<'_>]) {
+        let excerpt = |range| excerpt(text, range);
+        let Some(field) = &term.field else {
+            self.whole = term.value.find(words).map(excerpt);
+            return;
+        };
+        if term.is_null() && text.text.is_none() && field.names(text) {
+            self.whole = Some(Match { text: "null".into(), ..excerpt(0..0) });
+        }
+        if field.is_loose {
+            self.has_key |= field.as_text.find(words).is_some();
+        }
+        let Some(value) = term.value.find(words) else { return };
+        if field.names(text) {
+            self.whole = Some(excerpt(value));
+        } else if let Some(both) = field.find_as_text(&term.value, words) {
+            self.whole = Some(excerpt(both));
+        } else if field.is_loose {
+            self.value.get_or_insert_with(|| excerpt(value));
+        }
+    }
+}
+
+impl Field {
+    fn names(&self, text: &Text<'_>) -> bool {
+        let mut own = text.path.iter().rev().flat_map(|key| key.rsplit('.')).map(key_name);
+        !self.path.is_empty() && self.path.iter().rev().all(|wanted| own.next().is_some_and(|own| own == *wanted))
+    }
+
+    fn find_as_text(&self, value: &Sequence, words: &[Word<'_>]) -> Option<Range<usize>> {
+        (0..words.len()).find_map(|at| {
+            let key = self.as_text.match_at(words, at, false)?;
+            let next = at + self.as_text.words.len();
+            words.get(next).filter(|word| word.is_joined())?;
+            Some(key.start..value.match_at(words, next, false)?.end)
+        })
+    }
+}
+
+impl Sequence {
+    /// The bytes of the text that match first.
+    fn find(&self, words: &[Word<'_>]) -> Option<Range<usize>> {
+        (0..words.len()).find_map(|at| self.match_at(words, at, self.words.len() == 1))
+    }
+
+    /// The index has no pairs of a word's other forms, so those count only for a word that stands alone.
+    fn match_at(&self, words: &[Word<'_>], at: usize, in_any_form: bool) -> Option<Range<usize>> {
+        let run = words.get(at..at + self.words.len())?;
+        let needs_same_gaps = matches!(self.shape, Shape::Email | Shape::DottedNumber);
+        for (index, (word, wanted)) in run.iter().zip(&self.words).enumerate() {
+            let is_prefix = self.ends_in_prefix && index + 1 == run.len();
+            let fits = |form: &str| form == wanted.folded || (is_prefix && form.starts_with(&wanted.folded));
+            let mut has_form = fits(&word.folded);
+            if in_any_form && !has_form {
+                word.for_each_other_form(|form| has_form |= fits(form));
+            }
+            let has_gap = if needs_same_gaps { word.gap == wanted.gap } else { word.is_joined() || !wanted.is_joined };
+            if !has_form || (index > 0 && !has_gap) {
+                return None;
+            }
+        }
+        let first = run.first()?;
+        let gap_before = if at == 0 { "" } else { first.gap };
+        let next = words.get(at + run.len());
+        let is_part_of_more = match self.shape {
+            Shape::Words => false,
+            Shape::WholeNumber => first.is_fraction || next.is_some_and(|next| next.is_fraction && next.folded != "0"),
+            Shape::DottedNumber => gap_before == "." && words.get(at - 1).is_some_and(Word::is_number),
+            Shape::Email => {
+                [".", "-", "_", "+"].contains(&gap_before) || next.is_some_and(|next| [".", "-"].contains(&next.gap))
+            }
+        };
+        (!is_part_of_more).then_some(first.start..run.last()?.end())
+    }
+}
+
+fn excerpt(text: &Text<'_>, matched: Range<usize>) -> Match {
+    let whole = text.text.unwrap_or_default();
+    let start = whole.ceil_char_boundary(matched.start.saturating_sub(CONTEXT_BYTES));
+    let ellipsis = if start > 0 { "…" } else { "" };
+    Match {
+        field: cut(&text.name(), MAX_MATCHED_BYTES),
+        before: format!("{ellipsis}{}", &whole[start..matched.start]),
+        after: cut(&whole[matched.end..], CONTEXT_BYTES),
+        text: cut(&whole[matched], MAX_MATCHED_BYTES),
+    }
+}

@@ -1,0 +1,235 @@
+//! Reads what was typed into the search box. No text is an error: what is not syntax is words.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::entries::{JOINT, OUTSIDE_PAYLOAD, is_rare};
+use super::words::{Word, is_uuid, normalise, split};
+use crate::store::Clause;
+
+/// Enough to tell a pasted stack trace from others.
+const MAX_TERMS: usize = 64;
+const MAX_WORDS_IN_A_TERM: usize = 64;
+const MAX_CLAUSES: usize = 24;
+/// A shorter one would read much of the index.
+const SHORTEST_PREFIX_BYTES: usize = 2;
+
+static TERM: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let field = r#"["'](?<quoted_key>[^"'\s]+)["']\s*:\s*|(?<key>[A-Za-z_$@[^\x00-\x7f]][[^\x00-\x2c/:-?\\^`{-\x7f]$*]*):(?<space>\s*)"#;
+    Regex::new(&format!(r#"(?:{field})?(?:"(?<phrase>[^"]*)"|(?<bare>[^\s"]+))"#)).ok()
+});
+
+/// A message must match every term.
+#[derive(Clone)]
+pub struct Query {
+    pub(super) terms: Vec<Term>,
+    pub(super) may_see_payloads: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Term {
+    pub value: Sequence,
+    pub field: Option<Field>,
+    /// The term, if it may be one of Weir's ids or the start of one.
+    pub id: Option<String>,
+}
+
+/// Words that must follow one another.
+#[derive(Clone)]
+pub(super) struct Sequence {
+    pub words: Vec<Wanted>,
+    pub shape: Shape,
+    pub ends_in_prefix: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Wanted {
+    pub folded: String,
+    /// As an earlier release indexed it.
+    pub with_accents: String,
+    pub gap: String,
+    pub is_joined: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    Words,
+    /// It does not match the same number with a fraction.
+    WholeNumber,
+    /// A decimal or an address, which does not match the end of a longer one.
+    DottedNumber,
+    /// It matches only a whole address.
+    Email,
+}
+
+/// `key:value` matches that field of a payload, or else the same as text, as in a pasted error or URL.
+#[derive(Clone)]
+pub(super) struct Field {
+    /// The last of a value's keys, each as [`key_name`] has it.
+    pub path: Vec<String>,
+    pub as_text: Sequence,
+    /// After `Error: `, as text, the key and the value may stand apart.
+    pub is_loose: bool,
+}
+
+impl Query {
+    pub fn parse(text: &str, may_see_payloads: bool) -> Self {
+        let text = normalise(text).replace(['“', '”', '„'], "\"").replace("\\\"", "\"");
+        let found = TERM.iter().flat_map(|term| term.captures_iter(&text));
+        let terms = found.filter_map(|found| {
+            let part = |name| found.name(name).map(|part| part.as_str());
+            let key = part("quoted_key").or(part("key"));
+            let field = key.and_then(|key| Field::parse(key, part("space").is_some_and(|space| !space.is_empty())));
+            let written = part("phrase").or(part("bare"))?;
+            let Some(mut value) = Sequence::parse(written, part("phrase").is_none()) else {
+                return Some(Term { value: Sequence::parse(key?, false)?, field: None, id: None });
+            };
+            if field.is_some() && value.is_one_number() {
+                value.shape = Shape::WholeNumber;
+            }
+            Some(Term { value, field, id: as_id(written) })
+        });
+        Self { terms: terms.take(MAX_TERMS).collect(), may_see_payloads }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.terms.is_empty()
+    }
+
+    /// For one term that finds nothing, and may be the start of a longer id.
+    pub fn as_start_of_an_id(&self) -> Option<Self> {
+        let [Term { value, field: None, .. }] = &self.terms[..] else { return None };
+        let letters: usize = value.words.iter().map(|word| word.folded.len()).sum();
+        let is_one_piece = value.words.iter().skip(1).all(|word| word.is_joined);
+        let has_a_mark = value.words.len() > 1 || value.words.iter().any(|word| is_rare(&word.folded));
+        let is_possible = value.shape == Shape::Words
+            && !value.ends_in_prefix
+            && !value.is_one_number()
+            && is_one_piece
+            && has_a_mark;
+        let value = Sequence { ends_in_prefix: true, ..value.clone() };
+        (is_possible && letters + value.words.len() > 8 && value.words.last()?.folded.len() >= SHORTEST_PREFIX_BYTES)
+            .then(|| Self { terms: vec![Term { value, field: None, id: None }], ..*self })
+    }
+
+    /// What the index must have for a message that matches. Rows that an earlier release wrote keep their accents, and
+    /// have no pairs.
+    pub(super) fn clauses(&self, has_old_rows: bool) -> Vec<Clause> {
+        let mut clauses = Vec::from_iter(self.terms.iter().flat_map(|term| term.clauses(has_old_rows)));
+        clauses.retain(|clause| !(has_old_rows && clause.is_pair));
+        clauses
+            .sort_by_key(|clause| std::cmp::Reverse((clause.any_of.first().map(String::len), clause.any_of.clone())));
+        clauses.dedup();
+        clauses.truncate(MAX_CLAUSES);
+        // A search that matched payloads would give them away, one guess at a time.
+        for entry in clauses.iter_mut().flat_map(|clause| &mut clause.any_of).filter(|_| !self.may_see_payloads) {
+            entry.insert_str(0, OUTSIDE_PAYLOAD);
+        }
+        clauses
+    }
+}
+
+impl Term {
+    fn clauses(&self, has_old_rows: bool) -> Vec<Clause> {
+        let words = &self.value.words;
+        let is_prefix = |index: usize| self.value.ends_in_prefix && index + 1 == words.len();
+        let is_paired = |index: usize| words.get(index).filter(|word| !is_rare(&word.folded) && !is_prefix(index));
+        let pair = |any_of| Clause { any_of, is_prefix: false, is_pair: true };
+        let mut clauses = Vec::new();
+        for (index, word) in words.iter().enumerate().filter(|_| !self.is_null()) {
+            let mut any_of = vec![word.folded.clone()];
+            if has_old_rows && word.with_accents != word.folded {
+                any_of.push(word.with_accents.clone());
+            }
+            clauses.push(Clause { any_of, is_prefix: is_prefix(index), is_pair: false });
+            if let Some(next) = is_paired(index).and(is_paired(index + 1)).filter(|next| next.is_joined) {
+                clauses.push(pair(vec![[&word.folded, JOINT, &next.folded].concat()]));
+            }
+        }
+        if let Some((field, first)) = self.field.as_ref().zip(is_paired(0)) {
+            let keys = field.keys();
+            if keys.iter().all(|key| !is_rare(key)) {
+                let of_key = |key: &&str| [[key, JOINT, &first.folded].concat(), [key, JOINT].concat()];
+                let apart = field.as_text.words.last().filter(|_| field.is_loose).map(|word| word.folded.clone());
+                clauses.push(pair(keys.iter().flat_map(of_key).chain(apart).collect()));
+            }
+        }
+        clauses
+    }
+
+    /// A null is indexed only with its key.
+    pub fn is_null(&self) -> bool {
+        let has_plain_key = self.field.as_ref().is_some_and(|field| field.keys().iter().all(|key| !is_rare(key)));
+        has_plain_key && !self.value.ends_in_prefix && matches!(&self.value.words[..], [only] if only.folded == "null")
+    }
+}
+
+impl Field {
+    fn parse(key: &str, is_loose: bool) -> Option<Self> {
+        let steps = key.split(['.', '[', ']']).map(key_name);
+        // A place in a list is no key.
+        let path = Vec::from_iter(steps.filter(|step| !step.bytes().all(|byte| byte.is_ascii_digit())));
+        let as_text = Sequence { shape: Shape::Words, ends_in_prefix: false, ..Sequence::parse(key, false)? };
+        Some(Self { path, as_text, is_loose })
+    }
+
+    /// The word that the index pairs a value with: for the field, and for the text if that is another.
+    fn keys(&self) -> Vec<&str> {
+        let of_field = self.path.last().and_then(|key| key.rsplit(JOINT).next());
+        let mut keys = Vec::from_iter(of_field.into_iter().chain(self.as_text.words.last().map(|word| &*word.folded)));
+        keys.dedup();
+        keys
+    }
+}
+
+impl Sequence {
+    /// `None` if it has no words.
+    fn parse(written: &str, may_end_in_prefix: bool) -> Option<Self> {
+        let mut words = Vec::from_iter(split(written).take(MAX_WORDS_IN_A_TERM));
+        let last = words.last()?;
+        let ends_in_prefix =
+            may_end_in_prefix && written[last.end()..].starts_with('*') && last.folded.len() >= SHORTEST_PREFIX_BYTES;
+        let is_dotted = words.iter().all(Word::is_number) && words.iter().skip(1).all(|word| word.gap == ".");
+        let shape = match &words[..] {
+            _ if ends_in_prefix => Shape::Words,
+            [_, fraction] if fraction.is_fraction && fraction.folded == "0" => Shape::WholeNumber,
+            [_, _, ..] if is_dotted => Shape::DottedNumber,
+            _ if is_email(written) => Shape::Email,
+            _ => Shape::Words,
+        };
+        words.truncate(if shape == Shape::WholeNumber { 1 } else { words.len() });
+        let wanted = |word: Word<'_>| Wanted {
+            is_joined: word.is_joined(),
+            gap: word.gap.to_owned(),
+            with_accents: word.written.to_lowercase(),
+            folded: word.folded.into_owned(),
+        };
+        Some(Self { words: words.into_iter().map(wanted).collect(), shape, ends_in_prefix })
+    }
+
+    fn is_one_number(&self) -> bool {
+        !self.ends_in_prefix
+            && matches!(&self.words[..], [only] if only.folded.bytes().all(|byte| byte.is_ascii_digit()))
+    }
+}
+
+pub(super) fn key_name(key: &str) -> String {
+    Vec::from_iter(split(&normalise(key)).map(|word| word.folded)).join(JOINT)
+}
+
+fn is_email(written: &str) -> bool {
+    let is_plain = !written.contains(|c: char| c.is_whitespace() || c == '/');
+    is_plain && written.split_once('@').is_some_and(|(name, _)| name.ends_with(char::is_alphanumeric))
+}
+
+fn as_id(written: &str) -> Option<String> {
+    let bare = written.trim_matches(|c: char| !c.is_alphanumeric());
+    let is_start = bare.len() == 8 && bare.bytes().all(|byte| byte.is_ascii_hexdigit());
+    (is_start || is_uuid(bare)).then(|| bare.to_owned())
+}
+
+#[test]
+fn the_expression_for_terms_compiles() {
+    assert!(TERM.is_some());
+}

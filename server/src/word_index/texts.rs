@@ -1,0 +1,100 @@
+//! The texts by which a message can be found.
+
+use serde_json::Value;
+
+use super::words::normalise;
+use crate::store::Searchable;
+
+/// JSON within a string, within a string, and so on.
+const MAX_NESTING: usize = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    Payload,
+    EarlierPayload,
+    Session,
+    EventType,
+    Ticket,
+    Error,
+    EarlierError,
+}
+
+pub(super) struct Text<'t> {
+    pub place: Place,
+    /// The keys that lead to a payload's value. Anything else has one, by which `field:value` can name it.
+    pub path: &'t [&'t str],
+    /// `None` for a null.
+    pub text: Option<&'t str>,
+}
+
+impl Place {
+    pub fn is_payload(self) -> bool {
+        matches!(self, Self::Payload | Self::EarlierPayload)
+    }
+}
+
+impl Text<'_> {
+    /// For people.
+    pub fn name(&self) -> String {
+        let name = self.path.join(".");
+        match self.place {
+            Place::Payload | Place::EarlierPayload if name.is_empty() => "payload".into(),
+            Place::Payload => format!("payload.{name}"),
+            Place::EarlierPayload => format!("earlier payload.{name}"),
+            Place::EarlierError => "earlier error".into(),
+            _ => name,
+        }
+    }
+}
+
+/// Each is normalised. What is current comes before what is past.
+pub(super) fn for_each(source: &Searchable, with_payloads: bool, take: &mut dyn FnMut(Text<'_>)) {
+    let mut label = |place, key, text: &str| take(Text { place, path: &[key], text: Some(&normalise(text)) });
+    label(Place::Session, "session", &source.session_id);
+    label(Place::EventType, "type", &source.event_type_id);
+    source.ticket_id.iter().for_each(|ticket| label(Place::Ticket, "ticket", ticket));
+    let mut told = Vec::from_iter(source.error_text.iter().chain(&source.error_type));
+    told.iter().for_each(|text| label(Place::Error, "error", text));
+    for text in source.earlier.iter().flat_map(|earlier| earlier.error_text.iter().chain(&earlier.error_type)) {
+        if !told.contains(&text) {
+            label(Place::EarlierError, "error", text);
+            told.push(text);
+        }
+    }
+    if with_payloads {
+        let mut walk = |place, json: &str| {
+            values(&serde_json::from_str(json).unwrap_or_default(), place, &mut Vec::new(), 0, take)
+        };
+        walk(Place::Payload, &source.payload);
+        source
+            .earlier
+            .iter()
+            .flat_map(|earlier| &earlier.previous_content)
+            .for_each(|json| walk(Place::EarlierPayload, json));
+    }
+}
+
+fn values<'v>(value: &'v Value, place: Place, path: &mut Vec<&'v str>, nesting: usize, take: &mut dyn FnMut(Text<'_>)) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| values(item, place, path, nesting, take)),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                path.push(key);
+                values(field, place, path, nesting, take);
+                path.pop();
+            }
+        }
+        Value::String(text) => {
+            if nesting < MAX_NESTING
+                && text.trim_start().starts_with(['{', '['])
+                && let Ok(nested) = serde_json::from_str(text)
+            {
+                values(&nested, place, &mut path.clone(), nesting + 1, take);
+            }
+            take(Text { place, path, text: Some(&normalise(text)) });
+        }
+        Value::Number(number) => take(Text { place, path, text: Some(number.as_str()) }),
+        Value::Bool(flag) => take(Text { place, path, text: Some(if *flag { "true" } else { "false" }) }),
+        Value::Null => take(Text { place, path, text: None }),
+    }
+}
