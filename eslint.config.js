@@ -1,9 +1,11 @@
 import js from "@eslint/js";
 import globals from "globals";
+import typescript from "typescript-eslint";
 
 export default [
-  { ignores: ["static/vendor", "target"] },
+  { ignores: ["static/vendor", "target", "sdk/typescript/dist"] },
   js.configs.recommended,
+  ...typescript.configs.recommended.map((config) => ({ ...config, files: ["**/*.ts"] })),
   {
     files: ["static/*.js"],
     languageOptions: { sourceType: "script", globals: { ...globals.browser, Idiomorph: "readonly" } },

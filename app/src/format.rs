@@ -1,6 +1,6 @@
 //! Numbers and names as people read them.
 
-use weir_model::{Category, JobAction, Timestamp};
+use weir_model::{Category, EndpointLimits, JobAction, Timestamp};
 
 pub fn number(value: i64) -> String {
     let mut digits = value.to_string();
@@ -55,7 +55,23 @@ pub fn words(name: &str) -> String {
 }
 
 pub fn job_title(action: JobAction, total: i64) -> String {
-    format!("{} {}", words(action.as_str()), count(total, "message"))
+    format!("{} {}", words(action.as_str()), job_items(action, total))
+}
+
+pub fn job_items(action: JobAction, total: i64) -> String {
+    count(total, if action.is_about_events() { "event" } else { "message" })
+}
+
+/// Those that are set.
+pub fn limits(limits: EndpointLimits) -> String {
+    let parts = [
+        Some(format!("leases of {} s", number(limits.default_lease_seconds))),
+        limits.max_attempt_seconds.map(|most| format!("attempts of {} s at most", number(most))),
+        limits.max_in_flight.map(|most| format!("{} in flight", number(most))),
+        limits.max_per_second.map(|most| format!("{most} a second")),
+        limits.max_backlog.map(|most| format!("a backlog of {}", number(most))),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }
 
 pub fn utc(at: Timestamp) -> String {

@@ -53,3 +53,7 @@ pub fn agent(id: &str) -> String {
 pub fn session(id: &str) -> String {
     with_query("/sessions", &[("id", id)])
 }
+
+pub fn event_type_admin(id: &str) -> String {
+    format!("/admin/event-types/{}", escape(id))
+}

@@ -11,8 +11,8 @@ use crate::error::Result;
 use crate::limits::Limits;
 use crate::queue::{Queue, QueueSettings};
 use crate::recovery::{
-    Audits, Endpoints, EventTypes, Groups, Health, JobReports, JobRunner, Jobs, Messages, Recovery, Regrouping,
-    Retention, Webhook,
+    Audits, Configurator, Endpoints, EventTypes, Exports, Groups, Health, JobReports, JobRunner, Jobs, Messages,
+    Recovery, Regrouping, Retention, Selector, Webhook,
 };
 use crate::repeats::Repeats;
 use crate::rights::Rights;
@@ -45,8 +45,10 @@ pub struct App {
 
     pub audits: Arc<Audits>,
     pub classifier: Arc<Classifier>,
+    pub configurator: Arc<Configurator>,
     pub endpoints: Arc<Endpoints>,
     pub event_types: Arc<EventTypes>,
+    pub exports: Arc<Exports>,
     pub groups: Arc<Groups>,
     pub health: Arc<Health>,
     pub job_reports: Arc<JobReports>,
@@ -83,6 +85,7 @@ impl App {
         let lockout = Arc::new(Lockout::new(store.clone(), limits.clone(), key.clone(), &settings));
         let users = Arc::new(Users::new(store.clone(), limits.clone(), lockout.clone()));
         let health = Arc::new(Health::new(store.clone()));
+        let selector = Arc::new(Selector::new(store.clone(), words.clone()));
         let single_sign_on = |oidc| Arc::new(SingleSignOn::new(oidc, store.clone(), key.clone(), base_url.clone()));
 
         Ok(Arc::new(Self {
@@ -96,17 +99,19 @@ impl App {
 
             audits: Arc::new(Audits::new(store.clone(), key.clone())),
             classifier: Arc::new(Classifier::new(store.clone(), settings.classifier.clone())),
+            configurator: Arc::new(Configurator::new(store.clone(), queue.clone())),
             endpoints: Arc::new(Endpoints::new(store.clone(), queue.clone(), credentials.clone())),
-            event_types: Arc::new(EventTypes::new(store.clone())),
+            event_types: Arc::new(EventTypes::new(store.clone(), queue.clone())),
+            exports: Arc::new(Exports::new(store.clone(), selector.clone())),
             groups: Arc::new(Groups::new(store.clone(), key.clone())),
             job_reports: Arc::new(JobReports::new(store.clone(), health.clone(), key.clone())),
-            jobs: Arc::new(Jobs::new(store.clone())),
+            jobs: Arc::new(Jobs::new(store.clone(), selector, rights.clone(), limits.clone())),
             messages: Arc::new(Messages::new(store.clone(), words.clone(), key.clone(), settings.retention_days)),
             recovery: Arc::new(Recovery::new(store.clone(), queue.clone(), words.clone())),
             regrouping: Arc::new(Regrouping::new(store.clone())),
             retention: Arc::new(Retention::new(store.clone(), &settings)),
 
-            job_runner: JobRunner::new(store.clone()),
+            job_runner: JobRunner::new(store.clone(), settings.max_backlog),
             webhook: settings.webhook.clone().map(|webhook| Webhook::new(store.clone(), webhook, base_url)),
 
             settings: Arc::new(settings),

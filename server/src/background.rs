@@ -11,6 +11,7 @@ use weir_model::Timestamp;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::pacer::Pacer;
+use crate::recovery::describe_again;
 use crate::signals::Signals;
 
 const TICK: Duration = Duration::from_millis(200);
@@ -35,6 +36,16 @@ impl Background {
         work.every(SECOND, "routing", |app| async move { app.queue.route_the_rest().await });
         work.every(SECOND, "regrouping", |app| async move { app.regrouping.move_the_rest().await });
         work.every(SECOND, "adopting groups", |app| async move { app.regrouping.adopt_earlier_groups().await });
+        work.every(SECOND, "describing groups", |app| async move { describe_again(&app.store).await });
+        if app.settings.rewrites_after_erase {
+            work.every(SECOND, "scrubbing files", |app| async move {
+                let began = Instant::now();
+                let scrubbed = app.store.scrub_files().await;
+                // Writers wait for it, so however many erasures come, it takes a tenth of their time at most.
+                sleep(began.elapsed() * 9).await;
+                scrubbed
+            });
+        }
         work.every(TICK, "indexing", |app| async move { app.words.catch_up_if_behind().await });
         work.every(30 * SECOND, "reindexing", |app| async move {
             // It rests for as long as it has worked, so that it never takes over half of a small machine.

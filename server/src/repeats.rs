@@ -34,7 +34,7 @@ pub enum Sender {
 }
 
 pub enum Sending<T> {
-    First(Turn),
+    First(Box<Turn>),
     Repeat { result: T, age_seconds: i64 },
 }
 
@@ -61,7 +61,7 @@ impl Repeats {
                         let age_seconds = self.store.now().seconds_since(at);
                         return Ok(Sending::Repeat { result: turn.open(&sealed)?, age_seconds });
                     }
-                    None if turn.claim().await? => return Ok(Sending::First(turn)),
+                    None if turn.claim().await? => return Ok(Sending::First(Box::new(turn))),
                     _ => {}
                 }
             }

@@ -19,6 +19,7 @@ enum Head {
     DeadLettered,
 }
 
+#[derive(Clone)]
 struct Queued {
     number: usize,
     event_id: Value,
@@ -40,6 +41,8 @@ struct Run {
     random: fastrand::Rng,
     /// By the index of the endpoint, and the session's name.
     sessions: BTreeMap<(usize, String), Session>,
+    /// By their sessions' names, oldest first. All are due after [`LEASE_SECONDS`].
+    scheduled: Vec<(String, Queued)>,
     published: usize,
 }
 
@@ -81,17 +84,27 @@ impl Run {
         let owner = app.token(Owner).await;
         let policy = json!({"maxAttempts": 2, "backoffSeconds": 10, "maxBackoffSeconds": 10});
         owner.put("/api/admin/endpoints/mail/retry-policy", policy).await.ok();
-        Self { app, workers, owner, random: fastrand::Rng::with_seed(seed), sessions: BTreeMap::new(), published: 0 }
+        Self {
+            app,
+            workers,
+            owner,
+            random: fastrand::Rng::with_seed(seed),
+            sessions: BTreeMap::new(),
+            scheduled: Vec::new(),
+            published: 0,
+        }
     }
 
     async fn step(&mut self) {
         let endpoint = self.random.usize(..2);
-        match self.random.u8(..20) {
+        match self.random.u8(..22) {
             0..3 => self.publish().await,
             3..9 => self.receive(endpoint).await,
             9..13 => self.settle(endpoint).await,
             13..17 => self.recover(endpoint).await,
             17..19 => self.pass_time().await,
+            19 => self.schedule().await,
+            20 => self.follow_up(endpoint).await,
             _ => self.app.store.fold_changes().await.unwrap(),
         }
     }
@@ -104,11 +117,40 @@ impl Run {
         let answers =
             self.workers[0].publish_all(events.iter().map(|(session, payload)| (&**session, &**payload))).await;
         for ((number, (session, payload)), answer) in numbers.zip(events).zip(answers.as_array().unwrap()) {
-            for endpoint in 0..2 {
-                let queued = Queued { number, event_id: answer["eventId"].clone(), payload: payload.clone() };
-                self.sessions.entry((endpoint, session.clone())).or_default().queue.push_back(queued);
-            }
+            self.enqueue(&session, Queued { number, event_id: answer["eventId"].clone(), payload });
         }
+    }
+
+    fn enqueue(&mut self, session: &str, queued: Queued) {
+        for endpoint in 0..2 {
+            self.sessions.entry((endpoint, session.to_owned())).or_default().queue.push_back(queued.clone());
+        }
+    }
+
+    async fn schedule(&mut self) {
+        let number = self.published;
+        self.published += 1;
+        let session = self.random.u8(..4).to_string();
+        let event = json!({"sessionId": session, "payload": number.to_string(), "delaySeconds": LEASE_SECONDS});
+        let event_id = self.workers[0].publish_with(event).await.ok()["eventId"].take();
+        self.scheduled.push((session, Queued { number, event_id, payload: number.to_string() }));
+    }
+
+    async fn follow_up(&mut self, endpoint: usize) {
+        let mut leased = self.sessions_at(endpoint).into_iter().filter_map(|session| match session.head.clone() {
+            Head::Leased(at) => Some((session, at)),
+            _ => None,
+        });
+        let Some((cause, at)) = leased.next() else { return };
+        cause.resolve_head();
+        let number = self.published;
+        self.published += 1;
+        let session = self.random.u8(..4).to_string();
+        let event = json!({"eventTypeId": TYPE, "sessionId": session, "payload": number.to_string()});
+        let ending = json!({"outcome": "complete", "publish": [event]});
+        self.workers[endpoint].settle(&json!({"coordinates": at}), ending).await.ok();
+        let event_id = self.owner.search(json!({})).await[0]["eventId"].take();
+        self.enqueue(&session, Queued { number, event_id, payload: number.to_string() });
     }
 
     fn sessions_at(&mut self, endpoint: usize) -> Vec<&mut Session> {
@@ -140,6 +182,10 @@ impl Run {
             if random.bool() {
                 settlements.push(json!({"coordinates": at, "outcome": "complete"}));
                 session.resolve_head();
+            } else if random.u8(..4) == 0 {
+                settlements.push(json!({"coordinates": at, "outcome": "retry", "delaySeconds": 10}));
+                session.lapses = 0;
+                session.head = Head::Retrying;
             } else if random.bool() {
                 let error = random.choice(["Timed out", "Access denied"]);
                 settlements.push(json!({"coordinates": at, "outcome": "fail", "errorText": error}));
@@ -205,6 +251,9 @@ impl Run {
                 } else if session.head == Head::Retrying {
                     session.head = Head::Ready;
                 }
+            }
+            for (session, queued) in std::mem::take(&mut self.scheduled) {
+                self.enqueue(&session, queued);
             }
         }
     }

@@ -214,8 +214,14 @@ async fn time_in_the_queue_comes_off_the_wait() {
     let agent = app.credentials.authenticate(app.worker("billing").await.secret(), Default::default());
     let Ok(weir::rights::Caller::Agent(agent)) = agent else { panic!("{agent:?}") };
     let arrived = tokio::time::Instant::now() - std::time::Duration::from_secs(60);
-    let poll =
-        Poll { arrived, place: None, wait_seconds: Some(60), lease_seconds: None, event_type: None, max_messages: 1 };
+    let poll = Poll {
+        arrived,
+        place: None,
+        wait_seconds: Some(60),
+        lease_seconds: None,
+        event_types: Vec::new(),
+        max_messages: 1,
+    };
     let polling = tokio::time::timeout(std::time::Duration::from_secs(50), app.queue.receive(&agent, poll));
     assert!(polling.await.expect("it waited afresh").unwrap().is_empty());
 }

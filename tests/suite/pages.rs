@@ -18,6 +18,10 @@ async fn every_page() -> Vec<(String, Answer)> {
     app.advance(0).await;
     worker.fail(&worker.receive().await.unwrap(), MARKUP).await.ok();
     owner.post("/api/endpoints/%3Cscript%3E/pause", json!({"reason": MARKUP})).await.ok();
+    owner.put("/api/admin/event-types/order.placed/manual-publish", json!({"allowed": true})).await.ok();
+    let version =
+        json!({"eventTypeId": TYPE, "version": 2, "jsonSchema": {"examples": [MARKUP]}, "description": MARKUP});
+    worker.post("/api/agent/event-types", version).await.ok();
     let fixed = [
         "/",
         "/?range=week",
@@ -27,6 +31,7 @@ async fn every_page() -> Vec<(String, Answer)> {
         "/endpoints/%3Cscript%3E",
         "/event-types",
         "/event-types/order.placed",
+        "/event-types/order.placed/publish",
         "/audit",
         "/jobs",
     ];
@@ -36,6 +41,8 @@ async fn every_page() -> Vec<(String, Answer)> {
         "/admin/agents/%3Cscript%3E",
         "/admin/security",
         "/admin/mcp",
+        "/admin/event-types?id=order.placed",
+        "/admin/configuration",
         "/account/profile",
     ];
     let named = [
@@ -44,6 +51,7 @@ async fn every_page() -> Vec<(String, Answer)> {
         format!("/jobs/{}", text(&job.json()["jobId"])),
         format!("/failures/{}", text(&group)),
         format!("/jobs/new?action=skip&group={}", text(&group)),
+        format!("/jobs/new?action=erase&search=true&q={markup}"),
         format!("/sessions?id={markup}"),
         format!("/messages?q={markup}&session={markup}"),
         format!("/account/login?returnTo={markup}"),

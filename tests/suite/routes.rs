@@ -27,6 +27,7 @@ fn documented_policy(Rule { method, path, .. }: &Rule) -> Option<&'static str> {
     Some(match (method.as_str(), *path) {
         ("GET", "/api/agent/receive" | "/api/agent/receive-batch") => "nimbus-agent-receive",
         ("POST", "/api/messages/search" | "/api/audits/search") | ("GET", "/messages" | "/audit") => "nimbus-search",
+        ("POST", "/api/messages/export") | ("GET", "/messages/export") => "nimbus-search",
         ("POST", "/account/login") | ("GET", "/account/sso/callback") => "nimbus-login",
         ("POST", _) if path.ends_with("/classification") || path.ends_with("/classify") => "nimbus-intelligence",
         (_, "/mcp") => "nimbus-mcp",
@@ -47,8 +48,10 @@ fn documented_class(path: &str) -> Class {
 fn documented_role(Rule { method, path, .. }: &Rule) -> Role {
     match *path {
         _ if path.contains("/admin/") => Owner,
-        _ if path.starts_with("/account/") || path.ends_with("/search") => Reader,
-        _ if method != Method::GET || *path == "/jobs/new" || path.ends_with("/edit") => Contributor,
+        _ if path.starts_with("/account/") || path.ends_with("/search") || path.ends_with("/export") => Reader,
+        _ if method != Method::GET || *path == "/jobs/new" || path.ends_with("/edit") || path.ends_with("/publish") => {
+            Contributor
+        }
         _ => Reader,
     }
 }
@@ -170,7 +173,8 @@ async fn a_token_reaches_the_api_routes_of_its_role_alone() {
 async fn a_read_only_token_reaches_the_api_routes_that_read_alone() {
     let app = unthrottled().await;
     let token = app.token_with(Owner, TokenTerms { client: "c".into(), write: false, ..Default::default() }).await;
-    let only_reads = |rule: &Rule| rule.method == Method::GET || rule.path.ends_with("/search");
+    let only_reads =
+        |rule: &Rule| rule.method == Method::GET || rule.path.ends_with("/search") || rule.path.ends_with("/export");
     assert_reaches_only(&token, "read-only", |rule| takes_tokens(rule) && only_reads(rule)).await;
 }
 

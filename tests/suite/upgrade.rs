@@ -43,8 +43,30 @@ async fn every_message_and_the_catalog_read_as_they_did() {
     let upgraded = Upgraded::start().await;
     for (path, answer) in upgraded.before["answers"].as_object().unwrap() {
         let caller = upgraded.caller(if path.starts_with("/api/agent/") { "erp" } else { "owner" });
-        assert_eq!(caller.get(path).await.ok(), *answer, "{path}");
+        assert_eq!(with_fields_of(answer, caller.get(path).await.ok()), *answer, "{path}");
     }
+}
+
+/// Leaves out the fields that have been added since.
+fn with_fields_of(before: &Value, now: Value) -> Value {
+    match now {
+        Value::Object(fields) => {
+            let known = fields.into_iter().filter(|(name, _)| before.get(name).is_some());
+            known.map(|(name, value)| (name.clone(), with_fields_of(&before[name], value))).collect()
+        }
+        Value::Array(items) => items.into_iter().enumerate().map(|(at, it)| with_fields_of(&before[at], it)).collect(),
+        scalar => scalar,
+    }
+}
+
+#[tokio::test]
+async fn a_prefix_that_matched_nothing_now_takes_its_types() {
+    let upgraded = Upgraded::after(
+        "DELETE FROM subscriptions WHERE endpoint_id = 'mail';
+         INSERT INTO subscriptions (endpoint_id, event_type_id) VALUES ('mail', 'order.*')",
+    )
+    .await;
+    assert_eq!(upgraded.caller("erp").publish("new", r#"{"order": 1}"#).await["subscribers"], 2);
 }
 
 #[tokio::test]

@@ -1,87 +1,100 @@
+"""What is particular to the Python SDK. test_sdks.py has what all of them do."""
+
+import asyncio
 import importlib
 import json
 import os
-import shutil
-import signal
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import sdk_packages
 from processes import ROOT, TYPE, until
 
 EVENTS = Path(os.environ.get("WEIR_EVENTS", ROOT / "tests/data/events.jsonl"))
 
-AGENT = """
-import pathlib, sys, time
-from weir_agent import Agent
 
-agent = Agent(sys.argv[1], sys.argv[2], concurrency=2, lease_seconds=2)
-
-@agent.on("order.placed")
-def handle(message):
-    if message.json() == "slow":
-        while not pathlib.Path("finish").exists():
-            time.sleep(0.01)
-    else:
-        1 / message.json()
-
-for payload in [1, 0, "slow"]:
-    agent.client.publish("order.placed", payload, session_id=str(payload))
-agent.run()
-"""
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """A folder into which the SDK has been installed from its wheel."""
-    folder = tmp_path_factory.mktemp("wheel")
-    source = shutil.copytree(ROOT / "sdk/python", folder / "source")
-    pip = [sys.executable, "-m", "pip"]
-    subprocess.run([*pip, "wheel", "-q", "-w", folder, source], check=True)
-    subprocess.run([*pip, "install", "-q", "--target", folder / "site", *folder.glob("*.whl")], check=True)
-    return folder / "site"
-
-
-@pytest.fixture
-def installed_agent(weir, site, tmp_path):
-    weir.env["RateLimiting__Enabled"] = "false"
-    weir.set_up()
-    agent = subprocess.Popen([sys.executable, "-c", AGENT, weir.url, weir.key], cwd=tmp_path, env={"PYTHONPATH": site})
-    yield agent
-    agent.kill()
-
-
-def test_the_wheel_is_marked_as_typed(site):
-    assert (site / "weir_agent/py.typed").exists()
-
-
-def test_an_agent_reports_an_exception_with_its_traceback(weir, installed_agent):
-    [failed] = until(lambda: weir.search(status=["failed"], eventTypeId=[TYPE]))
-    assert failed["errorContent"]["errorType"] == "ZeroDivisionError"
-    assert "Traceback" in failed["errorContent"]["errorText"]
-
-
-def test_an_agent_renews_the_lease_of_slow_work(weir, installed_agent):
-    [slow] = until(lambda: weir.search(sessionId="slow", status=["processing"]))
-    until(lambda: weir.search(sessionId="slow")[0]["dueAt"] != slow["dueAt"])
-    assert weir.search(sessionId="slow")[0]["messageId"] == slow["messageId"]
-
-
-def test_an_agent_finishes_its_work_on_sigterm(weir, installed_agent, tmp_path):
-    until(lambda: weir.search(sessionId="slow", status=["processing"]))
-    installed_agent.send_signal(signal.SIGTERM)
-    (tmp_path / "finish").touch()
-    assert installed_agent.wait(15) == 0
-    assert weir.counts()["completed"] == 2
+def test_the_wheel_is_marked_as_typed(tmp_path):
+    sdk_packages.python(tmp_path)
+    assert (tmp_path / "site/weir_agent/py.typed").exists()
 
 
 @pytest.fixture
 def sdk(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "sdk/python/src")
     return importlib.import_module("weir_agent")
+
+
+def handle_all(weir, sdk, handler, count=1, **options):
+    """Runs an `Agent` until its messages have ended."""
+    weir.set_up()
+    agent = sdk.Agent(weir.url, weir.key, **options)
+    agent.on(TYPE)(handler)
+    agent.client.publish_batch([sdk.Event(TYPE, n) for n in range(count)])
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(agent.run)
+        try:
+            until(lambda: running.done() or sum(map(weir.counts().get, ["completed", "failed"])) == count)
+        finally:
+            agent.stop()
+        running.result()
+
+
+def test_an_agent_reports_an_exception_with_its_traceback(weir, sdk):
+    handle_all(weir, sdk, lambda message: 1 / message.json())
+    [failed] = weir.search(status=["failed"])
+    assert failed["errorContent"]["errorType"] == "ZeroDivisionError"
+    assert "Traceback" in failed["errorContent"]["errorText"]
+
+
+def test_async_handlers_share_one_loop(weir, sdk):
+    loops = []
+
+    async def handle(_):
+        loops.append(asyncio.get_running_loop())
+
+    handle_all(weir, sdk, handle, count=6, concurrency=3)
+    assert loops == [loops[0]] * 6
+
+
+def test_plain_handlers_keep_their_thread(weir, sdk):
+    threads = []
+    handle_all(weir, sdk, lambda _: threads.append(threading.current_thread()), count=4)
+    assert threads == [threads[0]] * 4
+
+
+def test_an_async_handler_that_blocks_keeps_its_lease(weir, sdk):
+    async def handle(_):
+        [leased] = weir.search(status=["processing"])
+        until(lambda: weir.search()[0]["dueAt"] != leased["dueAt"])
+
+    handle_all(weir, sdk, handle, lease_seconds=2)
+    assert [(message["status"], message["attempt"]) for message in weir.search()] == [("completed", 1)]
+
+
+def test_a_handler_can_exit_the_program(weir, sdk):
+    with pytest.raises(SystemExit, match="3"):
+        handle_all(weir, sdk, lambda _: sys.exit(3))
+
+
+def test_cancelling_an_async_agent_hands_its_work_back(weir, sdk):
+    weir.set_up().publish("s")
+
+    async def cancel_in_mid_work():
+        agent = sdk.AsyncAgent(weir.url, weir.key)
+        running = asyncio.create_task(agent.run(handle_signals=False))
+
+        @agent.on(TYPE)
+        async def hang(_):
+            running.cancel()
+            await asyncio.Event().wait()
+
+        await asyncio.wait([running])
+
+    asyncio.run(cancel_in_mid_work())
+    assert [(message["status"], message["attempt"]) for message in weir.search()] == [("pending", 1)]
 
 
 def test_an_agent_holds_one_poll_and_still_works_on_many_at_once(weir, sdk):

@@ -46,6 +46,12 @@ pub fn Columns(children: Content) -> impl IntoView {
     view! { <div class="columns">{children.0}</div> }
 }
 
+/// Panels, one beneath the other, as one of the [`Columns`].
+#[component]
+pub fn Stack(children: Content) -> impl IntoView {
+    view! { <div class="part">{children.0}</div> }
+}
+
 /// Buttons or links, side by side.
 #[component]
 pub fn Actions(children: Content) -> impl IntoView {

@@ -101,7 +101,11 @@ fn Brand(icon: String) -> impl IntoView {
 
 #[component]
 fn Sidebar<'a>(shell: &'a Shell, viewer: &'a Viewer) -> impl IntoView + use<> {
-    let here = shell.address.split('?').next().unwrap_or_default();
+    let here = match shell.address.split('?').next().unwrap_or_default() {
+        "/admin/configuration" => "/admin/agents",
+        "/admin/event-types" => "/event-types",
+        path => path,
+    };
     let settings = (viewer.role == Role::Owner).then(|| {
         view! {
             <span class="nav-heading">"Settings"</span>

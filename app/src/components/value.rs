@@ -1,7 +1,7 @@
 //! Single values.
 
 use leptos::prelude::*;
-use weir_model::{Category, Guidance, Status, Timestamp};
+use weir_model::{Category, Guidance, Status, Timestamp, as_prefix};
 
 use super::Content;
 use crate::context::now;
@@ -54,7 +54,7 @@ pub fn StatusBadge(status: Status) -> impl IntoView {
     let tone = match status {
         Status::Failed | Status::DeadLettered => Tone::Bad,
         Status::Deferred | Status::Unrouted => Tone::Warn,
-        Status::Pending | Status::Processing => Tone::Info,
+        Status::Scheduled | Status::Pending | Status::Processing => Tone::Info,
         Status::Completed => Tone::Good,
         Status::Skipped => Tone::Plain,
     };
@@ -84,7 +84,10 @@ pub fn EndpointLink(#[prop(into)] id: String) -> impl IntoView {
 
 #[component]
 pub fn EventTypeLink(#[prop(into)] id: String) -> impl IntoView {
-    view! { <a href=links::event_type(&id)>{id.clone()}</a> }
+    match as_prefix(&id) {
+        Some(_) => view! { <code>{id}</code> }.into_any(),
+        None => view! { <a href=links::event_type(&id)>{id.clone()}</a> }.into_any(),
+    }
 }
 
 #[component]

@@ -1,14 +1,18 @@
 use leptos::prelude::*;
-use weir_model::{EventTypeDetail, EventTypeSummary, Status};
+use weir_model::{Action, EventTypeSummary, Status};
 
 use crate::components::*;
+use crate::context::may;
 use crate::format;
 
 #[component]
 pub fn EventTypesPage<'a>(types: &'a [EventTypeSummary]) -> AnyView {
     view! {
         <Page title="Event types">
-            <Heading title="Event types">"Every payload is checked against its type's schema when it is published."</Heading>
+            <Heading title="Event types">
+                "Every payload is checked against its type's schema when it is published."
+                <Aside slot>{may(Action::ManageEndpoints).then(|| view! { <LinkButton href="/admin/event-types">"Define a type"</LinkButton> })}</Aside>
+            </Heading>
             <Live id="types">
                 <Panel>
                     <Table rows=types let:summary>
@@ -53,49 +57,7 @@ fn EventTypeRow<'a>(summary: &'a EventTypeSummary) -> AnyView {
 }
 
 #[component]
-pub fn EventTypePage<'a>(detail: &'a EventTypeDetail) -> AnyView {
-    let event_type = &detail.event_type;
-    let id = &event_type.event_type_id;
-    view! {
-        <Page title=id>
-            <Heading title=id>{event_type.description.clone()}</Heading>
-            <Live id="counts">
-                <UnroutedNotice count=detail.counts.unrouted scope=Scope::EventType(id)/>
-                <CountStats counts=detail.counts scope=Scope::EventType(id)/>
-            </Live>
-            <Columns>
-                <Panel title="Schema"><FormattedJson json=&event_type.json_schema/></Panel>
-                <Live id="about"><Panel title="About"><About detail/></Panel></Live>
-            </Columns>
-        </Page>
-    }
-    .into_any()
-}
-
-#[component]
-fn About<'a>(detail: &'a EventTypeDetail) -> AnyView {
-    view! {
-        <Facts>
-            <Fact name="Name">
-                {match detail.event_type.name.clone() {
-                    Some(name) => name.into_any(),
-                    None => view! { <Muted>"None"</Muted> }.into_any(),
-                }}
-            </Fact>
-            <Fact name="Session key">
-                {match detail.event_type.session_key_path.clone() {
-                    Some(path) => view! { <code>{path}</code> }.into_any(),
-                    None => view! { <Muted>"Given by the publisher"</Muted> }.into_any(),
-                }}
-            </Fact>
-            <Fact name="Subscribers"><Subscribers ids=&detail.subscribers/></Fact>
-        </Facts>
-    }
-    .into_any()
-}
-
-#[component]
-fn Subscribers<'a>(ids: &'a [String]) -> AnyView {
+pub(super) fn Subscribers<'a>(ids: &'a [String]) -> AnyView {
     if ids.is_empty() {
         return view! { <Badge tone=Tone::Warn>"No subscriber"</Badge> }.into_any();
     }

@@ -1,6 +1,6 @@
 use leptos::prelude::*;
 use weir_model::{
-    Action, Job, JobAction, JobDetail, JobFailure, JobOutcome, JobReport, JobState, MessageRef, StopReason,
+    Action, ChosenBy, Job, JobAction, JobDetail, JobFailure, JobOutcome, JobReport, JobState, MessageRef, StopReason,
 };
 
 use crate::components::*;
@@ -43,9 +43,16 @@ fn Subject<'a>(job: &'a Job) -> AnyView {
         let text = job.cause.as_ref().map_or("A failure group".into(), |cause| format::shorten(cause, 160));
         view! { <a href=links::group(id)>{text}</a> }
     });
+    let chosen = match job.chosen_by {
+        ChosenBy::Group => "A failure group",
+        ChosenBy::Ticks => "Chosen one by one",
+        ChosenBy::Search => "Chosen by a search",
+        ChosenBy::Withdrawal => "The backlog that was left",
+    };
+    let preposition = if job.action == JobAction::Replay { ", for " } else { " at " };
     view! {
-        {cause.map_or("Chosen one by one".into_any(), IntoAny::into_any)}
-        {job.endpoint_id.as_ref().map(|id| view! { " at "<EndpointLink id/> })}
+        {cause.map_or(chosen.into_any(), IntoAny::into_any)}
+        {job.endpoint_id.as_ref().map(|id| view! { {preposition}<EndpointLink id/> })}
     }
     .into_any()
 }
@@ -54,7 +61,7 @@ fn Subject<'a>(job: &'a Job) -> AnyView {
 #[component]
 fn Account<'a>(report: &'a JobReport) -> AnyView {
     let job = &report.job;
-    let left = format::count(job.total - job.done, "message");
+    let left = format::job_items(job.action, job.total - job.done);
     let progress = match (job.state, job.stop_reason) {
         (JobState::Trial, _) if job.in_flight > 0 => None,
         (JobState::Trial | JobState::Running, _) => {
@@ -64,6 +71,12 @@ fn Account<'a>(report: &'a JobReport) -> AnyView {
         (JobState::Cancelled, _) => Some(format!("Cancelled, with {left} left untouched.")),
         (JobState::Stopped, Some(StopReason::StarterLostRight)) => {
             Some(format!("Stopped, because {} may no longer run jobs. {left} left untouched.", job.started_by))
+        }
+        (JobState::Stopped, Some(StopReason::EndpointRetired)) => {
+            Some(format!("Stopped, because its endpoint was retired. {left} left untouched."))
+        }
+        (JobState::Stopped, _) if job.action == JobAction::Replay => {
+            Some(format!("Stopped, because of failures. {left} left untouched."))
         }
         (JobState::Stopped, Some(StopReason::OtherFailures)) => Some(format!(
             "Stopped, because of failures of another cause. The first cause has not come back. {left} left untouched."
@@ -92,13 +105,14 @@ fn outcomes(job: &Job) -> Option<String> {
         return has_ended_whole
             .then(|| "Nothing came of it: its messages had moved on, or were skipped by hand.".into());
     }
-    if job.action == JobAction::Skip {
-        return has_ended_whole.then(|| format!("{} skipped.", format::count(job.done - job.moved_on, "message")));
+    if !job.action.delivers() {
+        let acted_on = format::job_items(job.action, job.done - job.moved_on);
+        return has_ended_whole.then(|| format!("{acted_on} {}.", past_tense(job.action).to_lowercase()));
     }
     let counts = [
         (job.succeeded, "completed"),
         (job.failed_again, "failed again"),
-        (job.failed_otherwise, "failed for another cause"),
+        (job.failed_otherwise, if job.action == JobAction::Replay { "failed" } else { "failed for another cause" }),
     ];
     let told =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{} {what}", format::number(*count)));
@@ -125,19 +139,35 @@ fn Holdups<'a>(report: &'a JobReport) -> Option<AnyView> {
 
 #[component]
 fn Figures<'a>(job: &'a Job) -> AnyView {
-    let acted_on = job.done - job.moved_on;
-    let of_action = match job.action {
-        JobAction::Skip => view! { <Stat label="Skipped" value=acted_on/> }.into_any(),
-        JobAction::Resubmit => view! {
-            <Stat label="Resubmitted" value=acted_on/>
-            <Stat label="In flight" value=job.in_flight/>
-            <Stat label="Completed" value=job.succeeded tone=Tone::Good/>
+    let failures = || match job.action {
+        JobAction::Replay => view! { <Stat label="Failed" value=job.failures() tone=Tone::Bad/> }.into_any(),
+        _ => view! {
             <Stat label="Failed again" value=job.failed_again tone=Tone::Bad/>
             <Stat label="Other failures" value=job.failed_otherwise tone=Tone::Warn/>
         }
         .into_any(),
     };
-    view! { <Stats>{of_action}<Stat label="Had moved on" value=job.moved_on/></Stats> }.into_any()
+    view! {
+        <Stats>
+            <Stat label=past_tense(job.action) value=job.done - job.moved_on/>
+            {job.action.delivers().then(|| view! {
+                <Stat label="In flight" value=job.in_flight/>
+                <Stat label="Completed" value=job.succeeded tone=Tone::Good/>
+                {failures()}
+            })}
+            <Stat label="Had moved on" value=job.moved_on/>
+        </Stats>
+    }
+    .into_any()
+}
+
+fn past_tense(action: JobAction) -> &'static str {
+    match action {
+        JobAction::Resubmit => "Resubmitted",
+        JobAction::Skip => "Skipped",
+        JobAction::Replay => "Replayed",
+        JobAction::Erase => "Erased",
+    }
 }
 
 #[component]
@@ -150,7 +180,7 @@ fn Failures<'a>(job: &'a Job, failures: &'a [JobFailure]) -> AnyView {
     );
     view! {
         <Panel title="Messages that failed">
-            <Table rows=failures let:failure><FailureRow failure/></Table>
+            <Table rows=failures let:failure><FailureRow job failure/></Table>
             {is_cut.then(|| view! { <footer><Muted>{extent}</Muted></footer> })}
         </Panel>
     }
@@ -158,14 +188,19 @@ fn Failures<'a>(job: &'a Job, failures: &'a [JobFailure]) -> AnyView {
 }
 
 #[component]
-fn FailureRow<'a>(failure: &'a JobFailure) -> AnyView {
+fn FailureRow<'a>(job: &'a Job, failure: &'a JobFailure) -> AnyView {
     let at = MessageRef { event_id: failure.event_id.clone(), message_id: failure.message_id.clone() };
+    let cause = match failure.is_same_cause {
+        _ if job.action == JobAction::Replay => "Its group",
+        true => "The same",
+        false => "Another",
+    };
     let tone = if failure.is_same_cause { Tone::Bad } else { Tone::Warn };
     view! {
         <Row id=format!("f{}", failure.message_id)>
             <Cell column="Cause">
                 <a href=links::group(&failure.failure_group_id)>
-                    <Badge tone>{if failure.is_same_cause { "The same" } else { "Another" }}</Badge>
+                    <Badge tone>{cause}</Badge>
                 </a>
             </Cell>
             <Cell column="Message">

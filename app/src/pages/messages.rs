@@ -1,8 +1,10 @@
 use leptos::prelude::*;
-use weir_model::{Length, MessagePage, Status};
+use weir_model::{Action, ExportFormat, JobAction, Length, MessageFilter, MessagePage, Status, Timestamp};
 
+use super::new_job::JobChoice;
 use crate::components::*;
-use crate::forms::{PageQuery, Period, form};
+use crate::context::may;
+use crate::forms::{FieldError, Fields, FormData, PageQuery, Period, form};
 use crate::{format, links};
 
 form! {
@@ -19,6 +21,49 @@ form! {
         /// Not trimmed, since a session id may end in a space.
         #[field(name = "session", alias = "sessionId", label = "Session")]
         pub session: String,
+        #[field(name = "correlation", alias = "correlationId")]
+        pub correlation: Option<String>,
+    }
+}
+
+form! {
+    pub struct ExportQuery {
+        #[field(name = "format", label = "Format")]
+        pub format: ExportFormat,
+    }
+}
+
+/// All that narrows a list of messages.
+pub struct MessageSearch {
+    pub query: MessageQuery,
+    pub period: Period,
+}
+
+impl FormData for MessageSearch {
+    fn read(fields: &Fields) -> Result<Self, FieldError> {
+        Ok(Self { query: MessageQuery::read(fields)?, period: Period::read(fields)? })
+    }
+}
+
+impl MessageSearch {
+    pub fn filter(&self, now: Timestamp) -> MessageFilter {
+        let Self { query, period } = self;
+        MessageFilter {
+            text: query.text.clone(),
+            status: Some(query.statuses.clone()),
+            endpoint_id: query.endpoint.clone(),
+            event_type_id: query.event_type.clone().map(|event_type| vec![event_type]),
+            session_id: Some(query.session.clone()).filter(|id| !id.is_empty()),
+            correlation_id: query.correlation.clone(),
+            enqueued_at_from: period.start(now),
+            enqueued_at_to: period.end(),
+            ..MessageFilter::default()
+        }
+    }
+
+    /// Those that are set, by name.
+    pub fn parameters(&self) -> Vec<(&'static str, String)> {
+        [self.query.filters(), self.period.parameters()].concat()
     }
 }
 
@@ -35,6 +80,7 @@ impl MessageQuery {
             (Self::endpoint().name, self.endpoint.clone().unwrap_or_default()),
             (Self::event_type().name, self.event_type.clone().unwrap_or_default()),
             (Self::session().name, self.session.clone()),
+            (Self::correlation().name, self.correlation.clone().unwrap_or_default()),
         ];
         filters.retain(|(_, value)| !value.is_empty());
         filters
@@ -47,15 +93,15 @@ impl MessageQuery {
 
 #[component]
 pub fn MessagesPage<'a>(
-    query: &'a MessageQuery,
-    period: &'a Period,
+    search: &'a MessageSearch,
     found: &'a MessagePage,
     at: &'a PageQuery,
     length: Length,
     endpoints: &'a [String],
     retention_days: i64,
 ) -> AnyView {
-    let filters = &[query.filters(), period.parameters()].concat();
+    let MessageSearch { query, period } = search;
+    let filters = &search.parameters();
     let is_filtered = !filters.is_empty();
     let search = Search {
         text: query.text.clone().unwrap_or_default(),
@@ -86,6 +132,7 @@ pub fn MessagesPage<'a>(
                 <Aside slot>{is_filtered.then(|| view! { <LinkButton href="/messages">"Clear filters"</LinkButton> })}</Aside>
             </Heading>
             <MessageFilters query period endpoints/>
+            {(!found.messages.is_empty() || found.continuation_token.is_some()).then(|| view! { <ForAllFound filters/> })}
             {match query.text {
                 Some(_) => results.into_any(),
                 None => view! { <Live id="messages">{results}</Live> }.into_any(),
@@ -104,6 +151,7 @@ fn MessageFilters<'a>(query: &'a MessageQuery, period: &'a Period, endpoints: &'
     view! {
         <Filters>
             <Hidden field=MessageQuery::text() value=query.text.clone().unwrap_or_default()/>
+            <Hidden field=MessageQuery::correlation() value=query.correlation.clone().unwrap_or_default()/>
             <Select field=MessageQuery::statuses() choices=statuses or_any=true value=query.status_list()/>
             <Select field=MessageQuery::endpoint() choices=Choice::of_ids(endpoints) or_any=true
                 value=query.endpoint.clone().unwrap_or_default()/>
@@ -111,6 +159,28 @@ fn MessageFilters<'a>(query: &'a MessageQuery, period: &'a Period, endpoints: &'
             <Input field=MessageQuery::session() value=&query.session/>
             <PeriodInputs period/>
         </Filters>
+    }
+    .into_any()
+}
+
+/// A job needs a filter, so that none is about everything by mistake.
+#[component]
+fn ForAllFound<'a>(filters: &'a [(&'static str, String)]) -> AnyView {
+    let with = |path: &str, own: &[(&str, &str)]| links::with_query(&links::with_query(path, own), filters);
+    let actions = JobAction::ALL.iter().filter(|action| !filters.is_empty() && may(Action::from(**action)));
+    let jobs = actions.map(|action| {
+        let href =
+            with("/jobs/new", &[(JobChoice::action().name, action.as_str()), (JobChoice::is_search().name, "true")]);
+        view! { <LinkButton href small=true>{format!("{}…", format::words(action.as_str()))}</LinkButton> }
+    });
+    let export = |format: ExportFormat| with("/messages/export", &[(ExportQuery::format().name, format.as_str())]);
+    view! {
+        <Actions>
+            <Muted>"All that match:"</Muted>
+            {jobs.collect_view()}
+            <LinkButton href=export(ExportFormat::Csv) small=true>"Export CSV"</LinkButton>
+            <LinkButton href=export(ExportFormat::JsonLines) small=true>"Export JSON Lines"</LinkButton>
+        </Actions>
     }
     .into_any()
 }

@@ -8,6 +8,7 @@ pub mod editor;
 pub mod endpoint;
 pub mod endpoints;
 pub mod error;
+pub mod event_type;
 pub mod event_types;
 pub mod failure_group;
 pub mod failures;
@@ -18,6 +19,7 @@ pub mod message;
 pub mod messages;
 pub mod new_job;
 pub mod overview;
+pub mod publish;
 pub mod session;
 
-pub use crate::components::RangeQuery;
+pub use crate::components::{RangeQuery, RetireForm};

@@ -1,6 +1,7 @@
 use leptos::prelude::*;
-use weir_model::{JobAction, JobPreview, Selection, Timestamp};
+use weir_model::{JobAction, JobOrder, JobPreview, Selection, Timestamp};
 
+use super::messages::MessageSearch;
 use crate::components::*;
 use crate::forms::form;
 use crate::{format, links};
@@ -21,6 +22,9 @@ form! {
         pub as_of: Option<Timestamp>,
         #[field(name = "message")]
         pub messages: Vec<String>,
+        /// Whether the fields of a [`MessageSearch`] choose them.
+        #[field(name = "search")]
+        pub is_search: bool,
     }
 }
 
@@ -28,6 +32,8 @@ form! {
     pub struct JobForm {
         #[field(name = "reason", label = "Reason")]
         pub reason: String,
+        #[field(name = "target", alias = "endpointId", label = "Deliver to")]
+        pub target: Option<String>,
         #[field(name = "rate", alias = "ratePerSecond", label = "Rate")]
         pub rate_per_second: Option<f64>,
         #[field(name = "trial", label = "Try ten first, and go on only if all of them complete")]
@@ -41,16 +47,25 @@ form! {
 }
 
 impl JobChoice {
-    pub fn selection(&self) -> Selection {
-        match &self.group {
-            Some(id) => Selection::Group { id: id.clone(), as_of: self.as_of },
+    /// "The last hour" ends at the preview, however long the form then takes.
+    pub fn order(&self, search: &MessageSearch, now: Timestamp) -> JobOrder {
+        let as_of = self.as_of.unwrap_or(now);
+        let selection = match &self.group {
+            Some(id) => Selection::Group(id.clone()),
+            None if self.is_search => Selection::Search(Box::new(search.filter(as_of))),
             None => Selection::Messages(self.messages.clone()),
-        }
+        };
+        JobOrder { as_of: Some(as_of), ..JobOrder::new(self.action, selection) }
     }
 }
 
 #[component]
-pub fn NewJobPage<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView {
+pub fn NewJobPage<'a>(
+    choice: &'a JobChoice,
+    search: &'a MessageSearch,
+    preview: &'a JobPreview,
+    endpoints: &'a [String],
+) -> AnyView {
     let title = &format::job_title(choice.action, preview.total);
     let lead = match choice.action {
         JobAction::Resubmit => {
@@ -58,6 +73,13 @@ pub fn NewJobPage<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView
         }
         JobAction::Skip => {
             "They will never be delivered, and their sessions move on without them. This cannot be undone."
+        }
+        JobAction::Replay => {
+            "Each is delivered once more, as it was published and in its order, to one endpoint. Its agent is told that it is a replay."
+        }
+        JobAction::Erase => {
+            "Their payloads, edits, errors and session keys are removed at every endpoint. Unresolved ones are skipped, even if an \
+             agent is working on them. This cannot be undone."
         }
     };
     let has_work = preview.total > 0;
@@ -71,9 +93,13 @@ pub fn NewJobPage<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView
             "{} of those ticked will be left alone: their state no longer allows this.",
             format::number(moved_on)
         ),
+        _ if choice.is_search => "Those that come later, or whose state does not allow this, are left alone.".into(),
         _ => "Later failures are left alone.".into(),
     };
-    let scope = format!("{listed}, with {} waiting behind. {left_alone}", format::count(preview.waiting, "message"));
+    let scope = match choice.action.is_about_events() {
+        true => format!("{listed}, each shown by one of its messages. {left_alone}"),
+        false => format!("{listed}, with {} waiting behind. {left_alone}", format::count(preview.waiting, "message")),
+    };
     view! {
         <Page title>
             <Heading title>{lead}</Heading>
@@ -83,7 +109,7 @@ pub fn NewJobPage<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView
                     {format!(" is already going to {} some of these. Each message is left to whichever job reaches it first.", job.action)}
                 </Notice>
             }).collect_view()}
-            {has_work.then(|| view! { <Panel title="How"><Padded><Terms choice preview/></Padded></Panel> })}
+            {has_work.then(|| view! { <Panel title="How"><Padded><Terms choice search preview endpoints/></Padded></Panel> })}
             <Panel title="What it will touch">
                 {has_work.then(|| view! { <Padded><Muted>{scope}</Muted></Padded> })}
                 <MessageTable messages=&preview.sample>
@@ -96,7 +122,12 @@ pub fn NewJobPage<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView
 }
 
 #[component]
-fn Terms<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView {
+fn Terms<'a>(
+    choice: &'a JobChoice,
+    search: &'a MessageSearch,
+    preview: &'a JobPreview,
+    endpoints: &'a [String],
+) -> AnyView {
     let rates = [
         Choice::new("", "As fast as possible"),
         Choice::new(1000, "1,000 a second"),
@@ -104,7 +135,14 @@ fn Terms<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView {
         Choice::new(10, "10 a second"),
         Choice::new(1, "1 a second"),
     ];
-    let is_resubmit = choice.action == JobAction::Resubmit;
+    let delivers = choice.action.delivers();
+    let is_erasure = choice.action == JobAction::Erase;
+    let reason_hint =
+        if is_erasure { "It is kept, so do not name the person." } else { "It goes into each message's audit." };
+    let filters = search.parameters();
+    let back = if choice.is_search { links::with_query("/messages", &filters) } else { "/failures".into() };
+    let mut targets = Choice::of_ids(endpoints);
+    targets.insert(0, Choice::new("", "Choose an endpoint"));
     view! {
         <Form action="/jobs">
             <Hidden field=JobChoice::action() value=choice.action.as_str()/>
@@ -112,18 +150,23 @@ fn Terms<'a>(choice: &'a JobChoice, preview: &'a JobPreview) -> AnyView {
             <Hidden field=JobChoice::as_of() value=preview.as_of.to_string()/>
             <Hidden field=JobForm::previewed() value=preview.total.to_string()/>
             {choice.messages.iter().map(|id| view! { <Hidden field=JobChoice::messages() value=id/> }).collect_view()}
-            <Input field=JobForm::reason() hint="It goes into each message's audit." required=true autofocus=true/>
-            <Select field=JobForm::rate_per_second() choices=rates value="100"/>
-            {is_resubmit.then(|| view! {
+            {choice.is_search.then(|| view! { <Hidden field=JobChoice::is_search() value="true"/> })}
+            {filters.into_iter().map(|(name, value)| view! { <input type="hidden" name=name value=value/> }).collect_view()}
+            {(choice.action == JobAction::Replay).then(|| view! {
+                <Select field=JobForm::target() choices=targets value=search.query.endpoint.clone().unwrap_or_default()/>
+            })}
+            <Input field=JobForm::reason() hint=reason_hint required=true autofocus=true/>
+            {(!is_erasure).then(|| view! { <Select field=JobForm::rate_per_second() choices=rates value="100"/> })}
+            {delivers.then(|| view! {
                 <Input field=JobForm::max_in_flight() kind=InputKind::Number value=USUAL_IN_FLIGHT.to_string() placeholder="No limit"
                     hint="The job waits while this many have no outcome, so that it cannot outrun the agent."/>
                 <Checkbox field=JobForm::has_trial() checked={preview.total > TRIAL_SIZE}/>
             })}
             <Actions>
-                <Button emphasis=if is_resubmit { Emphasis::Primary } else { Emphasis::Danger }>
+                <Button emphasis=if delivers { Emphasis::Primary } else { Emphasis::Danger }>
                     {format::job_title(choice.action, preview.total)}
                 </Button>
-                <LinkButton href="/failures">"Cancel"</LinkButton>
+                <LinkButton href=back>"Cancel"</LinkButton>
             </Actions>
         </Form>
     }

@@ -1,39 +1,59 @@
 use std::collections::HashMap;
-use std::convert::Infallible;
+use std::future::ready;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use tokio::time::{sleep, timeout};
 
-use crate::{Client, Error, Failure, Message};
+use crate::attempt::Attempts;
+use crate::retries::outlasting_outages;
+use crate::{Client, Error, Event, Failure, Message, Outcome};
 
 /// The console's "Send a test event" sends this type.
 const TEST_TYPE: &str = "weir.test";
 const MAX_BATCH: usize = 100;
+/// After the shutdown's deadline, for telling Weir what was left unfinished.
+const HAND_BACK: Duration = Duration::from_secs(4);
 
-type Handler = Box<dyn Fn(Message) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>;
+type Handler = Box<dyn Fn(Message) -> BoxFuture<'static, Outcome> + Send + Sync>;
 
 /// Takes an endpoint's messages, and gives each to the handler for its type.
 pub struct Agent {
-    client: Client,
+    attempts: Attempts,
     handlers: HashMap<String, Handler>,
     concurrency: usize,
-    lease: Duration,
+    shutdown_deadline: Duration,
 }
 
 impl Agent {
     /// An agent with no handlers yet, which takes one message at a time.
     pub fn new(client: Client) -> Self {
-        Self { client, handlers: HashMap::new(), concurrency: 1, lease: Duration::from_secs(60) }
+        Self {
+            attempts: Attempts { client, lease: Duration::from_secs(60), handler_timeout: None },
+            handlers: HashMap::new(),
+            concurrency: 1,
+            shutdown_deadline: Duration::from_secs(25),
+        }
     }
 
-    /// Subscribes to `event_type` when the agent starts, and handles it with `handler`.
+    /// Handles a type, or a prefix such as `github.*`. The agent subscribes to it when it starts.
     pub fn on<F>(mut self, event_type: &str, handler: impl Fn(Message) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        self.handlers.insert(event_type.into(), Box::new(move |message| handler(message).boxed()));
+        self.handlers.insert(event_type.into(), Box::new(move |message| handler(message).map(Outcome::from).boxed()));
+        self
+    }
+
+    /// As [`Agent::on`], but the events that the handler returns are published in the commit that completes its message.
+    pub fn on_publishing<F>(mut self, event_type: &str, handler: impl Fn(Message) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Vec<Event>, Failure>> + Send + 'static,
+    {
+        let as_outcome = |result: F::Output| result.map_or_else(Outcome::Fail, Outcome::Complete);
+        self.handlers.insert(event_type.into(), Box::new(move |message| handler(message).map(as_outcome).boxed()));
         self
     }
 
@@ -43,8 +63,20 @@ impl Agent {
     }
 
     /// How long Weir waits before giving a message to another process, if this one dies. 60 s by default.
-    pub fn lease(self, lease: Duration) -> Self {
-        Self { lease: Duration::from_secs(lease.as_secs().clamp(1, 3_600)), ..self }
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.attempts.lease = Duration::from_secs(lease.as_secs().clamp(1, 3_600));
+        self
+    }
+
+    /// A handler that takes longer is dropped, and its message fails. There is no limit by default.
+    pub fn handler_timeout(mut self, timeout: Duration) -> Self {
+        self.attempts.handler_timeout = Some(timeout);
+        self
+    }
+
+    /// How long handlers get to finish when the agent is stopped, before the rest is handed back. 25 s by default.
+    pub fn shutdown_deadline(self, shutdown_deadline: Duration) -> Self {
+        Self { shutdown_deadline, ..self }
     }
 
     /// Runs until SIGTERM or SIGINT. It outlasts outages, and fails only on an error that waiting cannot cure.
@@ -52,20 +84,17 @@ impl Agent {
         self.run_until(stop_signal()).await
     }
 
-    /// Runs until `stop` is ready, and then finishes the messages that it holds.
+    /// Runs until `stop` is ready, and then finishes or hands back the messages that it holds.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let stop = stop.shared();
-        let subscribe = async {
-            for event_type in self.handlers.keys() {
-                retry_through_outages(|| self.client.subscribe(event_type)).await?;
-            }
-            Ok::<(), Error>(())
-        };
+        let mut stop = std::pin::pin!(stop);
         tokio::select! {
-            () = stop.clone() => return Ok(()),
-            subscribed = subscribe => subscribed?,
+            () = &mut stop => return Ok(()),
+            subscribed = self.subscribe() => subscribed?,
         }
 
+        let (start_shutdown, shutdown_started) = tokio::sync::oneshot::channel::<()>();
+        let deadline = self.shutdown_deadline;
+        let out_of_time = shutdown_started.then(move |_| sleep(deadline)).shared();
         let mut working = FuturesUnordered::new();
         let mut poll = None;
         let outcome = loop {
@@ -73,73 +102,50 @@ impl Agent {
             if poll.is_none() && room > 0 {
                 poll = Some(Box::pin(self.receive(room)));
             }
-            tokio::select! {
+            let received = tokio::select! {
                 biased;
-                () = stop.clone() => break Ok(()),
-                Some(()) = working.next() => {}
-                Some(received) = OptionFuture::from(poll.as_mut()) => {
-                    poll = None;
-                    match received {
-                        Ok(messages) => working.extend(messages.into_iter().map(|message| self.work(message))),
-                        Err(error) => break Err(error),
-                    }
-                }
+                () = &mut stop => break Ok(()),
+                Some(()) = working.next() => continue,
+                Some(received) = OptionFuture::from(poll.as_mut()) => received,
+            };
+            poll = None;
+            match received {
+                Ok(messages) => working.extend(messages.into_iter().map(|message| {
+                    let handling = self.handle(message.clone());
+                    self.attempts.make(message, handling, out_of_time.clone())
+                })),
+                Err(error) => break Err(error),
             }
         };
         // A poll that hangs up claims nothing.
         drop(poll);
-        working.collect::<()>().await;
+        drop(start_shutdown);
+        timeout(deadline.saturating_add(HAND_BACK), working.collect::<()>()).await.ok();
         outcome
     }
 
+    async fn subscribe(&self) -> Result<(), Error> {
+        for event_type in self.handlers.keys() {
+            outlasting_outages(|| self.attempts.client.subscribe(event_type)).await?;
+        }
+        Ok(())
+    }
+
     async fn receive(&self, room: usize) -> Result<Vec<Message>, Error> {
-        retry_through_outages(|| self.client.receive_batch(room, self.lease)).await
+        let mut handled = Vec::from_iter(self.handlers.keys().map(String::as_str));
+        handled.push(TEST_TYPE);
+        outlasting_outages(|| self.attempts.client.receive_only(&handled, room, self.attempts.lease)).await
     }
 
-    async fn work(&self, message: Message) {
-        let outcome = tokio::select! {
-            outcome = self.handle(message.clone()) => outcome,
-            never = self.keep_renewing(&message) => match never {},
-        };
-        if let Err(error) = self.client.settle(&message, outcome).await {
-            tracing::warn!(%error, message.event_id, "could not settle a message, so it will be delivered again");
-        }
-    }
-
-    async fn handle(&self, message: Message) -> Result<(), Failure> {
-        let handling = match self.handlers.get(&message.event_type) {
+    /// With its own handler, or else that of the longest prefix.
+    fn handle(&self, message: Message) -> BoxFuture<'static, Outcome> {
+        let event_type = &message.event_type;
+        let covers = |name: &&String| name.strip_suffix('*').is_some_and(|prefix| event_type.starts_with(prefix));
+        let by_prefix = || self.handlers.get(self.handlers.keys().filter(covers).max_by_key(|name| name.len())?);
+        match self.handlers.get(event_type).or_else(by_prefix) {
             Some(handler) => handler(message),
-            None if message.event_type == TEST_TYPE => return Ok(()),
-            None => {
-                return Err(Failure::new(
-                    "NoHandler",
-                    format!("This agent has no handler for {:?}.", message.event_type),
-                ));
-            }
-        };
-        // A task of its own, so that a panic fails one message and not the agent.
-        tokio::spawn(handling).await.unwrap_or_else(|panic| Err(Failure::new("panic", panic.to_string())))
-    }
-
-    async fn keep_renewing(&self, message: &Message) -> Infallible {
-        loop {
-            tokio::time::sleep(self.lease / 3).await;
-            if let Err(error) = self.client.renew(message, self.lease).await {
-                tracing::warn!(%error, message.event_id, "could not renew a lease");
-                if !error.may_pass() {
-                    return std::future::pending().await;
-                }
-            }
-        }
-    }
-}
-
-/// Calls again for as long as the error may pass. Each call backs off by itself.
-async fn retry_through_outages<T, F: Future<Output = Result<T, Error>>>(call: impl Fn() -> F) -> Result<T, Error> {
-    loop {
-        match call().await {
-            Err(error) if error.may_pass() => tracing::warn!(%error, "still trying to reach Weir"),
-            outcome => return outcome,
+            None if event_type == TEST_TYPE => ready(Outcome::Complete(Vec::new())).boxed(),
+            None => ready(Outcome::Fail(Failure::new("NoHandler", event_type))).boxed(),
         }
     }
 }

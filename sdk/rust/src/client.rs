@@ -1,54 +1,17 @@
 use std::time::Duration;
 
-use reqwest::{RequestBuilder, StatusCode};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::message::Delivery;
-use crate::{Event, Failure, Message, Published};
+use crate::{Error, Event, Failure, Message, Outcome, Published, retries};
 
-const ATTEMPTS: u32 = 8;
 const TIMEOUT: Duration = Duration::from_secs(30);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-/// A poll that finds no place is soon given one, but only if it keeps asking.
-const LONGEST_POLL_BACKOFF: Duration = Duration::from_millis(1_500);
 /// For all of a batch together. JSON may take six bytes for one.
 const MAX_BATCH_ERROR_TEXT: usize = 600 * 1024;
 /// Weir keeps far less, and refuses a body of 4 MiB.
 const MAX_ERROR_TEXT: usize = 256 * 1024;
-
-/// A call that did not succeed, even after any retries.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// Weir answered with an error.
-    #[error("Weir answered {status}: {detail}")]
-    Refused {
-        /// The HTTP status.
-        status: u16,
-        /// A stable name for the problem. Empty if the answer had none.
-        code: String,
-        /// What to do about it.
-        detail: String,
-    },
-    /// Weir could not be reached.
-    #[error("Weir could not be reached")]
-    Unreachable(#[from] reqwest::Error),
-    /// A payload or an answer was not the JSON that was expected.
-    #[error(transparent)]
-    Json(#[from] serde_json::Error),
-}
-
-impl Error {
-    pub(crate) fn may_pass(&self) -> bool {
-        match self {
-            Self::Refused { status, .. } => matches!(status, 408 | 429 | 500..),
-            Self::Unreachable(error) => !error.is_builder(),
-            Self::Json(_) => false,
-        }
-    }
-}
 
 /// The agent API. It is cheap to clone.
 #[derive(Clone)]
@@ -78,27 +41,30 @@ impl Client {
 
     /// Defines an event type. Doing so again with the same schema is harmless.
     pub async fn define(&self, event_type: &str, schema: &Value, session_key_path: Option<&str>) -> Result<(), Error> {
-        let body =
-            json!({"eventTypeId": event_type, "jsonSchema": schema.to_string(), "sessionKeyPath": session_key_path});
-        self.send(|| self.post("event-types", &body)).await.map(drop)
+        self.post("event-types", &definition(event_type, None, schema, session_key_path)).await.map(drop)
     }
 
-    /// Subscribes this agent's endpoint to an event type.
+    /// Defines a version of an event type, higher than its last. Doing so again is harmless.
+    pub async fn define_version(
+        &self,
+        event_type: &str,
+        version: u64,
+        schema: &Value,
+        session_key_path: Option<&str>,
+    ) -> Result<(), Error> {
+        self.post("event-types", &definition(event_type, Some(version), schema, session_key_path)).await.map(drop)
+    }
+
+    /// Subscribes this agent's endpoint to an event type, or to a prefix such as `github.*`.
     pub async fn subscribe(&self, event_type: &str) -> Result<(), Error> {
-        self.send(|| self.post("subscribe", &json!({"eventTypeId": event_type}))).await.map(drop)
+        self.post("subscribe", &json!({"eventTypeId": event_type})).await.map(drop)
     }
 
     /// Publishes an event once, however often the call has to be retried.
     pub async fn publish(&self, event: Event) -> Result<Published, Error> {
-        let body = json!({"eventTypeId": event.event_type, "payload": event.payload, "sessionId": event.session_id});
-        let request = || {
-            let request = self.post("publish", &body).header("idempotency-key", &event.idempotency_key);
-            match &event.traceparent {
-                Some(traceparent) => request.header("traceparent", traceparent),
-                None => request,
-            }
-        };
-        Ok(serde_json::from_slice(&self.send(request).await?)?)
+        let body = serde_json::to_value(&event)?;
+        let request = || self.posting("publish", &body).header("idempotency-key", &event.idempotency_key);
+        Ok(serde_json::from_slice(&retries::send(request).await?)?)
     }
 
     /// Publishes up to 1,000 events, of 4 MiB in all: in order, once, and all or none.
@@ -107,38 +73,47 @@ impl Client {
         struct Answer {
             events: Vec<Published>,
         }
-        let events = events.into_iter().map(|event| {
-            json!({
-                "eventTypeId": event.event_type,
-                "payload": event.payload,
-                "sessionId": event.session_id,
-                "idempotencyKey": event.idempotency_key,
-                "traceparent": event.traceparent,
-            })
-        });
-        let body = json!({"events": Vec::from_iter(events)});
-        let answer = self.send(|| self.post("publish-batch", &body)).await?;
+        let events = serde_json::to_value(Vec::from_iter(events))?;
+        let answer = self.post("publish-batch", &json!({"events": events})).await?;
         Ok(serde_json::from_slice::<Answer>(&answer)?.events)
     }
 
     /// Waits up to 20 seconds for a message, and leases it.
     pub async fn receive(&self, lease: Duration) -> Result<Option<Message>, Error> {
-        Ok(self.poll::<Delivery>("receive?", lease).await?.map(Message::from))
+        Ok(self.poll::<Delivery>("receive", &[], 1, lease).await?.map(Message::from))
     }
 
     /// Waits up to 20 seconds for a message, and leases up to 100 that are ready, each from a different session.
     pub async fn receive_batch(&self, max_messages: usize, lease: Duration) -> Result<Vec<Message>, Error> {
+        self.receive_only(&[], max_messages, lease).await
+    }
+
+    /// As [`Client::receive_batch`], but only of these types or prefixes, to which it subscribes.
+    pub async fn receive_only(
+        &self,
+        event_types: &[&str],
+        max_messages: usize,
+        lease: Duration,
+    ) -> Result<Vec<Message>, Error> {
         #[derive(Deserialize)]
         struct Answer {
             messages: Vec<Delivery>,
         }
-        let answer = self.poll::<Answer>(&format!("receive-batch?maxMessages={max_messages}&"), lease).await?;
+        let answer = self.poll::<Answer>("receive-batch", event_types, max_messages, lease).await?;
         Ok(answer.into_iter().flat_map(|answer| answer.messages).map(Message::from).collect())
     }
 
-    async fn poll<T: DeserializeOwned>(&self, route: &str, lease: Duration) -> Result<Option<T>, Error> {
-        let url = format!("{}/{route}waitSeconds=20&leaseSeconds={}", self.base, lease.as_secs());
-        let body = self.send(|| self.http.get(&url)).await?;
+    async fn poll<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        event_types: &[&str],
+        max_messages: usize,
+        lease: Duration,
+    ) -> Result<Option<T>, Error> {
+        let lease = lease.as_secs();
+        let url = format!("{}/{route}?waitSeconds=20&leaseSeconds={lease}&maxMessages={max_messages}", self.base);
+        let named = Vec::from_iter(event_types.iter().map(|name| ("eventTypeId", name)));
+        let body = retries::send(|| self.http.get(&url).query(&named).bearer_auth(&self.key)).await?;
         if body.is_empty() {
             return Ok(None);
         }
@@ -147,20 +122,24 @@ impl Client {
 
     /// Makes a message's lease last for `lease` from now.
     pub async fn renew(&self, message: &Message, lease: Duration) -> Result<(), Error> {
-        let body = json!({"coordinates": coordinates(message), "leaseSeconds": lease.as_secs()});
-        self.send(|| self.post("renew", &body)).await.map(drop)
+        let body = json!({"coordinates": message.coordinates(), "leaseSeconds": lease.as_secs()});
+        self.post("renew", &body).await.map(drop)
     }
 
-    /// Completes a message, or fails it.
+    /// Completes a message, fails it, or with a [`Retry`](crate::Retry) hands it back.
     pub async fn settle(&self, message: &Message, outcome: Result<(), Failure>) -> Result<(), Error> {
-        let body = settlement(message, &outcome, MAX_ERROR_TEXT);
-        self.send(|| self.post("settle", &body)).await.map(drop)
+        self.settle_as(message, &outcome.into()).await
     }
 
-    /// Completes or fails up to 1,000 messages. Returns, for each, whether it was settled.
+    /// As [`Client::settle`], but a completion can publish events in its own commit.
+    pub async fn settle_as(&self, message: &Message, outcome: &Outcome) -> Result<(), Error> {
+        self.post("settle", &outcome.settlement(message, MAX_ERROR_TEXT)?).await.map(drop)
+    }
+
+    /// Settles up to 1,000 messages, each with an [`Outcome`] or a `Result`. Returns, for each, whether it was settled.
     pub async fn settle_batch<'a>(
         &self,
-        outcomes: impl IntoIterator<Item = (&'a Message, Result<(), Failure>)>,
+        outcomes: impl IntoIterator<Item = (&'a Message, impl Into<Outcome>)>,
     ) -> Result<Vec<Result<(), Error>>, Error> {
         #[derive(Deserialize)]
         struct Answer {
@@ -171,12 +150,12 @@ impl Client {
             code: Option<String>,
             detail: Option<String>,
         }
-        let outcomes = Vec::from_iter(outcomes);
-        let failures = outcomes.iter().filter(|(_, outcome)| outcome.is_err()).count();
+        let outcomes: Vec<(_, Outcome)> = outcomes.into_iter().map(|(message, it)| (message, it.into())).collect();
+        let failures = outcomes.iter().filter(|(_, outcome)| matches!(outcome, Outcome::Fail(_))).count();
         let longest_error = MAX_ERROR_TEXT.min(MAX_BATCH_ERROR_TEXT / failures.max(1));
-        let settlements = outcomes.iter().map(|(message, outcome)| settlement(message, outcome, longest_error));
-        let body = json!({"settlements": Vec::from_iter(settlements)});
-        let answer: Answer = serde_json::from_slice(&self.send(|| self.post("settle-batch", &body)).await?)?;
+        let settlements = outcomes.iter().map(|(message, outcome)| outcome.settlement(message, longest_error));
+        let body = json!({"settlements": settlements.collect::<Result<Vec<_>, _>>()?});
+        let answer: Answer = serde_json::from_slice(&self.post("settle-batch", &body).await?)?;
         let results = answer.results.into_iter().map(|Settled { code, detail }| match code {
             Some(code) => Err(Error::Refused { status: 400, code, detail: detail.unwrap_or_default() }),
             None => Ok(()),
@@ -184,62 +163,20 @@ impl Client {
         Ok(results.collect())
     }
 
-    fn post(&self, route: &str, body: &Value) -> RequestBuilder {
-        self.http.post(format!("{}/{route}", self.base)).json(body)
+    async fn post(&self, route: &str, body: &Value) -> Result<Vec<u8>, Error> {
+        retries::send(|| self.posting(route, body)).await
     }
 
-    async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Vec<u8>, Error> {
-        let mut attempt = 0;
-        loop {
-            attempt += 1;
-            let mut asked_to_wait = Duration::ZERO;
-            match send_once(request().bearer_auth(&self.key), &mut asked_to_wait).await {
-                Err(error) if error.may_pass() && attempt < ATTEMPTS => {
-                    // Only the ceiling on polls refuses without saying for how long.
-                    let has_no_place = matches!(error, Error::Refused { status: 429, .. }) && asked_to_wait.is_zero();
-                    if attempt == 1 && !has_no_place {
-                        tracing::warn!(%error, "trying Weir again");
-                    }
-                    let longest = if has_no_place { LONGEST_POLL_BACKOFF } else { LONGEST_BACKOFF };
-                    let backoff = (Duration::from_millis(125) * 2_u32.pow(attempt)).min(longest);
-                    tokio::time::sleep(asked_to_wait + backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-                }
-                outcome => return outcome,
-            }
-        }
+    fn posting(&self, route: &str, body: &impl Serialize) -> reqwest::RequestBuilder {
+        self.http.post(format!("{}/{route}", self.base)).bearer_auth(&self.key).json(body)
     }
 }
 
-fn coordinates(message: &Message) -> Value {
-    json!({"eventId": message.event_id, "messageId": message.message_id})
-}
-
-fn settlement(message: &Message, outcome: &Result<(), Failure>, longest_error: usize) -> Value {
-    let Err(Failure { error_type, text, fingerprint }) = outcome else {
-        return json!({"coordinates": coordinates(message), "outcome": "complete"});
-    };
-    let text = if text.trim().is_empty() { "(no text)" } else { &text[..text.floor_char_boundary(longest_error)] };
+fn definition(event_type: &str, version: Option<u64>, schema: &Value, session_key_path: Option<&str>) -> Value {
     json!({
-        "coordinates": coordinates(message),
-        "outcome": "fail",
-        "errorType": error_type,
-        "errorText": text,
-        "fingerprint": fingerprint,
+        "eventTypeId": event_type,
+        "jsonSchema": schema.to_string(),
+        "sessionKeyPath": session_key_path,
+        "version": version,
     })
-}
-
-async fn send_once(request: RequestBuilder, asked_to_wait: &mut Duration) -> Result<Vec<u8>, Error> {
-    let response = request.send().await?;
-    let status: StatusCode = response.status();
-    let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
-    *asked_to_wait = Duration::from_secs(retry_after.unwrap_or(0).into());
-    let body = response.bytes().await?;
-    if status.is_success() {
-        return Ok(body.into());
-    }
-    let problem: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let detail = problem["detail"]
-        .as_str()
-        .map_or_else(|| String::from_utf8_lossy(&body).chars().take(300).collect(), str::to_owned);
-    Err(Error::Refused { status: status.as_u16(), code: problem["code"].as_str().unwrap_or_default().into(), detail })
 }

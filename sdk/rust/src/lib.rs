@@ -2,9 +2,17 @@
 #![warn(missing_docs)]
 
 mod agent;
+mod attempt;
 mod client;
+mod error;
+mod event;
 mod message;
+mod outcome;
+mod retries;
 
 pub use agent::Agent;
-pub use client::{Client, Error};
-pub use message::{Event, Failure, Message, Published};
+pub use client::Client;
+pub use error::Error;
+pub use event::{Event, Published};
+pub use message::Message;
+pub use outcome::{Failure, Outcome, Permanent, Retry};

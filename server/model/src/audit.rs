@@ -11,6 +11,11 @@ text_enum! {
         Resubmit = "resubmit",
         ResubmitWithChanges = "resubmitWithChanges",
         Skip = "skip",
+        SendNow = "sendNow",
+        TakeBack = "takeBack",
+        Replay = "replay",
+        Publish = "publish",
+        Export = "export",
         Report = "report",
         Classify = "classify",
         Regroup = "regroup",
@@ -27,6 +32,7 @@ text_enum! {
         ManageEndpoints = "manageEndpoints",
         ManageSettings = "manageSettings",
         Purge = "purge",
+        Erase = "erase",
     }
 }
 
@@ -34,17 +40,17 @@ impl Action {
     pub fn role(self) -> Role {
         use Action::*;
         match self {
-            View | SignIn | Lockout | ManageOwnAccount => Role::Reader,
+            View | Export | SignIn | Lockout | ManageOwnAccount => Role::Reader,
             Resubmit | ResubmitWithChanges | Skip | Report | Classify | Regroup | StartJob | CancelJob | Pause
-            | Resume => Role::Contributor,
-            ViewAdministration | ManageUsers | ManageCredentials | ManageEndpoints | ManageSettings | Purge => {
+            | Resume | SendNow | TakeBack | Replay | Publish => Role::Contributor,
+            ViewAdministration | ManageUsers | ManageCredentials | ManageEndpoints | ManageSettings | Purge | Erase => {
                 Role::Owner
             }
         }
     }
 
     pub fn is_read_only(self) -> bool {
-        matches!(self, Self::View | Self::ViewAdministration)
+        matches!(self, Self::View | Self::Export | Self::ViewAdministration)
     }
 }
 

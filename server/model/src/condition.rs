@@ -10,6 +10,8 @@ text_enum! {
         Failed = "failed",
         /// Attempts keep failing, and retries hide it.
         FailingAttempts = "failingAttempts",
+        /// It has reached its limit on backlog, so publishes are refused.
+        BacklogFull = "backlogFull",
         /// Messages are ready, and nobody polls.
         NoAgent = "noAgent",
         /// Messages of one type are ready, and agents poll only for others.
@@ -17,6 +19,8 @@ text_enum! {
         /// Agents poll, but the backlog is not moving.
         Stalled = "stalled",
         LongLease = "longLease",
+        /// Its agent keeps handing a message back.
+        Postponed = "postponed",
         /// The limit on long-polls is turning its agents away.
         PollsRefused = "pollsRefused",
         Paused = "paused",
@@ -39,6 +43,6 @@ pub struct Condition {
 impl ConditionKind {
     /// Whether it keeps a message that is ready from being worked on to its end.
     pub fn holds_up_delivery(self) -> bool {
-        self != Self::Failed
+        !matches!(self, Self::Failed | Self::BacklogFull)
     }
 }

@@ -4,8 +4,6 @@ use serde::{Deserialize, Serialize};
 use crate::text_enum::text_enum;
 use crate::{Condition, Status, Timestamp};
 
-/// The type of the console's test event, which goes to one endpoint whatever that subscribes to.
-pub const TEST_EVENT_TYPE: &str = "weir.test";
 /// A poll lasts up to a minute, and is noted at most every ten seconds.
 const POLL_IS_LATE_SECONDS: i64 = 90;
 
@@ -22,7 +20,10 @@ pub struct Endpoint {
     pub paused_by: Option<String>,
     pub pause_reason: Option<String>,
     pub retry_policy: RetryPolicy,
+    pub limits: EndpointLimits,
     pub created_at: Timestamp,
+    #[serde(skip)]
+    pub retired_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -38,30 +39,37 @@ pub struct RetryPolicy {
     pub max_backoff_seconds: i64,
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct EventType {
-    pub event_type_id: String,
-    pub name: Option<String>,
-    pub description: Option<String>,
-    pub json_schema: String,
-    pub session_key_path: Option<String>,
+/// What an endpoint's agents may take, and its publishers may leave. Null means no limit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct EndpointLimits {
+    /// For a receive or a renewal that asks for no other.
+    #[schemars(range(min = 1, max = 3_600))]
+    pub default_lease_seconds: i64,
+    /// How long one attempt may last, however often it is renewed.
+    #[schemars(range(min = 1, max = 604_800))]
+    pub max_attempt_seconds: Option<i64>,
+    /// Messages that are leased at once.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub max_in_flight: Option<i64>,
+    /// Deliveries.
+    #[schemars(range(min = 0.001, max = 100_000))]
+    pub max_per_second: Option<f64>,
+    /// Unresolved messages, past which a publish that would add one gets a 503.
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    pub max_backlog: Option<i64>,
 }
 
-/// An event type without its schema, and with its traffic.
-#[derive(Clone, Debug)]
-pub struct EventTypeSummary {
-    pub id: String,
-    pub description: Option<String>,
-    pub subscribers: Vec<String>,
-    pub counts: Counts,
-}
-
-#[derive(Clone, Debug)]
-pub struct EventTypeDetail {
-    pub event_type: EventType,
-    pub subscribers: Vec<String>,
-    pub counts: Counts,
+impl Default for EndpointLimits {
+    fn default() -> Self {
+        Self {
+            default_lease_seconds: 300,
+            max_attempt_seconds: None,
+            max_in_flight: None,
+            max_per_second: None,
+            max_backlog: None,
+        }
+    }
 }
 
 /// Stored messages by status.
@@ -69,6 +77,7 @@ pub struct EventTypeDetail {
 #[serde(rename_all = "camelCase")]
 pub struct Counts {
     pub unrouted: i64,
+    pub scheduled: i64,
     pub deferred: i64,
     pub pending: i64,
     pub processing: i64,
@@ -89,6 +98,7 @@ impl Counts {
     pub fn add(&mut self, status: Status, count: i64) {
         *match status {
             Status::Unrouted => &mut self.unrouted,
+            Status::Scheduled => &mut self.scheduled,
             Status::Deferred => &mut self.deferred,
             Status::Pending => &mut self.pending,
             Status::Processing => &mut self.processing,
@@ -104,7 +114,7 @@ impl Counts {
     }
 
     pub fn unresolved(&self) -> i64 {
-        self.unrouted + self.backlog() + self.failures()
+        self.unrouted + self.scheduled + self.backlog() + self.failures()
     }
 
     /// What agents have still to do, failures aside.
@@ -136,8 +146,11 @@ impl EndpointHealth {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Subscription {
+    /// An event type, or a prefix that ends in `*`.
     pub event_type_id: String,
-    /// When an agent last polled for this type alone.
+    /// Whether it has the type only because a prefix covers it.
+    pub is_implied: bool,
+    /// When an agent last polled in a way that would take it.
     pub last_poll_at: Option<Timestamp>,
 }
 

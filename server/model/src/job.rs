@@ -2,12 +2,27 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::text_enum::text_enum;
-use crate::{Action, Condition, Message, Timestamp};
+use crate::{Action, Condition, Message, MessageFilter, Status, Timestamp};
 
 text_enum! {
     JobAction {
         Resubmit = "resubmit",
         Skip = "skip",
+        /// Delivers events again, to one endpoint.
+        Replay = "replay",
+        /// Removes events' content everywhere.
+        Erase = "erase",
+    }
+}
+
+text_enum! {
+    /// How a job's messages were chosen.
+    ChosenBy {
+        Group = "group",
+        Ticks = "ticks",
+        Search = "search",
+        /// They are the backlog of what was unsubscribed or retired.
+        Withdrawal = "withdrawal",
     }
 }
 
@@ -29,6 +44,8 @@ text_enum! {
         /// None failed as before, but some failed for other causes.
         OtherFailures = "otherFailures",
         StarterLostRight = "starterLostRight",
+        /// A replay's endpoint was retired.
+        EndpointRetired = "endpointRetired",
     }
 }
 
@@ -50,6 +67,30 @@ impl From<JobAction> for Action {
         match action {
             JobAction::Resubmit => Self::Resubmit,
             JobAction::Skip => Self::Skip,
+            JobAction::Replay => Self::Replay,
+            JobAction::Erase => Self::Erase,
+        }
+    }
+}
+
+impl JobAction {
+    /// Whether it gives messages to an agent, and so has outcomes to wait for.
+    pub fn delivers(self) -> bool {
+        matches!(self, Self::Resubmit | Self::Replay)
+    }
+
+    /// Whether it acts once on each event, however many messages that has.
+    pub fn is_about_events(self) -> bool {
+        matches!(self, Self::Replay | Self::Erase)
+    }
+
+    pub fn applies_to(self, status: Status) -> bool {
+        match self {
+            Self::Resubmit => status.is_failure(),
+            Self::Skip => status.can_be_skipped(),
+            // It would arrive before its time.
+            Self::Replay => status != Status::Scheduled,
+            Self::Erase => true,
         }
     }
 }
@@ -60,7 +101,7 @@ impl JobState {
     }
 }
 
-/// A resubmit or skip of many messages, over the set as it stood at the start.
+/// One action on many messages, over the set as it stood at the start.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Job {
@@ -68,6 +109,8 @@ pub struct Job {
     pub action: JobAction,
     pub state: JobState,
     pub stop_reason: Option<StopReason>,
+    pub chosen_by: ChosenBy,
+    /// Messages, or for a replay or an erasure, events.
     pub total: i64,
     /// Messages dealt with so far, including those that had moved on.
     pub done: i64,
@@ -85,7 +128,7 @@ pub struct Job {
     pub rate_per_second: Option<f64>,
     pub trial_size: Option<i64>,
     pub max_in_flight: Option<i64>,
-    /// These three are null unless all of its messages shared one.
+    /// These three are null unless all of its messages shared one. A replay's endpoint is its target.
     pub failure_group_id: Option<String>,
     pub cause: Option<String>,
     pub endpoint_id: Option<String>,
@@ -99,7 +142,7 @@ impl Job {
     }
 
     pub fn outcome(&self) -> JobOutcome {
-        let successes = if self.action == JobAction::Skip { self.done - self.moved_on } else { self.succeeded };
+        let successes = if self.action.delivers() { self.succeeded } else { self.done - self.moved_on };
         match (successes, self.failures()) {
             _ if self.state.is_active() || self.in_flight > 0 => JobOutcome::Pending,
             (0, 0) => JobOutcome::NothingDone,
@@ -162,24 +205,42 @@ pub struct JobPage {
     pub continuation_token: Option<String>,
 }
 
-/// The messages that a job is to be about.
+/// What a job is to do, and to which messages.
+#[derive(Clone, Debug)]
+pub struct JobOrder {
+    pub action: JobAction,
+    pub selection: Selection,
+    /// Where a replay goes.
+    pub target: Option<String>,
+    /// What has failed or been enqueued since is left out. It is now unless it is given.
+    pub as_of: Option<Timestamp>,
+}
+
 #[derive(Clone, Debug)]
 pub enum Selection {
-    /// A group's open failures, except those that failed after `as_of`, which is now unless it is given.
-    Group { id: String, as_of: Option<Timestamp> },
+    /// A group's open failures.
+    Group(String),
     /// Messages by their current ids.
     Messages(Vec<String>),
+    Search(Box<MessageFilter>),
+}
+
+impl JobOrder {
+    pub fn new(action: JobAction, selection: Selection) -> Self {
+        Self { action, selection, target: None, as_of: None }
+    }
 }
 
 /// What a job would touch.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct JobPreview {
     pub total: i64,
-    /// Deferred messages that it would set free.
+    /// Deferred messages behind the chosen ones.
     pub waiting: i64,
-    /// The oldest of a group, or all that were ticked.
+    /// The oldest ten, or all that were ticked.
     pub sample: Vec<Message>,
-    /// The moment of the preview. Later failures stay out of the job.
+    /// The moment of the preview. What comes later stays out of the job.
     pub as_of: Timestamp,
     /// Running jobs that have some of the sample still to do.
     pub rivals: Vec<Job>,

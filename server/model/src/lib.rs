@@ -4,7 +4,9 @@ mod text_enum;
 
 mod audit;
 mod condition;
+mod configuration;
 mod endpoint;
+mod event_type;
 mod failure;
 mod identity;
 mod job;
@@ -15,7 +17,9 @@ mod timestamp;
 
 pub use audit::*;
 pub use condition::*;
+pub use configuration::*;
 pub use endpoint::*;
+pub use event_type::*;
 pub use failure::*;
 pub use identity::*;
 pub use job::*;

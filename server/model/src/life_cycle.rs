@@ -9,6 +9,10 @@ const MAX_LAPSES: i64 = 5;
 pub enum State {
     #[default]
     Unrouted,
+    /// In no session yet, so it blocks nothing.
+    Scheduled {
+        at: Timestamp,
+    },
     /// Behind its session's leader. The lowest place goes next.
     Deferred {
         place: i64,
@@ -18,6 +22,7 @@ pub enum State {
         at: Timestamp,
     },
     Leased {
+        since: Timestamp,
         until: Timestamp,
     },
     Failed {
@@ -40,10 +45,31 @@ pub struct Life {
     pub failures: i64,
     /// Leases that have run out in a row.
     pub lapses: i64,
+    pub postponed: Option<Postponed>,
     pub watchers: Watchers,
 }
 
-/// Those who wait to hear how a resubmit turns out.
+/// How its agent has been handing the present attempt back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Postponed {
+    pub since: Timestamp,
+    pub times: i64,
+}
+
+/// When a failed attempt is followed by another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Backoff {
+    /// As the policy has it. `jitter` is from 0 to 1.
+    Usual {
+        jitter: f64,
+    },
+    Asked {
+        delay_ms: i64,
+    },
+    NoRetry,
+}
+
+/// Those who wait to hear how a resubmit or a replay turns out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Watchers {
     pub group: Option<String>,
@@ -58,6 +84,12 @@ pub enum Command {
     Follow {
         place: i64,
     },
+    Schedule {
+        at: Timestamp,
+    },
+    /// Its time has come.
+    Release,
+    SendNow,
     Claim {
         lease_seconds: i64,
     },
@@ -65,14 +97,21 @@ pub enum Command {
     HandBack,
     Renew {
         lease_seconds: i64,
+        max_attempt_seconds: Option<i64>,
     },
     Complete,
-    /// `jitter` is from 0 to 1. `group` is the one that it joins if no retry is left.
+    /// `group` is the one that it joins if no retry is left.
     Fail {
         group: String,
         policy: RetryPolicy,
-        jitter: f64,
+        backoff: Backoff,
     },
+    /// Its agent cannot work on it yet. No attempt is spent.
+    Postpone {
+        delay_ms: i64,
+    },
+    /// An operator ends its lease.
+    TakeBack,
     /// Its lease or its retry delay has run out. `group` is the one that it joins as a dead letter.
     TimeUp {
         group: String,
@@ -82,6 +121,8 @@ pub enum Command {
     },
     Edit,
     Skip,
+    /// A skip that does not wait for a lease, since its event is being erased.
+    Discard,
     /// Its failure group has been merged or split.
     Regroup {
         from: String,
@@ -106,6 +147,8 @@ pub enum Effect {
     SetError,
     ClearError,
     Announce(Outcome, Watchers),
+    /// By `Lead` or `Follow`, in the same commit.
+    JoinSession,
     /// The next message may lead.
     LeaveSession,
 }
@@ -118,43 +161,66 @@ pub struct Step {
 
 /// The message's next life, or `None` if its state does not allow the command.
 pub fn step(life: &Life, command: &Command, now: Timestamp) -> Option<Step> {
-    use Effect::{ClearError, LeaveSession, NewId, Record, SetError};
-    use State::{Completed, DeadLettered, Deferred, Failed, Leased, Ready, Retrying, Skipped, Unrouted};
+    use Effect::{ClearError, JoinSession, LeaveSession, NewId, Record, SetError};
+    use State::{Completed, DeadLettered, Deferred, Failed, Leased, Ready, Retrying, Scheduled, Skipped, Unrouted};
 
     let mut next = life.clone();
     let mut effects = Vec::new();
+    let ready_in = |delay_ms: i64| if delay_ms > 0 { Retrying { at: Timestamp(now.0 + delay_ms) } } else { Ready };
     next.state = match (&life.state, command) {
         (Unrouted | Deferred { .. }, Command::Lead) => Ready,
         (Unrouted, Command::Follow { place }) => Deferred { place: *place },
+        (Unrouted, Command::Schedule { at }) => Scheduled { at: *at },
+        (Scheduled { at }, Command::Release) if *at <= now => {
+            effects.push(JoinSession);
+            Unrouted
+        }
+        (Scheduled { .. }, Command::SendNow) => {
+            effects.extend([Record(HistoryKind::SentEarly), JoinSession]);
+            Unrouted
+        }
         (Ready, Command::Claim { lease_seconds }) => {
             next.attempt += 1;
-            Leased { until: now.plus_seconds(*lease_seconds) }
+            Leased { since: now, until: now.plus_seconds(*lease_seconds) }
         }
         (Leased { .. }, Command::HandBack) => {
             next.attempt -= 1;
             Ready
         }
-        (Leased { until }, Command::Renew { lease_seconds }) if *until > now => {
-            Leased { until: now.plus_seconds(*lease_seconds) }
+        (Leased { since, until }, Command::Renew { lease_seconds, max_attempt_seconds }) if *until > now => {
+            let latest = since.plus_seconds(max_attempt_seconds.unwrap_or(i64::MAX));
+            Leased { since: *since, until: now.plus_seconds(*lease_seconds).min(latest) }
         }
-        (Leased { until }, Command::Complete) if *until > now => {
+        (Leased { until, .. }, Command::Complete) if *until > now => {
             effects.extend([Record(HistoryKind::Completed), ClearError, next.end(Outcome::Completed), LeaveSession]);
             Completed
         }
-        (Leased { until }, Command::Fail { group, policy, jitter }) if *until > now => {
+        (Leased { until, .. }, Command::Fail { group, policy, backoff }) if *until > now => {
             effects.extend([Record(HistoryKind::Failed), SetError]);
             next.failures += 1;
-            if next.failures < policy.max_attempts {
+            if let Some(delay_ms) = backoff.delay_ms(policy, next.failures) {
                 // Its watchers wait on, since a message that completes on a retry has succeeded.
                 next.lapses = 0;
+                next.postponed = None;
                 effects.extend([Effect::Announce(Outcome::Failed, Watchers::default()), NewId]);
-                Retrying { at: Timestamp(now.0 + backoff_ms(policy, next.failures, *jitter)) }
+                ready_in(delay_ms)
             } else {
                 effects.push(next.end(Outcome::Failed));
                 Failed { group: group.clone() }
             }
         }
-        (Leased { until }, Command::TimeUp { group }) if *until <= now => {
+        (Leased { until, .. }, Command::Postpone { delay_ms }) if *until > now => {
+            effects.extend([Record(HistoryKind::Postponed), NewId]);
+            next.attempt -= 1;
+            next.lapses = 0;
+            next.postponed.get_or_insert(Postponed { since: now, times: 0 }).times += 1;
+            ready_in(*delay_ms)
+        }
+        (Leased { .. }, Command::TakeBack) => {
+            effects.extend([Record(HistoryKind::TakenBack), NewId]);
+            Ready
+        }
+        (Leased { until, .. }, Command::TimeUp { group }) if *until <= now => {
             effects.push(Record(HistoryKind::LeaseExpired));
             next.lapses += 1;
             if next.lapses < MAX_LAPSES {
@@ -181,8 +247,10 @@ pub fn step(life: &Life, command: &Command, now: Timestamp) -> Option<Step> {
         (Failed { group }, Command::Regroup { from, to }) if group == from => Failed { group: to.clone() },
         (DeadLettered { group }, Command::Regroup { from, to }) if group == from => DeadLettered { group: to.clone() },
         // Never a leased one, or the next of its session would go out while an agent still works on it.
-        (Deferred { .. } | Ready | Retrying { .. } | Failed { .. } | DeadLettered { .. }, Command::Skip) => {
-            effects.extend([Record(HistoryKind::Skipped), next.end(Outcome::Skipped), LeaveSession]);
+        (Leased { .. }, Command::Skip) | (Completed | Skipped, _) => return None,
+        (state, Command::Skip | Command::Discard) => {
+            effects.extend([Record(HistoryKind::Skipped), next.end(Outcome::Skipped)]);
+            effects.extend((!matches!(state, Unrouted | Scheduled { .. })).then_some(LeaveSession));
             Skipped
         }
         _ => return None,
@@ -190,15 +258,32 @@ pub fn step(life: &Life, command: &Command, now: Timestamp) -> Option<Step> {
     Some(Step { next, effects })
 }
 
-/// Between half and all of the doubled delay, so that messages which failed together come back apart.
-fn backoff_ms(policy: &RetryPolicy, failures: i64, jitter: f64) -> i64 {
-    let seconds = (policy.backoff_seconds << (failures - 1).min(20)).min(policy.max_backoff_seconds);
-    (seconds as f64 * 500.0 * (1.0 + jitter)) as i64
+impl Command {
+    pub fn may_join_session(&self) -> bool {
+        matches!(self, Self::Release | Self::SendNow)
+    }
+}
+
+impl Backoff {
+    /// `None` if no retry is to come.
+    fn delay_ms(self, policy: &RetryPolicy, failures: i64) -> Option<i64> {
+        match self {
+            _ if failures >= policy.max_attempts => None,
+            // Between half and all of the doubled delay, so that messages which failed together come back apart.
+            Self::Usual { jitter } => {
+                let seconds = (policy.backoff_seconds << (failures - 1).min(20)).min(policy.max_backoff_seconds);
+                Some((seconds as f64 * 500.0 * (1.0 + jitter)) as i64)
+            }
+            Self::Asked { delay_ms } => Some(delay_ms),
+            Self::NoRetry => None,
+        }
+    }
 }
 
 impl Life {
     fn end(&mut self, outcome: Outcome) -> Effect {
         self.lapses = 0;
+        self.postponed = None;
         Effect::Announce(outcome, std::mem::take(&mut self.watchers))
     }
 }
@@ -208,6 +293,7 @@ impl State {
     pub fn status(&self) -> Status {
         match self {
             Self::Unrouted => Status::Unrouted,
+            Self::Scheduled { .. } => Status::Scheduled,
             Self::Deferred { .. } => Status::Deferred,
             Self::Ready | Self::Retrying { .. } => Status::Pending,
             Self::Leased { .. } => Status::Processing,

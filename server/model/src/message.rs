@@ -2,11 +2,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text_enum::text_enum;
-use crate::{Classification, Timestamp};
+use crate::{Classification, EndpointLimits, Timestamp};
 
 text_enum! {
     Status {
         Unrouted = "unrouted",
+        Scheduled = "scheduled",
         Deferred = "deferred",
         Pending = "pending",
         Processing = "processing",
@@ -21,7 +22,8 @@ impl Status {
     pub const FAILURES: &[Self] = &[Self::Failed, Self::DeadLettered];
     /// What agents have still to do, failures aside.
     pub const BACKLOG: &[Self] = &[Self::Deferred, Self::Pending, Self::Processing];
-    pub const SKIPPABLE: &[Self] = &[Self::Failed, Self::DeadLettered, Self::Pending, Self::Deferred];
+    pub const SKIPPABLE: &[Self] =
+        &[Self::Unrouted, Self::Scheduled, Self::Deferred, Self::Pending, Self::Failed, Self::DeadLettered];
 
     pub fn is_failure(self) -> bool {
         Self::FAILURES.contains(&self)
@@ -68,7 +70,7 @@ pub struct Message {
     pub updated_at: Timestamp,
     /// How many times it has been delivered.
     pub attempt: i64,
-    /// When its lease runs out, or its retry delay ends.
+    /// When its lease runs out, its retry delay ends, or it is scheduled for.
     pub due_at: Option<Timestamp>,
     /// How many messages wait behind it. Null unless it leads its session.
     pub behind: Option<i64>,
@@ -78,6 +80,8 @@ pub struct Message {
     pub error_content: ErrorContent,
     pub reported: bool,
     pub ticket_id: Option<String>,
+    /// For a replay, the job that made it.
+    pub replay_job_id: Option<String>,
     /// In a search by text, a few of the places where that was found.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub matches: Vec<Match>,
@@ -111,6 +115,10 @@ text_enum! {
     HistoryKind {
         Failed = "failed",
         LeaseExpired = "leaseExpired",
+        /// Its agent handed it back, without spending an attempt.
+        Postponed = "postponed",
+        TakenBack = "takenBack",
+        SentEarly = "sentEarly",
         Completed = "completed",
         Resubmitted = "resubmitted",
         Edited = "edited",
@@ -146,13 +154,52 @@ pub struct MessageDetail {
     pub message: Message,
     /// The payload as this endpoint receives it, byte for byte.
     pub event_content: String,
-    pub publisher: String,
+    #[serde(flatten)]
+    pub origin: Origin,
     /// Oldest first.
     pub history: Vec<HistoryEntry>,
     /// The message at the head of the session, when this one is deferred.
     pub blocked_by: Option<Message>,
     /// Null unless it is about the message's present error.
     pub classification: Option<Classification>,
+}
+
+/// Where an event came from.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub publisher: String,
+    pub published_at: Timestamp,
+    /// The version of its type that it fitted.
+    pub version: i64,
+    /// Shared by the events of one chain. It is the event's own id unless it was given one, or has a cause.
+    pub correlation_id: String,
+    /// The message that caused it.
+    pub originating_message_id: Option<String>,
+    pub traceparent: Option<String>,
+    /// Since then its payload is `null`, and its session is its own id.
+    pub erased_at: Option<Timestamp>,
+}
+
+/// The messages whose events share a correlation id.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Chain {
+    pub correlation_id: String,
+    /// Each comes after its cause. About 200 at most, which for a longer chain are those around the message that was asked about.
+    pub links: Vec<ChainLink>,
+    pub is_whole: bool,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ChainLink {
+    #[serde(flatten)]
+    pub message: Message,
+    /// How many causes stand above it.
+    pub depth: usize,
+    /// The present id of the message that caused it, if that is listed.
+    pub caused_by: Option<String>,
 }
 
 /// What an edit that fits its schema would change, besides the payload.
@@ -199,6 +246,7 @@ pub struct Surroundings {
     pub is_paused: bool,
     /// When an agent last polled in a way that would take it.
     pub last_poll_at: Option<Timestamp>,
+    pub limits: EndpointLimits,
 }
 
 /// Every field narrows the search.
@@ -215,6 +263,7 @@ pub struct MessageFilter {
     pub session_id: Option<String>,
     pub event_type_id: Option<Vec<String>>,
     pub failure_group_id: Option<String>,
+    pub correlation_id: Option<String>,
     pub enqueued_at_from: Option<Timestamp>,
     /// A date or a minute is included to its end.
     #[serde(default, deserialize_with = "Timestamp::deserialize_end")]
@@ -226,4 +275,11 @@ pub struct MessageFilter {
 pub struct MessagePage {
     pub messages: Vec<Message>,
     pub continuation_token: Option<String>,
+}
+
+text_enum! {
+    ExportFormat {
+        Csv = "csv",
+        JsonLines = "jsonl",
+    }
 }

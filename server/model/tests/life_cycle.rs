@@ -1,13 +1,17 @@
 //! The state diagram, edge by edge.
 
-use weir_model::life_cycle::{Command, Life, State, step};
+use weir_model::life_cycle::{Backoff, Command, Life, State, step};
 use weir_model::{RetryPolicy, Timestamp};
 
 const NOW: Timestamp = Timestamp(1_000_000);
 const LATER: Timestamp = Timestamp(NOW.0 + 1);
 
 fn fail(policy: RetryPolicy, jitter: f64) -> Command {
-    Command::Fail { group: "group".into(), policy, jitter }
+    Command::Fail { group: "group".into(), policy, backoff: Backoff::Usual { jitter } }
+}
+
+fn leased(until: Timestamp) -> State {
+    State::Leased { since: Timestamp(NOW.0 - 10_000), until }
 }
 
 /// Each command that the state allows, with the status that it leads to.
@@ -15,11 +19,16 @@ fn edges(state: State) -> Vec<String> {
     let commands = [
         ("lead", Command::Lead),
         ("follow", Command::Follow { place: 1 }),
+        ("schedule", Command::Schedule { at: LATER }),
+        ("release", Command::Release),
+        ("send now", Command::SendNow),
         ("claim", Command::Claim { lease_seconds: 1 }),
         ("hand back", Command::HandBack),
-        ("renew", Command::Renew { lease_seconds: 1 }),
+        ("renew", Command::Renew { lease_seconds: 1, max_attempt_seconds: None }),
         ("complete", Command::Complete),
         ("fail", fail(RetryPolicy::default(), 0.0)),
+        ("postpone", Command::Postpone { delay_ms: 1 }),
+        ("take back", Command::TakeBack),
         ("time up", Command::TimeUp { group: "group".into() }),
         ("resubmit", Command::Resubmit { job: None }),
         ("edit", Command::Edit),
@@ -33,17 +42,26 @@ fn edges(state: State) -> Vec<String> {
 
 #[test]
 fn each_state_allows_its_own_commands_and_no_others() {
-    let diagram: [(State, &[&str]); 11] = [
-        (State::Unrouted, &["lead: pending", "follow: deferred"]),
+    let diagram: [(State, &[&str]); 13] = [
+        (State::Unrouted, &["lead: pending", "follow: deferred", "schedule: scheduled", "skip: skipped"]),
+        (State::Scheduled { at: LATER }, &["send now: unrouted", "skip: skipped"]),
+        (State::Scheduled { at: NOW }, &["release: unrouted", "send now: unrouted", "skip: skipped"]),
         (State::Deferred { place: 1 }, &["lead: pending", "skip: skipped"]),
         (State::Ready, &["claim: processing", "skip: skipped"]),
         (State::Retrying { at: LATER }, &["skip: skipped"]),
         (State::Retrying { at: NOW }, &["time up: pending", "skip: skipped"]),
         (
-            State::Leased { until: LATER },
-            &["hand back: pending", "renew: processing", "complete: completed", "fail: failed"],
+            leased(LATER),
+            &[
+                "hand back: pending",
+                "renew: processing",
+                "complete: completed",
+                "fail: failed",
+                "postpone: pending",
+                "take back: pending",
+            ],
         ),
-        (State::Leased { until: NOW }, &["hand back: pending", "time up: pending"]),
+        (leased(NOW), &["hand back: pending", "take back: pending", "time up: pending"]),
         (
             State::Failed { group: "group".into() },
             &["resubmit: pending", "edit: pending", "skip: skipped", "regroup: failed"],
@@ -64,10 +82,23 @@ fn each_state_allows_its_own_commands_and_no_others() {
 fn a_retry_waits_between_half_and_all_of_a_delay_that_doubles_up_to_its_limit() {
     let policy = RetryPolicy { max_attempts: 100, backoff_seconds: 10, max_backoff_seconds: 60 };
     for (failures, seconds) in [(0, 10), (1, 20), (2, 40), (3, 60), (98, 60)] {
-        let life = Life { state: State::Leased { until: LATER }, failures, ..Life::default() };
+        let life = Life { state: leased(LATER), failures, ..Life::default() };
         let retry = |jitter| step(&life, &fail(policy, jitter), NOW).map(|step| step.next.state);
         let after = |seconds| Some(State::Retrying { at: NOW.plus_seconds(seconds) });
         assert_eq!(retry(0.0), after(seconds / 2));
         assert_eq!(retry(1.0), after(seconds));
     }
+}
+
+#[test]
+fn a_discard_skips_even_a_leased_message() {
+    let life = Life { state: leased(LATER), ..Life::default() };
+    assert_eq!(step(&life, &Command::Discard, NOW).map(|step| step.next.state), Some(State::Skipped));
+}
+
+#[test]
+fn a_renewal_ends_with_the_longest_attempt() {
+    let life = Life { state: leased(LATER), ..Life::default() };
+    let renew = Command::Renew { lease_seconds: 60, max_attempt_seconds: Some(15) };
+    assert_eq!(step(&life, &renew, NOW).map(|step| step.next.state), Some(leased(NOW.plus_seconds(5))));
 }

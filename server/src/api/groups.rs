@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use weir_model::{FailureGroup, FailureGroupPage, Job, JobAction, Selection};
+use weir_model::{FailureGroup, FailureGroupPage, Job, JobAction, JobOrder, Selection};
 
 use super::Accepted;
 use crate::error::Result;
@@ -30,7 +30,7 @@ pub async fn resubmit(
     Path(id): Path<String>,
     Json(terms): Json<JobTerms>,
 ) -> Result<Accepted<Job>> {
-    jobs.start(&by, JobAction::Resubmit, &Selection::Group { id, as_of: None }, terms, None).await.map(Accepted)
+    jobs.start(&by, &JobOrder::new(JobAction::Resubmit, Selection::Group(id)), terms, None).await.map(Accepted)
 }
 
 pub async fn skip(
@@ -39,7 +39,7 @@ pub async fn skip(
     Path(id): Path<String>,
     Json(terms): Json<JobTerms>,
 ) -> Result<Accepted<Job>> {
-    jobs.start(&by, JobAction::Skip, &Selection::Group { id, as_of: None }, terms, None).await.map(Accepted)
+    jobs.start(&by, &JobOrder::new(JobAction::Skip, Selection::Group(id)), terms, None).await.map(Accepted)
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]

@@ -1,12 +1,66 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use weir_model::{Job, JobDetail, JobPage};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use weir_model::{Job, JobAction, JobDetail, JobOrder, JobPage, JobPreview, MessageFilter, Selection, Timestamp};
 
+use super::Accepted;
 use crate::error::Result;
 use crate::http::extract::{Json, Path, Query};
-use crate::recovery::{JobReports, Jobs, Paging};
+use crate::recovery::{JobReports, JobTerms, Jobs, Paging};
 use crate::rights::{Authorized, to};
+
+/// It spends one search of `nimbus-search`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewJob {
+    /// `erase` needs the Owner role.
+    action: JobAction,
+    /// As for a search. It is not stored.
+    filter: MessageFilter,
+    /// Where a replay goes. It need not subscribe to the events' types.
+    endpoint_id: Option<String>,
+    /// That of a preview, which keeps what has come since out of the job.
+    as_of: Option<Timestamp>,
+    /// Goes into each message's audit. A preview needs none.
+    reason: Option<String>,
+    /// Absent means as fast as possible.
+    #[schemars(range(min = 0.01, max = 100_000))]
+    rate_per_second: Option<f64>,
+    /// Resubmits or replays this many first, and goes on only if all of them complete.
+    #[schemars(range(min = 1, max = 1_000))]
+    trial_size: Option<i64>,
+    /// Sends no more while this many have no outcome yet. Absent means no limit.
+    #[schemars(range(min = 1, max = 100_000))]
+    max_in_flight: Option<i64>,
+}
+
+impl NewJob {
+    fn order(&self) -> JobOrder {
+        let selection = Selection::Search(Box::new(self.filter.clone()));
+        JobOrder { action: self.action, selection, target: self.endpoint_id.clone(), as_of: self.as_of }
+    }
+}
+
+pub async fn start(
+    State(jobs): State<Arc<Jobs>>,
+    by: Authorized<to::StartJob>,
+    Json(body): Json<NewJob>,
+) -> Result<Accepted<Job>> {
+    let order = body.order();
+    let NewJob { reason, rate_per_second, trial_size, max_in_flight, .. } = body;
+    let terms = JobTerms { reason: reason.unwrap_or_default(), rate_per_second, trial_size, max_in_flight };
+    jobs.start(&by, &order, terms, None).await.map(Accepted)
+}
+
+pub async fn preview(
+    State(jobs): State<Arc<Jobs>>,
+    by: Authorized<to::StartJob>,
+    Json(body): Json<NewJob>,
+) -> Result<Json<JobPreview>> {
+    jobs.preview(&by, &body.order()).await.map(Json)
+}
 
 pub async fn list(
     State(reports): State<Arc<JobReports>>,

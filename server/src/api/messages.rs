@@ -3,13 +3,14 @@ use std::sync::Arc;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_model::{Message, MessageDetail, MessageFilter, MessagePage, MessageRef};
+use weir_model::{Chain, ExportFormat, Message, MessageDetail, MessageFilter, MessagePage, MessageRef};
 
 use super::search::Search;
 use crate::error::Result;
+use crate::http::Download;
 use crate::http::extract::{Json, Path};
 use crate::queue::JsonText;
-use crate::recovery::{Messages, Recovery, Report};
+use crate::recovery::{Exports, Messages, Recovery, Report};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
 
@@ -28,6 +29,29 @@ pub async fn detail(
     Path(at): Path<MessageRef>,
 ) -> Result<Json<MessageDetail>> {
     messages.detail(&by, &at).await.map(Json)
+}
+
+pub async fn chain(
+    State(messages): State<Arc<Messages>>,
+    by: Authorized<to::View>,
+    Path(at): Path<MessageRef>,
+) -> Result<Json<Chain>> {
+    messages.chain(&by, &at).await.map(Json)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Export {
+    filter: Option<MessageFilter>,
+    format: ExportFormat,
+}
+
+pub async fn export(
+    State(exports): State<Arc<Exports>>,
+    by: Authorized<to::Export>,
+    Json(body): Json<Export>,
+) -> Result<Download> {
+    Ok(Download::of_messages(body.format, exports.messages(&by, body.filter.unwrap_or_default(), body.format).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -51,6 +75,24 @@ pub async fn skip(
     Json(body): Json<Reason>,
 ) -> Result<Json<Message>> {
     recovery.skip(&by, &at, body.reason.as_deref()).await.map(Json)
+}
+
+pub async fn send_now(
+    State(recovery): State<Arc<Recovery>>,
+    by: Authorized<to::SendNow>,
+    Path(at): Path<MessageRef>,
+    Json(body): Json<Reason>,
+) -> Result<Json<Message>> {
+    recovery.send_now(&by, &at, body.reason.as_deref()).await.map(Json)
+}
+
+pub async fn take_back(
+    State(recovery): State<Arc<Recovery>>,
+    by: Authorized<to::TakeBack>,
+    Path(at): Path<MessageRef>,
+    Json(body): Json<Reason>,
+) -> Result<Json<Message>> {
+    recovery.take_back(&by, &at, body.reason.as_deref()).await.map(Json)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -6,6 +6,7 @@ pub mod audits;
 pub mod classification;
 pub mod cloudevents;
 pub mod endpoints;
+pub mod event_types;
 pub mod groups;
 pub mod jobs;
 pub mod messages;

@@ -57,6 +57,8 @@ impl Classifier {
         self.store
             .write(move |tx| async move {
                 let message = tx.lock_message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)?;
+                // Its evidence quotes the error, which may have been erased meanwhile.
+                error_of(&message)?;
                 match tx.classification(message.seq).await? {
                     Some(stored) if stands(&stored) => return Ok(stored.classification),
                     Some(stored) => new.revision = stored.classification.revision + 1,
@@ -76,10 +78,7 @@ impl Classifier {
 
     /// As a first revision.
     async fn judge(&self, message: &Message) -> Result<Classification> {
-        let error_text = message.error_content.error_text.as_deref().ok_or_else(|| {
-            let detail = format!("The message is {}, and has no error to classify. Pick a failed one.", message.status);
-            Error::conflict("stale_message", detail)
-        })?;
+        let error_text = error_of(message)?;
         let resubmits = match self.store.group(message.failure_group_id.as_deref().unwrap_or_default()).await? {
             Some(group) => Resubmits { completed: group.resubmits_completed, failed: group.resubmits_failed },
             None => Resubmits::default(),
@@ -102,4 +101,11 @@ impl Classifier {
             created_at: self.store.now(),
         })
     }
+}
+
+fn error_of(message: &Message) -> Result<&str> {
+    message.error_content.error_text.as_deref().ok_or_else(|| {
+        let detail = format!("The message is {}, and has no error to classify. Pick a failed one.", message.status);
+        Error::conflict("stale_message", detail)
+    })
 }

@@ -1,6 +1,7 @@
 //! The command line. Commands work on the database, before a first start or beside a running server.
 
 mod accounts;
+mod configuration;
 mod demo;
 mod maintenance;
 
@@ -41,6 +42,8 @@ enum Command {
     Demo,
     #[command(flatten)]
     Accounts(accounts::Command),
+    #[command(flatten)]
+    Configuration(configuration::Command),
     /// Print each setting as a start from here would read it, and where it came from
     Config,
     /// Write a consistent copy of the SQLite database, even while Weir runs
@@ -97,11 +100,9 @@ async fn execute(command: Command, settings: Settings) -> anyhow::Result<()> {
             server.run().await
         }
         Command::Demo => demo::run(settings).await,
-        Command::Accounts(command) => {
-            let app = App::open(settings, Clock::system()).await?;
-            let outcome = accounts::run(&app, command).await;
-            app.store.close().await;
-            outcome
+        Command::Accounts(command) => on_database(settings, async |app| accounts::run(app, command).await).await,
+        Command::Configuration(command) => {
+            on_database(settings, async |app| configuration::run(app, command).await).await
         }
         Command::Config => {
             settings
@@ -120,4 +121,11 @@ async fn execute(command: Command, settings: Settings) -> anyhow::Result<()> {
             Ok(())
         }
     }
+}
+
+async fn on_database(settings: Settings, work: impl AsyncFnOnce(&App) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let app = App::open(settings, Clock::system()).await?;
+    let outcome = work(&app).await;
+    app.store.close().await;
+    outcome
 }

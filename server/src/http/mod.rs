@@ -3,6 +3,7 @@
 mod api_document;
 mod arrival;
 pub mod assets;
+mod download;
 pub mod extract;
 pub mod fallback;
 pub mod layers;
@@ -16,6 +17,7 @@ mod rule_index;
 
 pub use api_document::{ApiDocument, Responses, describe_content, describe_response};
 pub use arrival::Arrival;
+pub use download::Download;
 pub use page::{Page, PageLoader, Purpose};
 pub use refusal_page::asks_for_html;
 pub use request_counts::RequestCounts;

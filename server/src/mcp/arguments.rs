@@ -52,6 +52,7 @@ pub struct SearchMessages {
     #[serde(default, deserialize_with = "one_or_more")]
     event_type_id: Option<Vec<String>>,
     failure_group_id: Option<String>,
+    correlation_id: Option<String>,
     enqueued_at_from: Option<Timestamp>,
     /// A date or a minute is included to its end.
     #[serde(default, deserialize_with = "Timestamp::deserialize_end")]
@@ -78,6 +79,7 @@ impl From<SearchMessages> for MessageFilter {
             session_id: given.session_id,
             event_type_id: given.event_type_id,
             failure_group_id: given.failure_group_id,
+            correlation_id: given.correlation_id,
             enqueued_at_from: given.enqueued_at_from,
             enqueued_at_to: given.enqueued_at_to,
         }

@@ -129,6 +129,8 @@ pub struct Summary {
     status: Status,
     enqueued_time_utc: Timestamp,
     failure_group_id: Option<String>,
+    /// Whether an operator has had its event delivered again.
+    replay: bool,
     untrusted_error_type: Option<String>,
     untrusted_error_text: Option<String>,
 }
@@ -144,6 +146,7 @@ impl Summary {
             status: message.status,
             enqueued_time_utc: message.enqueued_time_utc,
             failure_group_id: message.failure_group_id,
+            replay: message.replay_job_id.is_some(),
             untrusted_error_type: message.error_content.error_type,
             untrusted_error_text: message.error_content.error_text.map(|text| cut_middle(&text, error_length)),
         }

@@ -6,7 +6,7 @@ use weir_app::links;
 use weir_app::pages::editor::{EditForm, EditorPage};
 use weir_model::MessageRef;
 
-use super::forms::{Done, Form, Outcome, Shown};
+use super::forms::{Done, Form, Outcome, Shown, as_typed};
 use crate::error::Result;
 use crate::http::Page;
 use crate::http::extract::Path;
@@ -31,8 +31,7 @@ pub async fn submit(
     Path(at): Path<MessageRef>,
     Form(form): Form<EditForm>,
 ) -> Result<Outcome> {
-    // Browsers send a textarea's line ends as CRLF, whatever they were.
-    let content = form.content.replace("\r\n", "\n");
+    let content = as_typed(&form.content);
     let review = recovery.review_edit(&by, &at, content.clone()).await?;
     let needs_warning = review.session_key.as_ref().is_some_and(|change| !form.was_warned_of(change));
     if form.is_review || needs_warning {

@@ -3,15 +3,17 @@ use std::sync::Arc;
 use axum::extract::State;
 use leptos::view;
 use weir_app::links;
-use weir_app::pages::RangeQuery;
-use weir_app::pages::endpoint::{EndpointPage, PauseForm, PauseState, RetriesForm, SubscriptionForm};
+use weir_app::pages::endpoint::{
+    EndpointPage, LimitsForm, PauseForm, PauseState, RetiredEndpointPage, RetriesForm, SubscriptionForm,
+};
 use weir_app::pages::endpoints::EndpointsPage;
+use weir_app::pages::{RangeQuery, RetireForm};
 
 use super::forms::{Done, Form, Outcome};
 use crate::error::Result;
 use crate::http::Page;
 use crate::http::extract::Path;
-use crate::recovery::{Endpoints, Groups, Health, Paging};
+use crate::recovery::{Backlog, Endpoints, Groups, Health, Paging};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
 
@@ -27,6 +29,9 @@ pub async fn page(
     Path(id): Path<String>,
     Form(query): Form<RangeQuery>,
 ) -> Result<Page> {
+    if let Some(at) = health.retirement(&by, &id) {
+        return Ok(Page::new(move || view! { <RetiredEndpointPage id=&id at/> }));
+    }
     let range = query.range.unwrap_or_default();
     let endpoint = health.endpoint(&by, &id).await?;
     let activity = health.activity(&by, range, Some(&id)).await?;
@@ -67,6 +72,27 @@ pub async fn set_retries(
 ) -> Result<Outcome> {
     endpoints.set_retry_policy(&by, &id, form.policy(), seen.map(|seen| seen.policy())).await?;
     Ok(Outcome::at(links::endpoint(&id)).saying(Done::Saved))
+}
+
+pub async fn set_limits(
+    State(endpoints): State<Arc<Endpoints>>,
+    by: Authorized<to::ManageEndpoints>,
+    Path(id): Path<String>,
+    Form(form): Form<LimitsForm>,
+    seen: Seen<LimitsForm>,
+) -> Result<Outcome> {
+    endpoints.set_limits(&by, &id, form.limits(), seen.map(|seen| seen.limits())).await?;
+    Ok(Outcome::at(links::endpoint(&id)).saying(Done::Saved))
+}
+
+pub async fn retire(
+    State(endpoints): State<Arc<Endpoints>>,
+    by: Authorized<to::ManageEndpoints>,
+    Path(id): Path<String>,
+    Form(form): Form<RetireForm>,
+) -> Result<Outcome> {
+    let retired = endpoints.retire(&by, &id, Backlog::skip_if(form.skips_backlog)).await?;
+    Ok(Outcome::at(retired.job_id.as_deref().map_or(links::endpoint(&id), links::job)).saying(Done::Retired))
 }
 
 pub async fn subscribe(

@@ -2,11 +2,16 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use leptos::view;
-use weir_app::pages::event_types::{EventTypePage, EventTypesPage};
+use weir_app::pages::event_type::{EventTypePage, UndefinedTypePage};
+use weir_app::pages::event_types::EventTypesPage;
+use weir_app::pages::messages::MessageQuery;
+use weir_app::pages::publish::{PublishForm, PublishPage};
 
-use crate::error::Result;
-use crate::http::Page;
+use super::forms::{Done, Form, Outcome, as_typed};
+use crate::error::{Kind, Result};
 use crate::http::extract::Path;
+use crate::http::{Page, Purpose};
+use crate::queue::Publication;
 use crate::recovery::EventTypes;
 use crate::rights::{Authorized, to};
 
@@ -18,8 +23,44 @@ pub async fn list(State(event_types): State<Arc<EventTypes>>, by: Authorized<to:
 pub async fn page(
     State(event_types): State<Arc<EventTypes>>,
     by: Authorized<to::View>,
+    purpose: Purpose,
     Path(id): Path<String>,
 ) -> Result<Page> {
-    let detail = event_types.find(&by, &id).await?;
-    Ok(Page::new(move || view! { <EventTypePage detail=&detail/> }))
+    let subscribers = event_types.subscribers(&by, &id);
+    match event_types.find(&by, &id).await {
+        Ok(detail) => {
+            Ok(Page::new(move || view! { <EventTypePage detail=&detail with_schemas=purpose == Purpose::Browser/> }))
+        }
+        Err(error) if error.kind == Kind::NotFound && !subscribers.is_empty() => {
+            Ok(Page::new(move || view! { <UndefinedTypePage id=&id subscribers=&subscribers/> }))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub async fn publish_page(
+    State(event_types): State<Arc<EventTypes>>,
+    by: Authorized<to::Publish>,
+    Path(id): Path<String>,
+) -> Result<Page> {
+    let example = event_types.example(&by, &id).await?;
+    let subscribers = event_types.subscribers(&by.viewing(), &id);
+    Ok(Page::new(move || view! { <PublishPage id=&id example=&example subscribers=&subscribers/> }))
+}
+
+pub async fn publish(
+    State(event_types): State<Arc<EventTypes>>,
+    by: Authorized<to::Publish>,
+    Path(event_type_id): Path<String>,
+    Form(form): Form<PublishForm>,
+) -> Result<Outcome> {
+    let publication = Publication {
+        event_type_id,
+        payload: as_typed(&form.payload),
+        session_id: form.session_id,
+        ..Publication::default()
+    };
+    let published = event_types.publish(&by, publication, form.reason.as_deref()).await?;
+    let its_messages = MessageQuery { correlation: Some(published.event_id), ..MessageQuery::default() };
+    Ok(Outcome::at(its_messages.address()).saying(Done::Published))
 }

@@ -6,13 +6,16 @@ use weir_app::forms::PageQuery;
 use weir_app::links;
 use weir_app::pages::job::JobPage;
 use weir_app::pages::jobs::JobsPage;
+use weir_app::pages::messages::MessageSearch;
 use weir_app::pages::new_job::{JobChoice, JobForm, NewJobPage, TRIAL_SIZE};
+use weir_edge::Clock;
+use weir_model::{JobOrder, Timestamp};
 
 use super::forms::{Form, Outcome};
 use crate::error::Result;
 use crate::http::Page;
 use crate::http::extract::Path;
-use crate::recovery::{JobReports, JobTerms, Jobs, Paging};
+use crate::recovery::{Health, JobReports, JobTerms, Jobs, Paging};
 use crate::rights::{Authorized, to};
 
 pub async fn list(
@@ -36,26 +39,33 @@ pub async fn page(
 
 pub async fn preview(
     State(jobs): State<Arc<Jobs>>,
+    State(health): State<Arc<Health>>,
+    State(clock): State<Clock>,
     by: Authorized<to::StartJob>,
     Form(choice): Form<JobChoice>,
+    Form(search): Form<MessageSearch>,
 ) -> Result<Page> {
-    let preview = jobs.preview(&by, choice.action, &choice.selection()).await?;
-    Ok(Page::new(move || view! { <NewJobPage choice=&choice preview=&preview/> }))
+    let preview = jobs.preview(&by, &choice.order(&search, Timestamp(clock.unix_ms()))).await?;
+    let endpoints = health.endpoint_ids(&by.viewing());
+    Ok(Page::new(move || view! { <NewJobPage choice=&choice search=&search preview=&preview endpoints=&endpoints/> }))
 }
 
 pub async fn start(
     State(jobs): State<Arc<Jobs>>,
+    State(clock): State<Clock>,
     by: Authorized<to::StartJob>,
     Form(choice): Form<JobChoice>,
+    Form(search): Form<MessageSearch>,
     Form(form): Form<JobForm>,
 ) -> Result<Outcome> {
+    let order = JobOrder { target: form.target, ..choice.order(&search, Timestamp(clock.unix_ms())) };
     let terms = JobTerms {
         reason: form.reason,
         rate_per_second: form.rate_per_second,
         trial_size: form.has_trial.then_some(TRIAL_SIZE),
         max_in_flight: form.max_in_flight,
     };
-    let job = jobs.start(&by, choice.action, &choice.selection(), terms, form.previewed).await?;
+    let job = jobs.start(&by, &order, terms, form.previewed).await?;
     Ok(Outcome::at(links::job(&job.job_id)))
 }
 

@@ -1,8 +1,6 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::header;
-use axum::response::IntoResponse;
 use leptos::view;
 use weir_app::links;
 use weir_app::pages::message::{ClassifyForm, EditPage, MessagePage, ReasonForm, ReportForm};
@@ -12,7 +10,7 @@ use super::forms::{Done, Form, Outcome};
 use crate::classify::Classifier;
 use crate::error::Result;
 use crate::http::extract::Path;
-use crate::http::{Page, Purpose};
+use crate::http::{Download, Page, Purpose};
 use crate::recovery::{Messages, Recovery, Report};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
@@ -23,13 +21,16 @@ pub async fn page(
     purpose: Purpose,
     Path(at): Path<MessageRef>,
 ) -> Result<Page> {
-    // A payload changes only by an edit, so a circuit need not read it until there has been one.
+    // A payload changes only by an edit or an erasure, so a circuit need not read it until there has been one.
     let mut detail = messages.detail(&by.viewing().without_payloads(), &at).await?;
-    if purpose == Purpose::Browser || detail.history.iter().any(|entry| entry.kind == HistoryKind::Edited) {
+    let has_changed =
+        detail.origin.erased_at.is_some() || detail.history.iter().any(|it| it.kind == HistoryKind::Edited);
+    if purpose == Purpose::Browser || has_changed {
         detail = messages.detail(&by, &at).await?;
     }
     let surroundings = messages.surroundings(&by, &detail.message).await?;
-    Ok(Page::new(move || view! { <MessagePage detail=&detail surroundings/> }))
+    let chain = messages.chain(&by, &at).await?;
+    Ok(Page::new(move || view! { <MessagePage detail=&detail chain=&chain surroundings/> }))
 }
 
 pub async fn difference(
@@ -45,12 +46,8 @@ pub async fn download(
     State(messages): State<Arc<Messages>>,
     by: Authorized<to::View>,
     Path(at): Path<MessageRef>,
-) -> Result<impl IntoResponse> {
-    let headers = [
-        (header::CONTENT_TYPE, "application/json"),
-        (header::CONTENT_DISPOSITION, "attachment; filename=payload.json"),
-    ];
-    Ok((headers, messages.payload(&by, &at).await?))
+) -> Result<Download> {
+    Ok(Download::json("payload.json", messages.payload(&by, &at).await?))
 }
 
 pub async fn resubmit(
@@ -71,6 +68,26 @@ pub async fn skip(
 ) -> Result<Outcome> {
     recovery.skip(&by, &at, form.reason.as_deref()).await?;
     Ok(Outcome::at(links::message_at(&at)).saying(Done::Skipped))
+}
+
+pub async fn send_now(
+    State(recovery): State<Arc<Recovery>>,
+    by: Authorized<to::SendNow>,
+    Path(at): Path<MessageRef>,
+    Form(form): Form<ReasonForm>,
+) -> Result<Outcome> {
+    recovery.send_now(&by, &at, form.reason.as_deref()).await?;
+    Ok(Outcome::at(links::message_at(&at)).saying(Done::SentNow))
+}
+
+pub async fn take_back(
+    State(recovery): State<Arc<Recovery>>,
+    by: Authorized<to::TakeBack>,
+    Path(at): Path<MessageRef>,
+    Form(form): Form<ReasonForm>,
+) -> Result<Outcome> {
+    recovery.take_back(&by, &at, form.reason.as_deref()).await?;
+    Ok(Outcome::at(links::message_at(&at)).saying(Done::TakenBack))
 }
 
 pub async fn report(

@@ -2,16 +2,16 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use leptos::view;
-use weir_app::forms::{PageQuery, Period};
-use weir_app::pages::messages::{MessageQuery, MessagesPage};
+use weir_app::forms::PageQuery;
+use weir_app::pages::messages::{ExportQuery, MessageSearch, MessagesPage};
 use weir_app::pages::session::{SessionPage, SessionQuery};
 use weir_edge::Clock;
 use weir_model::{MessageFilter, Timestamp};
 
 use super::forms::Form;
 use crate::error::Result;
-use crate::http::{Page, PageLoader, Purpose};
-use crate::recovery::{Health, Messages, Paging};
+use crate::http::{Download, Page, PageLoader, Purpose};
+use crate::recovery::{Exports, Health, Messages, Paging};
 use crate::rights::{Authorized, to};
 
 pub async fn list(
@@ -20,31 +20,31 @@ pub async fn list(
     State(clock): State<Clock>,
     by: Authorized<to::View>,
     purpose: Purpose,
-    Form(query): Form<MessageQuery>,
-    Form(period): Form<Period>,
+    Form(search): Form<MessageSearch>,
     Form(at): Form<PageQuery>,
 ) -> Result<Page> {
     // Circuits spend no budget, so they must not repeat a search that costs one.
-    if purpose == Purpose::Circuit && query.text.is_some() {
+    if purpose == Purpose::Circuit && search.query.text.is_some() {
         return Ok(Page::new(|| ()));
     }
-    let filter = MessageFilter {
-        text: query.text.clone(),
-        status: Some(query.statuses.clone()),
-        endpoint_id: query.endpoint.clone(),
-        event_type_id: query.event_type.clone().map(|event_type| vec![event_type]),
-        session_id: Some(query.session.clone()).filter(|id| !id.is_empty()),
-        enqueued_at_from: period.start(Timestamp(clock.unix_ms())),
-        enqueued_at_to: period.end(),
-        ..MessageFilter::default()
-    };
+    let filter = search.filter(Timestamp(clock.unix_ms()));
     let found = messages.search(&by, filter.clone(), &Paging::after(at.page.clone())).await?;
     let length = messages.count(&by, &filter).await?;
     let endpoints = health.endpoint_ids(&by);
     let retention_days = messages.retention_days();
     Ok(Page::new(move || {
-        view! { <MessagesPage query=&query period=&period found=&found at=&at length endpoints=&endpoints retention_days/> }
+        view! { <MessagesPage search=&search found=&found at=&at length endpoints=&endpoints retention_days/> }
     }))
+}
+
+pub async fn export(
+    State(exports): State<Arc<Exports>>,
+    State(clock): State<Clock>,
+    by: Authorized<to::Export>,
+    Form(search): Form<MessageSearch>,
+    Form(ExportQuery { format }): Form<ExportQuery>,
+) -> Result<Download> {
+    Ok(Download::of_messages(format, exports.messages(&by, search.filter(Timestamp(clock.unix_ms())), format).await?))
 }
 
 pub async fn session(

@@ -5,23 +5,23 @@ use serde::{Deserialize, Serialize};
 use weir_edge::BodyError;
 use weir_model::EventType;
 
-use super::{JsonText, Queue, payload};
+use super::versions::{Author, Verdict, define_in, judge};
+use super::{JsonText, Queue};
 use crate::error::{Error, Result};
 use crate::rights::Agent;
-use crate::store::Tx;
-use crate::text::{self, check_name};
+use crate::text::{self, check_name, check_range};
 
-const MAX_TYPES: i64 = 5_000;
-const MAX_SCHEMA_BYTES: i64 = 16 << 20;
-
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Definition {
     pub event_type_id: String,
     pub json_schema: JsonText,
+    /// One that is higher than the last makes a new version. Without it, the schema must be that of some version.
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    pub version: Option<i64>,
     pub name: Option<String>,
     pub description: Option<String>,
-    /// A JSONPath to the scalar that names the session.
+    /// A JSONPath to the scalar that names the session. A new version that leaves it out keeps the last one's.
     pub session_key_path: Option<String>,
 }
 
@@ -44,53 +44,39 @@ impl Queue {
     pub async fn define(&self, agent: &Agent, definition: Definition) -> Result<EventType> {
         check_name("eventTypeId", &definition.event_type_id)?;
         agent.check_scope(&definition.event_type_id)?;
-        let new = EventType {
-            event_type_id: definition.event_type_id,
-            name: text::optional("name", definition.name.as_deref(), 200)?,
-            description: text::optional("description", definition.description.as_deref(), 2_000)?,
-            json_schema: definition.json_schema.0,
-            session_key_path: text::optional("sessionKeyPath", definition.session_key_path.as_deref(), 200)?,
+        let definition = self.check_definition(definition).await?;
+        let author = Author::Agent(agent.id.clone());
+        // Most calls come from an agent that is starting again, and need no write.
+        let stored = self.store.versioned_type(&definition.event_type_id).await?;
+        if let Verdict::Known(event_type) = judge(stored, &definition, &author, self.store.now())? {
+            return Ok(event_type);
+        }
+        self.store.write(move |tx| async move { define_in(&tx, &definition, &author).await }).await
+    }
+
+    /// Returns it trimmed, if its schema and its path can be compiled.
+    pub(crate) async fn check_definition(&self, given: Definition) -> Result<Definition> {
+        check_name("eventTypeId", &given.event_type_id)?;
+        let definition = Definition {
+            version: given.version.map(|version| check_range("version", version, 1..=1_000_000_000)).transpose()?,
+            name: text::optional("name", given.name.as_deref(), 200)?,
+            description: text::optional("description", given.description.as_deref(), 2_000)?,
+            session_key_path: text::optional("sessionKeyPath", given.session_key_path.as_deref(), 200)?,
+            ..given
         };
-        self.schemas.compile(new.clone()).await?;
-        let wanted = payload::parse("jsonSchema", &new.json_schema)?;
-        let wanted_path = new.session_key_path.clone();
-
-        let stored = self.store.write(move |tx| async move { insert_type(&tx, new).await }).await?;
-        if payload::parse("jsonSchema", &stored.json_schema)? != wanted {
-            let detail = format!(
-                "{0} exists with a different schema. Types never change: define a new one, such as {0}.v2.",
-                stored.event_type_id
-            );
-            return Err(Error::conflict("schema_conflict", detail));
-        }
-        // A consumer may well define a type without the path, which only publishing needs.
-        if wanted_path.is_some() && wanted_path != stored.session_key_path {
-            let has = stored
-                .session_key_path
-                .as_ref()
-                .map_or("no sessionKeyPath".into(), |path| format!("the sessionKeyPath {path}"));
-            let detail = format!(
-                "{0} exists with {has}. Types never change: define a new one, such as {0}.v2.",
-                stored.event_type_id
-            );
-            return Err(Error::conflict("schema_conflict", detail));
-        }
-        Ok(stored)
+        let event_type = EventType {
+            event_type_id: definition.event_type_id.clone(),
+            name: None,
+            description: None,
+            version: definition.version.unwrap_or(1),
+            json_schema: definition.json_schema.0.clone(),
+            session_key_path: definition.session_key_path.clone(),
+        };
+        let at_fault = |error: Error| match error.code {
+            "invalid_session_key_path" => error.about("sessionKeyPath"),
+            _ => error.about("jsonSchema"),
+        };
+        self.schemas.compile(event_type).await.map_err(at_fault)?;
+        Ok(definition)
     }
-}
-
-/// Returns the type as it is stored, which is the earlier one if there was one.
-pub(crate) async fn insert_type(tx: &Tx, new: EventType) -> Result<EventType> {
-    if let Some(existing) = tx.event_type(&new.event_type_id).await? {
-        return Ok(existing);
-    }
-    let size = tx.catalog_size().await?;
-    if size.types >= MAX_TYPES || size.schema_bytes >= MAX_SCHEMA_BYTES {
-        return Err(Error::conflict(
-            "catalog_full",
-            format!("Weir holds at most {MAX_TYPES} event types, and 16 MiB of schemas. Reuse a type."),
-        ));
-    }
-    tx.insert_event_type(&new).await?;
-    Ok(tx.event_type(&new.event_type_id).await?.unwrap_or(new))
 }

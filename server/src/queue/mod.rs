@@ -2,6 +2,7 @@
 
 mod catalog;
 mod failure;
+mod follow_ups;
 mod patterns;
 pub mod payload;
 mod publish;
@@ -10,25 +11,26 @@ mod schemas;
 mod settle;
 mod subscriptions;
 mod timers;
+mod versions;
 
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 use weir_edge::BufferBudget;
 
-pub(crate) use catalog::insert_type;
 pub use catalog::{Catalog, Definition};
 pub use failure::Complaint;
 pub(crate) use failure::GroupFinder;
 pub use payload::JsonText;
-pub use publish::Publication;
-pub use receive::{Poll, wants};
-pub use settle::{Ending, Settlement};
+pub use publish::{Publication, Schedule};
+pub use receive::{Poll, named_types, wants};
+pub use settle::{Ending, Retrying, Settlement};
 pub(crate) use subscriptions::subscribe_in;
+pub(crate) use versions::{Author, define_in, is_same_schema, save_type};
 
 use crate::pacer::Pacer;
 use crate::store::Store;
-pub use crate::store::queue::{Delivery, Published};
+pub use crate::store::queue::{Delivery, EventContext, Published};
 use crate::word_index::WordIndex;
 use schemas::Schemas;
 

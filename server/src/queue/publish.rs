@@ -1,54 +1,77 @@
 use weir_edge::BodyError;
+use weir_model::Timestamp;
 
 use super::Queue;
 use super::schemas::Checked;
 use crate::error::{Error, Result};
 use crate::ids::new_id;
 use crate::rights::Agent;
-use crate::store::queue::{NewEvent, Publish, Published};
-use crate::text::{check_length, check_name, check_range};
+use crate::store::NewAudit;
+use crate::store::queue::{EventContext, NewEvent, Publish, Published};
+use crate::text::{self, check_length, check_name, check_range};
 
-const MAX_SESSION_ID: usize = 256;
-const MAX_BATCH: usize = 1_000;
+const MAX_ID: usize = 256;
+const MAX_DELAY_SECONDS: i64 = 366 * Timestamp::DAY;
+pub(super) const MAX_BATCH: usize = 1_000;
+const NOTE_USE_EVERY_SECONDS: u64 = 60;
 
+#[derive(Default)]
 pub struct Publication {
     pub event_type_id: String,
     pub payload: String,
     pub session_id: Option<String>,
     pub idempotency_key: Option<String>,
-    pub traceparent: Option<String>,
-    /// A CloudEvent's, as a JSON object.
-    pub attributes: Option<String>,
+    pub schedule: Schedule,
+    pub context: EventContext,
+}
+
+/// One of the two at most.
+#[derive(Clone, Copy, Default)]
+pub struct Schedule {
+    pub delay_seconds: Option<f64>,
+    pub deliver_at: Option<Timestamp>,
 }
 
 impl Queue {
     pub async fn publish(&self, agent: &Agent, publication: Publication) -> Result<Published> {
-        let event = self.prepare(agent, publication).await?;
-        self.store_events(agent, vec![event]).await?.pop().ok_or_else(|| Error::internal("a publish gave no answer"))
+        let event = self.prepare_for(agent, publication).await?;
+        self.store_one(&agent.id, event, None).await
     }
 
     /// Stores all of the events, in order, or none. An error names the index of the event at fault.
     pub async fn publish_batch(&self, agent: &Agent, publications: Vec<Publication>) -> Result<Vec<Published>> {
-        check_range("The number of events in a batch", publications.len(), 0..=MAX_BATCH)?;
-        let mut events = Vec::with_capacity(publications.len());
-        for (index, publication) in publications.into_iter().enumerate() {
-            let name_it = |error: Error| Error { detail: format!("events[{index}]: {}", error.detail), ..error };
-            events.push(self.prepare(agent, publication).await.map_err(name_it)?);
-        }
-        self.store_events(agent, events).await
+        let events = self.prepare_all(agent, "events", publications).await?;
+        self.store_events(&agent.id, events, None).await
     }
 
-    async fn store_events(&self, agent: &Agent, events: Vec<NewEvent>) -> Result<Vec<Published>> {
+    /// For an operator, whose right the caller has checked.
+    pub(crate) async fn publish_by_hand(&self, publication: Publication, audit: NewAudit) -> Result<Published> {
+        let event = self.prepare(publication).await?;
+        let audit = NewAudit { event_id: Some(event.id.clone()), ..audit };
+        self.store_one(&audit.actor.clone(), event, Some(audit)).await
+    }
+
+    async fn store_one(&self, publisher: &str, event: NewEvent, audit: Option<NewAudit>) -> Result<Published> {
+        let mut answers = self.store_events(publisher, vec![event], audit).await?;
+        answers.pop().ok_or_else(|| Error::internal("a publish gave no answer"))
+    }
+
+    async fn store_events(
+        &self,
+        publisher: &str,
+        events: Vec<NewEvent>,
+        audit: Option<NewAudit>,
+    ) -> Result<Vec<Published>> {
         let count = events.len();
         let bytes = events.iter().map(|event| event.payload.len()).sum();
         let memory = self.buffers.reserve(bytes).ok_or(BodyError::NoRoom)?;
         let _room = self.words.make_room(bytes).await;
         let publish = Publish {
-            publisher: agent.id.clone(),
+            publisher: publisher.to_owned(),
             events,
             max_backlog: self.settings.max_backlog,
             only_to: None,
-            audit: None,
+            audit,
             memory: Some(memory),
         };
         let published = self.store.publish(publish).await?;
@@ -56,26 +79,77 @@ impl Queue {
         Ok(published)
     }
 
-    async fn prepare(&self, agent: &Agent, publication: Publication) -> Result<NewEvent> {
-        let Publication { event_type_id, payload, session_id, idempotency_key, traceparent, attributes } = publication;
-        check_name("eventTypeId", &event_type_id)?;
-        agent.check_scope(&event_type_id)?;
-        check_length("The idempotency key", idempotency_key.as_deref().unwrap_or_default(), 256)?;
-        let checked = self.schemas.check(&self.store, &event_type_id, "payload", payload).await?;
+    /// `field` names the list in errors.
+    pub(super) async fn prepare_all(
+        &self,
+        agent: &Agent,
+        field: &str,
+        publications: Vec<Publication>,
+    ) -> Result<Vec<NewEvent>> {
+        check_range("The number of events in a batch", publications.len(), 0..=MAX_BATCH)?;
+        let mut events = Vec::with_capacity(publications.len());
+        for (index, publication) in publications.into_iter().enumerate() {
+            let name_it = |error: Error| Error { detail: format!("{field}[{index}]: {}", error.detail), ..error };
+            events.push(self.prepare_for(agent, publication).await.map_err(name_it)?);
+        }
+        Ok(events)
+    }
+
+    async fn prepare_for(&self, agent: &Agent, publication: Publication) -> Result<NewEvent> {
+        check_name("eventTypeId", &publication.event_type_id)?;
+        agent.check_scope(&publication.event_type_id)?;
+        self.prepare(publication).await
+    }
+
+    async fn prepare(&self, publication: Publication) -> Result<NewEvent> {
+        let Publication { event_type_id, payload, session_id, idempotency_key, schedule, context } = publication;
+        check_length("The idempotency key", idempotency_key.as_deref().unwrap_or_default(), MAX_ID)?;
+        let deliver_at = schedule.time(self.store.now())?;
+        let checking = self.schemas.check(&self.store, &event_type_id, "payload", payload);
+        let checked = checking.await.map_err(|error| error.about("payload"))?;
         let session_id = session_id.filter(|id| !id.is_empty()).or(checked.session_key).unwrap_or_else(new_id);
-        check_length("The session id", &session_id, MAX_SESSION_ID)?;
+        check_length("The session id", &session_id, MAX_ID).map_err(|error| error.about("sessionId"))?;
         if session_id.contains('\0') {
             return Err(Error::invalid("invalid_session_id", "The session id must not hold a NUL character."));
         }
+        self.note_use(&event_type_id, checked.version);
         Ok(NewEvent {
             id: new_id(),
             event_type_id,
+            version: checked.version,
             session_id,
             idempotency_key,
-            traceparent: traceparent.filter(|header| is_traceparent(header)),
-            attributes,
+            deliver_at,
+            context: self.complete_context(context).await?,
             payload: checked.text,
         })
+    }
+
+    /// An event that names its cause, and no correlation, joins the chain of its cause.
+    async fn complete_context(&self, given: EventContext) -> Result<EventContext> {
+        let cause = text::optional("originatingMessageId", given.originating_message_id.as_deref(), MAX_ID)?;
+        let mut correlation_id = text::optional("correlationId", given.correlation_id.as_deref(), MAX_ID)?;
+        if let Some(cause) = cause.as_ref().filter(|_| correlation_id.is_none())
+            && let Some(event_id) = Box::pin(self.store.event_of_message(cause)).await?
+        {
+            correlation_id = Some(Box::pin(self.store.origin(&event_id)).await?.correlation_id);
+        }
+        Ok(EventContext {
+            traceparent: given.traceparent.filter(|header| is_traceparent(header)),
+            attributes: given.attributes,
+            correlation_id,
+            originating_message_id: cause,
+        })
+    }
+
+    fn note_use(&self, event_type: &str, version: i64) {
+        if self.pacer.is_due((event_type, version), NOTE_USE_EVERY_SECONDS) {
+            let store = self.store.clone();
+            let id = event_type.to_owned();
+            tokio::spawn(
+                async move { store.write(move |tx| async move { tx.note_version_use(&id, version).await }).await },
+            );
+        }
     }
 
     /// Checks an operator's edit against its type's schema.
@@ -83,6 +157,27 @@ impl Queue {
         const FIELD: &str = "eventContent";
         self.schemas.check(&self.store, event_type, FIELD, content).await.map_err(|error| error.about(FIELD))
     }
+}
+
+impl Schedule {
+    /// `None` unless it is still to come.
+    fn time(self, now: Timestamp) -> Result<Option<Timestamp>> {
+        let at = match (self.delay_seconds, self.deliver_at) {
+            (Some(_), Some(_)) => {
+                return Err(Error::invalid("invalid_request", "Send delaySeconds or deliverAt, and not both."));
+            }
+            (Some(seconds), None) => Some(Timestamp(now.0 + delay_ms(seconds)?)),
+            (None, at) => at,
+        };
+        if at > Some(now.plus_seconds(MAX_DELAY_SECONDS)) {
+            return Err(Error::invalid("out_of_range", "deliverAt may be at most 366 days from now."));
+        }
+        Ok(at.filter(|at| *at > now))
+    }
+}
+
+pub(super) fn delay_ms(seconds: f64) -> Result<i64> {
+    Ok((check_range("delaySeconds", seconds, 0.0..=MAX_DELAY_SECONDS as f64)? * 1000.0).ceil() as i64)
 }
 
 /// W3C Trace Context has a receiver ignore a malformed header.

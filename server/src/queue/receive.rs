@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep_until};
 use weir_model::life_cycle::Command;
+use weir_model::{EndpointLimits, TEST_EVENT_TYPE, allows};
 
 use super::Queue;
 use crate::error::Result;
@@ -12,14 +13,15 @@ use crate::limits::Place;
 use crate::rights::Agent;
 use crate::signals::Wants;
 use crate::store::Store;
-use crate::store::queue::{Actor, Change, Claim, Claimed, Delivery, Details};
+use crate::store::queue::{Actor, Change, Claim, Claimed, Delivery};
 use crate::text::check_range;
 
 const DEFAULT_WAIT_SECONDS: i64 = 20;
 const MAX_WAIT_SECONDS: i64 = 60;
-const DEFAULT_LEASE_SECONDS: i64 = 300;
 const MAX_MESSAGES: i64 = 100;
 const NOTE_POLL_EVERY_SECONDS: u64 = 10;
+/// Polls that wait for their endpoint's rate look no more often than this, and then take several.
+const SHORTEST_PAUSE_MS: i64 = 10;
 
 pub struct Poll<'a> {
     /// When the request came in, since time in the limiter's queue comes off the wait.
@@ -28,36 +30,51 @@ pub struct Poll<'a> {
     pub place: Option<&'a Place>,
     pub wait_seconds: Option<i64>,
     pub lease_seconds: Option<i64>,
-    pub event_type: Option<String>,
+    /// As [`named_types`] gives them.
+    pub event_types: Vec<String>,
     pub max_messages: i64,
 }
 
-pub(super) fn lease_seconds(asked: Option<i64>) -> Result<i64> {
-    check_range("leaseSeconds", asked.unwrap_or(DEFAULT_LEASE_SECONDS), 1..=3_600)
+pub(super) fn lease_seconds(asked: Option<i64>, limits: EndpointLimits) -> Result<i64> {
+    let seconds = check_range("leaseSeconds", asked.unwrap_or(limits.default_lease_seconds), 1..=3_600)?;
+    Ok(seconds.min(limits.max_attempt_seconds.unwrap_or(i64::MAX)))
 }
 
-/// The one type that the poll names, or else all that its key allows.
-pub fn wants(agent: &Agent, event_type: Option<&str>) -> Wants {
-    let event_types = event_type.map_or_else(|| agent.event_types.clone(), |only| vec![only.to_owned()]);
-    Wants { endpoint: agent.id.clone(), event_types }
+/// From a parameter that may be repeated, or have commas between its values.
+pub fn named_types<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Vec<String> {
+    let mut names = Vec::new();
+    for value in values {
+        names.extend(value.as_ref().split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned));
+    }
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+/// The types that the poll names, or else all that its key allows.
+pub fn wants(agent: &Agent, mut named: Vec<String>) -> Wants {
+    // The SDKs ask for it beside their own types, whatever their key allows.
+    if named.len() > 1 {
+        named.retain(|name| name != TEST_EVENT_TYPE || agent.check_scope(name).is_ok());
+    }
+    Wants { endpoint: agent.id.clone(), event_types: if named.is_empty() { agent.event_types.clone() } else { named } }
 }
 
 impl Queue {
     /// Answers as soon as there is a message, or with none when the wait is over.
     pub async fn receive(&self, agent: &Agent, poll: Poll<'_>) -> Result<Vec<Delivery>> {
-        let wants = wants(agent, poll.event_type.as_deref());
+        let names_types = !poll.event_types.is_empty();
+        let wants = wants(agent, poll.event_types);
         let claim = Claim {
             endpoint_id: wants.endpoint.clone(),
             event_types: wants.event_types.clone(),
             max_messages: check_range("maxMessages", poll.max_messages, 1..=MAX_MESSAGES)? as usize,
-            lease_seconds: lease_seconds(poll.lease_seconds)?,
+            lease_seconds: lease_seconds(poll.lease_seconds, self.store.routing().limits(&agent.id))?,
         };
         let wait = poll.wait_seconds.unwrap_or(DEFAULT_WAIT_SECONDS).clamp(0, MAX_WAIT_SECONDS);
         let deadline = poll.arrived + Duration::from_secs(wait as u64);
-        if let Some(event_type) = &poll.event_type
-            && Box::pin(self.add_subscription(agent, event_type)).await?
-        {
-            Box::pin(self.store.route(event_type)).await?;
+        if names_types {
+            self.subscribe_for_poll(agent, &wants.event_types).await?;
         }
         self.note_poll(&wants);
 
@@ -76,11 +93,14 @@ impl Queue {
             if !claimed.saw_all {
                 continue;
             }
+            let pause = claimed.paced_until.map(|at| (at.0 - self.store.now().0).max(SHORTEST_PAUSE_MS));
+            let next_look = pause.map_or(deadline, |ms| Instant::now() + Duration::from_millis(ms as u64));
             let mut is_woken = false;
             let waiting = async {
                 tokio::select! {
                     biased;
                     () = sleep_until(deadline) => {}
+                    () = sleep_until(next_look), if pause.is_some() => is_woken = true,
                     () = waiter.woken() => is_woken = true,
                     () = self.shutdown.cancelled() => {}
                 }
@@ -109,9 +129,13 @@ impl Queue {
     fn note_poll(&self, wants: &Wants) {
         if self.pacer.is_due((&wants.endpoint, &wants.event_types), NOTE_POLL_EVERY_SECONDS) {
             let store = self.store.clone();
-            let wants = wants.clone();
+            let endpoint = wants.endpoint.clone();
+            let routing = store.routing();
+            let subscriptions = routing.of(&endpoint).into_iter().flat_map(|routes| &routes.subscriptions);
+            let covered = subscriptions.filter(|event_type| allows(&wants.event_types, event_type)).cloned();
+            let covered = (!wants.event_types.is_empty()).then(|| Vec::from_iter(covered));
             tokio::spawn(async move {
-                store.write(move |tx| async move { tx.note_poll(&wants.endpoint, &wants.event_types).await }).await
+                store.write(move |tx| async move { tx.note_poll(&endpoint, covered.as_deref()).await }).await
             });
         }
     }
@@ -150,13 +174,8 @@ impl Drop for ClaimInFlight<'_> {
 }
 
 async fn hand_back(store: Store, claiming: BoxFuture<'static, Result<Claimed>>) -> Result<()> {
-    let changes = claiming.await?.deliveries.into_iter().map(|delivery| Change {
-        event_id: delivery.event_id,
-        message_id: delivery.message_id,
-        command: Command::HandBack,
-        by: Actor::Weir,
-        details: Details::None,
-    });
+    let deliveries = claiming.await?.deliveries.into_iter();
+    let changes = deliveries.map(|it| Change::new(it.event_id, it.message_id, Command::HandBack, Actor::Weir));
     let changes: Vec<Change> = changes.collect();
     if changes.is_empty() { Ok(()) } else { store.change(changes).await.map(drop) }
 }

@@ -15,7 +15,7 @@ use weir_model::EventType;
 use super::patterns::{self, Pattern, Patterns, TooSlow};
 use super::payload;
 use crate::error::{Error, Result};
-use crate::store::Db;
+use crate::store::{Db, Store};
 use crate::text::cut;
 
 const MAX_CACHED_BYTES: usize = 48 << 20;
@@ -33,8 +33,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const MARKS_OF_SLOW_SCHEMAS: [&str; 3] = ["ef\"", "pattern", "\\u"];
 
 pub(super) struct Schemas {
-    /// A type never changes, so nothing here goes stale.
-    compiled: Mutex<HashMap<String, Arc<Compiled>>>,
+    /// By type and version. A version never changes, so nothing here goes stale.
+    compiled: Mutex<HashMap<(String, i64), Arc<Compiled>>>,
     /// A parsed payload can be thirty times the size of its text, so few large ones are held at once.
     large_turns: Arc<Semaphore>,
     small_turns: Arc<Semaphore>,
@@ -42,6 +42,7 @@ pub(super) struct Schemas {
 
 pub(super) struct Compiled {
     id: String,
+    version: i64,
     validator: jsonschema::Validator,
     name_patterns: Vec<Pattern>,
     session_key: Option<JsonPath>,
@@ -55,8 +56,21 @@ pub(super) struct Compiled {
 
 pub(crate) struct Checked {
     pub text: String,
+    pub version: i64,
     /// The scalar at the type's session key path, if the payload has one there.
     pub session_key: Option<String>,
+}
+
+struct Unfit {
+    error: Error,
+    /// Given back if another version might take it.
+    text: Option<String>,
+}
+
+impl From<Error> for Unfit {
+    fn from(error: Error) -> Self {
+        Self { error, text: None }
+    }
 }
 
 impl Default for Schemas {
@@ -70,40 +84,86 @@ impl Default for Schemas {
 }
 
 impl Schemas {
-    /// `field` names the text in errors.
-    pub async fn check(&self, db: &Db, event_type: &str, field: &'static str, text: String) -> Result<Checked> {
-        let known = self.compiled.lock().get(event_type).cloned();
+    /// Against the newest version that it fits. `field` names the text in errors.
+    pub async fn check(&self, store: &Store, event_type: &str, field: &'static str, text: String) -> Result<Checked> {
+        let versions = store.routing().versions(event_type).to_vec();
+        let text = match self.check_against(store, event_type, &versions, field, text).await {
+            Ok(checked) => return Ok(checked),
+            Err(Unfit { text: Some(text), error }) => {
+                // Another process may have just defined what it fits.
+                Box::pin(store.catch_up()).await?;
+                if store.routing().versions(event_type) == versions {
+                    return Err(error);
+                }
+                text
+            }
+            Err(Unfit { error, .. }) => return Err(error),
+        };
+        let versions = store.routing().versions(event_type).to_vec();
+        Box::pin(self.check_against(store, event_type, &versions, field, text)).await.map_err(|unfit| unfit.error)
+    }
+
+    /// The error is the first version's.
+    async fn check_against(
+        &self,
+        db: &Db,
+        event_type: &str,
+        versions: &[i64],
+        field: &'static str,
+        mut text: String,
+    ) -> Result<Checked, Unfit> {
+        let mut first_error = None;
+        for version in versions {
+            match self.check_one(db, event_type, *version, field, text).await {
+                Err(Unfit { text: Some(returned), error }) => {
+                    text = returned;
+                    first_error.get_or_insert(error);
+                }
+                outcome => return outcome,
+            }
+        }
+        Err(Unfit { text: Some(text), error: first_error.unwrap_or_else(|| not_defined(event_type)) })
+    }
+
+    async fn check_one(
+        &self,
+        db: &Db,
+        id: &str,
+        version: i64,
+        field: &'static str,
+        text: String,
+    ) -> Result<Checked, Unfit> {
+        let known = self.compiled.lock().get(&(id.to_owned(), version)).cloned();
         let compiled = match known {
             Some(compiled) => compiled,
-            None => Box::pin(self.load(db, event_type)).await?,
+            None => Box::pin(self.load(db, id, version)).await?,
         };
         if !compiled.may_be_slow && text.len() + compiled.schema_bytes <= SMALL_BYTES {
             return compiled.check(field, text);
         }
-        Box::pin(self.check_off_thread(compiled, field, text)).await
+        Box::pin(self.check_off_thread(compiled, field, text)).await?
     }
 
-    async fn check_off_thread(&self, compiled: Arc<Compiled>, field: &'static str, text: String) -> Result<Checked> {
+    async fn check_off_thread(
+        &self,
+        compiled: Arc<Compiled>,
+        field: &'static str,
+        text: String,
+    ) -> Result<Result<Checked, Unfit>> {
         let turns = if text.len() <= SMALL_BYTES { &self.small_turns } else { &self.large_turns };
         if !compiled.may_be_slow {
-            return off_thread(take_turn(turns).await?, move || compiled.check(field, text)).await;
+            return off_thread(take_turn(turns).await?, move || Ok(compiled.check(field, text))).await;
         }
         let waiting = async { Ok([take_turn(&compiled.turn).await?, take_turn(turns).await?]) };
         let held = timeout(LONGEST_WAIT, waiting).await.unwrap_or_else(|_| {
             Err(Error::unavailable("schema_busy", "Other payloads are taking long to check. Try again shortly."))
         })?;
         let too_slow = compiled.too_slow(field);
-        timeout(LONGEST_WAIT, off_thread(held, move || compiled.check(field, text))).await.unwrap_or(Err(too_slow))
+        timeout(LONGEST_WAIT, off_thread(held, move || Ok(compiled.check(field, text)))).await.unwrap_or(Err(too_slow))
     }
 
-    async fn load(&self, db: &Db, id: &str) -> Result<Arc<Compiled>> {
-        let event_type = db.event_type(id).await?.ok_or_else(|| {
-            let detail = format!(
-                "The event type {:?} is not defined. Define it with POST /api/agent/event-types.",
-                cut(id, 200)
-            );
-            Error::not_found("event_type_not_found", detail)
-        })?;
+    async fn load(&self, db: &Db, id: &str, version: i64) -> Result<Arc<Compiled>> {
+        let event_type = db.event_type_at(id, version).await?.ok_or_else(|| not_defined(id))?;
         let new = Arc::new(self.compile(event_type).await?);
         let mut compiled = self.compiled.lock();
         let mut bytes: usize = compiled.values().map(|cached| cached.cached_bytes).sum::<usize>() + new.cached_bytes;
@@ -115,13 +175,21 @@ impl Schemas {
             }
             stays
         });
-        Ok(compiled.entry(id.to_owned()).or_insert(new).clone())
+        Ok(compiled.entry((id.to_owned(), version)).or_insert(new).clone())
     }
 
     pub async fn compile(&self, event_type: EventType) -> Result<Compiled> {
         let turns = if event_type.json_schema.len() <= SMALL_BYTES { &self.small_turns } else { &self.large_turns };
         off_thread(take_turn(turns).await?, move || Compiled::new(event_type)).await
     }
+}
+
+fn not_defined(id: &str) -> Error {
+    let detail = format!(
+        "The event type {:?} is not defined, or has been retired. Define it with POST /api/agent/event-types.",
+        cut(id, 200)
+    );
+    Error::not_found("event_type_not_found", detail)
 }
 
 async fn take_turn(turns: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
@@ -141,7 +209,7 @@ async fn off_thread<T: Send + 'static>(
 }
 
 impl Compiled {
-    fn new(EventType { event_type_id: id, json_schema, session_key_path, .. }: EventType) -> Result<Self> {
+    fn new(EventType { event_type_id: id, version, json_schema, session_key_path, .. }: EventType) -> Result<Self> {
         let schema =
             payload::parse("jsonSchema", &json_schema).map_err(|error| Error { code: "invalid_schema", ..error })?;
         let patterns = Patterns::default();
@@ -158,6 +226,7 @@ impl Compiled {
         let may_be_slow = MARKS_OF_SLOW_SCHEMAS.iter().any(|mark| json_schema.contains(mark));
         Ok(Self {
             id,
+            version,
             validator,
             name_patterns: patterns.of_property_names(&schema),
             session_key,
@@ -168,12 +237,14 @@ impl Compiled {
         })
     }
 
-    fn check(&self, field: &str, text: String) -> Result<Checked> {
+    fn check(&self, field: &str, text: String) -> Result<Checked, Unfit> {
         let value = payload::parse(field, &text)?;
         patterns::rehearse(&self.name_patterns, &value).map_err(|TooSlow| self.too_slow(field))?;
         let verdict = patterns::within_time(|| self.validate(field, &value, text.len()));
-        verdict.unwrap_or_else(|TooSlow| Err(self.too_slow(field)))?;
-        Ok(Checked { session_key: self.session_key(&value), text })
+        match verdict.map_err(|TooSlow| self.too_slow(field))? {
+            Ok(()) => Ok(Checked { session_key: self.session_key(&value), version: self.version, text }),
+            Err(error) => Err(Unfit { error, text: Some(text) }),
+        }
     }
 
     fn too_slow(&self, field: &str) -> Error {
@@ -198,9 +269,10 @@ impl Compiled {
             format!("at {path}: {}", cut(&problem.masked().to_string(), 200))
         });
         let problems = problems.collect::<Vec<_>>().join("; ");
+        let version = if self.version > 1 { format!(", version {}", self.version) } else { String::new() };
         Err(Error::invalid(
             "schema_violation",
-            format!("{field} does not match the schema of {}: {problems}.", self.id),
+            format!("{field} does not match the schema of {}{version}: {problems}.", self.id),
         ))
     }
 

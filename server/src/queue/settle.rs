@@ -1,11 +1,12 @@
 //! What the holder of a lease may do: renew it, or end it.
 
-use weir_model::life_cycle::Command;
-use weir_model::{MessageRef, Status, Timestamp};
+use weir_model::life_cycle::{Backoff, Command};
+use weir_model::{HistoryKind, MessageRef, Status, Timestamp};
 
 use super::failure::Reading;
-use super::{Complaint, GroupFinder, Queue, receive};
-use crate::error::{Error, Result};
+use super::publish::delay_ms;
+use super::{Complaint, GroupFinder, Publication, Queue, receive};
+use crate::error::{Error, Kind, Result};
 use crate::rights::Agent;
 use crate::store::queue::{Actor, Change, Details, Failure, Rejection, Stored};
 use crate::text::{check_range, cut};
@@ -19,27 +20,41 @@ pub struct Settlement {
 }
 
 pub enum Ending {
-    Complete { result: Option<String> },
-    Fail(Complaint),
+    /// `follow_ups` are published in the same commit.
+    Complete {
+        result: Option<String>,
+        follow_ups: Vec<Publication>,
+    },
+    Fail {
+        complaint: Complaint,
+        retrying: Retrying,
+    },
+    /// Without a delay, the endpoint's first retry delay.
+    Postpone {
+        delay_seconds: Option<f64>,
+        why: Option<String>,
+    },
 }
 
-impl Settlement {
-    fn checked(self) -> Result<Self> {
-        let is_blank = |complaint: &Complaint| {
-            complaint.error_type.iter().chain([&complaint.error_text]).all(|text| text.trim().is_empty())
-        };
-        if matches!(&self.ending, Ending::Fail(complaint) if is_blank(complaint)) {
-            let detail = "The outcome \"fail\" needs an errorText or an errorType that says what went wrong.";
-            return Err(Error::invalid("missing_value", detail));
-        }
-        Ok(self)
-    }
+/// What an agent wants of the retries that a failed message has left.
+pub enum Retrying {
+    AsUsual,
+    After { delay_seconds: f64 },
+    Never,
+}
+
+/// A settlement that has gone to the store.
+struct Sent {
+    at: MessageRef,
+    kind: HistoryKind,
 }
 
 impl Queue {
     pub async fn renew(&self, agent: &Agent, at: &MessageRef, lease_seconds: Option<i64>) -> Result<Timestamp> {
-        let command = Command::Renew { lease_seconds: receive::lease_seconds(lease_seconds)? };
-        let outcome = self.store.change(vec![change(agent, at, command, Details::None)]).await?.pop();
+        let limits = self.store.routing().limits(&agent.id);
+        let lease_seconds = receive::lease_seconds(lease_seconds, limits)?;
+        let command = Command::Renew { lease_seconds, max_attempt_seconds: limits.max_attempt_seconds };
+        let outcome = self.store.change(vec![change(agent, at, command)]).await?.pop();
         let renewed = outcome.ok_or_else(lease_lost)?.map_err(|rejection| refusal(agent, rejection))?;
         renewed.lease_ends_at.ok_or_else(lease_lost)
     }
@@ -58,19 +73,26 @@ impl Queue {
         let mut changes = Vec::new();
         let mut submitted = Vec::new();
         let mut groups = GroupFinder::new(&self.store);
-        for settlement in settlements.map(|settlement| settlement.and_then(Settlement::checked)) {
-            if let Ok(settlement) = &settlement {
-                changes.push(self.settling_change(agent, settlement, &mut groups).await?);
+        for settlement in settlements {
+            let prepared = async {
+                let Settlement { at, ending } = settlement?;
+                let kind = ending.kind();
+                changes.push(self.settling_change(agent, &at, ending, &mut groups).await?);
+                Ok::<_, Error>(Sent { at, kind })
+            };
+            match prepared.await {
+                // The batch can be sent again, whereas an error of its own is taken as final.
+                Err(error) if matches!(error.kind, Kind::Unavailable | Kind::Internal) => return Err(error),
+                sent => submitted.push(sent),
             }
-            submitted.push(settlement);
         }
-        let mut outcomes = if changes.is_empty() { Vec::new() } else { self.store.change(changes).await? }.into_iter();
+        let mut outcomes = self.commit_settlements(changes).await?.into_iter();
 
         let mut results = Vec::new();
-        for settlement in submitted {
-            results.push(match settlement {
-                Ok(settlement) => self.result_of(agent, &settlement, outcomes.next()).await?,
-                Err(unreadable) => Err(unreadable),
+        for sent in submitted {
+            results.push(match sent {
+                Ok(sent) => self.result_of(agent, &sent, outcomes.next()).await?,
+                Err(refused) => Err(refused),
             });
         }
         Ok(results)
@@ -80,17 +102,17 @@ impl Queue {
     async fn result_of(
         &self,
         agent: &Agent,
-        settlement: &Settlement,
+        sent: &Sent,
         outcome: Option<Result<Stored, Rejection>>,
     ) -> Result<Result<()>> {
         match outcome.unwrap_or(Err(Rejection::Stale)) {
             Ok(_) => {
-                if matches!(settlement.ending, Ending::Fail(_)) {
+                if sent.kind == HistoryKind::Failed {
                     self.words.note_message();
                 }
                 Ok(Ok(()))
             }
-            Err(Rejection::Stale) => Box::pin(self.result_of_stale(agent, settlement)).await,
+            Err(Rejection::Stale) => Box::pin(self.result_of_stale(agent, sent)).await,
             Err(rejection) => Ok(Err(refusal(agent, rejection))),
         }
     }
@@ -98,31 +120,43 @@ impl Queue {
     async fn settling_change(
         &self,
         agent: &Agent,
-        Settlement { at, ending }: &Settlement,
+        at: &MessageRef,
+        ending: Ending,
         groups: &mut GroupFinder<'_>,
     ) -> Result<Change> {
+        let remark = |text: Option<String>| text.map_or(Details::None, |text| Details::Result(cut(&text, MAX_RESULT)));
+        let policy = || self.store.routing().of(&agent.id).map(|it| it.endpoint.retry_policy).unwrap_or_default();
         match ending {
-            Ending::Complete { result } => {
-                let details = result.as_ref().map_or(Details::None, |result| Details::Result(cut(result, MAX_RESULT)));
-                Ok(change(agent, at, Command::Complete, details))
+            Ending::Complete { result, follow_ups } if follow_ups.is_empty() => {
+                Ok(change(agent, at, Command::Complete).with(remark(result)))
             }
-            Ending::Fail(complaint) => {
-                let Reading { group_id, failure } = Box::pin(groups.place(complaint, &agent.id, &at.event_id)).await?;
+            Ending::Complete { result, follow_ups } => {
+                let follow_ups = Box::pin(self.prepare_follow_ups(agent, at, follow_ups)).await?;
+                Ok(Change { follow_ups, ..change(agent, at, Command::Complete).with(remark(result)) })
+            }
+            Ending::Postpone { delay_seconds, why } => {
+                let delay_ms = delay_ms(delay_seconds.unwrap_or_else(|| policy().backoff_seconds as f64))?;
+                Ok(change(agent, at, Command::Postpone { delay_ms }).with(remark(why)))
+            }
+            Ending::Fail { complaint, retrying } => {
+                check_says_something(&complaint)?;
+                let backoff = match retrying {
+                    Retrying::AsUsual => Backoff::Usual { jitter: fastrand::f64() },
+                    Retrying::After { delay_seconds } => Backoff::Asked { delay_ms: delay_ms(delay_seconds)? },
+                    Retrying::Never => Backoff::NoRetry,
+                };
+                let Reading { group_id, failure } = Box::pin(groups.place(&complaint, &agent.id, &at.event_id)).await?;
                 let failure = Failure { announces: self.settings.announces_groups, ..failure };
                 // A batch of long errors must not keep the thread to itself.
                 tokio::task::yield_now().await;
-                let command = Command::Fail {
-                    group: group_id,
-                    policy: self.store.routing().of(&agent.id).map(|it| it.endpoint.retry_policy).unwrap_or_default(),
-                    jitter: fastrand::f64(),
-                };
-                Ok(change(agent, at, command, Details::Failure(failure)))
+                Ok(change(agent, at, Command::Fail { group: group_id, policy: policy(), backoff })
+                    .with(Details::Failure(failure)))
             }
         }
     }
 
     /// It succeeds only as a repeat: if this attempt has been settled in the same way already.
-    async fn result_of_stale(&self, agent: &Agent, Settlement { at, ending }: &Settlement) -> Result<Result<()>> {
+    async fn result_of_stale(&self, agent: &Agent, Sent { at, kind }: &Sent) -> Result<Result<()>> {
         let found = self.store.message(&at.event_id, &at.message_id).await?;
         // Another endpoint's message looks the same as one that does not exist.
         let Some(message) = found.filter(|message| message.endpoint_id == agent.id) else {
@@ -131,32 +165,46 @@ impl Queue {
         if let Err(out_of_scope) = agent.check_scope(&message.event_type_id) {
             return Ok(Err(out_of_scope));
         }
-        let is_repeat = match ending {
-            Ending::Complete { .. } => message.status == Status::Completed && message.message_id == at.message_id,
-            Ending::Fail(_) => self.store.attempt_failed(&at.message_id).await?,
+        let is_repeat = match kind {
+            HistoryKind::Completed => message.status == Status::Completed && message.message_id == at.message_id,
+            _ => self.store.attempt_ended_as(&at.message_id, *kind).await?,
         };
         Ok(if is_repeat { Ok(()) } else { Err(lease_lost()) })
     }
 }
 
-fn change(agent: &Agent, at: &MessageRef, command: Command, details: Details) -> Change {
-    Change {
-        event_id: at.event_id.clone(),
-        message_id: at.message_id.clone(),
-        command,
-        by: Actor::Agent { endpoint_id: agent.id.clone(), event_types: agent.event_types.clone() },
-        details,
+impl Ending {
+    fn kind(&self) -> HistoryKind {
+        match self {
+            Self::Complete { .. } => HistoryKind::Completed,
+            Self::Fail { .. } => HistoryKind::Failed,
+            Self::Postpone { .. } => HistoryKind::Postponed,
+        }
     }
+}
+
+fn check_says_something(complaint: &Complaint) -> Result<()> {
+    if complaint.error_type.iter().chain([&complaint.error_text]).all(|text| text.trim().is_empty()) {
+        let detail = "The outcome \"fail\" needs an errorText or an errorType that says what went wrong.";
+        return Err(Error::invalid("missing_value", detail));
+    }
+    Ok(())
+}
+
+fn change(agent: &Agent, at: &MessageRef, command: Command) -> Change {
+    let by = Actor::Agent { endpoint_id: agent.id.clone(), event_types: agent.event_types.clone() };
+    Change::new(at.event_id.clone(), at.message_id.clone(), command, by)
 }
 
 fn refusal(agent: &Agent, rejection: Rejection) -> Error {
     match rejection {
         Rejection::OutOfScope { event_type } => agent.check_scope(&event_type).err().unwrap_or_else(lease_lost),
+        Rejection::FollowUpsRefused(error) => error,
         Rejection::Stale => lease_lost(),
     }
 }
 
-fn lease_lost() -> Error {
+pub(super) fn lease_lost() -> Error {
     Error::invalid(
         "lease_lost",
         "You no longer hold this message's lease, and someone else may have it. Drop it, and receive again.",

@@ -3,68 +3,115 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use weir_model::{TEST_EVENT_TYPE, allows};
 
 use super::Queue;
 use crate::error::{Error, Result};
 use crate::rights::Agent;
 use crate::store::Tx;
-use crate::text::check_name;
+use crate::text::{check_name, check_range};
 
-const MAX_SUBSCRIPTIONS: i64 = 1_000;
+const MAX_SUBSCRIPTIONS: usize = 1_000;
+/// Of all endpoints, with those that prefixes imply. Every replica holds them in memory.
+const MAX_SUBSCRIPTIONS_IN_ALL: i64 = 200_000;
 /// How long a subscriber waits for all of the unrouted events to be its own. The rest follow in the background.
 const ROUTING_WAIT: Duration = Duration::from_secs(20);
 
 impl Queue {
     pub async fn subscribe(&self, agent: &Agent, event_type: &str) -> Result<()> {
-        self.add_subscription(agent, event_type).await?;
-        self.await_routing(event_type).await
-    }
-
-    /// True if it is new.
-    pub(super) async fn add_subscription(&self, agent: &Agent, event_type: &str) -> Result<bool> {
-        check_name("eventTypeId", event_type)?;
-        agent.check_scope(event_type)?;
-        if self.store.routing().subscribers(event_type).contains(&agent.id) {
-            return Ok(false);
+        check_named(agent, event_type)?;
+        let wanted = vec![event_type.to_owned()];
+        let routing = self.store.routing();
+        if !routing
+            .of(&agent.id)
+            .is_some_and(|it| it.subscriptions.contains(event_type) && !it.implied.contains(event_type))
+        {
+            self.add_subscriptions(agent, wanted.clone()).await?;
         }
-        let endpoint = agent.id.clone();
-        let event_types = [event_type.to_owned()];
-        let subscribing = self.store.write(move |tx| async move {
-            tx.lock_event_types(&event_types).await?;
-            subscribe_in(&tx, &endpoint, &event_types).await
-        });
-        subscribing.await.map(|()| true)
+        self.await_routing(&wanted).await
     }
 
-    pub async fn await_routing(&self, event_type: &str) -> Result<()> {
+    /// Subscribes to those that do not reach the endpoint yet, and routes the first of what is waiting for them.
+    pub(super) async fn subscribe_for_poll(&self, agent: &Agent, named: &[String]) -> Result<()> {
+        check_range("The number of event types", named.len(), 0..=MAX_SUBSCRIPTIONS)?;
+        named.iter().try_for_each(|name| check_named(agent, name))?;
+        let routing = self.store.routing();
+        let is_known = |name: &String| name == TEST_EVENT_TYPE || routing.subscribers(name).contains(&agent.id);
+        let new = Vec::from_iter(named.iter().filter(|name| !is_known(name)).cloned());
+        if new.is_empty() {
+            return Ok(());
+        }
+        Box::pin(self.add_subscriptions(agent, new.clone())).await?;
+        Box::pin(self.route_some(&new)).await.map(drop)
+    }
+
+    async fn add_subscriptions(&self, agent: &Agent, patterns: Vec<String>) -> Result<()> {
+        let endpoint = agent.id.clone();
+        self.store
+            .write(move |tx| async move {
+                tx.lock_subscriptions(&patterns).await?;
+                // It may have been retired since its key was checked.
+                if tx.lock_endpoint(&endpoint).await?.is_some() {
+                    subscribe_in(&tx, &endpoint, &patterns).await?;
+                }
+                Ok(())
+            })
+            .await
+    }
+
+    /// For the types that these names and prefixes cover.
+    pub async fn await_routing(&self, patterns: &[String]) -> Result<()> {
         let deadline = Instant::now() + ROUTING_WAIT;
-        while self.store.route(event_type).await? && Instant::now() < deadline && !self.shutdown.is_cancelled() {}
+        while !patterns.is_empty()
+            && self.route_some(patterns).await?
+            && Instant::now() < deadline
+            && !self.shutdown.is_cancelled()
+        {}
         Ok(())
+    }
+
+    /// Routes a piece of each type that these cover, or of all. True if more may be left.
+    async fn route_some(&self, patterns: &[String]) -> Result<bool> {
+        let mut has_more = false;
+        for event_type in Vec::from_iter(self.store.routing().inherited().filter(|it| allows(patterns, it)).cloned()) {
+            has_more |= self.store.route(&event_type).await?;
+        }
+        Ok(has_more)
     }
 
     /// Finishes what subscribers did not wait for.
     pub async fn route_the_rest(&self) -> Result<()> {
-        let mut has_more = true;
-        while has_more {
-            has_more = false;
-            for event_type in Vec::from_iter(self.store.routing().inherited().cloned()) {
-                has_more |= self.store.route(&event_type).await?;
-            }
-        }
+        while self.route_some(&[]).await? {}
         Ok(())
     }
 }
 
-/// Call [`Tx::lock_event_types`] first, and [`Queue::await_routing`] after the commit.
-pub(crate) async fn subscribe_in(tx: &Tx, endpoint: &str, event_types: &[String]) -> Result<()> {
-    for event_type in event_types {
-        if tx.insert_subscription(endpoint, event_type).await?
-            && tx.subscription_count(endpoint).await? > MAX_SUBSCRIPTIONS
-        {
-            let detail =
-                format!("An endpoint has at most {MAX_SUBSCRIPTIONS} subscriptions. Ask an Owner to remove some.");
-            return Err(Error::conflict("too_many_subscriptions", detail));
-        }
+fn check_named(agent: &Agent, event_type: &str) -> Result<()> {
+    check_name("eventTypeId", event_type)?;
+    agent.check_scope(event_type)
+}
+
+/// Call [`Tx::lock_subscriptions`] first, and [`Queue::await_routing`] after the commit.
+pub(crate) async fn subscribe_in(tx: &Tx, endpoint: &str, patterns: &[String]) -> Result<()> {
+    if patterns.is_empty() {
+        return Ok(());
+    }
+    tx.insert_subscriptions(endpoint, patterns).await?;
+    if tx.own_subscriptions(Some(endpoint)).await?.len() > MAX_SUBSCRIPTIONS {
+        return Err(too_many(format!("An endpoint has at most {MAX_SUBSCRIPTIONS} subscriptions.")));
+    }
+    check_total(tx).await
+}
+
+pub(super) async fn check_total(tx: &Tx) -> Result<()> {
+    if tx.subscription_count().await? > MAX_SUBSCRIPTIONS_IN_ALL {
+        return Err(too_many(format!(
+            "Weir holds {MAX_SUBSCRIPTIONS_IN_ALL} subscriptions, counting each type that a prefix covers."
+        )));
     }
     Ok(())
+}
+
+fn too_many(limit: String) -> Error {
+    Error::conflict("too_many_subscriptions", format!("{limit} Ask an Owner to remove some."))
 }

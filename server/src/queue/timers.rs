@@ -1,4 +1,4 @@
-//! Ends the leases and retry delays that have run out.
+//! Ends the leases, retry delays and schedules that have run out.
 
 use weir_model::life_cycle::Command;
 
@@ -31,14 +31,13 @@ impl Queue {
         for message in due {
             let Reading { group_id, failure } =
                 groups.place(&complaint, &message.endpoint_id, &message.event_id).await?;
-            changes.push(Change {
-                command: Command::TimeUp { group: group_id },
-                event_id: message.event_id,
-                message_id: message.message_id,
-                by: Actor::Weir,
-                details: Details::Failure(Failure { announces: self.settings.announces_groups, ..failure }),
-            });
+            let change =
+                Change::new(message.event_id, message.message_id, Command::TimeUp { group: group_id }, Actor::Weir);
+            changes
+                .push(change.with(Details::Failure(Failure { announces: self.settings.announces_groups, ..failure })));
         }
+        let scheduled = self.store.releasable(self.store.now(), BATCH).await?.into_iter();
+        changes.extend(scheduled.map(|it| Change::new(it.event_id, it.message_id, Command::Release, Actor::Weir)));
         if !changes.is_empty() {
             self.store.change(changes).await?;
         }

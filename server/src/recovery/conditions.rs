@@ -3,7 +3,7 @@
 use weir_app::{format, links};
 use weir_model::{Activity, Condition, ConditionKind, EndpointHealth, FailureGroup, MessageRef, Timestamp};
 
-use crate::store::Example;
+use crate::store::{Example, Postponement};
 
 /// How far back attempts are counted, and how long a ready message may wait without any.
 pub(super) const WINDOW_SECONDS: i64 = 5 * Timestamp::MINUTE;
@@ -19,6 +19,7 @@ pub(super) struct Symptoms {
     pub weightiest_group: Option<FailureGroup>,
     pub most_retried: Option<Example>,
     pub long_lease: Option<Example>,
+    pub postponed: Option<Postponement>,
     /// Within the window.
     pub activity: Activity,
     /// Since when the next message to be delivered has been waiting for that.
@@ -39,10 +40,12 @@ pub(super) fn of(health: &EndpointHealth, symptoms: &Symptoms, now: Timestamp) -
     let found = [
         patient.failed(),
         patient.failing_attempts(),
+        patient.backlog_full(),
         patient.no_agent(),
         patient.no_agent_for_type(),
         patient.stalled(),
         patient.long_lease(),
+        patient.postponed(),
         patient.polls_refused(),
         patient.paused(),
     ];
@@ -82,6 +85,16 @@ impl Patient<'_> {
         };
         let cause = worst.error_text.as_deref().map(weir_causes::headline);
         Some(Condition { kind: ConditionKind::FailingAttempts, detail, cause, link: link_to(worst) })
+    }
+
+    fn backlog_full(&self) -> Option<Condition> {
+        let limit =
+            self.health.endpoint.limits.max_backlog.filter(|limit| self.health.counts.unresolved() >= *limit)?;
+        let detail = format!(
+            "It has reached its limit of {}, so its types cannot be published.",
+            format::count(limit, "unresolved message")
+        );
+        Some(self.at_own_page(ConditionKind::BacklogFull, detail))
     }
 
     /// An agent that is busy, or is being turned away, does not poll either.
@@ -127,6 +140,20 @@ impl Patient<'_> {
         let detail =
             format!("An agent has held one message for {}. It may be hung.", self.time_since(leased.updated_at));
         Some(Condition { kind: ConditionKind::LongLease, detail, cause: None, link: link_to(leased) })
+    }
+
+    fn postponed(&self) -> Option<Condition> {
+        let longest = self
+            .symptoms
+            .postponed
+            .as_ref()
+            .filter(|it| self.now.seconds_since(it.postponed_since) >= WINDOW_SECONDS)?;
+        let detail = format!(
+            "Its agent has been putting one message off for {}, and has handed it back {}. Its session waits meanwhile.",
+            self.time_since(longest.postponed_since),
+            format::count(longest.postponements, "time")
+        );
+        Some(Condition { kind: ConditionKind::Postponed, detail, cause: None, link: link_to(&longest.example) })
     }
 
     fn polls_refused(&self) -> Option<Condition> {

@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use weir_model::{
-    Action, Endpoint, EventType, Issued, Job, JobAction, MessageFilter, MessageRef, Names, RetryPolicy,
-    TEST_EVENT_TYPE, Timestamp,
+    Endpoint, EndpointLimits, Issued, Job, MessageFilter, MessageRef, Names, RetryPolicy, TEST_EVENT_TYPE, Timestamp,
 };
 
-use super::jobs::{self, JobTerms};
-use super::{MAX_REASON, no_such_message};
+use super::policies::{check_limits, check_retries};
+use super::withdrawal::Skipping;
+use super::{Backlog, MAX_REASON, Retired, no_such_message};
 use crate::accounts::{Credentials, KeyTerms};
 use crate::error::{Error, Result};
 use crate::ids::new_id;
-use crate::queue::{self, Queue};
+use crate::queue::{self, Author, Definition, JsonText, Queue};
 use crate::rights::{Authorized, Right, to};
 use crate::seen::Seen;
 use crate::store::queue::{NewEvent, Publish};
 use crate::store::{Cursor, NewAudit, Pause, Store, Tx};
-use crate::text::{self, check_event_types, check_name, check_range};
+use crate::text::{self, check_event_types, check_name};
 
-const MAX_ENDPOINTS: usize = 1_000;
+const MAX_ENDPOINTS: i64 = 1_000;
 
 pub struct Endpoints {
     store: Store,
@@ -69,10 +69,6 @@ impl Endpoints {
     ) -> Result<Issued> {
         check_name("The agent id", id).map_err(|error| error.about("id"))?;
         check_event_types("subscriptions", &subscriptions.0)?;
-        if find_endpoint(&self.store, id).is_err() && self.store.routing().all().len() >= MAX_ENDPOINTS {
-            let detail = format!("Weir holds at most {MAX_ENDPOINTS} endpoints. Reuse one.");
-            return Err(Error::conflict("too_many_endpoints", detail));
-        }
         let key = self.credentials.mint_key(by, id, terms)?;
         let audit = by.audit();
         let id = id.to_owned();
@@ -80,8 +76,8 @@ impl Endpoints {
         let issued = self
             .store
             .write(move |tx| async move {
-                tx.lock_event_types(&event_types).await?;
-                if !tx.insert_endpoint(&id).await? && if_it_exists == IfItExists::Refuse {
+                tx.lock_subscriptions(&event_types).await?;
+                if !create_in(&tx, &id).await? && if_it_exists == IfItExists::Refuse {
                     let detail = format!("{id} exists already. Choose another id, or make a new key on its own page.");
                     return Err(Error::conflict("endpoint_exists", detail).about("id"));
                 }
@@ -89,10 +85,8 @@ impl Endpoints {
                 key.insert(&tx, audit).await
             })
             .await?;
-        for event_type in &subscriptions.0 {
-            // The key exists now and must be shown, so a failure here is left for the background to make good.
-            self.queue.await_routing(event_type).await.ok();
-        }
+        // The key exists now and must be shown, so a failure here is left for the background to make good.
+        self.queue.await_routing(&subscriptions.0).await.ok();
         Ok(issued)
     }
 
@@ -150,15 +144,7 @@ impl Endpoints {
         policy: RetryPolicy,
         seen: Seen<RetryPolicy>,
     ) -> Result<Endpoint> {
-        let audit = self.audit_at(by, id)?;
-        let attempts = check_range("maxAttempts", policy.max_attempts, 1..=100)?;
-        let first = check_range("backoffSeconds", policy.backoff_seconds, 1..=86_400)?;
-        let longest =
-            check_range("maxBackoffSeconds", policy.max_backoff_seconds, first..=86_400).map_err(|error| Error {
-                detail: format!("{} It cannot be shorter than the first delay.", error.detail),
-                ..error
-            })?;
-        let audit = audit.saying(format!("Set retries: {attempts} attempts, {first} s to {longest} s apart"));
+        let audit = self.audit_at(by, id)?.saying(format!("Set retries: {}", check_retries(policy)?));
         let own_id = id.to_owned();
         self.store
             .write(move |tx| async move {
@@ -170,40 +156,78 @@ impl Endpoints {
         find_endpoint(&self.store, id)
     }
 
+    pub async fn set_limits(
+        &self,
+        by: &Authorized<to::ManageEndpoints>,
+        id: &str,
+        limits: EndpointLimits,
+        seen: Seen<EndpointLimits>,
+    ) -> Result<Endpoint> {
+        let audit = self.audit_at(by, id)?.saying(format!("Set limits: {}", check_limits(limits)?));
+        let own_id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                seen.check(&lock_endpoint(&tx, &own_id).await?.limits, "changed the limits")?;
+                tx.set_limits(&own_id, limits).await?;
+                tx.audit(audit).await
+            })
+            .await?;
+        find_endpoint(&self.store, id)
+    }
+
+    /// `event_type` may be a prefix.
     pub async fn subscribe(&self, by: &Authorized<to::ManageEndpoints>, id: &str, event_type: &str) -> Result<()> {
         let audit = self.audit_at(by, id)?.saying(format!("Subscribed to {event_type}"));
         check_name("eventTypeId", event_type)?;
         let id = id.to_owned();
-        let event_types = [event_type.to_owned()];
+        let patterns = [event_type.to_owned()];
         self.store
             .write(move |tx| async move {
-                tx.lock_event_types(&event_types).await?;
-                queue::subscribe_in(&tx, &id, &event_types).await?;
+                tx.lock_subscriptions(&patterns).await?;
+                lock_endpoint(&tx, &id).await?;
+                queue::subscribe_in(&tx, &id, &patterns).await?;
                 tx.audit(audit).await
             })
             .await?;
-        self.queue.await_routing(event_type).await
+        self.queue.await_routing(&[event_type.to_owned()]).await
     }
 
-    /// Ends a subscription and the delivery of its backlog, and starts the job that skips that.
+    /// Ends a subscription and the delivery of its backlog, and starts the job that skips that. Types that another of its
+    /// subscriptions covers go on.
     pub async fn unsubscribe(&self, by: &Authorized<to::ManageEndpoints>, id: &str, event_type: &str) -> Result<Job> {
-        let audit = self.audit_at(by, id)?;
-        let terms = JobTerms { reason: format!("Unsubscribed from {event_type}"), ..JobTerms::default() };
-        // It names no user: it finishes a change that has been made, so it must not stop with its starter's right.
-        let mut new = jobs::new_job(&audit, JobAction::Skip, terms, self.store.now());
-        new.job.endpoint_id = Some(id.to_owned());
+        let audit = self.audit_at(by, id)?.saying(format!("Unsubscribed from {event_type}"));
+        let skipping = Skipping::after(&audit, self.store.now());
         let id = id.to_owned();
         let event_type = event_type.to_owned();
         self.store
             .write(move |tx| async move {
-                tx.lock_event_types(std::slice::from_ref(&event_type)).await?;
-                if !tx.delete_subscription(&id, &event_type, &new.job.job_id).await? {
-                    let detail = "The endpoint does not subscribe to that event type.";
-                    return Err(Error::not_found("subscription_not_found", detail));
+                let patterns = std::slice::from_ref(&event_type);
+                tx.lock_subscriptions(patterns).await?;
+                let own = Vec::from_iter(tx.own_subscriptions(Some(&id)).await?.into_iter().map(|it| it.event_type_id));
+                if !own.contains(&event_type) {
+                    return Err(not_subscribed(&own, &event_type));
                 }
-                new.job.total = tx.unresolved_count(&id, &event_type).await?;
-                tx.audit(audit.clone().saying(&new.job.reason)).await?;
-                jobs::insert(&tx, new, NewAudit { action: Action::StartJob, ..audit }).await
+                tx.delete_subscriptions(&id, patterns, skipping.job_id()).await?;
+                tx.audit(audit).await?;
+                skipping.start(&tx).await
+            })
+            .await
+    }
+
+    /// Ends its keys and subscriptions. Its messages stay readable, and a new key brings it back.
+    pub async fn retire(&self, by: &Authorized<to::ManageEndpoints>, id: &str, backlog: Backlog) -> Result<Retired> {
+        let audit = self.audit_at(by, id)?.saying(format!("Retired the endpoint {id}"));
+        let skipping = Skipping::after(&audit, self.store.now());
+        let id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                tx.lock_catalog().await?;
+                let own = tx.own_subscriptions(Some(&id)).await?.into_iter().map(|it| it.event_type_id);
+                tx.lock_subscriptions(&Vec::from_iter(own)).await?;
+                lock_endpoint(&tx, &id).await?;
+                tx.retire_endpoint(&id, skipping.job_id()).await?;
+                tx.audit(audit).await?;
+                skipping.start_if_needed(&tx, backlog).await
             })
             .await
     }
@@ -211,23 +235,25 @@ impl Endpoints {
     /// Gives one endpoint a harmless message, whatever it subscribes to.
     pub async fn send_test_event(&self, by: &Authorized<to::ManageEndpoints>, id: &str) -> Result<MessageRef> {
         let audit = self.audit_at(by, id)?.saying("Sent a test event");
-        let test_type = EventType {
-            event_type_id: TEST_EVENT_TYPE.into(),
-            name: None,
-            description: Some("Sent from the console, to check that an agent is connected.".into()),
-            json_schema: "{}".into(),
-            session_key_path: None,
-        };
-        self.store.write(move |tx| async move { queue::insert_type(&tx, test_type).await }).await?;
-
+        if self.store.routing().versions(TEST_EVENT_TYPE).is_empty() {
+            let test_type = Definition {
+                event_type_id: TEST_EVENT_TYPE.into(),
+                json_schema: JsonText("{}".into()),
+                version: None,
+                name: None,
+                description: Some("Sent from the console, to check that an agent is connected.".into()),
+                session_key_path: None,
+            };
+            let author = Author::Owner(audit.actor.clone());
+            self.store.write(move |tx| async move { queue::define_in(&tx, &test_type, &author).await }).await?;
+        }
         let event = NewEvent {
             id: new_id(),
             event_type_id: TEST_EVENT_TYPE.into(),
+            version: 1,
             session_id: new_id(),
-            idempotency_key: None,
-            traceparent: None,
-            attributes: None,
             payload: r#"{"test": true}"#.into(),
+            ..NewEvent::default()
         };
         let sent = MessageFilter { event_id: Some(event.id.clone()), ..MessageFilter::default() };
         let publish = Publish {
@@ -252,10 +278,33 @@ pub(super) fn find_endpoint(store: &Store, id: &str) -> Result<Endpoint> {
     store.routing().of(id).map(|routes| routes.endpoint.clone()).ok_or_else(no_such_endpoint)
 }
 
+/// False if it exists.
+pub(super) async fn create_in(tx: &Tx, id: &str) -> Result<bool> {
+    let is_new = tx.insert_endpoint(id).await?;
+    if is_new && tx.endpoint_count().await? > MAX_ENDPOINTS {
+        let detail = format!("Weir holds at most {MAX_ENDPOINTS} endpoints. Reuse one, or retire one.");
+        return Err(Error::conflict("too_many_endpoints", detail));
+    }
+    Ok(is_new)
+}
+
+fn not_subscribed(own: &[String], event_type: &str) -> Error {
+    match own.iter().find(|prefix| weir_model::covers(prefix, event_type)) {
+        Some(prefix) => Error::conflict(
+            "subscription_implied",
+            format!("It gets that type through {prefix}. Unsubscribe it from that."),
+        ),
+        None => Error::not_found("subscription_not_found", "The endpoint does not subscribe to that event type."),
+    }
+}
+
 async fn lock_endpoint(tx: &Tx, id: &str) -> Result<Endpoint> {
     tx.lock_endpoint(id).await?.ok_or_else(no_such_endpoint)
 }
 
 fn no_such_endpoint() -> Error {
-    Error::not_found("endpoint_not_found", "There is no such endpoint. List the endpoints to check its id.")
+    Error::not_found(
+        "endpoint_not_found",
+        "There is no such endpoint, or it has been retired. List the endpoints to check its id.",
+    )
 }

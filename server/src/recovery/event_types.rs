@@ -1,27 +1,34 @@
-//! Event types, with their subscribers and their traffic.
+//! Event types: their versions, subscribers and traffic, and what operators do to them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use weir_model::{Counts, EventTypeDetail, EventTypeSummary};
+use weir_model::{Counts, EventType, EventTypeDetail, EventTypeSummary, VersionedType};
 
+use super::withdrawal::Skipping;
+use super::{Backlog, MAX_REASON, Retired, example};
 use crate::error::{Error, Result};
+use crate::queue::{self, Author, Definition, Publication, Published, Queue};
 use crate::rights::{Authorized, to};
-use crate::store::{Store, TypeDescription};
+use crate::store::{Db, Store, TypeDescription};
+use crate::text;
 
 pub struct EventTypes {
     store: Store,
+    queue: Arc<Queue>,
 }
 
 impl EventTypes {
-    pub fn new(store: Store) -> Self {
-        Self { store }
+    pub fn new(store: Store, queue: Arc<Queue>) -> Self {
+        Self { store, queue }
     }
 
-    pub async fn list(&self, _: &Authorized<to::View>) -> Result<Vec<EventTypeSummary>> {
+    /// Those that are not retired.
+    pub async fn list(&self, by: &Authorized<to::View>) -> Result<Vec<EventTypeSummary>> {
         let mut summaries = BTreeMap::new();
         for TypeDescription { id, description } in self.store.event_type_descriptions().await? {
             let summary =
-                EventTypeSummary { subscribers: self.subscribers(&id), id, description, counts: Counts::default() };
+                EventTypeSummary { subscribers: self.subscribers(by, &id), id, description, counts: Counts::default() };
             summaries.insert(summary.id.clone(), summary);
         }
         for total in self.store.event_type_totals(None).await? {
@@ -32,17 +39,119 @@ impl EventTypes {
         Ok(summaries.into_values().collect())
     }
 
-    pub async fn find(&self, _: &Authorized<to::View>, id: &str) -> Result<EventTypeDetail> {
-        let missing = || Error::not_found("event_type_not_found", "No agent has defined this event type yet.");
-        let event_type = self.store.event_type(id).await?.ok_or_else(missing)?;
+    /// A retired one too.
+    pub async fn find(&self, by: &Authorized<to::View>, id: &str) -> Result<EventTypeDetail> {
+        let event_type = self.store.versioned_type(id).await?.ok_or_else(no_such_type)?;
         let mut counts = Counts::default();
         for total in self.store.event_type_totals(Some(id)).await? {
             counts.add(total.status, total.count);
         }
-        Ok(EventTypeDetail { event_type, subscribers: self.subscribers(id), counts })
+        Ok(EventTypeDetail { event_type, subscribers: self.subscribers(by, id), counts })
     }
 
-    fn subscribers(&self, id: &str) -> Vec<String> {
+    /// A type may have some before it is defined.
+    pub fn subscribers(&self, _: &Authorized<to::View>, id: &str) -> Vec<String> {
         self.store.routing().subscribers(id).iter().cloned().collect()
     }
+
+    /// As an agent would, and it also brings back a retired version that it names.
+    pub async fn define(&self, by: &Authorized<to::ManageEndpoints>, definition: Definition) -> Result<EventType> {
+        let definition = self.queue.check_definition(definition).await?;
+        let audit = by.audit();
+        self.store
+            .write(move |tx| async move {
+                let defined = queue::define_in(&tx, &definition, &Author::Owner(audit.actor.clone())).await?;
+                tx.audit(audit.saying(format!("Defined version {} of {}", defined.version, defined.event_type_id)))
+                    .await?;
+                Ok(defined)
+            })
+            .await
+    }
+
+    /// From then on, a publish must fit another.
+    pub async fn retire_version(&self, by: &Authorized<to::ManageEndpoints>, id: &str, number: i64) -> Result<()> {
+        let audit = by.audit().saying(format!("Retired version {number} of {id}"));
+        let id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                tx.lock_catalog().await?;
+                let mut event_type = live_type(&tx, &id).await?;
+                let version = event_type.versions.iter_mut().find(|version| version.version == number);
+                let missing = || {
+                    Error::not_found("version_not_found", "The type has no such version. Read the type to list them.")
+                };
+                version.ok_or_else(missing)?.retired_at.get_or_insert(tx.now());
+                queue::save_type(&tx, &event_type, &[number]).await?;
+                tx.audit(audit).await
+            })
+            .await
+    }
+
+    /// Ends its subscriptions. Its messages stay readable, and defining it again brings it back.
+    pub async fn retire(&self, by: &Authorized<to::ManageEndpoints>, id: &str, backlog: Backlog) -> Result<Retired> {
+        let audit = by.audit().saying(format!("Retired the event type {id}"));
+        let skipping = Skipping::after(&audit, self.store.now());
+        let id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                tx.lock_subscriptions(std::slice::from_ref(&id)).await?;
+                live_type(&tx, &id).await?;
+                tx.retire_event_type(&id, skipping.job_id()).await?;
+                tx.audit(audit).await?;
+                skipping.start_if_needed(&tx, backlog).await
+            })
+            .await
+    }
+
+    pub async fn allow_manual_publish(
+        &self,
+        by: &Authorized<to::ManageEndpoints>,
+        id: &str,
+        is_allowed: bool,
+    ) -> Result<()> {
+        let audit =
+            by.audit().saying(format!("{} publishing {id} by hand", if is_allowed { "Allowed" } else { "Forbade" }));
+        let id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                tx.lock_catalog().await?;
+                tx.save_event_type(&VersionedType { allows_manual_publish: is_allowed, ..live_type(&tx, &id).await? })
+                    .await?;
+                tx.audit(audit).await
+            })
+            .await
+    }
+
+    /// A payload to start from, made from the newest schema. It holds no real message's values.
+    pub async fn example(&self, _: &Authorized<to::Publish>, id: &str) -> Result<String> {
+        let event_type = self.publishable(id).await?;
+        Ok(example::of(event_type.current().map_or("{}", |version| &version.json_schema)))
+    }
+
+    pub async fn publish(
+        &self,
+        by: &Authorized<to::Publish>,
+        publication: Publication,
+        reason: Option<&str>,
+    ) -> Result<Published> {
+        let id = &publication.event_type_id;
+        self.publishable(id).await?;
+        let why = text::optional("reason", reason, MAX_REASON)?.map(|reason| format!(": {reason}")).unwrap_or_default();
+        let audit = by.audit().saying(format!("Published {id}{why}"));
+        self.queue.publish_by_hand(publication, audit).await
+    }
+
+    async fn publishable(&self, id: &str) -> Result<VersionedType> {
+        let detail = "This type may not be published by hand. An Owner can allow it on the type's page.";
+        let found = Some(live_type(&self.store, id).await?).filter(|event_type| event_type.allows_manual_publish);
+        found.ok_or_else(|| Error::forbidden("manual_publish_not_allowed", detail))
+    }
+}
+
+async fn live_type(db: &Db, id: &str) -> Result<VersionedType> {
+    db.versioned_type(id).await?.filter(|found| found.retired_at.is_none()).ok_or_else(no_such_type)
+}
+
+fn no_such_type() -> Error {
+    Error::not_found("event_type_not_found", "This event type has not been defined, or has been retired. Check its id.")
 }

@@ -13,11 +13,13 @@ pub(super) async fn tidy(store: &Store, filter: MessageFilter) -> Result<Message
     check_range("The number of event types", filter.event_type_id.as_ref().map_or(0, Vec::len), 0..=100)?;
     check_range("The number of statuses", filter.status.as_ref().map_or(0, Vec::len), 0..=100)?;
     Ok(MessageFilter {
+        status: filter.status.filter(|statuses| !statuses.is_empty()),
         text: trimmed(filter.text).map(|text| cut(&text, MAX_TEXT_BYTES)),
         endpoint_id: endpoint(store, filter.endpoint_id),
         event_id: own_id(filter.event_id),
         message_id: own_id(filter.message_id),
         failure_group_id: own_id(filter.failure_group_id),
+        correlation_id: trimmed(filter.correlation_id),
         session_id: session(store, filter.session_id).await?,
         event_type_id: event_types(store, filter.event_type_id.unwrap_or_default()).await?,
         ..filter

@@ -37,6 +37,11 @@ impl Health {
         Ok(counts)
     }
 
+    /// When it was retired, if it has been.
+    pub fn retirement(&self, _: &Authorized<to::View>, id: &str) -> Option<Timestamp> {
+        self.store.routing().retired(id)?.retired_at
+    }
+
     pub fn endpoint_ids(&self, _: &Authorized<to::View>) -> Vec<String> {
         self.store.routing().endpoint_ids()
     }
@@ -66,6 +71,7 @@ impl Health {
             // A poll for any type counts for each of them.
             let subscriptions = routes.subscriptions.iter().map(|event_type| Subscription {
                 event_type_id: event_type.clone(),
+                is_implied: routes.implied.contains(event_type),
                 last_poll_at: type_polls.get(&(&*times.id, &**event_type)).copied().max(times.last_poll_at),
             });
             let subscriptions: Vec<Subscription> = subscriptions.collect();
@@ -110,6 +116,9 @@ impl Health {
         }
         for example in self.store.oldest_leases(only, now.plus_seconds(-LONG_LEASE_SECONDS)).await? {
             all.entry(example.endpoint_id.clone()).or_default().long_lease.get_or_insert(example);
+        }
+        for found in self.store.longest_postponed(only).await? {
+            all.entry(found.example.endpoint_id.clone()).or_default().postponed.get_or_insert(found);
         }
         let window_start = now.plus_seconds(-WINDOW_SECONDS).floor(Timestamp::MINUTE);
         for sums in self.store.activity_by_endpoint(only, window_start).await? {

@@ -67,6 +67,9 @@ impl JobReports {
     }
 
     async fn holdups_at(&self, by: &Authorized<to::View>, endpoint_id: &str) -> Result<Vec<Holdup>> {
+        if self.store.routing().of(endpoint_id).is_none() {
+            return Ok(Vec::new());
+        }
         let conditions = self.health.endpoint(by, endpoint_id).await?.conditions.into_iter();
         let holding = conditions.filter(|condition| condition.kind.holds_up_delivery());
         Ok(holding.map(|condition| Holdup { endpoint_id: endpoint_id.to_owned(), condition }).collect())

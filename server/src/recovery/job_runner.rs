@@ -1,14 +1,18 @@
 //! Works through bulk jobs, a small transaction at a time. All of a job's state is in the database,
 //! so any replica may take any step, and a restart loses nothing.
 
+use weir_app::format;
 use weir_model::life_cycle::Command;
-use weir_model::{Action, Job, JobAction, JobState, Status, StopReason, Timestamp};
+use weir_model::{Action, ChosenBy, Job, JobAction, JobState, Status, StopReason, Timestamp};
 
+use super::descriptions::describe_again;
 use crate::error::Result;
-use crate::store::queue::{Actor, Change, Details, JobStep, ListPart};
-use crate::store::{ActiveJob, NewAudit, Store, StoredJob, Withdrawal};
+use crate::store::queue::{Actor, BACKLOG_FULL, Change, JobStep, ListPart, Replay};
+use crate::store::{ActiveJob, JOB_MOVED_ON, Listed, NewAudit, Store, StoredJob, Withdrawal};
 
 const BATCH: i64 = 100;
+/// Each event may have a mebibyte, and a message at every endpoint.
+const ERASED_AT_ONCE: i64 = 20;
 /// A job stops when its recent failures outnumber its recent successes by this many.
 const MAX_STRIKES: i64 = 10;
 /// A job that has fallen behind its rate makes up at most this much, so it never comes in a burst.
@@ -16,6 +20,7 @@ const CATCH_UP_MS: i64 = 100;
 
 pub struct JobRunner {
     store: Store,
+    max_backlog: i64,
 }
 
 enum Step {
@@ -28,8 +33,8 @@ enum Step {
 }
 
 impl JobRunner {
-    pub fn new(store: Store) -> Self {
-        Self { store }
+    pub fn new(store: Store, max_backlog: i64) -> Self {
+        Self { store, max_backlog }
     }
 
     /// Takes one step of each job that can take one. Returns when to call again, unless only a signal can tell.
@@ -37,10 +42,11 @@ impl JobRunner {
         let mut next_calls = Vec::new();
         for active in self.store.active_jobs().await? {
             let stored = &active.stored;
-            let step = match self.store.withdrawal(&stored.job.job_id).await? {
-                Some(withdrawal) => self.skip_withdrawn(stored, &withdrawal).await?,
-                None if !self.starter_has_right(stored) => Step::Stop(StopReason::StarterLostRight),
-                None => next_step(&active, self.store.now()),
+            let step = match stored.job.chosen_by {
+                ChosenBy::Withdrawal => self.skip_withdrawn(stored).await?,
+                _ if !self.starter_has_right(stored) => Step::Stop(StopReason::StarterLostRight),
+                _ if self.has_lost_its_target(&stored.job) => Step::Stop(StopReason::EndpointRetired),
+                _ => next_step(&active, self.store.now()),
             };
             next_calls.extend(self.take(&active, step).await?);
         }
@@ -54,7 +60,12 @@ impl JobRunner {
     fn starter_has_right(&self, stored: &StoredJob) -> bool {
         let directory = self.store.directory();
         let starter = stored.user_id.as_ref().and_then(|id| directory.users.get(id));
-        starter.is_none_or(|user| !user.disabled && user.role >= Action::StartJob.role())
+        starter.is_none_or(|user| !user.disabled && user.role >= Action::from(stored.job.action).role())
+    }
+
+    fn has_lost_its_target(&self, job: &Job) -> bool {
+        let target = job.endpoint_id.as_ref().filter(|_| job.action == JobAction::Replay);
+        target.is_some_and(|id| self.store.routing().retired(id).is_some())
     }
 
     /// Returns when the job can take its next step, unless only a signal can tell.
@@ -63,7 +74,14 @@ impl JobRunner {
         match step {
             Step::AwaitOutcomes => return Ok(None),
             Step::WaitUntil(at) => return Ok(Some(at)),
-            Step::Work(count) => self.work(active, count).await?,
+            Step::Work(count) => match self.work(active, count).await {
+                // One at a time may still fit.
+                Err(error) if error.code == BACKLOG_FULL => match self.work(active, 1).await {
+                    Err(error) if error.code == BACKLOG_FULL => return Ok(Some(self.store.now().plus_seconds(1))),
+                    outcome => outcome?,
+                },
+                outcome => outcome?,
+            },
             Step::PassTrial => self.change_state(job, JobState::Running, None).await?,
             Step::Complete => self.change_state(job, JobState::Completed, None).await?,
             Step::Stop(reason) => self.change_state(job, JobState::Stopped, Some(reason)).await?,
@@ -73,6 +91,7 @@ impl JobRunner {
 
     async fn work(&self, active: &ActiveJob, count: i64) -> Result<()> {
         let job = &active.stored.job;
+        let count = if job.action == JobAction::Erase { count.min(ERASED_AT_ONCE) } else { count };
         let listed = self.store.next_listed(&job.job_id, job.action, count).await?;
         let seqs = || listed.iter().map(|item| item.seq);
         let part =
@@ -84,17 +103,66 @@ impl JobRunner {
             next_at: Timestamp(active.next_at.0.max(self.store.now().0 - CATCH_UP_MS) + cost_ms as i64),
             listed: Some(part),
         };
-        let changes =
-            listed.into_iter().filter_map(|item| Some(change(&active.stored, item.event_id?, item.message_id?)));
-        self.store.take_job_step(step, changes.collect()).await
+        let command = match job.action {
+            JobAction::Resubmit => Command::Resubmit { job: Some(job.job_id.clone()) },
+            JobAction::Skip => Command::Skip,
+            JobAction::Replay => return self.replay(&active.stored, step, event_ids(listed)).await,
+            JobAction::Erase => return self.erase(&active.stored, step, event_ids(listed)).await,
+        };
+        let change = |item: Listed| {
+            Some(Change::new(item.event_id?, item.message_id?, command.clone(), starter(&active.stored)))
+        };
+        self.store.take_job_step(step, listed.into_iter().filter_map(change).collect()).await
     }
 
-    /// Skips some of an unsubscribed backlog. A leased message is left to its agent, and skipped if it comes back.
-    async fn skip_withdrawn(&self, stored: &StoredJob, withdrawal: &Withdrawal) -> Result<Step> {
+    async fn replay(&self, stored: &StoredJob, step: JobStep, event_ids: Vec<String>) -> Result<()> {
+        let endpoint_id = stored.job.endpoint_id.clone().unwrap_or_default();
+        self.store
+            .replay(Replay { step, endpoint_id, event_ids, max_backlog: self.max_backlog, audit: audit(stored) })
+            .await
+    }
+
+    /// It takes the step only once none of the events' messages is unresolved, and until then skips some of those.
+    async fn erase(&self, stored: &StoredJob, step: JobStep, event_ids: Vec<String>) -> Result<()> {
+        let unresolved = self.store.unresolved_of(&event_ids, BATCH).await?.into_iter();
+        let changes = Vec::from_iter(
+            unresolved.map(|it| Change::new(it.event_id, it.message_id, Command::Discard, starter(stored))),
+        );
+        if !changes.is_empty() {
+            self.store.change(changes).await?;
+        }
+        let erasing = self.store.write(move |tx| async move {
+            let Some(erased) = tx.erase(&event_ids).await? else { return Ok(()) };
+            tx.count_step(&step, erased).await
+        });
+        match erasing.await {
+            Err(error) if error.code != JOB_MOVED_ON => Err(error),
+            _ => describe_again(&self.store).await,
+        }
+    }
+
+    /// Skips some of a withdrawn backlog. A leased message is left to its agent, and skipped if it comes back.
+    async fn skip_withdrawn(&self, stored: &StoredJob) -> Result<Step> {
+        let mut step = Step::Complete;
+        for withdrawal in self.store.withdrawals(&stored.job.job_id).await? {
+            if self.skip_some(stored, &withdrawal).await? {
+                return Ok(Step::WaitUntil(self.store.now()));
+            }
+            if self.store.has_withdrawn(&withdrawal).await? {
+                step = Step::WaitUntil(self.store.now().plus_seconds(1));
+            } else {
+                self.store.write(move |tx| async move { tx.end_withdrawal(&withdrawal).await }).await?;
+            }
+        }
+        Ok(step)
+    }
+
+    /// False if it found none that can be skipped.
+    async fn skip_some(&self, stored: &StoredJob, withdrawal: &Withdrawal) -> Result<bool> {
         let job = &stored.job;
-        // The deferred first, so that a skip does not set free one that is still to be skipped.
-        for status in [Status::Deferred, Status::Pending, Status::Failed, Status::DeadLettered] {
-            let found = self.store.withdrawn(withdrawal, status, BATCH).await?;
+        // In this order, so that a skip does not set free one that is still to be skipped.
+        for status in Status::SKIPPABLE {
+            let found = self.store.withdrawn(withdrawal, *status, BATCH).await?;
             if !found.is_empty() {
                 let step = JobStep {
                     job_id: job.job_id.clone(),
@@ -102,16 +170,12 @@ impl JobRunner {
                     next_at: self.store.now(),
                     listed: None,
                 };
-                let changes = found.into_iter().map(|message| change(stored, message.event_id, message.message_id));
-                self.store.take_job_step(step, changes.collect()).await?;
-                return Ok(Step::WaitUntil(self.store.now()));
+                let changes =
+                    found.into_iter().map(|it| Change::new(it.event_id, it.message_id, Command::Skip, starter(stored)));
+                return self.store.take_job_step(step, changes.collect()).await.map(|()| true);
             }
         }
-        Ok(if self.store.has_withdrawn(withdrawal).await? {
-            Step::WaitUntil(self.store.now().plus_seconds(1))
-        } else {
-            Step::Complete
-        })
+        Ok(false)
     }
 
     /// Does nothing if another replica, or a cancel, has changed the job since it was read.
@@ -137,6 +201,14 @@ impl JobRunner {
                         job.job_id, job.done, job.total
                     );
                     tx.audit(NewAudit::new(Action::CancelJob, "Weir").saying(why)).await?;
+                }
+                if job.action == JobAction::Erase && state == JobState::Completed {
+                    let erased = format::job_items(job.action, job.done - job.moved_on);
+                    tx.audit(
+                        NewAudit::new(Action::Erase, &job.started_by)
+                            .saying(format!("Erased {erased} in job {}", job.job_id)),
+                    )
+                    .await?;
                 }
                 tx.save_job_state(&job).await
             })
@@ -173,17 +245,14 @@ fn next_step(ActiveJob { stored, strikes, next_at }: &ActiveJob, now: Timestamp)
     }
 }
 
-fn change(StoredJob { job, client, .. }: &StoredJob, event_id: String, message_id: String) -> Change {
-    let command = match job.action {
-        JobAction::Resubmit => Command::Resubmit { job: Some(job.job_id.clone()) },
-        JobAction::Skip => Command::Skip,
-    };
-    let audit = NewAudit { client: client.clone(), ..NewAudit::new(job.action.into(), &job.started_by) };
-    Change {
-        event_id,
-        message_id,
-        command,
-        by: Actor::Operator(Box::new(audit.saying(&job.reason))),
-        details: Details::None,
-    }
+fn event_ids(listed: Vec<Listed>) -> Vec<String> {
+    listed.into_iter().filter_map(|item| item.event_id).collect()
+}
+
+fn audit(StoredJob { job, client, .. }: &StoredJob) -> NewAudit {
+    NewAudit { client: client.clone(), ..NewAudit::new(job.action.into(), &job.started_by) }.saying(&job.reason)
+}
+
+fn starter(stored: &StoredJob) -> Actor {
+    Actor::Operator(Box::new(audit(stored)))
 }

@@ -2,20 +2,31 @@
 
 use std::sync::Arc;
 
-use weir_model::{Job, JobAction, JobPreview, JobState, Selection, Timestamp};
+use weir_app::format;
+use weir_model::{
+    Action, ChosenBy, Job, JobAction, JobOrder, JobPreview, JobState, MessageFilter, Selection, Timestamp,
+};
 
-use super::MAX_REASON;
+use super::endpoints::find_endpoint;
+use super::gathering::{Gathering, narrowed};
 use super::groups::find_group;
+use super::selection::Guessing;
+use super::{MAX_REASON, Selector, filters};
 use crate::error::{Error, Result};
 use crate::ids::new_id;
-use crate::rights::{Authorized, to};
-use crate::store::{Cursor, Db, NewAudit, Store, StoredJob, Tx};
+use crate::limits::{Budget, Limits};
+use crate::rights::{Authorized, Rights, Target, to};
+use crate::store::{Db, NewAudit, Store, StoredJob, Tx};
 use crate::text::{self, check_range};
 
 const MAX_TICKED: usize = 200;
+const PREVIEWED: usize = 10;
 
 pub struct Jobs {
     store: Store,
+    selector: Arc<Selector>,
+    rights: Arc<Rights>,
+    limits: Arc<Limits>,
 }
 
 #[derive(Clone, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
@@ -26,10 +37,10 @@ pub struct JobTerms {
     /// Absent means as fast as possible.
     #[schemars(range(min = 0.01, max = 100_000))]
     pub rate_per_second: Option<f64>,
-    /// Resubmits this many first, and goes on only if all of them complete.
+    /// Resubmits or replays this many first, and goes on only if all of them complete.
     #[schemars(range(min = 1, max = 1_000))]
     pub trial_size: Option<i64>,
-    /// Resubmits no more while this many have no outcome yet. Absent means no limit.
+    /// Sends no more while this many have no outcome yet. Absent means no limit.
     #[schemars(range(min = 1, max = 100_000))]
     pub max_in_flight: Option<i64>,
 }
@@ -37,44 +48,63 @@ pub struct JobTerms {
 impl Jobs {
     pub const MAX_ACTIVE: usize = 20;
 
-    pub fn new(store: Store) -> Self {
-        Self { store }
+    pub fn new(store: Store, selector: Arc<Selector>, rights: Arc<Rights>, limits: Arc<Limits>) -> Self {
+        Self { store, selector, rights, limits }
     }
 
-    pub async fn preview(
-        &self,
-        _: &Authorized<to::StartJob>,
-        action: JobAction,
-        selection: &Selection,
-    ) -> Result<JobPreview> {
-        self.check_selection(selection).await?;
-        self.store.preview_job(selection, action, self.as_of(selection)).await
+    pub async fn preview(&self, by: &Authorized<to::StartJob>, order: &JobOrder) -> Result<JobPreview> {
+        self.check_right(by, order.action).await?;
+        let as_of = order.as_of.unwrap_or(self.store.now());
+        let mut gathering = self.gathering(by, order, as_of).await?;
+        let shown = if let Selection::Messages(ids) = &order.selection { ids.len() } else { PREVIEWED };
+        let mut sample = Vec::new();
+        while let Some(piece) = gathering.next_piece(&self.store).await? {
+            sample.extend(piece.iter().take(shown - sample.len()).map(|message| message.seq));
+        }
+        let sample = self.store.messages_by_seq(&sample).await?;
+        let rivals = self.store.jobs_listing(&sample).await?;
+        Ok(JobPreview { total: gathering.total, waiting: gathering.waiting, sample, as_of, rivals })
     }
 
     /// `previewed` is the number of messages that the caller was told of. The job never has more.
     pub async fn start(
         &self,
         by: &Authorized<to::StartJob>,
-        action: JobAction,
-        selection: &Selection,
+        order: &JobOrder,
         terms: JobTerms,
         previewed: Option<i64>,
     ) -> Result<Job> {
+        self.check_right(by, order.action).await?;
         let terms = terms.checked()?;
-        self.check_selection(selection).await?;
+        let target = self.target(order)?;
         check_room(&self.store).await?;
 
-        let audit = by.audit();
-        let mut new = new_job(&audit, action, terms, self.store.now());
+        let mut audit = by.audit();
+        let mut new = new_job(&audit, order.action, chosen_by(&order.selection), terms, self.store.now());
         new.user_id = Some(by.operator().user_id.clone());
-        self.name_subject(&mut new.job, selection).await?;
-        new.job.total = self.gather(&new.job, selection).await?;
+        let mut gathering = self.gathering(by, order, order.as_of.unwrap_or(self.store.now())).await?;
+        while let Some(piece) = gathering.next_piece(&self.store).await? {
+            let job_id = new.job.job_id.clone();
+            let piece = Arc::new(piece);
+            self.store.write(move |tx| async move { tx.extend_list(&job_id, &piece).await }).await?;
+        }
+        new.job.total = gathering.total;
         if let Some(previewed) = previewed.filter(|previewed| new.job.total > *previewed) {
             let detail = format!(
                 "Nothing was done. It would touch {}, and you saw {previewed}. Look again first.",
                 new.job.total
             );
             return Err(Error::conflict("changed_meanwhile", detail));
+        }
+        match order.action {
+            JobAction::Resubmit | JobAction::Skip => {
+                self.name_subject(&mut new.job, &order.selection, gathering).await?
+            }
+            JobAction::Replay => new.job.endpoint_id = target,
+            JobAction::Erase => {
+                new.job.reason = without_search_terms(new.job.reason, &order.selection);
+                audit.action = Action::Erase;
+            }
         }
         self.store.write(move |tx| async move { insert(&tx, new, audit).await }).await
     }
@@ -96,32 +126,67 @@ impl Jobs {
             .await
     }
 
-    fn as_of(&self, selection: &Selection) -> Timestamp {
-        match selection {
-            Selection::Group { as_of: Some(as_of), .. } => *as_of,
-            _ => self.store.now(),
+    async fn check_right(&self, by: &Authorized<to::StartJob>, action: JobAction) -> Result<()> {
+        if action == JobAction::Erase {
+            self.rights.authorize::<to::Erase>(by.operator(), Target::default()).await?;
+        }
+        Ok(())
+    }
+
+    fn target(&self, order: &JobOrder) -> Result<Option<String>> {
+        match (order.action, filters::endpoint(&self.store, order.target.clone())) {
+            (JobAction::Replay, Some(id)) => {
+                Ok(Some(find_endpoint(&self.store, &id).map_err(|it| it.about("endpointId"))?.id))
+            }
+            (JobAction::Replay, None) => {
+                Err(Error::invalid("missing_value", "endpointId must name the endpoint that is to get the events.")
+                    .about("endpointId"))
+            }
+            (_, Some(_)) => Err(Error::invalid(
+                "invalid_request",
+                "endpointId is where a replay goes. To narrow another job to an endpoint, put it in the filter.",
+            )),
+            (_, None) => Ok(None),
         }
     }
 
-    async fn check_selection(&self, selection: &Selection) -> Result<()> {
-        match selection {
-            Selection::Group { id, .. } => find_group(&self.store, id).await.map(drop),
+    async fn gathering(&self, by: &Authorized<to::StartJob>, order: &JobOrder, as_of: Timestamp) -> Result<Gathering> {
+        let filter = match &order.selection {
             Selection::Messages(ids) => {
-                check_range("The number of ticked messages", ids.len(), 1..=MAX_TICKED).map(drop)
+                check_range("The number of ticked messages", ids.len(), 1..=MAX_TICKED)?;
+                return Ok(Gathering::new(order.action, &order.selection, as_of, self.store.seqs_with_ids(ids).await?));
             }
+            Selection::Group(id) => MessageFilter {
+                failure_group_id: Some(find_group(&self.store, id).await?.id),
+                ..MessageFilter::default()
+            },
+            Selection::Search(filter) => {
+                self.limits.spend(Budget::Search, &by.operator().partition).await?;
+                filters::tidy(&self.store, (**filter).clone()).await?
+            }
+        };
+        let is_erasure = order.action == JobAction::Erase;
+        if is_erasure && filter == MessageFilter::default() {
+            return Err(Error::invalid(
+                "missing_value",
+                "This filter is empty, and would erase everything. Say what to erase.",
+            ));
         }
+        let seqs = match narrowed(filter, order.action) {
+            // A second erasure of one customer must not go on to those whose ids begin alike.
+            Some(filter) => {
+                self.selector.all(&filter, if is_erasure { Guessing::Never } else { Guessing::AsInSearch }).await?
+            }
+            None => Vec::new(),
+        };
+        Ok(Gathering::new(order.action, &order.selection, as_of, seqs))
     }
 
     /// Gives the job the endpoint and the cause that its messages share.
-    async fn name_subject(&self, job: &mut Job, selection: &Selection) -> Result<()> {
-        match selection {
-            Selection::Group { id, .. } => job.failure_group_id = Some(id.clone()),
-            Selection::Messages(_) => {
-                let shared = self.store.shared_by(selection, job.action, self.as_of(selection)).await?;
-                job.endpoint_id = shared.endpoint_id;
-                job.failure_group_id = shared.group_id;
-            }
-        }
+    async fn name_subject(&self, job: &mut Job, selection: &Selection, gathered: Gathering) -> Result<()> {
+        job.endpoint_id = gathered.endpoint.into_value();
+        job.failure_group_id =
+            if let Selection::Group(id) = selection { Some(id.clone()) } else { gathered.group.into_value() };
         if let Some(id) = &job.failure_group_id {
             let group = find_group(&self.store, id).await?;
             job.cause = Some(group.name());
@@ -129,21 +194,22 @@ impl Jobs {
         }
         Ok(())
     }
+}
 
-    /// Lists the selection under the job's id, and returns how many messages that is.
-    async fn gather(&self, job: &Job, selection: &Selection) -> Result<i64> {
-        let as_of = self.as_of(selection);
-        let mut total = 0;
-        let mut after = Cursor::START;
-        loop {
-            let piece = Arc::new(self.store.select_for_job(selection, job.action, as_of, after).await?);
-            let Some(last) = piece.last() else { return Ok(total) };
-            after = Cursor { at: last.enqueued_at, seq: last.seq };
-            total += piece.len() as i64;
-            let job_id = job.job_id.clone();
-            self.store.write(move |tx| async move { tx.extend_list(&job_id, &piece).await }).await?;
-        }
+fn chosen_by(selection: &Selection) -> ChosenBy {
+    match selection {
+        Selection::Group(_) => ChosenBy::Group,
+        Selection::Messages(_) => ChosenBy::Ticks,
+        Selection::Search(_) => ChosenBy::Search,
     }
+}
+
+/// The reason for an erasure is kept, and often names whom it is about.
+fn without_search_terms(reason: String, selection: &Selection) -> String {
+    let Selection::Search(filter) = selection else { return reason };
+    let terms = [&filter.text, &filter.session_id, &filter.correlation_id].into_iter().flatten();
+    let terms = terms.map(|term| term.trim().trim_matches('"')).filter(|term| term.len() > 2);
+    terms.fold(reason, |reason, term| reason.replace(term, "…"))
 }
 
 impl JobTerms {
@@ -163,15 +229,21 @@ impl JobTerms {
 }
 
 /// It has no messages yet, and runs on nobody's right.
-pub(super) fn new_job(audit: &NewAudit, action: JobAction, terms: JobTerms, now: Timestamp) -> StoredJob {
-    // A skip has no outcome to wait for.
-    let trial_size = terms.trial_size.filter(|_| action == JobAction::Resubmit);
-    let max_in_flight = terms.max_in_flight.filter(|_| action == JobAction::Resubmit);
+pub(super) fn new_job(
+    audit: &NewAudit,
+    action: JobAction,
+    chosen_by: ChosenBy,
+    terms: JobTerms,
+    now: Timestamp,
+) -> StoredJob {
+    let trial_size = terms.trial_size.filter(|_| action.delivers());
+    let max_in_flight = terms.max_in_flight.filter(|_| action.delivers());
     let job = Job {
         job_id: new_id(),
         action,
         state: if trial_size.is_some() { JobState::Trial } else { JobState::Running },
         stop_reason: None,
+        chosen_by,
         total: 0,
         done: 0,
         moved_on: 0,
@@ -196,7 +268,13 @@ pub(super) async fn insert(tx: &Tx, new: StoredJob, audit: NewAudit) -> Result<J
     check_room(tx).await?;
     tx.insert_job(&new).await?;
     let job = new.job;
-    tx.audit(audit.saying(format!("Started job {} to {} {} messages", job.job_id, job.action, job.total))).await?;
+    tx.audit(audit.saying(format!(
+        "Started job {} to {} {}",
+        job.job_id,
+        job.action,
+        format::job_items(job.action, job.total)
+    )))
+    .await?;
     Ok(job)
 }
 

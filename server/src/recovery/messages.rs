@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use weir_model::{
-    Edit, HistoryEntry, HistoryKind, Length, Message, MessageDetail, MessageFilter, MessagePage, MessageRef, Status,
-    Surroundings,
+    Chain, Edit, HistoryEntry, HistoryKind, Length, Message, MessageDetail, MessageFilter, MessagePage, MessageRef,
+    Status, Surroundings,
 };
 
 use super::filters::tidy;
 use super::paging::MAX_COUNTED;
-use super::{Pager, Paging};
+use super::{Pager, Paging, chains};
 use crate::error::{Error, Result};
 use crate::rights::{Authorized, to};
 use crate::secret::SigningKey;
@@ -110,7 +110,7 @@ impl Messages {
         let classified = self.store.classification(message.seq).await?;
         Ok(MessageDetail {
             event_content: self.payload_of(by, &message).await?,
-            publisher: self.store.publisher(&message.event_id).await?,
+            origin: self.store.origin(&message.event_id).await?,
             classification: classified.filter(|it| is_current(it, &message, &history)).map(|it| it.classification),
             blocked_by,
             history,
@@ -118,10 +118,17 @@ impl Messages {
         })
     }
 
+    pub async fn chain(&self, _: &Authorized<to::View>, at: &MessageRef) -> Result<Chain> {
+        let message = find_message(&self.store, at).await?;
+        let correlation_id = self.store.origin(&message.event_id).await?.correlation_id;
+        let found = self.store.correlated(&correlation_id, &message, chains::MAX_LINKS as i64 + 1).await?;
+        Ok(chains::arrange(correlation_id, found))
+    }
+
     pub async fn surroundings(&self, _: &Authorized<to::View>, message: &Message) -> Result<Surroundings> {
         let is_paused = self.store.routing().of(&message.endpoint_id).is_some_and(|routes| routes.endpoint.paused);
         let last_poll_at = self.store.last_poll_for(&message.endpoint_id, &message.event_type_id).await?;
-        Ok(Surroundings { is_paused, last_poll_at })
+        Ok(Surroundings { is_paused, last_poll_at, limits: self.store.routing().limits(&message.endpoint_id) })
     }
 
     /// The failed messages that a session is waiting for, one at each endpoint that has any.

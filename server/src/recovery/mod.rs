@@ -1,10 +1,16 @@
 //! What operators do: look at endpoints and failures, search, and resubmit or skip, singly or in bulk.
 
 mod audits;
+mod chains;
 mod conditions;
+mod configuration;
+mod descriptions;
 mod endpoints;
 mod event_types;
+mod example;
+mod exports;
 mod filters;
+mod gathering;
 mod groups;
 mod health;
 mod job_reports;
@@ -12,14 +18,20 @@ mod job_runner;
 mod jobs;
 mod messages;
 mod paging;
+mod policies;
 mod recover;
 mod regrouping;
 mod retention;
+mod selection;
 mod webhook;
+mod withdrawal;
 
 pub use audits::Audits;
+pub use configuration::{ApplyTerms, Configuration, Configurator};
+pub use descriptions::describe_again;
 pub use endpoints::Endpoints;
 pub use event_types::EventTypes;
+pub use exports::Exports;
 pub use groups::Groups;
 pub use health::Health;
 pub use job_reports::JobReports;
@@ -31,4 +43,6 @@ pub use paging::{Pager, Paging};
 pub use recover::{MAX_REASON, Recovery, Report};
 pub use regrouping::Regrouping;
 pub use retention::{Purge, Purged, Retention};
+pub use selection::Selector;
 pub use webhook::Webhook;
+pub use withdrawal::{Backlog, Retired};

@@ -51,6 +51,26 @@ impl Recovery {
         self.change(at, Command::Skip, audit(by, reason)?, Details::None).await
     }
 
+    /// A scheduled message joins the tail of its session at once.
+    pub async fn send_now(
+        &self,
+        by: &Authorized<to::SendNow>,
+        at: &MessageRef,
+        reason: Option<&str>,
+    ) -> Result<Message> {
+        self.change(at, Command::SendNow, audit(by, reason)?, Details::None).await
+    }
+
+    /// Ends a lease. Its agent is not told, and may go on working while another has the message.
+    pub async fn take_back(
+        &self,
+        by: &Authorized<to::TakeBack>,
+        at: &MessageRef,
+        reason: Option<&str>,
+    ) -> Result<Message> {
+        self.change(at, Command::TakeBack, audit(by, reason)?, Details::None).await
+    }
+
     /// Checks an edit as [`Self::edit`] would, and changes nothing.
     pub async fn review_edit(
         &self,
@@ -125,13 +145,8 @@ impl Recovery {
 
     /// Returns the message as the change left it, whatever an agent has done to it since.
     async fn change(&self, at: &MessageRef, command: Command, audit: NewAudit, details: Details) -> Result<Message> {
-        let change = Change {
-            event_id: at.event_id.clone(),
-            message_id: at.message_id.clone(),
-            command,
-            by: Actor::Operator(Box::new(audit)),
-            details,
-        };
+        let by = Actor::Operator(Box::new(audit));
+        let change = Change::new(at.event_id.clone(), at.message_id.clone(), command, by).with(details);
         let before = find_message(&self.store, at).await?;
         let Some(Ok(after)) = self.store.change(vec![change]).await?.pop() else {
             return Err(refusal(&self.store, &find_message(&self.store, at).await?, at).await?);
@@ -161,9 +176,12 @@ async fn refusal(db: &Db, message: &Message, asked: &MessageRef) -> Result<Error
     let allowed = match status {
         Status::Failed | Status::DeadLettered => "It can be resubmitted, edited or skipped.",
         Status::Pending | Status::Deferred => "It can be skipped. Only a failed message can be resubmitted or edited.",
-        Status::Processing => "An agent has it, so nothing can be done until that settles it or its lease runs out.",
-        Status::Unrouted => "Nothing can be done to it until an endpoint subscribes to its type.",
-        Status::Completed | Status::Skipped => "That is final, so it cannot be resubmitted, edited or skipped.",
+        Status::Processing => "An agent has it. Wait until that settles it or its lease runs out, or take it back.",
+        Status::Unrouted => "It can be skipped, or wait until an endpoint subscribes to its type.",
+        Status::Scheduled => "It can be sent now, or skipped.",
+        Status::Completed | Status::Skipped => {
+            "That is final, so it cannot be resubmitted, edited or skipped. Its event can be replayed."
+        }
     };
     let history = db.history(message.seq, false).await?;
     let by_hand = [HistoryKind::Resubmitted, HistoryKind::Edited, HistoryKind::Skipped];

@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use weir_model::life_cycle::Command;
 use weir_model::{FailureGroup, Message, MessageFilter};
 
+use super::descriptions::complaint_of;
 use super::groups::find_group;
 use crate::error::{Error, Result};
 use crate::queue::{Complaint, GroupFinder};
 use crate::rights::{Authorized, to};
-use crate::store::queue::{Actor, Change, Details};
+use crate::store::queue::{Actor, Change};
 use crate::store::{Cursor, Db, NewAudit, Store};
 
 const PIECE: i64 = 200;
@@ -49,7 +50,7 @@ impl Regrouping {
                 check_can_redirect(&tx, &source).await?;
                 check_takes_failures(&target).map_err(|error| error.about("into"))?;
                 tx.merge_group(&source, &target).await?;
-                tx.audit(about(audit, &source, format!("Merged “{}” into “{}”", source.title, target.title))).await
+                tx.audit(about(audit, &source, format!("Merged the group {} into {}", source.id, target.id))).await
             })
             .await?;
         self.move_members(&find_group(&self.store, id).await?).await?;
@@ -69,7 +70,7 @@ impl Regrouping {
                 }
                 check_can_redirect(&tx, &group).await?;
                 tx.redirect_group(&group.id, None, true).await?;
-                tx.audit(about(audit, &group, format!("Split “{}” by event type", group.title))).await
+                tx.audit(about(audit, &group, format!("Split the group {} by event type", group.id))).await
             })
             .await?;
         self.move_members(&find_group(&self.store, id).await?).await?;
@@ -86,7 +87,8 @@ impl Regrouping {
             .write(move |tx| async move {
                 let group = find_group(&tx, &id).await?;
                 tx.redirect_group(&id, None, false).await?;
-                tx.audit(about(audit, &group, format!("Let “{}” take its own failures again", group.title))).await?;
+                tx.audit(about(audit, &group, format!("Let the group {} take its own failures again", group.id)))
+                    .await?;
                 find_group(&tx, &id).await
             })
             .await
@@ -103,11 +105,7 @@ impl Regrouping {
     /// Describes the groups of an earlier release. Each keeps its id, and gets the later failures of its newest one's cause.
     pub async fn adopt_earlier_groups(&self) -> Result<()> {
         for group in self.store.unread_groups().await? {
-            let complaint = self.members(&group, 1).await?.pop().map(|newest| Complaint {
-                error_type: newest.error_content.error_type,
-                error_text: newest.error_content.error_text.unwrap_or_default(),
-                fingerprint: None,
-            });
+            let complaint = self.members(&group, 1).await?.first().map(complaint_of);
             let advice = complaint.as_ref().map(Complaint::advice);
             let reading = complaint.map(|complaint| complaint.read(&group.endpoint_id));
             let today = reading.map(|reading| (reading.group_id, reading.failure.group));
@@ -141,13 +139,8 @@ impl Regrouping {
                     by_type.insert(member.event_type_id.clone(), self.destination(group, &member).await?);
                 }
                 let Some(to) = by_type.get(&member.event_type_id).filter(|to| **to != group.id) else { continue };
-                changes.push(Change {
-                    command: Command::Regroup { from: group.id.clone(), to: to.clone() },
-                    event_id: member.event_id,
-                    message_id: member.message_id,
-                    by: Actor::Weir,
-                    details: Details::None,
-                });
+                let command = Command::Regroup { from: group.id.clone(), to: to.clone() };
+                changes.push(Change::new(member.event_id, member.message_id, command, Actor::Weir));
             }
             if changes.is_empty() {
                 break;
@@ -193,6 +186,7 @@ async fn check_can_redirect(db: &Db, group: &FailureGroup) -> Result<()> {
     Ok(())
 }
 
+/// A comment names no title, since that quotes an error which may have to be erased.
 fn about(audit: NewAudit, group: &FailureGroup, comment: String) -> NewAudit {
-    NewAudit { endpoint_id: Some(group.endpoint_id.clone()), ..audit.saying(format!("{comment} (group {})", group.id)) }
+    NewAudit { endpoint_id: Some(group.endpoint_id.clone()), ..audit.saying(comment) }
 }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::{Status, Timestamp};
 
+use super::describe_again;
 use super::endpoints::find_endpoint;
 use crate::error::Result;
 use crate::rights::{Authorized, to};
@@ -95,6 +96,7 @@ impl Retention {
             }
         }
         while total > 0 && self.store.write(|tx| async move { tx.compact_words().await }).await? {}
+        describe_again(&self.store).await?;
         Ok(total)
     }
 

@@ -1,5 +1,5 @@
 use weir_edge::Client;
-use weir_model::{Action, Role, User};
+use weir_model::{Action, Role, User, allows};
 
 use crate::error::{Error, Result};
 use crate::store::NewAudit;
@@ -16,7 +16,7 @@ pub struct Agent {
     /// Its endpoint's id.
     pub id: String,
     pub key_id: String,
-    /// Empty means all.
+    /// Names and prefixes. Empty means all.
     pub event_types: Vec<String>,
 }
 
@@ -50,7 +50,7 @@ impl Caller {
 
 impl Agent {
     pub fn check_scope(&self, event_type: &str) -> Result<()> {
-        if self.event_types.is_empty() || self.event_types.iter().any(|allowed| allowed == event_type) {
+        if allows(&self.event_types, event_type) {
             return Ok(());
         }
         let detail = format!("This key is limited to {}. Ask an Owner to widen it.", self.event_types.join(", "));

@@ -17,6 +17,10 @@ rights!(
     Resubmit,
     ResubmitWithChanges,
     Skip,
+    SendNow,
+    TakeBack,
+    Publish,
+    Export,
     Report,
     Classify,
     Regroup,
@@ -31,4 +35,5 @@ rights!(
     ManageEndpoints,
     ManageSettings,
     Purge,
+    Erase,
 );

@@ -17,7 +17,8 @@ use crate::live::Live;
 use crate::mcp::{Mcp, Tools};
 use crate::queue::Queue;
 use crate::recovery::{
-    Audits, Endpoints, EventTypes, Groups, Health, JobReports, Jobs, Messages, Recovery, Regrouping, Retention,
+    Audits, Configurator, Endpoints, EventTypes, Exports, Groups, Health, JobReports, Jobs, Messages, Recovery,
+    Regrouping, Retention,
 };
 use crate::settings::Settings;
 
@@ -47,9 +48,11 @@ handlers_may_take! {
     Arc<ApiDocument> = api_document,
     Arc<Audits> = app.audits,
     Arc<Classifier> = app.classifier,
+    Arc<Configurator> = app.configurator,
     Arc<Credentials> = app.credentials,
     Arc<Endpoints> = app.endpoints,
     Arc<EventTypes> = app.event_types,
+    Arc<Exports> = app.exports,
     Arc<Groups> = app.groups,
     Arc<Health> = app.health,
     Arc<JobReports> = app.job_reports,

@@ -17,7 +17,7 @@ pub use waiters::Waiters;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wants {
     pub endpoint: String,
-    /// Empty means all.
+    /// Names and prefixes. Empty means all.
     pub event_types: Vec<String>,
 }
 

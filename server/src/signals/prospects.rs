@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use weir_model::as_prefix;
 
 use super::{Changes, Wants};
 
@@ -96,11 +97,14 @@ impl Prospects {
             let last_empty = seen.empty.max(endpoint.whole.empty);
             last_empty.is_none_or(|last_empty| last_ready > last_empty)
         };
+        let seen_of = |pattern: &String| {
+            let own = endpoint.by_type.get(pattern).copied().unwrap_or_default();
+            // Whatever has become ready may be covered by a prefix.
+            if as_prefix(pattern).is_some() { Seen { ready: endpoint.whole.ready, ..own } } else { own }
+        };
         match &wants.event_types[..] {
             [] => is_unseen(endpoint.whole),
-            types => {
-                types.iter().any(|event_type| is_unseen(endpoint.by_type.get(event_type).copied().unwrap_or_default()))
-            }
+            patterns => patterns.iter().map(seen_of).any(is_unseen),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use weir_model::allows;
 
 use super::Wants;
 
@@ -34,12 +35,9 @@ impl Waiters {
     }
 
     pub fn wake(&self, endpoint: &str, event_type: &str, count: usize) {
-        let wants = |entry: &Entry| {
-            entry.wants.event_types.is_empty() || entry.wants.event_types.iter().any(|own| own == event_type)
-        };
         let mut entries = self.0.lock();
         let asleep = entries.iter_mut().filter(|entry| entry.woken_for.is_none() && entry.wants.endpoint == endpoint);
-        for entry in asleep.filter(|entry| wants(entry)).take(count) {
+        for entry in asleep.filter(|entry| allows(&entry.wants.event_types, event_type)).take(count) {
             entry.woken_for = Some(event_type.to_owned());
             entry.notify.notify_one();
         }

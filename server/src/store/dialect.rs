@@ -78,6 +78,11 @@ impl Db {
     pub(super) fn among_listed(&self) -> String {
         self.among(&format!("SELECT CAST(value->>0 AS BIGINT) FROM {}", self.json_rows()))
     }
+
+    /// As [`Db::among_listed`], for texts.
+    pub(super) fn among_texts(&self) -> String {
+        self.among(&format!("SELECT value->>0 FROM {}", self.json_rows()))
+    }
 }
 
 /// Many rows as one parameter, so that one prepared statement serves any number of them.

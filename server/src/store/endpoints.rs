@@ -1,8 +1,6 @@
-//! Endpoints and event types.
+use weir_model::{Endpoint, EndpointLimits, RetryPolicy, Timestamp};
 
-use weir_model::{Endpoint, EventType, RetryPolicy, Timestamp};
-
-use super::dialect::oldest_first_with;
+use super::dialect::{json, oldest_first_with};
 use super::record::record;
 use super::value::Binder;
 use super::{Db, Tx};
@@ -37,48 +35,28 @@ pub struct TypePoll {
 
 record!(TypePoll { endpoint_id, event_type_id, last_poll_at });
 
-pub struct TypeDescription {
-    pub id: String,
-    pub description: Option<String>,
-}
-
-record!(TypeDescription { id, description });
-
-#[derive(Default)]
-pub struct CatalogSize {
-    pub types: i64,
-    pub schema_bytes: i64,
-}
-
-record!(CatalogSize { types, schema_bytes });
-
-record!(Endpoint { id, paused, paused_at, paused_by, pause_reason, retry_policy: nested, created_at });
+record!(Endpoint {
+    id,
+    paused,
+    paused_at,
+    paused_by,
+    pause_reason,
+    retry_policy: nested,
+    limits: nested,
+    created_at,
+    retired_at
+});
 record!(RetryPolicy { max_attempts, backoff_seconds, max_backoff_seconds });
-record!(EventType { event_type_id: "id", name, description, json_schema, session_key_path });
+record!(EndpointLimits { default_lease_seconds, max_attempt_seconds, max_in_flight, max_per_second, max_backlog });
 
 impl Db {
-    pub async fn event_type(&self, id: &str) -> Result<Option<EventType>> {
-        self.first("SELECT * FROM event_types WHERE id = $1", &[&id]).await
+    /// Those that are not retired.
+    pub async fn endpoints(&self) -> Result<Vec<Endpoint>> {
+        self.all("SELECT * FROM endpoints WHERE retired_at IS NULL", &[]).await
     }
 
-    pub async fn event_types(&self) -> Result<Vec<EventType>> {
-        self.all("SELECT * FROM event_types ORDER BY id", &[]).await
-    }
-
-    pub async fn event_type_ids(&self) -> Result<Vec<String>> {
-        self.column("SELECT id FROM event_types", &[]).await
-    }
-
-    pub async fn event_type_descriptions(&self) -> Result<Vec<TypeDescription>> {
-        self.all("SELECT id, coalesce(description, name) AS description FROM event_types", &[]).await
-    }
-
-    /// It reads the schemas' lengths, and not the schemas.
-    pub async fn catalog_size(&self) -> Result<CatalogSize> {
-        let sql =
-            "SELECT count(*) AS types, CAST(coalesce(sum(octet_length(json_schema)), 0) AS BIGINT) AS schema_bytes
-            FROM event_types";
-        Ok(self.first(sql, &[]).await?.unwrap_or_default())
+    pub async fn endpoint_count(&self) -> Result<i64> {
+        self.count("SELECT count(*) FROM endpoints WHERE retired_at IS NULL", &[]).await
     }
 
     /// Of one endpoint, or of all.
@@ -90,11 +68,11 @@ impl Db {
         );
         let mut binder = Binder::default();
         let sql = format!(
-            "SELECT id, last_poll_at, last_refused_poll_at, (SELECT enqueued_at {next_ready}) AS oldest_ready,
+            "SELECT id, last_poll_at, last_refused_poll_at, (SELECT coalesce(deliver_at, enqueued_at) {next_ready}) AS oldest_ready,
                 (SELECT updated_at {next_ready}) AS ready_since,
-                (SELECT enqueued_at FROM messages {} WHERE endpoint_id = e.id AND (status = 'deferred' OR retry_at IS NOT NULL)
+                (SELECT coalesce(deliver_at, enqueued_at) FROM messages {} WHERE endpoint_id = e.id AND (status = 'deferred' OR retry_at IS NOT NULL)
                     ORDER BY enqueued_at LIMIT 1) AS oldest_held
-             FROM endpoints e WHERE TRUE{}",
+             FROM endpoints e WHERE retired_at IS NULL{}",
             self.using("messages_held"),
             binder.and("id =", &only)
         );
@@ -120,9 +98,12 @@ impl Db {
 }
 
 impl Tx {
-    /// False if it exists, and then it stays as it is.
+    /// False if it exists, and then it stays as it is. A retired one comes back, with its retries and its limits.
     pub async fn insert_endpoint(&self, id: &str) -> Result<bool> {
-        let sql = "INSERT INTO endpoints (id, created_at) VALUES ($1, $2) ON CONFLICT (id) DO NOTHING";
+        let sql =
+            "INSERT INTO endpoints (id, created_at) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET retired_at = NULL
+            WHERE endpoints.retired_at IS NOT NULL";
+        self.next_revision().await?;
         let is_new = self.execute(sql, &[&id, &self.now()]).await? > 0;
         self.revise_endpoint(id).await?;
         Ok(is_new)
@@ -131,7 +112,7 @@ impl Tx {
     /// Call it before changing an endpoint. It also makes every replica read the endpoint again.
     pub async fn lock_endpoint(&self, id: &str) -> Result<Option<Endpoint>> {
         self.revise_endpoint(id).await?;
-        self.first("SELECT * FROM endpoints WHERE id = $1", &[&id]).await
+        self.first("SELECT * FROM endpoints WHERE id = $1 AND retired_at IS NULL", &[&id]).await
     }
 
     /// `None` resumes it.
@@ -151,32 +132,49 @@ impl Tx {
             .map(drop)
     }
 
-    /// With no types, the poll took any.
-    pub async fn note_poll(&self, endpoint: &str, event_types: &[String]) -> Result<()> {
+    pub async fn set_limits(&self, id: &str, limits: EndpointLimits) -> Result<()> {
+        let sql = "UPDATE endpoints SET default_lease_seconds = $2, max_attempt_seconds = $3, max_in_flight = $4,
+            max_per_second = $5, max_backlog = $6 WHERE id = $1";
+        let EndpointLimits { default_lease_seconds, max_attempt_seconds, max_in_flight, max_per_second, max_backlog } =
+            &limits;
+        self.execute(
+            sql,
+            &[&id, default_lease_seconds, max_attempt_seconds, max_in_flight, max_per_second, max_backlog],
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Ends its keys and subscriptions, and withdraws its backlog for the job to skip. Call
+    /// [`Tx::lock_subscriptions`] first.
+    pub async fn retire_endpoint(&self, id: &str, job_id: &str) -> Result<()> {
+        self.revise_endpoint(id).await?;
+        self.set_pause(id, None).await?;
+        self.execute("UPDATE endpoints SET retired_at = $2 WHERE id = $1", &[&id, &self.now()]).await?;
+        self.execute("DELETE FROM subscriptions WHERE endpoint_id = $1", &[&id]).await?;
+        self.change_directory("DELETE FROM credentials WHERE endpoint_id = $1", &[&id]).await?;
+        self.withdraw(job_id, Some(id), None).await
+    }
+
+    /// `event_types` are those of its subscriptions that the poll named or covered. `None` if it took any.
+    pub async fn note_poll(&self, endpoint: &str, event_types: Option<&[String]>) -> Result<()> {
         let now = self.now();
-        if event_types.is_empty() {
-            self.execute("UPDATE endpoints SET last_poll_at = $2 WHERE id = $1", &[&endpoint, &now]).await?;
-        }
-        for event_type in event_types {
-            let sql = "UPDATE subscriptions SET last_poll_at = $3 WHERE endpoint_id = $1 AND event_type_id = $2";
-            self.execute(sql, &[&endpoint, event_type, &now]).await?;
-        }
+        match event_types {
+            None => self.execute("UPDATE endpoints SET last_poll_at = $2 WHERE id = $1", &[&endpoint, &now]).await?,
+            Some(event_types) => {
+                let sql = format!(
+                    "UPDATE subscriptions SET last_poll_at = $3 WHERE endpoint_id = $2 AND event_type_id {}",
+                    self.among_texts()
+                );
+                self.execute(&sql, &[&json(event_types.chunks(1))?, &endpoint, &now]).await?
+            }
+        };
         self.changes().visible = true;
         Ok(())
     }
 
     pub async fn note_refused_poll(&self, endpoint: &str) -> Result<()> {
         self.execute("UPDATE endpoints SET last_refused_poll_at = $2 WHERE id = $1", &[&endpoint, &self.now()]).await?;
-        self.changes().visible = true;
-        Ok(())
-    }
-
-    /// Leaves an existing type as it is.
-    pub async fn insert_event_type(&self, new: &EventType) -> Result<()> {
-        let sql = "INSERT INTO event_types (id, name, description, json_schema, session_key_path)
-            VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO NOTHING";
-        let EventType { event_type_id, name, description, json_schema, session_key_path } = new;
-        self.execute(sql, &[event_type_id, name, description, json_schema, session_key_path]).await?;
         self.changes().visible = true;
         Ok(())
     }

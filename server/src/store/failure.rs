@@ -8,7 +8,7 @@ use crate::error::Error;
 pub(super) const CONTENDED: &str = "database_contended";
 /// The code of one that can run again once the routing has been read anew.
 pub(super) const ROUTING_CHANGED: &str = "routing_changed";
-pub(super) const JOB_MOVED_ON: &str = "job_moved_on";
+pub const JOB_MOVED_ON: &str = "job_moved_on";
 pub const INDEXED_ELSEWHERE: &str = "indexed_elsewhere";
 
 pub(super) fn unreachable() -> Error {

@@ -33,9 +33,9 @@ impl Db {
         self.all(&sql, &[&seq, &message_id]).await
     }
 
-    pub async fn attempt_failed(&self, message_id: &str) -> Result<bool> {
-        let sql = "SELECT count(*) FROM history WHERE message_id = $1 AND kind = 'failed'";
-        Ok(self.count(sql, &[&message_id]).await? > 0)
+    pub async fn attempt_ended_as(&self, message_id: &str, kind: HistoryKind) -> Result<bool> {
+        let sql = "SELECT count(*) FROM history WHERE message_id = $1 AND kind = $2";
+        Ok(self.count(sql, &[&message_id, &kind]).await? > 0)
     }
 }
 

@@ -1,26 +1,41 @@
 //! The messages that a job is about. Its list is gathered, used up and thrown away a piece at a time.
 
-use weir_model::{Job, JobAction, JobPreview, Message, Selection, Status, Timestamp};
+use weir_model::{Job, JobAction, Message, Status, Timestamp};
 
 use super::dialect::json;
-use super::messages::COLUMNS;
+use super::queue::JobStep;
 use super::record::record;
 use super::value::Binder;
-use super::{Current, Cursor, Db, Tx, Withdrawal};
+use super::{Db, Tx, failure};
 use crate::error::Result;
 
 const PIECE: i64 = 2_000;
 /// A list whose job has not started by then belongs to a process that died while gathering it.
 const GATHERED_WITHIN_SECONDS: i64 = Timestamp::DAY;
 
+/// Counts `$3` more as done on the job `$1`, of which it acted on `$4`, unless its count is no longer `$2`.
+pub(super) const COUNT_STEP: &str = "UPDATE jobs SET done = done + $3, moved_on = moved_on + $3 - $4, next_at = $5,
+    in_flight = in_flight + CASE WHEN action IN ('resubmit', 'replay') THEN $4 ELSE 0 END
+    WHERE id = $1 AND done = $2 AND state IN ('trial', 'running')";
+pub(super) const USE_UP_LIST: &str = "DELETE FROM job_items WHERE job_id = $1 AND message_seq BETWEEN $2 AND $3";
+
+/// What decides whether a job takes a message.
 #[derive(Clone)]
 pub struct Selected {
     pub seq: i64,
-    pub enqueued_at: Timestamp,
+    pub event_id: String,
     pub message_id: String,
+    pub endpoint_id: String,
+    pub group_id: Option<String>,
+    pub status: Status,
+    pub enqueued_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub behind: Option<i64>,
+    /// Its place in the job's list: its own `seq`, or for a job about events the event's first. Null if that is erased.
+    pub place: Option<i64>,
 }
 
-record!(Selected { seq, enqueued_at, message_id });
+record!(Selected { seq, event_id, message_id, endpoint_id, group_id, status, enqueued_at, updated_at, behind, place });
 
 /// An item of a job's list. Its event is null if the message has been deleted.
 pub struct Listed {
@@ -31,64 +46,32 @@ pub struct Listed {
 
 record!(Listed { seq, event_id, message_id });
 
-#[derive(Default)]
-struct SelectionSize {
-    total: i64,
-    waiting: i64,
-}
-
-record!(SelectionSize { total, waiting });
-
-/// What all of a selection's messages have in common.
-#[derive(Default)]
-pub struct Shared {
-    pub endpoint_id: Option<String>,
-    pub group_id: Option<String>,
-}
-
-record!(Shared { endpoint_id, group_id });
-
 impl Db {
-    /// A `FROM` and a `WHERE`.
-    fn selected<'a>(
-        &self,
-        selection: &'a Selection,
-        action: JobAction,
-        as_of: &'a Timestamp,
-        binder: &mut Binder<'a>,
-    ) -> String {
-        let source = match selection {
-            Selection::Group { id, .. } => format!(
-                "{} WHERE m.group_id = {} AND m.updated_at <= {}",
-                self.using("messages_by_group"),
-                binder.bind(id),
-                binder.bind(as_of)
-            ),
-            Selection::Messages(ids) => {
-                format!("{} WHERE TRUE{}", self.using("messages_by_id"), binder.and_in("m.message_id", ids))
-            }
-        };
-        let statuses = match action {
-            JobAction::Skip => Status::SKIPPABLE,
-            JobAction::Resubmit => Status::FAILURES,
-        };
-        format!("FROM messages m {source}{}", binder.and_in("m.status", statuses))
+    /// The messages that have these ids now, in the order of their `seq`.
+    pub async fn seqs_with_ids(&self, message_ids: &[String]) -> Result<Vec<i64>> {
+        let mut binder = Binder::default();
+        let named = binder.and_in("message_id", message_ids);
+        let sql = format!("SELECT seq FROM messages {} WHERE TRUE{named} ORDER BY seq", self.using("messages_by_id"));
+        self.column(&sql, &binder.0).await
     }
 
-    pub async fn preview_job(&self, selection: &Selection, action: JobAction, as_of: Timestamp) -> Result<JobPreview> {
-        let mut binder = Binder::default();
-        let selected = format!("SELECT {COLUMNS} {}", self.selected(selection, action, &as_of, &mut binder));
-        let sql = format!(
-            "SELECT count(*) AS total, CAST(coalesce(sum(behind), 0) AS BIGINT) AS waiting FROM ({selected}) AS selected"
-        );
-        let SelectionSize { total, waiting } = self.first(&sql, &binder.0).await?.unwrap_or_default();
-        let shown = match selection {
-            Selection::Group { .. } => 10,
-            Selection::Messages(ids) => ids.len(),
+    pub async fn selected(&self, seqs: &[i64], action: JobAction) -> Result<Vec<Selected>> {
+        let place = match action.is_about_events() {
+            true => format!(
+                "(SELECT (SELECT min(seq + 0) FROM messages {} WHERE event_id = e.id) FROM events e
+                  WHERE e.id = m.event_id AND erased_at IS NULL)",
+                self.using("messages_by_event")
+            ),
+            false => "m.seq".into(),
         };
-        let sample: Vec<Message> =
-            self.all(&format!("{selected} ORDER BY m.enqueued_at, m.seq LIMIT {shown}"), &binder.0).await?;
-        Ok(JobPreview { total, waiting, rivals: self.jobs_listing(&sample).await?, sample, as_of })
+        let sql = format!(
+            "SELECT seq, event_id, message_id, endpoint_id, group_id, status, enqueued_at, updated_at, {place} AS place,
+                {} AS behind FROM messages m {} WHERE seq {} ORDER BY seq",
+            super::messages::BEHIND,
+            self.by_seq(),
+            self.among_listed()
+        );
+        self.all(&sql, &[&json(seqs.chunks(1))?]).await
     }
 
     /// The running jobs that have any of these still to do.
@@ -101,60 +84,15 @@ impl Db {
         self.all(&sql, &[&json(messages.iter().map(|message| [message.seq]))?]).await
     }
 
-    pub async fn shared_by(&self, selection: &Selection, action: JobAction, as_of: Timestamp) -> Result<Shared> {
-        let mut binder = Binder::default();
-        let sql = format!(
-            "SELECT CASE WHEN min(endpoint_id) = max(endpoint_id) THEN min(endpoint_id) END AS endpoint_id,
-                CASE WHEN min(group_id) = max(group_id) AND count(group_id) = count(*) THEN min(group_id) END AS group_id {}",
-            self.selected(selection, action, &as_of, &mut binder)
-        );
-        Ok(self.first(&sql, &binder.0).await?.unwrap_or_default())
-    }
-
-    /// The next piece of a selection, newest first.
-    pub async fn select_for_job(
-        &self,
-        selection: &Selection,
-        action: JobAction,
-        as_of: Timestamp,
-        after: Cursor,
-    ) -> Result<Vec<Selected>> {
-        let mut binder = Binder(vec![&after.at, &after.seq]);
-        let sql = format!(
-            "SELECT seq, enqueued_at, message_id {} AND (enqueued_at, seq) < ($1, $2) ORDER BY enqueued_at DESC, seq DESC LIMIT {PIECE}",
-            self.selected(selection, action, &as_of, &mut binder)
-        );
-        self.all(&sql, &binder.0).await
-    }
-
     /// Skips go newest first, so that skipping a message never sets free one that is still to be skipped.
     pub async fn next_listed(&self, job_id: &str, action: JobAction, limit: i64) -> Result<Vec<Listed>> {
-        let order = if action == JobAction::Skip { "DESC" } else { "ASC" };
+        let order = if action.delivers() { "ASC" } else { "DESC" };
         let sql = format!(
-            "SELECT message_seq AS seq, (SELECT event_id FROM messages WHERE seq = message_seq) AS event_id, message_id
+            "SELECT message_seq AS seq, coalesce(event_id, (SELECT m.event_id FROM messages m WHERE seq = message_seq)) AS event_id,
+                message_id
              FROM job_items WHERE job_id = $1 ORDER BY message_seq {order} LIMIT {limit}"
         );
         self.all(&sql, &[&job_id]).await
-    }
-
-    /// Some of what is left of a withdrawal, in this status.
-    pub async fn withdrawn(&self, withdrawal: &Withdrawal, status: Status, limit: i64) -> Result<Vec<Current>> {
-        let sql = format!(
-            "SELECT event_id, message_id, endpoint_id FROM messages {} WHERE endpoint_id = $1 AND event_type_id = $2
-                AND status = $3 AND seq <= $4 ORDER BY enqueued_at, seq LIMIT {limit}",
-            self.using("messages_by_total")
-        );
-        self.all(&sql, &[&withdrawal.endpoint_id, &withdrawal.event_type_id, &status, &withdrawal.last_seq]).await
-    }
-
-    /// Whether any of a withdrawal is unresolved. It is one statement, so that none is missed between two statuses.
-    pub async fn has_withdrawn(&self, withdrawal: &Withdrawal) -> Result<bool> {
-        let sql = format!(
-            "SELECT count(*) FROM (SELECT 1 FROM messages {} WHERE endpoint_id = $1 AND event_type_id = $2 AND seq <= $3
-                AND status IN ('deferred', 'pending', 'processing', 'failed', 'deadLettered') LIMIT 1) AS unresolved",
-            self.using("messages_by_total")
-        );
-        Ok(self.count(&sql, &[&withdrawal.endpoint_id, &withdrawal.event_type_id, &withdrawal.last_seq]).await? > 0)
     }
 
     pub async fn discarded_list(&self, now: Timestamp) -> Result<Option<String>> {
@@ -167,10 +105,26 @@ impl Tx {
     pub async fn extend_list(&self, job_id: &str, piece: &[Selected]) -> Result<()> {
         self.discard_list(job_id, self.now().plus_seconds(GATHERED_WITHIN_SECONDS)).await?;
         let sql = format!(
-            "INSERT INTO job_items (job_id, message_seq, message_id) SELECT $2, CAST(value->>0 AS BIGINT), value->>1 FROM {}",
+            "INSERT INTO job_items (job_id, message_seq, message_id, event_id)
+             SELECT $2, CAST(value->>0 AS BIGINT), value->>1, value->>2 FROM {}",
             self.json_rows()
         );
-        self.execute(&sql, &[&json(piece.iter().map(|it| (it.seq, &it.message_id)))?, &job_id]).await.map(drop)
+        self.execute(&sql, &[&json(piece.iter().map(|it| (it.place, &it.message_id, &it.event_id)))?, &job_id])
+            .await
+            .map(drop)
+    }
+
+    /// An error if the job has ended, or another replica has taken this step.
+    pub async fn count_step(&self, step: &JobStep, acted_on: i64) -> Result<()> {
+        let Some(part) = &step.listed else { return Ok(()) };
+        if self.execute(COUNT_STEP, &[&step.job_id, &step.done_before, &part.length, &acted_on, &step.next_at]).await?
+            == 0
+        {
+            return Err(failure::job_moved_on());
+        }
+        self.execute(USE_UP_LIST, &[&step.job_id, &part.first_seq, &part.last_seq]).await?;
+        self.note_job_change();
+        Ok(())
     }
 
     pub(super) async fn forget_loose_list(&self, job_id: &str) -> Result<()> {

@@ -1,4 +1,4 @@
-use weir_model::{Job, JobFailure, JobState, Timestamp};
+use weir_model::{ChosenBy, Job, JobFailure, Timestamp};
 
 use super::record::record;
 use super::value::Binder;
@@ -58,6 +58,7 @@ record!(Job {
     action,
     state,
     stop_reason,
+    chosen_by,
     total,
     done,
     moved_on,
@@ -121,8 +122,8 @@ impl Tx {
     pub async fn insert_job(&self, StoredJob { job, user_id, client }: &StoredJob) -> Result<()> {
         let sql =
             "INSERT INTO jobs (id, action, state, total, reason, rate_per_second, trial_size, group_id, actor, user_id,
-            client, created_at, next_at, max_in_flight, cause, endpoint_id)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, $13, $14, $15)";
+            client, created_at, next_at, max_in_flight, cause, endpoint_id, chosen_by)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, $13, $14, $15, $16)";
         self.execute(
             sql,
             &[
@@ -141,6 +142,7 @@ impl Tx {
                 &job.max_in_flight,
                 &job.cause,
                 &job.endpoint_id,
+                &job.chosen_by,
             ],
         )
         .await?;
@@ -159,13 +161,16 @@ impl Tx {
         self.execute(sql, &[&job.job_id, &job.state, &job.stop_reason, &job.total, &job.done, &job.moved_on]).await?;
         if !job.state.is_active() {
             self.discard_list(&job.job_id, self.now()).await?;
-            self.end_withdrawal(&job.job_id, job.state == JobState::Completed).await?;
+        }
+        if !job.state.is_active() && job.chosen_by == ChosenBy::Withdrawal {
+            self.next_revision().await?;
+            self.lift_withdrawals().await?;
         }
         self.note_job_change();
         Ok(())
     }
 
-    fn note_job_change(&self) {
+    pub(super) fn note_job_change(&self) {
         let mut changes = self.changes();
         changes.jobs = true;
         changes.visible = true;

@@ -2,18 +2,30 @@
 
 use weir_model::{ErrorContent, Message, Status, Timestamp};
 
-use super::dialect::oldest_first_with;
+use super::dialect::{json, oldest_first_with};
 use super::record::record;
 use super::{Db, Tx};
 use crate::error::{Error, Result};
 use crate::signals::Changes;
 
+/// How many wait behind `m`, if it leads its session. An event that was replayed has more than one message there.
+macro_rules! behind {
+    () => {
+        "(SELECT s.waiting FROM sessions s WHERE m.status IN ('pending', 'processing', 'failed', 'deadLettered')
+            AND s.endpoint_id = m.endpoint_id AND s.session_id = m.session_id)"
+    };
+}
+
+pub(super) const BEHIND: &str = behind!();
+
 /// What a [`Message`] is read from, given `messages m`.
-pub(super) const COLUMNS: &str =
-    "m.seq, m.event_id, m.message_id, m.endpoint_id, m.event_type_id, m.session_id, m.status,
-    m.enqueued_at, m.updated_at, m.attempt, coalesce(m.lease_ends_at, m.retry_at) AS due_at, m.group_id, m.error_text,
-    m.error_type, m.reported, m.ticket_id, (SELECT s.waiting FROM sessions s WHERE s.endpoint_id = m.endpoint_id
-        AND s.session_id = m.session_id AND s.leader_event_id = m.event_id) AS behind";
+pub(super) const COLUMNS: &str = concat!(
+    "m.seq, m.event_id, m.message_id, m.endpoint_id, m.event_type_id, m.session_id, m.status, m.enqueued_at, m.updated_at,
+    m.attempt, coalesce(m.lease_ends_at, m.retry_at, CASE WHEN m.status IN ('scheduled', 'unrouted') THEN m.deliver_at END) AS due_at,
+    m.group_id, m.error_text, m.error_type, m.reported, m.ticket_id, m.replayed_by, ",
+    behind!(),
+    " AS behind"
+);
 
 /// How a command names a message.
 #[derive(Clone, Debug)]
@@ -28,11 +40,12 @@ record!(Current { event_id, message_id, endpoint_id });
 struct WaitingWork {
     lease_ends_at: Option<Timestamp>,
     retry_at: Option<Timestamp>,
+    deliver_at: Option<Timestamp>,
     has_jobs: bool,
     has_announcements: bool,
 }
 
-record!(WaitingWork { lease_ends_at, retry_at, has_jobs, has_announcements });
+record!(WaitingWork { lease_ends_at, retry_at, deliver_at, has_jobs, has_announcements });
 
 record!(Message {
     seq,
@@ -51,6 +64,7 @@ record!(Message {
     error_content: nested,
     reported,
     ticket_id,
+    replay_job_id: "replayed_by",
     matches: default,
 });
 record!(ErrorContent { error_text, error_type });
@@ -74,6 +88,7 @@ impl Db {
     pub async fn leader(&self, endpoint: &str, session_id: &str) -> Result<Option<Message>> {
         let sql = format!(
             "SELECT {COLUMNS} FROM messages m {} WHERE m.endpoint_id || '' = $1
+                AND m.status IN ('pending', 'processing', 'failed', 'deadLettered')
                 AND m.event_id = (SELECT leader_event_id FROM sessions WHERE endpoint_id = $1 AND session_id = $2)",
             self.using("messages_by_event")
         );
@@ -85,14 +100,20 @@ impl Db {
         let sql = format!(
             "SELECT {COLUMNS} FROM endpoints e CROSS JOIN sessions blocked CROSS JOIN messages m {} WHERE blocked.endpoint_id = e.id
                 AND blocked.session_id = $1 AND blocked.group_id IS NOT NULL AND m.event_id = blocked.leader_event_id
-                AND m.endpoint_id || '' = e.id ORDER BY e.id",
+                AND m.endpoint_id || '' = e.id AND m.status IN ('failed', 'deadLettered') ORDER BY e.id",
             self.using("messages_by_event")
         );
         self.all(&sql, &[&session_id]).await
     }
 
-    pub async fn publisher(&self, event_id: &str) -> Result<String> {
-        Ok(self.scalar("SELECT publisher FROM events WHERE id = $1", &[&event_id]).await?.unwrap_or_default())
+    /// In the order of their `seq`.
+    pub async fn messages_by_seq(&self, seqs: &[i64]) -> Result<Vec<Message>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM messages m {} WHERE m.seq {} ORDER BY m.seq",
+            self.by_seq(),
+            self.among_listed()
+        );
+        self.all(&sql, &[&json(seqs.chunks(1))?]).await
     }
 
     /// The payload that the endpoint receives: its edit, or else the event's own.
@@ -114,7 +135,17 @@ impl Db {
         self.all(&format!("{} UNION ALL {}", due("lease_ends_at"), due("retry_at")), &[&now]).await
     }
 
-    /// When the next lease or retry delay ends.
+    /// Up to `limit` scheduled ones whose time has come, in the order in which they are to join their sessions.
+    pub async fn releasable(&self, now: Timestamp, limit: i64) -> Result<Vec<Current>> {
+        let sql = format!(
+            "SELECT event_id, message_id, endpoint_id FROM messages {} WHERE status = 'scheduled' AND deliver_at <= $1
+             ORDER BY deliver_at, seq LIMIT {limit}",
+            self.using("messages_scheduled")
+        );
+        self.all(&sql, &[&now]).await
+    }
+
+    /// When the next lease, retry delay or schedule ends.
     pub async fn next_due(&self) -> Result<Option<Timestamp>> {
         Ok(self.waiting_work(false).await?.due)
     }
@@ -123,11 +154,12 @@ impl Db {
     pub(super) async fn waiting_work(&self, with_ready: bool) -> Result<Changes> {
         let sql = "SELECT (SELECT min(lease_ends_at) FROM messages WHERE lease_ends_at IS NOT NULL) AS lease_ends_at,
             (SELECT min(retry_at) FROM messages WHERE retry_at IS NOT NULL) AS retry_at,
+            (SELECT min(deliver_at) FROM messages WHERE status = 'scheduled') AS deliver_at,
             EXISTS (SELECT 1 FROM jobs WHERE state IN ('trial', 'running')) AS has_jobs,
             EXISTS (SELECT 1 FROM announcements) AS has_announcements";
         let mut found = Changes::default();
         if let Some(work) = self.first::<WaitingWork>(sql, &[]).await? {
-            found.due = work.lease_ends_at.into_iter().chain(work.retry_at).min();
+            found.due = work.lease_ends_at.into_iter().chain(work.retry_at).chain(work.deliver_at).min();
             found.jobs = work.has_jobs;
             found.announcements = work.has_announcements;
         }

@@ -5,12 +5,15 @@
 
 mod announcements;
 mod audits;
+mod chains;
 mod classifications;
 mod credentials;
 mod db;
 mod dialect;
 mod directory;
 mod endpoints;
+mod erasure;
+mod event_types;
 mod failure;
 mod form_results;
 mod groups;
@@ -37,6 +40,7 @@ mod tx;
 mod users;
 mod value;
 mod windows;
+mod withdrawals;
 mod words;
 mod write;
 
@@ -48,25 +52,28 @@ use weir_model::Timestamp;
 
 pub use announcements::Announcement;
 pub use audits::NewAudit;
+pub use chains::Caused;
 pub use classifications::Classified;
 pub use credentials::StoredCredential;
 pub use db::Db;
 pub use directory::{Directory, Options};
-pub use endpoints::{EndpointTimes, Pause, TypeDescription};
-pub use failure::INDEXED_ELSEWHERE;
+pub use endpoints::{EndpointTimes, Pause};
+pub use event_types::TypeDescription;
+pub use failure::{INDEXED_ELSEWHERE, JOB_MOVED_ON};
 pub use form_results::FormResult;
 pub use groups::GroupCursor;
-pub use job_lists::Listed;
+pub use job_lists::{Listed, Selected};
 pub use jobs::{ActiveJob, JobCursor, StoredJob};
 pub use messages::Current;
 pub use regrouping::{GroupAdvice, GroupDescription, GroupPart};
 pub use routing::Routing;
 pub use search::Cursor;
 pub use searchable::Searchable;
-pub use subscriptions::Withdrawal;
-pub use symptoms::{Example, TypeAtEndpoint};
+pub use subscriptions::OwnSubscription;
+pub use symptoms::{Example, Postponement, TypeAtEndpoint};
 pub use tx::Tx;
 pub use users::{Account, Link, NewUser};
+pub use withdrawals::Withdrawal;
 pub use words::{Clause, Span, WordList};
 
 use crate::error::Result;
@@ -150,6 +157,16 @@ impl Store {
             Writer::Sqlite(writer) => writer.files.tidy().await,
             Writer::Postgres(_) => Ok(()),
         }
+    }
+
+    /// Leaves no trace of what has been erased in SQLite's files.
+    pub async fn scrub_files(&self) -> Result<()> {
+        let Writer::Sqlite(writer) = &self.0.writer else { return Ok(()) };
+        let Some(erasures) = self.erasures_to_scrub().await? else { return Ok(()) };
+        self.write(|tx| async move { tx.begin_rewriting_words().await }).await?;
+        while self.write(|tx| async move { tx.compact_words().await }).await? {}
+        writer.files.rewrite().await?;
+        self.write(move |tx| async move { tx.note_scrubbed(erasures).await }).await
     }
 
     pub fn clock(&self) -> &Clock {

@@ -4,7 +4,7 @@ use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use weir_model::{
-    Action, Category, Guidance, HistoryKind, JobAction, JobState, Names, Role, Status, StopReason, Timestamp,
+    Action, Category, ChosenBy, Guidance, HistoryKind, JobAction, JobState, Names, Role, Status, StopReason, Timestamp,
 };
 
 use crate::error::{Error, Result};
@@ -103,7 +103,7 @@ macro_rules! stored_as_text {
 }
 
 decoded_by_sqlx!(i64, f64, bool, String);
-stored_as_text!(Action, Category, Guidance, HistoryKind, JobAction, JobState, Role, Status, StopReason);
+stored_as_text!(Action, Category, ChosenBy, Guidance, HistoryKind, JobAction, JobState, Role, Status, StopReason);
 
 /// Only PostgreSQL has arrays.
 impl Column for Vec<i64> {

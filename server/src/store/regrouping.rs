@@ -1,7 +1,8 @@
 //! Merges and splits of failure groups.
 
-use weir_model::{Category, FailureGroup, Guidance};
+use weir_model::{Category, FailureGroup, Guidance, Message};
 
+use super::tx::Chore;
 use super::{Db, Tx};
 use crate::error::Result;
 
@@ -47,6 +48,13 @@ impl Db {
     /// Some that an earlier release made, and that have not been read again.
     pub async fn unread_groups(&self) -> Result<Vec<FailureGroup>> {
         self.all(&format!("{GROUPS} {} WHERE basis IS NULL LIMIT 50", self.using("failure_groups_unread")), &[]).await
+    }
+
+    /// Some open ones whose sample or description came from a message that is gone.
+    pub async fn undescribed_groups(&self) -> Result<Vec<FailureGroup>> {
+        let index = self.using("failure_groups_to_describe");
+        self.all(&format!("{GROUPS} {index} WHERE count > 0 AND (sample_event_id IS NULL OR is_blank) LIMIT 50"), &[])
+            .await
     }
 
     pub async fn redirect_count(&self) -> Result<i64> {
@@ -123,6 +131,23 @@ impl Tx {
         )
         .await
         .map(drop)
+    }
+
+    /// Fills in what a group lacks from one of its members, unless that has left it meanwhile.
+    pub async fn quote_member(&self, id: &str, member: &Message, sample: &str, group: &GroupDescription) -> Result<()> {
+        self.lock_chore(Chore::Deleting).await?;
+        let is_member = "id = $1 AND EXISTS (SELECT 1 FROM messages WHERE seq = $2 AND group_id = $1)";
+        let sql = format!(
+            "UPDATE failure_groups SET sample_event_id = $3, sample_error = $4 WHERE sample_event_id IS NULL AND {is_member}"
+        );
+        self.execute(&sql, &[&id, &member.seq, &member.event_id, &sample]).await?;
+        let sql = format!(
+            "UPDATE failure_groups SET founder_event_id = $3, pattern = $4, title = $5, basis = $6, is_blank = FALSE
+             WHERE is_blank AND {is_member}"
+        );
+        self.execute(&sql, &[&id, &member.seq, &member.event_id, &group.pattern, &group.title, &group.basis]).await?;
+        self.changes().visible = true;
+        Ok(())
     }
 
     /// Advice that the group has already stays.

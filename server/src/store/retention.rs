@@ -3,6 +3,7 @@
 use weir_model::{Status, Timestamp};
 
 use super::dialect::json;
+use super::erasure::Removal;
 use super::record::record;
 use super::tx::Chore;
 use super::value::Binder;
@@ -14,7 +15,7 @@ const BATCH_BYTES: i64 = 8 << 20;
 const MAX_FAILED_SIGN_INS: i64 = 50_000;
 const MAX_FORM_RESULTS: i64 = 100_000;
 /// One that takes part in a merge or a split is kept, since that holds for later failures.
-const CLOSED_GROUP: &str = "last_seen < $1 AND count = 0 AND merged_into IS NULL AND NOT is_split
+pub(super) const PLAIN_CLOSED_GROUP: &str = "count = 0 AND merged_into IS NULL AND NOT is_split
     AND NOT EXISTS (SELECT 1 FROM failure_groups source WHERE source.merged_into = failure_groups.id)";
 
 struct Expired {
@@ -28,7 +29,7 @@ record!(Expired { seq, event_id, payload_bytes });
 impl Db {
     /// A `FROM` and a `WHERE` for the messages in `statuses` that have not changed since `$1`.
     fn older<'a>(&self, statuses: &'a [Status], endpoint: &'a Option<String>, binder: &mut Binder<'a>) -> String {
-        self.in_each_run(" AND m.enqueued_at <= $1 AND m.updated_at <= $1", None)
+        self.in_each_run(" AND m.enqueued_at <= $1 AND m.updated_at <= $1 AND (m.status <> 'unrouted' OR coalesce(m.deliver_at, 0) <= $1)", None)
             + &binder.and_in("t.status", statuses)
             + &binder.and("t.endpoint_id =", endpoint)
     }
@@ -78,6 +79,7 @@ impl Tx {
             self.by_seq()
         );
         self.execute(&uncount, &[&list]).await?;
+        self.stop_quoting(&list, Removal::Deleted).await?;
         for (table, column) in [("messages", "seq"), ("history", "message_seq"), ("classifications", "message_seq")] {
             self.execute(&format!("DELETE FROM {table} WHERE {column} {seqs}"), &[&list]).await?;
         }
@@ -107,7 +109,7 @@ impl Tx {
             ("jobs", "created_at < $1 AND state NOT IN ('trial', 'running')", before),
             ("job_failures", "at < $1", before),
             ("links", "expires_at < $1", days_ago(0)),
-            ("failure_groups", CLOSED_GROUP, before),
+            ("failure_groups", &format!("last_seen < $1 AND {PLAIN_CLOSED_GROUP}"), before),
             ("failed_sign_ins", &old_or_beyond("failed_sign_ins", MAX_FAILED_SIGN_INS), days_ago(1)),
             // As long as a sign-in can last.
             ("form_results", &old_or_beyond("form_results", MAX_FORM_RESULTS), days_ago(7)),

@@ -1,9 +1,9 @@
-//! Endpoints and their subscriptions, held in memory so that a publish reads neither.
+//! Endpoints, their subscriptions and the versions of types, held in memory so that a publish reads none of them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use weir_model::Endpoint;
+use weir_model::{Endpoint, EndpointLimits};
 
 use super::record::record;
 use super::{Db, Withdrawal};
@@ -17,44 +17,72 @@ pub struct Routing {
     subscribers: HashMap<String, Arc<BTreeSet<String>>>,
     /// By event type, the subscriber that is still being given its unrouted events.
     heirs: BTreeMap<String, String>,
+    /// By event type, those that are not retired, newest first.
+    versions: HashMap<String, Vec<i64>>,
 }
 
 /// One endpoint, and what reaches it.
 pub struct Routes {
     pub endpoint: Endpoint,
+    /// Types, prefixes, and the types that those imply.
     pub subscriptions: BTreeSet<String>,
+    pub implied: BTreeSet<String>,
     /// By event type, the last message that was withdrawn from delivery.
     pub withdrawn: BTreeMap<String, i64>,
 }
 
-/// The endpoints that have changed, whole.
+/// The endpoints and the types that have changed, whole.
 pub(super) struct Update {
     revision: i64,
     endpoints: Vec<Endpoint>,
     subscriptions: Vec<Subscription>,
     withdrawals: Vec<Withdrawal>,
+    versions: Vec<LiveVersion>,
 }
+
+struct LiveVersion {
+    event_type_id: String,
+    /// Null for a retired type.
+    version: Option<i64>,
+}
+
+record!(LiveVersion { event_type_id, version });
 
 struct Subscription {
     endpoint_id: String,
     event_type_id: String,
     inherits: bool,
+    is_implied: bool,
 }
 
-record!(Subscription { endpoint_id, event_type_id, inherits });
+record!(Subscription { endpoint_id, event_type_id, inherits, is_implied });
 
 impl Routing {
-    /// In the order of their ids.
-    pub fn all(&self) -> impl ExactSizeIterator<Item = &Routes> {
-        self.endpoints.values().map(|routes| &**routes)
+    /// Those that are not retired, in the order of their ids.
+    pub fn all(&self) -> impl Iterator<Item = &Routes> {
+        self.endpoints.values().map(|routes| &**routes).filter(|routes| routes.endpoint.retired_at.is_none())
     }
 
     pub fn endpoint_ids(&self) -> Vec<String> {
-        self.endpoints.keys().cloned().collect()
+        self.all().map(|routes| routes.endpoint.id.clone()).collect()
     }
 
+    /// `None` if it is retired.
     pub fn of(&self, endpoint: &str) -> Option<&Routes> {
-        self.endpoints.get(endpoint).map(|routes| &**routes)
+        self.endpoints.get(endpoint).map(|routes| &**routes).filter(|routes| routes.endpoint.retired_at.is_none())
+    }
+
+    pub fn retired(&self, id: &str) -> Option<&Endpoint> {
+        self.endpoints.get(id).map(|routes| &routes.endpoint).filter(|endpoint| endpoint.retired_at.is_some())
+    }
+
+    pub fn limits(&self, endpoint: &str) -> EndpointLimits {
+        self.of(endpoint).map(|routes| routes.endpoint.limits).unwrap_or_default()
+    }
+
+    /// Those that a publish may fit, newest first. Empty if the type is not defined, or is retired.
+    pub fn versions(&self, event_type: &str) -> &[i64] {
+        self.versions.get(event_type).map_or(&[], Vec::as_slice)
     }
 
     pub fn subscribers(&self, event_type: &str) -> &BTreeSet<String> {
@@ -82,13 +110,19 @@ impl Routing {
         let mut changed = BTreeMap::new();
         for endpoint in update.endpoints {
             self.forget_subscriptions(&endpoint.id);
-            let routes = Routes { endpoint, subscriptions: BTreeSet::new(), withdrawn: BTreeMap::new() };
+            let routes = Routes {
+                endpoint,
+                subscriptions: BTreeSet::new(),
+                implied: BTreeSet::new(),
+                withdrawn: BTreeMap::new(),
+            };
             changed.insert(routes.endpoint.id.clone(), routes);
         }
-        for Subscription { endpoint_id, event_type_id, inherits } in update.subscriptions {
+        for Subscription { endpoint_id, event_type_id, inherits, is_implied } in update.subscriptions {
             // An endpoint that changed between the queries is read by the next update.
             let Some(routes) = changed.get_mut(&endpoint_id) else { continue };
             routes.subscriptions.insert(event_type_id.clone());
+            routes.implied.extend(is_implied.then(|| event_type_id.clone()));
             if inherits {
                 self.heirs.insert(event_type_id.clone(), endpoint_id.clone());
             }
@@ -98,6 +132,10 @@ impl Routing {
             let Some(routes) = changed.get_mut(&withdrawal.endpoint_id) else { continue };
             let last_seq = routes.withdrawn.entry(withdrawal.event_type_id).or_default();
             *last_seq = withdrawal.last_seq.max(*last_seq);
+        }
+        for of_type in update.versions.chunk_by(|one, next| one.event_type_id == next.event_type_id) {
+            let live = of_type.iter().filter_map(|row| row.version).collect();
+            self.versions.extend(of_type.first().map(|row| (row.event_type_id.clone(), live)));
         }
         let ids = changed.keys().cloned().collect();
         self.endpoints.extend(changed.into_iter().map(|(id, routes)| (id, Arc::new(routes))));
@@ -118,10 +156,18 @@ impl Routing {
 }
 
 impl Db {
+    /// It changes with every change of an endpoint, a subscription or a type.
+    pub async fn routing_revision(&self) -> Result<i64> {
+        self.count("SELECT value FROM revisions WHERE name = 'routing'", &[]).await
+    }
+
     pub(super) async fn load_routing(&self, known: &Routing, revision: i64) -> Result<Update> {
         let since = known.revision.filter(|known| *known < revision).unwrap_or(-1);
         let changed = "endpoint_id IN (SELECT id FROM endpoints WHERE revision > $1)";
+        let versions = "SELECT t.id AS event_type_id, v.version FROM event_types t LEFT JOIN event_type_versions v
+            ON v.event_type_id = t.id AND v.retired_at IS NULL WHERE t.revision > $1 ORDER BY t.id, v.version DESC";
         Ok(Update {
+            versions: self.all(versions, &[&since]).await?,
             revision,
             endpoints: self.all("SELECT * FROM endpoints WHERE revision > $1", &[&since]).await?,
             subscriptions: self.all(&format!("SELECT * FROM subscriptions WHERE {changed}"), &[&since]).await?,

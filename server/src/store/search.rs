@@ -72,6 +72,21 @@ impl Db {
         Ok(Length::counted(self.count(&sql, &binder.0).await?, at_most))
     }
 
+    /// Ignores the filter's text. Up to `limit`, in no order.
+    pub async fn seqs_matching(&self, filter: &MessageFilter, limit: usize) -> Result<Vec<i64>> {
+        let mut binder = Binder::default();
+        let times = times(filter, &mut binder);
+        let kinds = kinds(filter, "t.", &mut binder);
+        let ids = ids(filter, &mut binder);
+        // Many to a row, since a row takes twenty times the memory of a number.
+        let sql = format!(
+            "SELECT string_agg(CAST(seq AS TEXT), ' ') FROM (SELECT seq {} LIMIT {limit}) AS allowed GROUP BY seq / 8192",
+            self.allowed_by(filter, &times, &kinds, &ids)
+        );
+        let lists: Vec<String> = self.column(&sql, &binder.0).await?;
+        Ok(lists.iter().flat_map(|list| list.split(' ')).filter_map(|seq| seq.parse().ok()).collect())
+    }
+
     pub async fn has_session(&self, id: &str) -> Result<bool> {
         Ok(self
             .count("SELECT count(*) FROM (SELECT 1 FROM messages WHERE session_id = $1 LIMIT 1) AS found", &[&id])
@@ -249,7 +264,9 @@ impl Db {
     fn index_for_ids(&self, filter: &MessageFilter) -> String {
         match filter {
             MessageFilter { message_id: Some(_), .. } => self.by_seq().into(),
-            MessageFilter { event_id: Some(_), .. } => self.using("messages_by_event"),
+            MessageFilter { event_id: Some(_), .. } | MessageFilter { correlation_id: Some(_), .. } => {
+                self.using("messages_by_event")
+            }
             MessageFilter { session_id: Some(_), .. } => self.using("messages_by_session"),
             _ => self.using("messages_by_group"),
         }
@@ -279,7 +296,15 @@ fn kinds<'a>(filter: &'a MessageFilter, table: &str, binder: &mut Binder<'a>) ->
 
 fn ids<'a>(filter: &'a MessageFilter, binder: &mut Binder<'a>) -> String {
     let message = filter.message_id.as_ref().map(|id| format!(" AND seq IN ({})", with_message_id(&binder.bind(id))));
+    let chain = filter.correlation_id.as_ref().map(|id| {
+        let id = binder.bind(id);
+        format!(
+            " AND event_id IN (SELECT id FROM events WHERE correlation_id = {id}
+                UNION ALL SELECT id FROM events WHERE id = {id} AND correlation_id IS NULL)"
+        )
+    });
     message.unwrap_or_default()
+        + &chain.unwrap_or_default()
         + &binder.and("event_id =", &filter.event_id)
         + &binder.and("session_id =", &filter.session_id)
         + &binder.and("group_id =", &filter.failure_group_id)

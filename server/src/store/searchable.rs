@@ -20,6 +20,8 @@ pub struct Searchable {
     pub session_id: String,
     pub event_type_id: String,
     pub payload: String,
+    pub correlation_id: Option<String>,
+    pub traceparent: Option<String>,
     pub ticket_id: Option<String>,
     pub error_type: Option<String>,
     pub error_text: Option<String>,
@@ -33,6 +35,8 @@ record!(Searchable {
     session_id,
     event_type_id,
     payload,
+    correlation_id,
+    traceparent,
     ticket_id,
     error_type,
     error_text,
@@ -119,7 +123,8 @@ impl Db {
         ));
         let nothing = "CAST(NULL AS TEXT)";
         format!(
-            "SELECT mark, first_seq, last_seq, marked, e.session_id, e.payload, {nothing} AS ticket_id, {nothing} AS error_type,
+            "SELECT mark, first_seq, last_seq, marked, e.session_id, e.payload, e.correlation_id, e.traceparent,
+                {nothing} AS ticket_id, {nothing} AS error_type,
                 {nothing} AS error_text, FALSE AS has_history, coalesce((SELECT event_type_id FROM messages
                     WHERE seq BETWEEN first_seq AND last_seq ORDER BY seq LIMIT 1), '') AS event_type_id
              FROM ({batch}) AS batch CROSS JOIN events e WHERE e.id = batch.event_id"
@@ -138,9 +143,9 @@ fn of_messages(listed: &str) -> String {
     ));
     format!(
         "SELECT mark, m.seq AS first_seq, m.seq AS last_seq, marked, m.session_id, m.event_type_id, m.ticket_id, m.error_type,
-            m.error_text, coalesce(m.edited_payload, (SELECT payload FROM events WHERE id = m.event_id)) AS payload,
+            m.error_text, coalesce(m.edited_payload, e.payload) AS payload, e.correlation_id, e.traceparent,
             EXISTS (SELECT 1 FROM history h WHERE h.message_seq = m.seq) AS has_history
-         FROM ({batch}) AS batch CROSS JOIN messages m WHERE m.seq = batch.message_seq"
+         FROM ({batch}) AS batch CROSS JOIN messages m CROSS JOIN events e WHERE m.seq = batch.message_seq AND e.id = m.event_id"
     )
 }
 

@@ -1,33 +1,43 @@
 //! Changes to who subscribes to what.
+//!
+//! A subscription to a prefix has an implied one for each type that it covers, so a publish need know of no prefix.
+
+use weir_model::{TEST_EVENT_TYPE, allows};
 
 use super::dialect::{json, oldest_first_with};
-use super::postgres::locks::{EVENT_TYPE, EVENT_TYPE_KEY};
+use super::postgres::locks::{self, EVENT_TYPE, EVENT_TYPE_KEY};
 use super::record::record;
 use super::tx::NEXT_REVISION;
+use super::value::{Binder, Params};
 use super::{Db, Tx};
 use crate::error::Result;
 
+/// That of this transaction's last [`Tx::next_revision`].
+pub(super) const REVISION: &str = "(SELECT value FROM revisions WHERE name = 'routing')";
 /// Marks the endpoint `$1` as changed. [`NEXT_REVISION`] comes before it.
 pub(super) const REVISE_ENDPOINT: &str =
     "UPDATE endpoints SET revision = (SELECT value FROM revisions WHERE name = 'routing') WHERE id = $1";
 pub(super) const END_INHERITANCE: &str = "UPDATE subscriptions SET inherits = FALSE,
     revision = (SELECT value FROM revisions WHERE name = 'routing') WHERE endpoint_id = $1 AND event_type_id = $2";
 
-/// What an endpoint had of a type when it was unsubscribed. None of it is delivered, and a job skips it.
-#[derive(Clone, Debug)]
-pub struct Withdrawal {
+/// One that was asked for, and is not merely implied.
+pub struct OwnSubscription {
     pub endpoint_id: String,
     pub event_type_id: String,
-    pub last_seq: i64,
 }
 
-record!(Withdrawal { endpoint_id, event_type_id, last_seq });
+record!(OwnSubscription { endpoint_id, event_type_id });
+
+/// A `FROM` and a `WHERE` for each subscription `prefix` with each type `t` that it covers.
+fn covered() -> String {
+    format!(
+        "FROM subscriptions prefix, event_types t WHERE prefix.event_type_id LIKE '%*' AND NOT prefix.is_implied
+            AND t.retired_at IS NULL AND t.id <> '{TEST_EVENT_TYPE}'
+            AND substr(t.id, 1, length(prefix.event_type_id) - 1) || '*' = prefix.event_type_id"
+    )
+}
 
 impl Db {
-    pub async fn withdrawal(&self, job_id: &str) -> Result<Option<Withdrawal>> {
-        self.first("SELECT * FROM withdrawals WHERE job_id = $1", &[&job_id]).await
-    }
-
     pub(super) async fn has_unrouted(&self, event_type: &str, sessions: &[String]) -> Result<bool> {
         let sql = format!(
             "SELECT count(*) FROM {} WHERE (SELECT seq FROM messages {} WHERE status = 'unrouted' AND event_type_id = $2
@@ -39,15 +49,32 @@ impl Db {
         Ok(self.count(&sql, &[&json(sessions.chunks(1))?, &event_type]).await? > 0)
     }
 
-    pub async fn subscription_count(&self, endpoint: &str) -> Result<i64> {
-        self.count("SELECT count(*) FROM subscriptions WHERE endpoint_id = $1", &[&endpoint]).await
+    /// Of one endpoint, or of all.
+    pub async fn own_subscriptions(&self, only: Option<&str>) -> Result<Vec<OwnSubscription>> {
+        let mut binder = Binder::default();
+        let sql = format!("SELECT * FROM subscriptions WHERE NOT is_implied{}", binder.and("endpoint_id =", &only));
+        self.all(&sql, &binder.0).await
+    }
+
+    /// Of all endpoints, and implied ones too.
+    pub async fn subscription_count(&self) -> Result<i64> {
+        self.count("SELECT count(*) FROM subscriptions", &[]).await
     }
 }
 
 impl Tx {
-    /// Waits for these types' publishes in flight, and holds back new ones. It comes before any other change.
-    pub async fn lock_event_types(&self, event_types: &[String]) -> Result<()> {
-        if self.is_shared() {
+    /// Shuts out other changes of types and subscriptions. It comes before any other change.
+    pub async fn lock_catalog(&self) -> Result<()> {
+        self.lock(locks::CATALOG).await
+    }
+
+    /// As [`Tx::lock_catalog`]. It also waits for the publishes in flight of the types that these names and prefixes
+    /// cover, and holds back new ones.
+    pub async fn lock_subscriptions(&self, patterns: &[String]) -> Result<()> {
+        self.lock_catalog().await?;
+        if self.is_shared() && !patterns.is_empty() {
+            let mut event_types = self.event_type_ids().await?;
+            event_types.retain(|id| allows(patterns, id));
             let sql = format!(
                 "SELECT pg_advisory_xact_lock({EVENT_TYPE}, key) FROM (SELECT DISTINCT {EVENT_TYPE_KEY} AS key
                  FROM jsonb_array_elements_text($1::jsonb) AS event_type ORDER BY 1) AS keys"
@@ -57,59 +84,79 @@ impl Tx {
         Ok(())
     }
 
-    /// Makes every replica read the endpoint again, with its subscriptions and withdrawals.
-    pub(super) async fn revise_endpoint(&self, id: &str) -> Result<()> {
+    pub(super) async fn next_revision(&self) -> Result<()> {
         self.execute(NEXT_REVISION, &[&"routing"]).await?;
-        self.execute(REVISE_ENDPOINT, &[&id]).await?;
         self.changes().routing = true;
         Ok(())
     }
 
-    /// Call [`Tx::lock_event_types`] first. False if it exists.
-    pub async fn insert_subscription(&self, endpoint: &str, event_type: &str) -> Result<bool> {
+    /// Makes every replica read the endpoint again, with its subscriptions and withdrawals.
+    pub(super) async fn revise_endpoint(&self, id: &str) -> Result<()> {
+        self.next_revision().await?;
+        self.execute(REVISE_ENDPOINT, &[&id]).await.map(drop)
+    }
+
+    /// As [`Tx::revise_endpoint`], for those whose ids the statement selects. [`Tx::next_revision`] comes before it.
+    pub(super) async fn revise_endpoints(&self, ids: &str, params: Params<'_>) -> Result<()> {
+        self.execute(&format!("UPDATE endpoints SET revision = {REVISION} WHERE id IN ({ids})"), params).await.map(drop)
+    }
+
+    /// Call [`Tx::lock_subscriptions`] first.
+    pub async fn insert_subscriptions(&self, endpoint: &str, patterns: &[String]) -> Result<()> {
         self.revise_endpoint(endpoint).await?;
         let sql = format!(
-            "INSERT INTO subscriptions (endpoint_id, event_type_id, revision, inherits)
-             VALUES ($1, $2, (SELECT value FROM revisions WHERE name = 'routing'),
-                (SELECT seq FROM messages {} WHERE status = 'unrouted' AND {} LIMIT 1) IS NOT NULL
-                AND NOT EXISTS (SELECT 1 FROM subscriptions WHERE event_type_id = $2 AND inherits))
-             ON CONFLICT DO NOTHING",
-            self.using("messages_unrouted"),
-            oldest_first_with("event_type_id", "$2")
+            "INSERT INTO subscriptions (endpoint_id, event_type_id, revision) SELECT DISTINCT $2, value->>0, {REVISION} FROM {}
+             WHERE TRUE ON CONFLICT (event_type_id, endpoint_id) DO UPDATE SET is_implied = FALSE",
+            self.json_rows()
         );
-        let is_new = self.execute(&sql, &[&endpoint, &event_type]).await? > 0;
-        self.lift_withdrawals(endpoint, event_type).await?;
-        Ok(is_new)
+        self.execute(&sql, &[&json(patterns.chunks(1))?, &endpoint]).await?;
+        self.imply_subscriptions(Some(endpoint), None).await
     }
 
-    /// Ends a subscription, and withdraws its backlog for the job to skip. Call [`Tx::lock_event_types`] first.
-    /// False if there is none.
-    pub async fn delete_subscription(&self, endpoint: &str, event_type: &str, job_id: &str) -> Result<bool> {
+    /// Adds what prefixes imply, at one endpoint or for one type. Then each subscription of this revision inherits its
+    /// type's unrouted events, unless another does.
+    pub(super) async fn imply_subscriptions(&self, endpoint: Option<&str>, event_type: Option<&str>) -> Result<()> {
+        let mut binder = Binder::default();
+        let wanted = binder.and("prefix.endpoint_id =", &endpoint) + &binder.and("t.id =", &event_type);
+        let imply = format!(
+            "INSERT INTO subscriptions (endpoint_id, event_type_id, revision, is_implied)
+             SELECT DISTINCT prefix.endpoint_id, t.id, {REVISION}, TRUE {}{wanted} ON CONFLICT DO NOTHING",
+            covered()
+        );
+        self.execute(&imply, &binder.0).await?;
+
+        let mut binder = Binder::default();
+        let is_new = format!("revision = {REVISION}")
+            + &binder.and("endpoint_id =", &endpoint)
+            + &binder.and("event_type_id =", &event_type);
+        let inherit = format!(
+            "UPDATE subscriptions SET inherits = TRUE WHERE {is_new}
+                AND (SELECT seq FROM messages {} WHERE status = 'unrouted' AND {} LIMIT 1) IS NOT NULL
+                AND NOT EXISTS (SELECT 1 FROM subscriptions other WHERE other.event_type_id = subscriptions.event_type_id
+                    AND (other.inherits OR other.revision = subscriptions.revision AND other.endpoint_id < subscriptions.endpoint_id))",
+            self.using("messages_unrouted"),
+            oldest_first_with("event_type_id", "subscriptions.event_type_id")
+        );
+        self.execute(&inherit, &binder.0).await?;
+        self.revise_endpoints(&format!("SELECT endpoint_id FROM subscriptions WHERE {is_new}"), &binder.0).await?;
+        self.lift_withdrawals().await
+    }
+
+    /// Ends subscriptions and what they alone imply, and withdraws that backlog for the job to skip. Call
+    /// [`Tx::lock_subscriptions`] first.
+    pub async fn delete_subscriptions(&self, endpoint: &str, patterns: &[String], job_id: &str) -> Result<()> {
         self.revise_endpoint(endpoint).await?;
-        let sql = "DELETE FROM subscriptions WHERE endpoint_id = $1 AND event_type_id = $2";
-        if self.execute(sql, &[&endpoint, &event_type]).await? == 0 {
-            return Ok(false);
-        }
-        let sql = "INSERT INTO withdrawals (job_id, endpoint_id, event_type_id, last_seq)
-            VALUES ($1, $2, $3, (SELECT coalesce(max(seq), 0) FROM messages))";
-        self.execute(sql, &[&job_id, &endpoint, &event_type]).await?;
-        Ok(true)
-    }
-
-    /// Call it when the job has ended. What a cancelled one leaves stays undelivered until its type is subscribed to again.
-    pub(super) async fn end_withdrawal(&self, job_id: &str, is_done: bool) -> Result<()> {
-        let Some(withdrawal) = self.withdrawal(job_id).await? else { return Ok(()) };
-        self.revise_endpoint(&withdrawal.endpoint_id).await?;
-        if is_done {
-            self.execute("DELETE FROM withdrawals WHERE job_id = $1", &[&job_id]).await?;
-        }
-        self.lift_withdrawals(&withdrawal.endpoint_id, &withdrawal.event_type_id).await
-    }
-
-    async fn lift_withdrawals(&self, endpoint: &str, event_type: &str) -> Result<()> {
-        let sql = "DELETE FROM withdrawals WHERE endpoint_id = $1 AND event_type_id = $2
-            AND EXISTS (SELECT 1 FROM subscriptions WHERE endpoint_id = $1 AND event_type_id = $2)
-            AND NOT EXISTS (SELECT 1 FROM jobs WHERE id = job_id AND state IN ('trial', 'running'))";
-        self.execute(sql, &[&endpoint, &event_type]).await.map(drop)
+        let give_up = format!(
+            "UPDATE subscriptions SET is_implied = TRUE WHERE endpoint_id = $2 AND event_type_id {}",
+            self.among_texts()
+        );
+        self.execute(&give_up, &[&json(patterns.chunks(1))?, &endpoint]).await?;
+        let delete = format!(
+            "DELETE FROM subscriptions WHERE endpoint_id = $1 AND is_implied
+                AND event_type_id NOT IN (SELECT t.id {} AND prefix.endpoint_id = $1) RETURNING event_type_id",
+            covered()
+        );
+        let ended: Vec<String> = self.column(&delete, &[&endpoint]).await?;
+        self.withdraw(job_id, Some(endpoint), Some(&ended)).await
     }
 }

@@ -23,6 +23,15 @@ record!(Example { endpoint_id, event_id, message_id, updated_at, bad_attempts, e
 
 const EXAMPLE: &str = "endpoint_id, event_id, message_id, updated_at, failures + lapses AS bad_attempts, error_text";
 
+/// A message that its agent keeps handing back.
+pub struct Postponement {
+    pub example: Example,
+    pub postponed_since: Timestamp,
+    pub postponements: i64,
+}
+
+record!(Postponement { example: nested, postponed_since, postponements });
+
 pub struct EndpointActivity {
     pub endpoint_id: String,
     pub activity: Activity,
@@ -62,6 +71,19 @@ impl Db {
             binder.and("e.id =", &only)
         ));
         self.all(&format!("SELECT {EXAMPLE} FROM messages WHERE seq {seqs}"), &binder.0).await
+    }
+
+    /// Each endpoint's message that has been handed back for longest.
+    pub async fn longest_postponed(&self, only: Option<&str>) -> Result<Vec<Postponement>> {
+        let mut binder = Binder::default();
+        let seqs = self.among(&format!(
+            "SELECT (SELECT seq FROM messages {} WHERE endpoint_id = e.id AND postponed_since IS NOT NULL
+                ORDER BY postponed_since LIMIT 1) FROM endpoints e WHERE TRUE{}",
+            self.using("messages_postponed"),
+            binder.and("e.id =", &only)
+        ));
+        self.all(&format!("SELECT {EXAMPLE}, postponed_since, postponements FROM messages WHERE seq {seqs}"), &binder.0)
+            .await
     }
 
     /// Each endpoint's oldest lease, if it began before `before`.

@@ -70,12 +70,6 @@ impl Db {
         self.all(&sql, &binder.0).await
     }
 
-    pub async fn unresolved_count(&self, endpoint: &str, event_type: &str) -> Result<i64> {
-        let sql = "SELECT CAST(sum(count) AS BIGINT) FROM (SELECT * FROM type_totals UNION ALL SELECT * FROM total_changes) AS counts
-            WHERE endpoint_id = $1 AND event_type_id = $2 AND status NOT IN ('completed', 'skipped')";
-        self.count(sql, &[&endpoint, &event_type]).await
-    }
-
     /// Activity since `from`, in rows of `step` seconds. Quiet steps have no row.
     pub async fn activity(&self, step: i64, from: Timestamp, endpoint: Option<&str>) -> Result<Vec<Activity>> {
         let mut binder = Binder(vec![&step, &from]);

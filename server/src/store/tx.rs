@@ -58,7 +58,7 @@ impl Tx {
         }
     }
 
-    async fn lock(&self, key: &str) -> Result<()> {
+    pub(super) async fn lock(&self, key: &str) -> Result<()> {
         if self.is_shared() {
             self.execute(&format!("SELECT pg_advisory_xact_lock({key})"), &[]).await?;
         }

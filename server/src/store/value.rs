@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use weir_model::{Action, Category, Guidance, HistoryKind, JobAction, JobState, Role, Status, StopReason, Timestamp};
+use weir_model::{
+    Action, Category, ChosenBy, Guidance, HistoryKind, JobAction, JobState, Role, Status, StopReason, Timestamp,
+};
 
 /// Nulls keep their type, which PostgreSQL needs.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +48,7 @@ params!(
     |it| it.as_str().into(),
     Action,
     Category,
+    ChosenBy,
     Guidance,
     HistoryKind,
     JobAction,

@@ -40,7 +40,7 @@ pub struct Clause {
 /// Clauses, as a database takes them.
 pub(super) struct WordQuery {
     expression: String,
-    /// The plain words alone, with spaces between them.
+    /// The plain words alone, as an earlier release has them, with spaces between them.
     plain: String,
 }
 
@@ -67,8 +67,10 @@ impl Db {
             });
             format!("({})", Vec::from_iter(quoted).join(self.pick(" OR ", " | ")))
         };
-        let plain =
-            clauses.iter().filter(|clause| !clause.is_prefix && !clause.is_pair).flat_map(|it| it.any_of.clone());
+        let plain = clauses
+            .iter()
+            .filter(|clause| !clause.is_prefix && !clause.is_pair)
+            .filter_map(|it| it.any_of.last().cloned());
         WordQuery {
             expression: Vec::from_iter(clauses.iter().map(of_clause)).join(self.pick(" AND ", " & ")),
             plain: Vec::from_iter(plain).join(" "),
@@ -148,25 +150,51 @@ impl Tx {
         }
     }
 
-    /// Call it after the messages have been deleted. `list` is JSON rows that each begin with a message's `seq`.
-    pub(super) async fn delete_words(&self, list: &String) -> Result<()> {
+    /// `list` is JSON rows that each begin with a message's `seq`. Returns a test for the spans that hold them.
+    async fn delete_own_words(&self, list: &String) -> Result<String> {
         let listed = self.among_listed();
         // Marks first: that waits for an indexer which has them, whose words the next statement then sees.
         self.execute(&format!("DELETE FROM unindexed_messages WHERE message_seq {listed}"), &[list]).await?;
         self.execute(&format!("DELETE FROM message_words WHERE rowid {listed}"), &[list]).await?;
-
-        let their_spans = self.among(&format!(
+        Ok(self.among(&format!(
             "SELECT (SELECT max(first_seq) FROM event_spans WHERE first_seq <= CAST(value->>0 AS BIGINT)) FROM {}",
             self.json_rows()
-        ));
+        )))
+    }
+
+    /// `list` has all of some events' messages. They are left with no words at all.
+    pub(super) async fn erase_words(&self, list: &String) -> Result<()> {
+        let their_spans = self.delete_own_words(list).await?;
+        // A message of format 1 has no span, and the one before it is another event's.
+        let events =
+            self.among(&format!("SELECT event_id FROM messages {} WHERE seq {}", self.by_seq(), self.among_listed()));
+        let sql = format!(
+            "UPDATE event_spans SET is_indexed = TRUE WHERE first_seq {their_spans} AND event_id {events} RETURNING first_seq"
+        );
+        self.delete_event_words(&self.column(&sql, &[list]).await?).await
+    }
+
+    async fn delete_event_words(&self, first_seqs: &[i64]) -> Result<()> {
+        let sql = format!("DELETE FROM event_words WHERE rowid {}", self.among_listed());
+        self.execute(&sql, &[&json(first_seqs.chunks(1))?]).await.map(drop)
+    }
+
+    /// Call it after the messages have been deleted.
+    pub(super) async fn delete_words(&self, list: &String) -> Result<()> {
+        let their_spans = self.delete_own_words(list).await?;
         let emptied = format!(
             "DELETE FROM event_spans WHERE first_seq {their_spans}
                 AND (SELECT min(seq) FROM messages WHERE seq >= first_seq AND seq <= last_seq) IS NULL RETURNING first_seq"
         );
-        let emptied: Vec<i64> = self.column(&emptied, &[list]).await?;
-        self.execute(&format!("DELETE FROM event_words WHERE rowid {listed}"), &[&json(emptied.chunks(1))?])
-            .await
-            .map(drop)
+        self.delete_event_words(&self.column(&emptied, &[list]).await?).await
+    }
+
+    /// Makes [`Self::compact_words`] go on until the whole index has been rewritten.
+    pub(super) async fn begin_rewriting_words(&self) -> Result<()> {
+        for table in WordList::ALL.map(WordList::table) {
+            self.execute(&format!("INSERT INTO {table} ({table}, rank) VALUES ('merge', -100)"), &[]).await?;
+        }
+        Ok(())
     }
 
     /// SQLite keeps deleted words until their part of the index is rewritten. True if more may be left to rewrite.

@@ -15,6 +15,7 @@ pub(super) enum Place {
     Session,
     EventType,
     Ticket,
+    Chain,
     Error,
     EarlierError,
 }
@@ -53,6 +54,8 @@ pub(super) fn for_each(source: &Searchable, with_payloads: bool, take: &mut dyn 
     label(Place::Session, "session", &source.session_id);
     label(Place::EventType, "type", &source.event_type_id);
     source.ticket_id.iter().for_each(|ticket| label(Place::Ticket, "ticket", ticket));
+    source.correlation_id.iter().for_each(|id| label(Place::Chain, "correlation", id));
+    source.traceparent.iter().for_each(|header| label(Place::Chain, "trace", header));
     let mut told = Vec::from_iter(source.error_text.iter().chain(&source.error_type));
     told.iter().for_each(|text| label(Place::Error, "error", text));
     for text in source.earlier.iter().flat_map(|earlier| earlier.error_text.iter().chain(&earlier.error_type)) {

@@ -132,6 +132,32 @@ impl Caller {
         .await
     }
 
+    /// `ending` has the fields of a settle besides its coordinates.
+    pub async fn settle(&self, delivery: &Value, mut ending: Value) -> Answer {
+        ending["coordinates"] = delivery["coordinates"].clone();
+        self.post("/api/agent/settle", ending).await
+    }
+
+    /// Publishes an event of [`TYPE`], with more fields or other ones.
+    pub async fn publish_with(&self, fields: Value) -> Answer {
+        let mut event = json!({"eventTypeId": TYPE, "payload": "1"});
+        event.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        self.post("/api/agent/publish", event).await
+    }
+
+    pub async fn define(&self, event_type: &str) {
+        self.post("/api/agent/event-types", json!({"eventTypeId": event_type, "jsonSchema": {}})).await.ok();
+    }
+
+    pub async fn delete(&self, path: &str) -> Answer {
+        self.call(Method::DELETE, path).await
+    }
+
+    /// Newest first.
+    pub async fn statuses(&self) -> Value {
+        super::column(&self.search(json!({})).await, "status")
+    }
+
     /// Publishes a message, receives it and fails it.
     pub async fn failure(&self, session: &str, payload: &str, error: &str) -> Value {
         self.publish(session, payload).await;
@@ -162,7 +188,7 @@ impl Caller {
         self.get(&format!("/api/event/{}", super::ids(message))).await.ok()
     }
 
-    /// `action` is `resubmit` or `skip`.
+    /// `action` is such as `resubmit` or `skip`.
     pub async fn act(&self, action: &str, message: &Value) -> Answer {
         self.call(Method::POST, &format!("/api/event/{action}/{}", super::ids(message))).await
     }

@@ -39,6 +39,37 @@ impl Database {
         }
     }
 
+    /// The tables that have this word in any column, in any case.
+    pub async fn tables_holding(&self, word: &str) -> Vec<String> {
+        let mut holding = Vec::new();
+        if let Some(file) = self.url.strip_prefix("sqlite://") {
+            let connection = rusqlite::Connection::open(file).unwrap();
+            // The word index's own tables keep what is deleted until they are merged, as the file's free pages do.
+            let mut tables = connection.prepare("SELECT name FROM pragma_table_list WHERE type = 'table'").unwrap();
+            for table in tables.query_map([], |row| row.get::<_, String>(0)).unwrap().map(Result::unwrap) {
+                let mut all = connection.prepare(&format!("SELECT * FROM {table}")).unwrap();
+                let columns = all.column_count();
+                let as_text = |row: &rusqlite::Row<'_>| {
+                    let cells = (0..columns).filter_map(|at| row.get_ref_unwrap(at).as_bytes().ok());
+                    Ok(String::from_iter(cells.map(String::from_utf8_lossy)))
+                };
+                if all.query_map([], as_text).unwrap().any(|row| row.unwrap().to_lowercase().contains(word)) {
+                    holding.push(table);
+                }
+            }
+            return holding;
+        }
+        let mut connection = PgConnection::connect(&self.url).await.unwrap();
+        let tables = sqlx::query_scalar("SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'");
+        for table in tables.fetch_all(&mut connection).await.unwrap() as Vec<String> {
+            let sql = format!("SELECT 1 FROM {table} t WHERE t::text ILIKE '%{word}%'");
+            if sqlx::query(AssertSqlSafe(sql)).fetch_optional(&mut connection).await.unwrap().is_some() {
+                holding.push(table);
+            }
+        }
+        holding
+    }
+
     pub async fn of_format_1() -> Self {
         let database = Self::create().await;
         if database.url.starts_with("sqlite:") {

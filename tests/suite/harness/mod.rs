@@ -32,7 +32,7 @@ pub struct TestApp {
     app: Arc<App>,
     pub url: String,
     variables: Vec<(String, String)>,
-    database: Arc<Database>,
+    pub database: Arc<Database>,
 }
 
 impl TestApp {
@@ -60,7 +60,11 @@ impl TestApp {
     async fn serve(variables: Vec<(String, String)>, database: Arc<Database>, clock: Clock) -> Self {
         let server = Server::open(Settings::load(None, variables.clone()).unwrap(), clock).await.unwrap();
         let app = server.app.clone();
-        tokio::spawn(async move { server.serve().await.unwrap() });
+        let in_use = database.clone();
+        tokio::spawn(async move {
+            server.serve().await.unwrap();
+            drop(in_use);
+        });
         Self { url: format!("http://{}", app.settings.listen), app, variables, database }
     }
 
@@ -118,6 +122,36 @@ impl TestApp {
     pub async fn token_with(&self, role: Role, terms: TokenTerms) -> Caller {
         let token = self.credentials.create_token(&Authorized::command_line(), &self.user(role).await, terms).await;
         self.anonymous().bearer(&token.unwrap().secret)
+    }
+}
+
+/// A Weir with the worker `billing`, and an Owner's token.
+pub struct Team {
+    pub app: TestApp,
+    pub worker: Caller,
+    pub owner: Caller,
+}
+
+impl Team {
+    pub async fn start() -> Self {
+        Self::of(TestApp::start().await).await
+    }
+
+    pub async fn of(app: TestApp) -> Self {
+        Self { worker: app.worker("billing").await, owner: app.token(Owner).await, app }
+    }
+
+    /// Starts a job, and returns it as it stands when it can go no further.
+    pub async fn run_job(&self, mut order: Value) -> Value {
+        order.as_object_mut().unwrap().entry("reason").or_insert("asked for".into());
+        let started = self.owner.post("/api/jobs", order).await.is(202).json();
+        self.app.advance(0).await;
+        self.owner.get(&format!("/api/jobs/{}", text(&started["jobId"]))).await.ok()
+    }
+
+    /// The kinds of the first endpoint's conditions.
+    pub async fn conditions(&self) -> Value {
+        column(&self.owner.get("/api/overview").await.ok()["endpoints"][0]["conditions"], "kind")
     }
 }
 

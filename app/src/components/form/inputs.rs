@@ -12,6 +12,7 @@ pub enum InputKind {
     #[default]
     Text,
     Number,
+    Decimal,
     Email,
     Time,
     Username,
@@ -24,7 +25,7 @@ impl InputKind {
     fn html_type(self) -> &'static str {
         match self {
             Self::Text | Self::Username | Self::OneTimeCode => "text",
-            Self::Number => "number",
+            Self::Number | Self::Decimal => "number",
             Self::Email => "email",
             Self::Time => "datetime-local",
             Self::CurrentPassword | Self::NewPassword => "password",
@@ -37,7 +38,7 @@ impl InputKind {
             Self::OneTimeCode => "one-time-code",
             Self::CurrentPassword => "current-password",
             Self::NewPassword => "new-password",
-            Self::Text | Self::Number | Self::Email | Self::Time => "off",
+            Self::Text | Self::Number | Self::Decimal | Self::Email | Self::Time => "off",
         }
     }
 
@@ -74,6 +75,7 @@ pub fn Input(
     view! {
         <Labelled label=field.label remarks=state.remarks(in_quotes)>
             <input type=kind.html_type() name=field.name value=text placeholder=placeholder
+                step=(kind == InputKind::Decimal).then_some("any")
                 autocomplete=kind.autocomplete() required=required autofocus=state.takes_focus(autofocus)
                 aria-invalid=state.aria_invalid() aria-describedby=state.error_id()/>
             {hint.map(|hint| view! { <small>{hint}</small> })}
@@ -89,6 +91,12 @@ pub fn NumberInput(
     #[prop(optional, into)] hint: Option<String>,
 ) -> impl IntoView {
     view! { <Input field kind=InputKind::Number value=value.to_string() nostrip:hint required=true/> }
+}
+
+/// A number that may be left empty, for no limit.
+#[component]
+pub fn LimitInput(field: Field, value: Option<String>, #[prop(optional, into)] hint: Option<String>) -> impl IntoView {
+    view! { <Input field kind=InputKind::Decimal value=value.unwrap_or_default() nostrip:hint placeholder="No limit"/> }
 }
 
 /// One option of a [`Select`].

@@ -25,14 +25,16 @@ fn ConditionBadge(kind: ConditionKind) -> impl IntoView {
     let name = match kind {
         ConditionKind::Failed => "Failing",
         ConditionKind::FailingAttempts => "Attempts failing",
+        ConditionKind::BacklogFull => "Backlog full",
         ConditionKind::NoAgent => "No agent",
         ConditionKind::NoAgentForType => "Type not polled",
         ConditionKind::Stalled => "Stalled",
         ConditionKind::LongLease => "Long lease",
+        ConditionKind::Postponed => "Put off",
         ConditionKind::PollsRefused => "Polls refused",
         ConditionKind::Paused => "Paused",
     };
-    let tone = if kind <= ConditionKind::FailingAttempts { Tone::Bad } else { Tone::Warn };
+    let tone = if kind <= ConditionKind::BacklogFull { Tone::Bad } else { Tone::Warn };
     view! { <Badge tone>{name}</Badge> }
 }
 
@@ -50,7 +52,7 @@ pub fn ConditionItem<'a>(
 ) -> AnyView {
     let way_on = match condition.kind {
         ConditionKind::Failed => Some("See why"),
-        ConditionKind::FailingAttempts | ConditionKind::LongLease => Some("See the message"),
+        ConditionKind::FailingAttempts | ConditionKind::LongLease | ConditionKind::Postponed => Some("See the message"),
         _ => endpoint.map(|_| "Open the endpoint"),
     };
     view! {

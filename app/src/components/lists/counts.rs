@@ -32,6 +32,7 @@ pub fn CountStats<'a>(counts: Counts, scope: Scope<'a>) -> AnyView {
     view! {
         <Stats>
             <Stat label="Failed" value=counts.failures() tone=Tone::Bad href=failures/>
+            {(counts.scheduled > 0).then(|| view! { <Stat label="Scheduled" value=counts.scheduled href=scope.list(&[Status::Scheduled])/> })}
             <Stat label="Deferred" value=counts.deferred href=scope.list(&[Status::Deferred])/>
             <Stat label="Pending" value=counts.pending href=scope.list(&[Status::Pending])/>
             <Stat label="Processing" value=counts.processing href=scope.list(&[Status::Processing])/>

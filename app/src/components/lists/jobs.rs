@@ -1,5 +1,5 @@
 use leptos::prelude::*;
-use weir_model::{Job, JobAction, JobOutcome, JobReport, JobState};
+use weir_model::{Job, JobOutcome, JobReport, JobState};
 
 use crate::components::*;
 use crate::{format, links};
@@ -31,7 +31,7 @@ pub fn JobTable<'a>(jobs: &'a [JobReport]) -> AnyView {
     view! {
         <Table rows=jobs let:report>
             <JobRow job=&report.job/>
-            <Empty slot title="No jobs">"Resubmitting or skipping a failure group, or ticked messages, starts one."</Empty>
+            <Empty slot title="No jobs">"Acting on a failure group, on ticked messages or on a search starts one."</Empty>
         </Table>
     }
     .into_any()
@@ -55,7 +55,7 @@ fn JobRow<'a>(job: &'a Job) -> AnyView {
             <Cell column="Progress" wide_only=true>
                 <Stacked>
                     <JobProgress job/>
-                    <Beneath slot>{(job.action == JobAction::Resubmit).then_some(outcomes)}</Beneath>
+                    <Beneath slot>{job.action.delivers().then_some(outcomes)}</Beneath>
                 </Stacked>
             </Cell>
             <Cell column="By" wide_only=true><Muted>{job.started_by.clone()}</Muted></Cell>

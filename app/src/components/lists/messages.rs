@@ -49,7 +49,7 @@ fn MessageRow<'a>(message: &'a Message, has_ticks: bool, by_failure: bool) -> An
             <Cell column="Status"><StatusBadge status=message.status/></Cell>
             <Cell column="Message">
                 <Stacked>
-                    <a href=links::message(message)>{message.event_type_id.clone()}</a>
+                    <a href=links::message(message)>{message.event_type_id.clone()}{message.replay_job_id.as_ref().map(|_| " (replay)")}</a>
                     <Beneath slot>{error_line(message).filter(|_| message.matches.iter().all(|it| it.field != "error"))}</Beneath>
                 </Stacked>
                 {message.matches.iter().map(|found| view! { <Excerpt found/> }).collect_view()}

@@ -45,7 +45,10 @@ pub fn AgentsPage<'a>(
 ) -> AnyView {
     view! {
         <Page title="Agents">
-            <Heading title="Agents">"An agent is a program that holds one of an endpoint's keys."</Heading>
+            <Heading title="Agents">
+                "An agent is a program that holds one of an endpoint's keys."
+                <Aside slot><LinkButton href="/admin/configuration">"Export and apply"</LinkButton></Aside>
+            </Heading>
             <Live id="agents">
                 <Panel>
                     <Table rows=endpoints let:health>
@@ -92,7 +95,7 @@ fn Connect() -> impl IntoView {
         <Form action="/admin/agents">
             <Input field=ConnectForm::id() placeholder="billing" hint="It names the endpoint too." required=true/>
             <Input field=ConnectForm::subscriptions() placeholder="order.placed, order.paid"
-                hint="Event types, which need not exist yet. Leave it empty for an agent that only publishes."/>
+                hint="Event types, which need not exist yet, or prefixes such as order.*. Leave it empty for an agent that only publishes."/>
             <Button emphasis=Emphasis::Primary>"Create agent and key"</Button>
         </Form>
     }

@@ -2,6 +2,8 @@
 
 pub mod agent;
 pub mod agents;
+pub mod configuration;
+pub mod define;
 pub mod mcp;
 pub mod security;
 mod snippets;

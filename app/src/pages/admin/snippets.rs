@@ -7,7 +7,8 @@ use crate::components::*;
 
 #[component]
 pub fn Snippets<'a>(health: &'a EndpointHealth, key: &'a str, url: &'a str) -> AnyView {
-    let mut types = Vec::from_iter(health.subscriptions.iter().map(|it| quoted(&it.event_type_id)));
+    let mut types =
+        Vec::from_iter(health.subscriptions.iter().filter(|it| !it.is_implied).map(|it| quoted(&it.event_type_id)));
     let has_subscriptions = !types.is_empty();
     if !has_subscriptions {
         types.push(quoted("order.placed"));
@@ -31,6 +32,14 @@ pub fn Snippets<'a>(health: &'a EndpointHealth, key: &'a str, url: &'a str) -> A
             </div>
         </details>
         <details>
+            <summary>"A working agent in TypeScript"</summary>
+            <div class="stack full">
+                <Muted>{note}</Muted>
+                <Copyable text="(cd sdk/typescript && npm install && npm pack)\nnpm install ./sdk/typescript/weir-agent-0.1.0.tgz"/>
+                <Copyable text=typescript(url, key, &types)/>
+            </div>
+        </details>
+        <details>
             <summary>"A working agent in Rust"</summary>
             <div class="stack full">
                 <Muted>{note}</Muted>
@@ -42,7 +51,7 @@ pub fn Snippets<'a>(health: &'a EndpointHealth, key: &'a str, url: &'a str) -> A
     .into_any()
 }
 
-/// A literal in both languages. A name has no control characters.
+/// A literal in each language. A name has no control characters.
 fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
 }
@@ -70,6 +79,20 @@ agent = Agent("{url}", "{key}")
 
 
 agent.run()"#
+    )
+}
+
+fn typescript(url: &str, key: &str, types: &[String]) -> String {
+    let handled = String::from_iter(types.iter().map(|name| format!("  .on({name}, handle)\n")));
+    format!(
+        r#"import {{ Agent, type Message }} from "weir-agent";
+
+async function handle(message: Message): Promise<void> {{
+  console.log(message.json()); // Return to complete it, or throw to fail it.
+}}
+
+await new Agent("{url}", "{key}")
+{handled}  .run();"#
     )
 }
 

@@ -1,7 +1,7 @@
 //! The forms on a message's page.
 
 use leptos::prelude::*;
-use weir_model::Message;
+use weir_model::{Message, Status};
 
 use crate::components::*;
 use crate::forms::form;
@@ -41,6 +41,12 @@ pub fn Toolbar<'a>(message: &'a Message) -> AnyView {
                 <Input field=ReasonForm::reason() placeholder="Optional, for the audit"/>
                 <Button emphasis=Emphasis::Primary disabled=!status.is_failure()>"Resubmit"</Button>
                 {status.is_failure().then(|| view! { <LinkButton href=format!("{here}/edit")>"Edit…"</LinkButton> })}
+                {(status == Status::Scheduled).then(|| view! { <Button action=format!("{here}/send-now")>"Send now"</Button> })}
+                {(status == Status::Processing).then(|| view! {
+                    <Confirm label="Take back" action=format!("{here}/take-back")>
+                        <p>"Its agent is not told. If that is still working, the message is handled twice, and its session may go on meanwhile."</p>
+                    </Confirm>
+                })}
                 {match status.can_be_skipped() {
                     true => view! {
                         <Confirm label="Skip" action=format!("{here}/skip")>

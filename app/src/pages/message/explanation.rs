@@ -1,5 +1,5 @@
 use leptos::prelude::*;
-use weir_model::{Message, MessageDetail, Status, Surroundings, is_recent_poll};
+use weir_model::{EndpointLimits, Message, MessageDetail, Status, Surroundings, is_recent_poll};
 
 use crate::components::*;
 use crate::context::now;
@@ -10,9 +10,18 @@ use crate::{format, links};
 pub fn Explanation<'a>(detail: &'a MessageDetail, surroundings: Surroundings) -> AnyView {
     let message = &detail.message;
     let id = &message.endpoint_id;
+    if let Some(at) = detail.origin.erased_at {
+        return view! { <Notice tone=Tone::Info>"Its event was erased "<Ago at/>". Only ids and times are left."</Notice> }.into_any();
+    }
     match message.status {
         Status::Unrouted => view! {
             <Notice tone=Tone::Warn>"No endpoint subscribes to this event type. The first subscriber will get it."</Notice>
+        }
+        .into_any(),
+        Status::Scheduled => view! {
+            <Notice tone=Tone::Info>
+                "Scheduled for "{message.due_at.map(|at| view! { <Moment at/> })}". It blocks nothing, and then joins the tail of its session."
+            </Notice>
         }
         .into_any(),
         Status::Deferred => view! { <WaitingBehind leader=detail.blocked_by.as_ref()/> }.into_any(),
@@ -67,7 +76,9 @@ fn Ready<'a>(message: &'a Message, surroundings: Surroundings) -> AnyView {
     } else if let Some(at) = message.due_at {
         view! { <Notice tone=Tone::Info>"Waiting out a retry delay, until "<Moment at/>"."</Notice> }.into_any()
     } else if is_recent_poll(surroundings.last_poll_at, now()) {
-        view! { <Notice tone=Tone::Info>"Ready. "<EndpointLink id/>" will take it in its turn."</Notice> }.into_any()
+        let EndpointLimits { max_in_flight, max_per_second, .. } = surroundings.limits;
+        let ending = if max_in_flight.is_some() || max_per_second.is_some() { ", as its limits allow." } else { "." };
+        view! { <Notice tone=Tone::Info>"Ready. "<EndpointLink id/>{format!(" will take it in its turn{ending}")}</Notice> }.into_any()
     } else {
         view! {
             <Notice tone=Tone::Warn>

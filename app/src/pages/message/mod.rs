@@ -1,15 +1,17 @@
 mod actions;
+mod chain;
 mod edit;
 mod explanation;
 mod timeline;
 
 use actions::{ClassifyButton, Toolbar};
 pub use actions::{ClassifyForm, ReasonForm, ReportForm};
+use chain::ChainPanel;
 pub use edit::EditPage;
 use explanation::Explanation;
 use leptos::prelude::*;
 use timeline::Timeline;
-use weir_model::{Action, Classification, HistoryKind, Message, MessageDetail, Surroundings};
+use weir_model::{Action, Chain, Classification, HistoryKind, MessageDetail, Surroundings};
 
 use super::messages::MessageQuery;
 use crate::components::*;
@@ -17,7 +19,7 @@ use crate::context::may;
 use crate::links;
 
 #[component]
-pub fn MessagePage<'a>(detail: &'a MessageDetail, surroundings: Surroundings) -> AnyView {
+pub fn MessagePage<'a>(detail: &'a MessageDetail, chain: &'a Chain, surroundings: Surroundings) -> AnyView {
     let message = &detail.message;
     let report = message.ticket_id.as_ref().map_or("Reported".into(), |ticket| format!("Reported: {ticket}"));
     view! {
@@ -25,6 +27,7 @@ pub fn MessagePage<'a>(detail: &'a MessageDetail, surroundings: Surroundings) ->
             <Live id="state">
                 <Heading title=&message.event_type_id>
                     <StatusBadge status=message.status/>" "
+                    {message.replay_job_id.as_ref().map(|_| view! { <Badge tone=Tone::Plain>"Replay"</Badge>" " })}
                     {message.reported.then(|| view! { <Badge tone=Tone::Plain>{report}</Badge> })}
                 </Heading>
                 <Explanation detail surroundings/>
@@ -34,10 +37,11 @@ pub fn MessagePage<'a>(detail: &'a MessageDetail, surroundings: Surroundings) ->
             <Live id="story">
                 <Columns>
                     <Panel title="Timeline"><Timeline detail/></Panel>
-                    <Panel title="About"><About message/></Panel>
+                    <Panel title="About"><About detail/></Panel>
                 </Columns>
             </Live>
-            // A circuit has no payload to show unless there has been an edit.
+            <Live id="chain">{(chain.links.len() > 1).then(|| view! { <ChainPanel chain own_seq=message.seq/> })}</Live>
+            // A circuit has no payload to show unless there has been an edit or an erasure.
             {(!detail.event_content.is_empty()).then(|| view! { <Live id="payload"><Payload detail/></Live> })}
         </Page>
     }
@@ -98,7 +102,13 @@ fn Verdict<'a>(classification: &'a Classification) -> AnyView {
 }
 
 #[component]
-fn About<'a>(message: &'a Message) -> AnyView {
+fn About<'a>(detail: &'a MessageDetail) -> AnyView {
+    let MessageDetail { message, origin, .. } = detail;
+    let correlation = Some(origin.correlation_id.clone()).filter(|id| *id != message.event_id);
+    let trace = origin.traceparent.as_ref().and_then(|header| header.split('-').nth(1)).map(|id| {
+        let same_trace = MessageQuery { text: Some(id.to_owned()), ..MessageQuery::default() };
+        view! { <Fact name="Trace"><a href=same_trace.address()>{id.to_owned()}</a></Fact> }
+    });
     let same_event = MessageQuery { text: Some(message.event_id.clone()), ..MessageQuery::default() };
     view! {
         <Facts>
@@ -109,10 +119,12 @@ fn About<'a>(message: &'a Message) -> AnyView {
                     id => view! { <EndpointLink id/> }.into_any(),
                 }}
             </Fact>
-            <Fact name="Event type"><EventTypeLink id=&message.event_type_id/></Fact>
+            <Fact name="Event type"><EventTypeLink id=&message.event_type_id/>{format!(", version {}", origin.version)}</Fact>
             <Fact name="Attempts">{message.attempt}</Fact>
             <Fact name="Event id"><a href=same_event.address()>{message.event_id.clone()}</a></Fact>
             <Fact name="Message id"><code>{message.message_id.clone()}</code></Fact>
+            {correlation.map(|id| view! { <Fact name="Correlation"><code>{id}</code></Fact> })}
+            {trace}
         </Facts>
     }
     .into_any()

@@ -8,7 +8,12 @@ use crate::{format, links};
 pub fn Timeline<'a>(detail: &'a MessageDetail) -> AnyView {
     view! {
         <ol class="timeline">
-            <Item tone=Tone::Plain at=detail.message.enqueued_time_utc what=format!("Published by {}", detail.publisher)/>
+            <Item tone=Tone::Plain at=detail.origin.published_at what=format!("Published by {}", detail.origin.publisher)/>
+            {detail.message.replay_job_id.as_ref().map(|id| view! {
+                <Item tone=Tone::Info at=detail.message.enqueued_time_utc what="Replayed".into()>
+                    <p><a href=links::job(id)>"Show the job"</a></p>
+                </Item>
+            })}
             {detail.history.iter().map(|entry| view! { <Entry entry event_id=&detail.message.event_id/> }).collect_view()}
         </ol>
     }
@@ -20,7 +25,7 @@ fn Entry<'a>(entry: &'a HistoryEntry, event_id: &'a str) -> AnyView {
     let HistoryEntry { kind, actor, attempt, .. } = entry;
     let tone = match kind {
         HistoryKind::Failed => Tone::Bad,
-        HistoryKind::LeaseExpired => Tone::Warn,
+        HistoryKind::LeaseExpired | HistoryKind::Postponed => Tone::Warn,
         HistoryKind::Completed => Tone::Good,
         _ => Tone::Info,
     };
@@ -28,6 +33,7 @@ fn Entry<'a>(entry: &'a HistoryEntry, event_id: &'a str) -> AnyView {
         HistoryKind::Failed => format!("Attempt {attempt} failed"),
         HistoryKind::LeaseExpired => format!("Attempt {attempt} ran out of its lease"),
         HistoryKind::Completed => format!("Attempt {attempt} completed"),
+        HistoryKind::Postponed => format!("Attempt {attempt} was put off by its agent"),
         HistoryKind::Edited => format!("Edited and resubmitted by {actor}"),
         _ => format!("{} by {actor}", format::words(kind.as_str())),
     };

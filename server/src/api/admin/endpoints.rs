@@ -2,12 +2,12 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use serde::Deserialize;
-use weir_model::{Endpoint, Job, MessageRef, Overview, RetryPolicy};
+use weir_model::{Endpoint, EndpointLimits, Job, MessageRef, Overview, RetryPolicy};
 
 use crate::api::{Accepted, Done};
 use crate::error::Result;
-use crate::http::extract::{Json, Path};
-use crate::recovery::{Endpoints, Health, Purge, Purged, Retention};
+use crate::http::extract::{Json, Path, Query};
+use crate::recovery::{Backlog, Endpoints, Health, Purge, Purged, Retention, Retired};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
 
@@ -22,6 +22,38 @@ pub async fn set_retry_policy(
     Json(policy): Json<RetryPolicy>,
 ) -> Result<Json<Endpoint>> {
     endpoints.set_retry_policy(&by, &id, policy, Seen::Anything).await.map(Json)
+}
+
+pub async fn set_limits(
+    State(endpoints): State<Arc<Endpoints>>,
+    by: Authorized<to::ManageEndpoints>,
+    Path(id): Path<String>,
+    Json(limits): Json<EndpointLimits>,
+) -> Result<Json<Endpoint>> {
+    endpoints.set_limits(&by, &id, limits, Seen::Anything).await.map(Json)
+}
+
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Retirement {
+    /// Starts a job that skips its unresolved messages. Without it, any of those is a 409.
+    #[serde(default)]
+    skip_backlog: bool,
+}
+
+impl Retirement {
+    pub(super) fn backlog(&self) -> Backlog {
+        Backlog::skip_if(self.skip_backlog)
+    }
+}
+
+pub async fn retire(
+    State(endpoints): State<Arc<Endpoints>>,
+    by: Authorized<to::ManageEndpoints>,
+    Path(id): Path<String>,
+    Query(terms): Query<Retirement>,
+) -> Result<Json<Retired>> {
+    endpoints.retire(&by, &id, terms.backlog()).await.map(Json)
 }
 
 pub async fn send_test_event(

@@ -1,6 +1,8 @@
 //! The Owner's routes.
 
+pub mod configuration;
 pub mod credentials;
 pub mod endpoints;
+pub mod event_types;
 pub mod security;
 pub mod users;

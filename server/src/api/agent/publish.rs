@@ -4,39 +4,44 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use weir_model::Timestamp;
 
 use crate::error::Result;
 use crate::http::extract::{Json, header_text};
-use crate::queue::Published;
-use crate::queue::Queue;
-use crate::queue::{JsonText, Publication};
+use crate::queue::{EventContext, JsonText, Publication, Published, Queue, Schedule};
 use crate::rights::Agent;
 
-/// Publishing again with the same `Idempotency-Key` header returns the first answer. A `traceparent`
-/// header is passed on to whoever receives the event.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Publish {
+pub struct Event {
     event_type_id: String,
-    payload: JsonText,
+    pub(super) payload: JsonText,
     /// Without one, the scalar at the type's `sessionKeyPath`, or else a fresh id.
     session_id: Option<String>,
+    /// The message is `scheduled` for this long, blocks nothing, and then joins the tail of its session.
+    #[schemars(range(min = 0, max = 31_622_400))]
+    delay_seconds: Option<f64>,
+    /// In place of `delaySeconds`. A time that has passed means now.
+    deliver_at: Option<Timestamp>,
+    /// Shared by the events of one chain. Without one, that of its cause, or else its own id.
+    correlation_id: Option<String>,
+    /// The `messageId` of the message that caused it.
+    originating_message_id: Option<String>,
+    /// Publishing again with the same one returns the first answer. A single publish may send it as `Idempotency-Key`.
+    idempotency_key: Option<String>,
+    /// Passed on to whoever receives the event. Without one, the request's `traceparent` header.
+    traceparent: Option<String>,
 }
 
 pub async fn publish(
     State(queue): State<Arc<Queue>>,
     agent: Agent,
     headers: HeaderMap,
-    Json(body): Json<Publish>,
+    Json(event): Json<Event>,
 ) -> Result<Json<Published>> {
-    let publication = Publication {
-        event_type_id: body.event_type_id,
-        payload: body.payload.0,
-        session_id: body.session_id,
-        idempotency_key: headers.get("idempotency-key").and_then(|key| stored_key(key.as_bytes())),
-        traceparent: header_text(&headers, "traceparent").map(str::to_owned),
-        attributes: None,
-    };
+    let mut publication = event.into_publication(&headers);
+    let in_header = headers.get("idempotency-key").and_then(|key| stored_key(key.as_bytes()));
+    publication.idempotency_key = in_header.or(publication.idempotency_key);
     queue.publish(&agent, publication).await.map(Json)
 }
 
@@ -44,20 +49,7 @@ pub async fn publish(
 #[derive(Deserialize, JsonSchema)]
 pub struct PublishBatch {
     #[schemars(length(max = 1_000))]
-    events: Vec<BatchedEvent>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct BatchedEvent {
-    event_type_id: String,
-    payload: JsonText,
-    /// Without one, the scalar at the type's `sessionKeyPath`, or else a fresh id.
-    session_id: Option<String>,
-    /// The same as a single publish's `Idempotency-Key` header.
-    idempotency_key: Option<String>,
-    /// Without one, the request's `traceparent` header.
-    traceparent: Option<String>,
+    events: Vec<Event>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -72,15 +64,26 @@ pub async fn publish_batch(
     headers: HeaderMap,
     Json(body): Json<PublishBatch>,
 ) -> Result<Json<PublishedBatch>> {
-    let publications = body.events.into_iter().map(|event| Publication {
-        event_type_id: event.event_type_id,
-        payload: event.payload.0,
-        session_id: event.session_id,
-        idempotency_key: event.idempotency_key.and_then(|key| stored_key(key.as_bytes())),
-        traceparent: event.traceparent.or_else(|| header_text(&headers, "traceparent").map(str::to_owned)),
-        attributes: None,
-    });
+    let publications = body.events.into_iter().map(|event| event.into_publication(&headers));
     Ok(Json(PublishedBatch { events: queue.publish_batch(&agent, publications.collect()).await? }))
+}
+
+impl Event {
+    pub(super) fn into_publication(self, headers: &HeaderMap) -> Publication {
+        Publication {
+            event_type_id: self.event_type_id,
+            payload: self.payload.0,
+            session_id: self.session_id,
+            idempotency_key: self.idempotency_key.and_then(|key| stored_key(key.as_bytes())),
+            schedule: Schedule { delay_seconds: self.delay_seconds, deliver_at: self.deliver_at },
+            context: EventContext {
+                traceparent: self.traceparent.or_else(|| header_text(headers, "traceparent").map(str::to_owned)),
+                attributes: None,
+                correlation_id: self.correlation_id,
+                originating_message_id: self.originating_message_id,
+            },
+        }
+    }
 }
 
 /// The same for a header, whose spaces HTTP trims and whose bytes need not be text, as for a field.

@@ -26,9 +26,10 @@ const DEFAULT_BATCH: i64 = 10;
 pub struct Receive {
     /// 20 by default, and clamped to 0 to 60. An idle poll may be answered sooner, to make room for another.
     wait_seconds: Option<i64>,
-    /// Takes only this type, and subscribes to it.
-    event_type_id: Option<String>,
-    /// 300 by default.
+    /// Takes only these types, and subscribes to them. Repeat it, or put commas between them. `github.*` is a prefix.
+    #[serde(default)]
+    event_type_id: Vec<String>,
+    /// The endpoint's own by default, which is 300 unless an Owner has set another.
     #[schemars(range(min = 1, max = 3_600))]
     lease_seconds: Option<i64>,
 }
@@ -47,7 +48,11 @@ pub struct Delivery {
     event_type_id: String,
     /// Byte for byte as it was published.
     payload: String,
+    /// The version of its type that it fitted.
+    version: i64,
     attempt: i64,
+    /// Whether an operator has had the event delivered again. It keeps its `eventId`.
+    replay: bool,
     lease_expires_at: Timestamp,
     /// The W3C trace context of the publish.
     traceparent: Option<String>,
@@ -66,9 +71,9 @@ pub struct Coordinates {
     message_id: String,
     session_id: String,
     event_type_id: String,
-    /// The event's id, which all of its messages share.
+    /// Shared by the events of one chain. It is the event's own id unless it was given one, or has a cause.
     correlation_id: String,
-    /// The id of this message's first attempt.
+    /// The message that caused the event, or else the id of this message's first attempt.
     originating_message_id: String,
 }
 
@@ -121,7 +126,7 @@ async fn poll(
         place: admitted.permit.as_ref().map(|permit| &permit.place),
         wait_seconds: query.wait_seconds,
         lease_seconds: query.lease_seconds,
-        event_type: query.event_type_id.filter(|id| !id.is_empty()),
+        event_types: queue::named_types(query.event_type_id),
         max_messages,
     };
     Ok(queue.receive(agent, poll).await?.into_iter().map(Delivery::from).collect())
@@ -129,16 +134,20 @@ async fn poll(
 
 impl From<queue::Delivery> for Delivery {
     fn from(leased: queue::Delivery) -> Self {
+        let context = leased.content.context;
+        let cause = context.originating_message_id.or(leased.content.first_message_id);
         Self {
             event_type_id: leased.event_type_id.clone(),
             payload: leased.content.payload,
+            version: leased.content.version,
             attempt: leased.attempt,
+            replay: leased.is_replay,
             lease_expires_at: leased.lease_ends_at,
-            traceparent: leased.content.traceparent,
-            cloud_event: leased.content.attributes.and_then(|json| RawValue::from_string(json).ok()),
+            traceparent: context.traceparent,
+            cloud_event: context.attributes.and_then(|json| RawValue::from_string(json).ok()),
             coordinates: Coordinates {
-                correlation_id: leased.event_id.clone(),
-                originating_message_id: leased.content.first_message_id.unwrap_or_else(|| leased.message_id.clone()),
+                correlation_id: context.correlation_id.unwrap_or_else(|| leased.event_id.clone()),
+                originating_message_id: cause.unwrap_or_else(|| leased.message_id.clone()),
                 event_id: leased.event_id,
                 message_id: leased.message_id,
                 session_id: leased.session_id,

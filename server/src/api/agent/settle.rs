@@ -1,16 +1,17 @@
 use std::sync::Arc;
 
 use axum::extract::State;
+use axum::http::HeaderMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use weir_model::{MessageRef, Timestamp};
 
+use super::publish::Event;
 use crate::api::Done;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::http::extract::{Json, LossyJson, LossyText, parse_json};
-use crate::queue::Queue;
-use crate::queue::{Complaint, Ending, Settlement};
+use crate::queue::{Complaint, Ending, Queue, Retrying, Settlement};
 use crate::rights::Agent;
 
 #[derive(Deserialize, JsonSchema)]
@@ -36,6 +37,8 @@ pub async fn renew(State(queue): State<Arc<Queue>>, agent: Agent, Json(body): Js
 pub enum Outcome {
     Complete,
     Fail,
+    /// Hands it back without spending an attempt. It keeps its place in its session.
+    Retry,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -54,14 +57,23 @@ pub struct Settle {
     /// Failures with the same one form one group at this endpoint, whatever their errors say.
     #[schemars(with = "Option<String>")]
     fingerprint: Option<LossyText>,
+    /// With `fail`, false skips the retries that are left.
+    retryable: Option<bool>,
+    /// With `fail`, the delay before the next retry, if one is left. With `retry`, before it is delivered again.
+    #[schemars(range(min = 0, max = 31_622_400))]
+    delay_seconds: Option<f64>,
+    /// With `complete`, events to store in the same commit. They inherit its `correlationId`, and name it as their cause.
+    #[schemars(length(max = 1_000))]
+    publish: Option<Vec<Event>>,
 }
 
 pub async fn settle(
     State(queue): State<Arc<Queue>>,
     agent: Agent,
-    LossyJson(body): LossyJson<Settle>,
+    headers: HeaderMap,
+    LossyJson { body, was_repaired }: LossyJson<Settle>,
 ) -> Result<Json<Done>> {
-    queue.settle(&agent, body.into()).await.map(|()| Json(Done {}))
+    queue.settle(&agent, body.into_settlement(&headers, was_repaired)?).await.map(|()| Json(Done {}))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -89,9 +101,11 @@ pub struct Settled {
 pub async fn settle_batch(
     State(queue): State<Arc<Queue>>,
     agent: Agent,
-    LossyJson(body): LossyJson<SettleBatch>,
+    headers: HeaderMap,
+    LossyJson { body, was_repaired }: LossyJson<SettleBatch>,
 ) -> Result<Json<SettledBatch>> {
-    let settlements = body.settlements.iter().map(|raw| parse_json::<Settle>(raw.get()).map(Settlement::from));
+    let settlements =
+        body.settlements.iter().map(|raw| parse_json::<Settle>(raw.get())?.into_settlement(&headers, was_repaired));
     let results = queue.settle_batch(&agent, settlements).await?.into_iter().map(|outcome| match outcome {
         Ok(()) => Settled::default(),
         Err(error) => Settled { code: Some(error.code), detail: Some(error.detail) },
@@ -99,17 +113,39 @@ pub async fn settle_batch(
     Ok(Json(SettledBatch { results: results.collect() }))
 }
 
-impl From<Settle> for Settlement {
-    fn from(body: Settle) -> Self {
+impl Settle {
+    fn into_settlement(self, headers: &HeaderMap, was_repaired: bool) -> Result<Settlement> {
+        let events = self.publish.unwrap_or_default();
+        if was_repaired && events.iter().any(|event| event.payload.0.contains(char::REPLACEMENT_CHARACTER)) {
+            return Err(Error::invalid("invalid_json", "A payload in publish is not UTF-8. Send it as that."));
+        }
         let as_text = |raw: Box<RawValue>| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().to_owned());
-        let ending = match body.outcome {
-            Outcome::Complete => Ending::Complete { result: body.result.map(as_text) },
-            Outcome::Fail => Ending::Fail(Complaint {
-                error_type: body.error_type.map(String::from),
-                error_text: body.error_text.map(String::from).unwrap_or_default(),
-                fingerprint: body.fingerprint.map(String::from),
-            }),
+        let error_text = self.error_text.map(String::from);
+        let ending = match self.outcome {
+            Outcome::Complete => Ending::Complete {
+                result: self.result.map(as_text),
+                follow_ups: events.into_iter().map(|event| event.into_publication(headers)).collect(),
+            },
+            _ if !events.is_empty() => {
+                return Err(Error::invalid(
+                    "invalid_request",
+                    "Only the outcome \"complete\" can publish. Leave publish out.",
+                ));
+            }
+            Outcome::Retry => Ending::Postpone { delay_seconds: self.delay_seconds, why: error_text },
+            Outcome::Fail => Ending::Fail {
+                complaint: Complaint {
+                    error_type: self.error_type.map(String::from),
+                    error_text: error_text.unwrap_or_default(),
+                    fingerprint: self.fingerprint.map(String::from),
+                },
+                retrying: match self.delay_seconds {
+                    _ if self.retryable == Some(false) => Retrying::Never,
+                    Some(delay_seconds) => Retrying::After { delay_seconds },
+                    None => Retrying::AsUsual,
+                },
+            },
         };
-        Self { at: body.coordinates, ending }
+        Ok(Settlement { at: self.coordinates, ending })
     }
 }

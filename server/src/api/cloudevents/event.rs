@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 use crate::error::{Error, Result};
 use crate::http::describe_content;
 use crate::http::extract::{self, header_text};
-use crate::queue::Publication;
+use crate::queue::{EventContext, Publication};
 use crate::secret;
 
 const STRUCTURED: &str = "application/cloudevents+json";
@@ -69,11 +69,11 @@ impl<S: Sync> FromRequest<S> for Events {
             STRUCTURED => Self::One(structured(extract::utf8(&body)?, &headers)?),
             BATCH => {
                 let events: Vec<Box<RawValue>> = extract::parse_json(extract::utf8(&body)?)?;
-                let read = |(index, event): (usize, &Box<RawValue>)| {
+                let read = |(index, event): (usize, Box<RawValue>)| {
                     structured(event.get(), &headers)
                         .map_err(|error| Error { detail: format!("events[{index}]: {}", error.detail), ..error })
                 };
-                Self::Batch(events.iter().enumerate().map(read).collect::<Result<_>>()?)
+                Self::Batch(events.into_iter().enumerate().map(read).collect::<Result<_>>()?)
             }
             other if other.is_empty() || extract::is_json(other) => {
                 let data = Some(extract::utf8(&body)?).filter(|data| !data.is_empty());
@@ -150,8 +150,12 @@ impl CloudEvent {
             session_id: self.partitionkey.filter(|key| !key.is_empty()).or(self.subject),
             // No Idempotency-Key header can start with a space, so the two kinds of key never collide.
             idempotency_key: Some(format!(" {}", secret::hash(&format!("{:?}{:?}", self.source, self.id)))),
-            attributes: Some(attributes),
-            traceparent: self.traceparent.or_else(|| header_text(headers, "traceparent").map(str::to_owned)),
+            context: EventContext {
+                attributes: Some(attributes),
+                traceparent: self.traceparent.or_else(|| header_text(headers, "traceparent").map(str::to_owned)),
+                ..EventContext::default()
+            },
+            ..Publication::default()
         })
     }
 }

@@ -33,7 +33,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let shop = connect(app, "shop", &[]).await?;
     let erp = connect(app, "erp", &["order.placed", "payment.captured"]).await?;
     let shipping = connect(app, "shipping", &["invoice.booked"]).await?;
-    let mail = connect(app, "mail", &["order.placed", "parcel.shipped"]).await?;
+    let mail = connect(app, "mail", &["order.placed", "parcel.*", "review.requested"]).await?;
     let retries = RetryPolicy { max_attempts: 3, backoff_seconds: 5, max_backoff_seconds: 60 };
     app.endpoints.set_retry_policy(&Authorized::command_line(), "mail", retries, Seen::Anything).await?;
 

@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use weir_agent::{Agent, Client, Error, Event, Failure, Message};
+use weir_agent::{Agent, Client, Error, Event, Failure, Message, Retry};
 
 const FIRST_ORDER: u64 = 18_300;
 /// Placed at once, so that there is something to look at from the start.
 const OPENING_ORDERS: u64 = 180;
 const LAST_ORDER: u64 = 100_000;
-const TYPES: [(&str, &[&str]); 4] = [
+const TYPES: [(&str, &[&str]); 5] = [
     ("order.placed", &["orderId", "customerId", "lines", "total"]),
     ("payment.captured", &["orderId", "total"]),
     ("invoice.booked", &["orderId", "invoiceId"]),
     ("parcel.shipped", &["orderId", "trackingId"]),
+    ("review.requested", &["orderId"]),
 ];
 const GOODS: [Product; 4] = [
     Product { sku: "LMP-204", name: "Desk lamp", price: 49 },
@@ -36,6 +37,13 @@ pub async fn shop(client: Client) -> Result<(), Error> {
         let schema = json!({"type": "object", "required": required, "properties": properties});
         client.define(event_type, &schema, Some("$.orderId")).await?;
     }
+    // The shop has begun to say where an order came from, but not all of its servers do yet.
+    let with_channel = json!({
+        "type": "object",
+        "required": ["orderId", "customerId", "lines", "total", "channel"],
+        "properties": {"orderId": {"type": "integer"}, "total": {"type": "number", "minimum": 0}, "lines": {"type": "array"}, "channel": {"enum": ["web", "app"]}},
+    });
+    client.define_version("order.placed", 2, &with_channel, None).await?;
     for order in FIRST_ORDER..LAST_ORDER {
         let Product { sku, name, price } = GOODS[order as usize % GOODS.len()];
         let quantity = 1 + order % 3;
@@ -44,11 +52,15 @@ pub async fn shop(client: Client) -> Result<(), Error> {
         let postcode = (order % 41 != 5).then(|| (10_115 + order % 800).to_string());
         let lines = json!([{"sku": sku, "name": name, "quantity": quantity}]);
         let total = if order % 53 == 7 { 12_400 } else { price * quantity };
-        let placed =
+        let mut placed =
             json!({"orderId": order, "customerId": customer, "lines": lines, "total": total, "currency": "EUR"});
-        client.publish(Event::new("order.placed", &placed)?).await?;
+        if order % 4 > 0 {
+            placed["channel"] = json!("web");
+        }
+        let chain = format!("order-{order}");
+        client.publish(Event::new("order.placed", &placed)?.correlation_id(&chain)).await?;
         let captured = json!({"orderId": order, "total": total, "postcode": postcode});
-        client.publish(Event::new("payment.captured", &captured)?).await?;
+        client.publish(Event::new("payment.captured", &captured)?.correlation_id(&chain)).await?;
         if order >= FIRST_ORDER + OPENING_ORDERS {
             sleep(Duration::from_millis(fastrand::u64(400..2_400))).await;
         }
@@ -89,27 +101,27 @@ pub fn erp(client: Client) -> Agent {
                     "Order {order} of {} EUR exceeds the credit limit of customer {}.",
                     body["total"], body["customerId"]
                 ),
-            ));
+            )
+            .fingerprint("Over the credit limit"));
         }
         Ok(())
     };
-    Agent::new(client.clone()).concurrency(3).on("order.placed", book_order).on("payment.captured", move |message| {
-        let client = client.clone();
-        async move {
-            let (order, body) = work_on(&message).await?;
-            let invoice =
-                json!({"orderId": order, "invoiceId": format!("INV-{}", order + 70_000), "postcode": body["postcode"]});
-            client.publish(Event::new("invoice.booked", &invoice)?.idempotency_key(&message.event_id)).await?;
-            Ok(())
-        }
-    })
+    let book_invoice = |message: Message| async move {
+        let (order, body) = work_on(&message).await?;
+        let invoice =
+            json!({"orderId": order, "invoiceId": format!("INV-{}", order + 70_000), "postcode": body["postcode"]});
+        Ok(vec![Event::new("invoice.booked", &invoice)?])
+    };
+    Agent::new(client).concurrency(3).on("order.placed", book_order).on_publishing("payment.captured", book_invoice)
 }
 
 pub fn shipping(client: Client) -> Agent {
-    Agent::new(client.clone()).concurrency(2).on("invoice.booked", move |message| {
-        let client = client.clone();
-        async move {
+    Agent::new(client).concurrency(2).on_publishing("invoice.booked", |message| async move {
             let (order, body) = work_on(&message).await?;
+            // The carrier limits its rate.
+            if fastrand::u8(..40) == 0 {
+                return Err(Retry(Duration::from_secs(5)).into());
+            }
             if body["postcode"].is_null() {
                 let text = "Traceback (most recent call last):\n  File \"/app/shipping/labels.py\", line 54, in make_label\n    \
                     zone = zones[invoice.postcode.strip()]\nAttributeError: 'NoneType' object has no attribute 'strip'";
@@ -119,9 +131,8 @@ pub fn shipping(client: Client) -> Agent {
                 return Err(Failure::new("HTTPError", format!("401 Client Error: Unauthorized for url: https://carrier.example.com/v2/labels/{order}")));
             }
             let parcel = json!({"orderId": order, "trackingId": format!("JD{}", order * 7_919)});
-            client.publish(Event::new("parcel.shipped", &parcel)?.idempotency_key(&message.event_id)).await?;
-            Ok(())
-        }
+            let review = Event::new("review.requested", &json!({"orderId": order}))?.delay(Duration::from_secs(3_600));
+            Ok(vec![Event::new("parcel.shipped", &parcel)?, review])
     })
 }
 
@@ -136,5 +147,5 @@ pub fn mail(client: Client) -> Agent {
             Ok(())
         }
     };
-    Agent::new(client).concurrency(2).on("order.placed", send).on("parcel.shipped", send)
+    Agent::new(client).concurrency(2).on("order.placed", send).on("parcel.*", send).on("review.requested", send)
 }

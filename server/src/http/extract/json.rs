@@ -29,8 +29,8 @@ pub fn utf8(body: &[u8]) -> Result<&str> {
 }
 
 pub fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T> {
-    // A payload may sit three levels down, in a batch of events.
-    if payload::is_deeper_than(text, payload::MAX_DEPTH + 3) {
+    // A payload may sit five levels down, in what a batch of settlements publishes.
+    if payload::is_deeper_than(text, payload::MAX_DEPTH + 5) {
         return Err(Error::invalid(
             "nested_too_deep",
             format!("The body is nested more than {} levels deep. Flatten it.", payload::MAX_DEPTH),

@@ -1,5 +1,6 @@
 //! For a report of an error, which is better had with replacement characters than refused.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use aide::OperationInput;
@@ -15,7 +16,10 @@ use super::json::{checked_body, parse_object};
 use crate::error::{Error, Result};
 
 /// As [`Json`], and bytes that are not UTF-8 are replaced.
-pub struct LossyJson<T>(pub T);
+pub struct LossyJson<T> {
+    pub body: T,
+    pub was_repaired: bool,
+}
 
 /// A string in which half of a surrogate pair is replaced.
 pub struct LossyText(String);
@@ -25,7 +29,11 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for LossyJson<T> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let body = checked_body(request).await?;
-        parse_object(String::from_utf8_lossy(&body).trim_start_matches('\u{feff}')).map(Self)
+        let text = String::from_utf8_lossy(&body);
+        Ok(Self {
+            body: parse_object(text.trim_start_matches('\u{feff}'))?,
+            was_repaired: matches!(text, Cow::Owned(_)),
+        })
     }
 }
 

@@ -30,8 +30,12 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T>
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let path = axum::extract::Path::from_request_parts(parts, state).await;
-        path.map(|path| Self(path.0))
-            .map_err(|_| Error::not_found("not_found", "The path is not percent-encoded UTF-8, so it names nothing."))
+        path.map(|path| Self(path.0)).map_err(|_| {
+            Error::not_found(
+                "not_found",
+                "The path names nothing. Check that it is percent-encoded UTF-8, and any number in it.",
+            )
+        })
     }
 }
 

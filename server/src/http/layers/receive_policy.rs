@@ -14,9 +14,9 @@ use crate::rights::Caller;
 pub async fn take_place(State(limits): State<Arc<Limits>>, request: Request, next: Next) -> Result<Response, Refusal> {
     let (mut parts, body) = request.into_parts();
     if let Some(caller @ Caller::Agent(agent)) = parts.extensions.get() {
-        let mut query = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-        let event_type = query.find(|(name, value)| name == "eventTypeId" && !value.is_empty()).map(|(_, value)| value);
-        let wants = queue::wants(agent, event_type.as_deref());
+        let query = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let values = query.filter(|(name, _)| name == "eventTypeId").map(|(_, value)| value);
+        let wants = queue::wants(agent, queue::named_types(values));
         if let Some(permit) = limits.admit_receive(&caller.partition(), wants).await? {
             parts.extensions.insert(Arc::new(permit));
         }

@@ -2,6 +2,8 @@
 
 pub mod agent;
 pub mod agents;
+pub mod configuration;
+pub mod event_types;
 pub mod mcp;
 pub mod security;
 pub mod users;

@@ -42,6 +42,11 @@ impl<S: Sync, T: FormData> FromRequestParts<S> for Seen<T> {
     }
 }
 
+/// Browsers send a textarea's line ends as CRLF, whatever they were.
+pub fn as_typed(text: &str) -> String {
+    text.replace("\r\n", "\n")
+}
+
 fn unreadable(error: FieldError) -> Error {
     let code = if matches!(error.problem, Problem::Missing) { "missing_value" } else { "invalid_parameter" };
     Error::invalid(code, error.to_string()).about(error.field.name)

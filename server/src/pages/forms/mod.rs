@@ -13,7 +13,7 @@ use axum::http::Extensions;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, RequestPartsExt};
-pub use extract::Form;
+pub use extract::{Form, as_typed};
 pub use outcome::{Done, Outcome, Shown};
 pub use unsent::{Unsent, keep_unsent};
 use weir_app::forms::{Fault, Fields, Submitted};

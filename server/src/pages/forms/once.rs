@@ -27,7 +27,7 @@ pub(super) async fn run(repeats: &Arc<Repeats>, form: &Submitted, request: Reque
     let repeats = repeats.clone();
     let carrying_out = async move {
         Ok(match repeats.begin::<Outcome>(&identity, sender).await? {
-            Sending::First(turn) => record(turn, next.run(request).await).await,
+            Sending::First(turn) => record(*turn, next.run(request).await).await,
             Sending::Repeat { result, age_seconds } => result.repeated(age_seconds).into_response(),
         })
     };

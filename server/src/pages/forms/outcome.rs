@@ -6,6 +6,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use weir_app::pages::admin::agents::PurgePreview;
+use weir_app::pages::admin::configuration::Rehearsal;
 use weir_app::{News, links};
 use weir_model::{EditReview, Issued, Timestamp};
 
@@ -38,6 +39,11 @@ pub enum Done {
     Saved,
     Resubmitted,
     Skipped,
+    SentNow,
+    TakenBack,
+    Published,
+    Retired,
+    Applied,
     Revoked,
     #[serde(rename = "sent")]
     TestSent,
@@ -56,6 +62,7 @@ pub enum Shown {
     RecoveryCodes(Vec<String>),
     PurgePreview(PurgePreview),
     EditReview(EditReview),
+    Rehearsal(Rehearsal),
 }
 
 impl Outcome {
@@ -115,6 +122,11 @@ impl Done {
             Self::Saved => News::Good("Saved."),
             Self::Resubmitted => News::Good("Resubmitted."),
             Self::Skipped => News::Good("Skipped."),
+            Self::SentNow => News::Good("It has joined its session."),
+            Self::TakenBack => News::Good("Taken back. It will be delivered again."),
+            Self::Published => News::Good("Published."),
+            Self::Retired => News::Good("Retired."),
+            Self::Applied => News::Good("Applied."),
             Self::Revoked => News::Good("Revoked."),
             Self::TestSent => News::Good("A test event has been sent."),
             Self::Purged => News::Good("Purged."),
@@ -128,7 +140,7 @@ impl Done {
 impl Shown {
     /// Nothing has been done yet, so the form keeps what was typed.
     pub(super) fn is_preview(&self) -> bool {
-        matches!(self, Self::PurgePreview(_) | Self::EditReview(_))
+        matches!(self, Self::PurgePreview(_) | Self::EditReview(_) | Self::Rehearsal(_))
     }
 }
 

@@ -59,7 +59,7 @@ impl Lanes {
     pub fn of(&self, command: &Command, routing: &Routing) -> &Sender<Request> {
         match command {
             Command::Publish { .. } if !command.is_bulky(routing) => &self.publishes,
-            Command::Publish { .. } | Command::Route(_) => &self.bulky_publishes,
+            Command::Publish { .. } | Command::Route(_) | Command::Replay(_) => &self.bulky_publishes,
             Command::Claim(_) => &self.claims,
             Command::Change { .. } => &self.changes,
         }

@@ -3,13 +3,13 @@
 use sqlx::{AssertSqlSafe, Postgres};
 
 use super::Connection;
-use super::locks::{EVENT_TYPE, EVENT_TYPE_KEY};
+use super::locks::{DELETING, EVENT_TYPE, EVENT_TYPE_KEY, PACE};
 use super::statement::Statement;
 use crate::error::Result;
 use crate::store::dialect::oldest_first_with;
 use crate::store::queue::{
-    CONTENT_COLUMNS, COUNT_BACKLOG, Content, Locked, Opened, Opening, Published, QueueTx, ReadyRun, STORED_COLUMNS,
-    Saved, Saving, Session, SessionKey, Stored,
+    CONTENT_COLUMNS, COUNT_BACKLOG, COUNT_LOAD, Content, Load, Locked, Opened, Opening, Published, QueueTx,
+    REPLAYABLE_COLUMNS, ReadyRun, Replayable, STORED_COLUMNS, Saved, Saving, Session, SessionKey, Stored,
 };
 use crate::store::record::{Record, Row};
 use crate::store::value::{Params, arguments, storable};
@@ -17,7 +17,9 @@ use crate::store::value::{Params, arguments, storable};
 pub(super) struct PostgresTx<'a>(pub &'a mut Connection);
 
 impl QueueTx for PostgresTx<'_> {
-    async fn open(&mut self, opening: &Opening<'_>) -> Result<Opened> {
+    const LOCKS_ROWS: bool = true;
+
+    async fn open(&mut self, opening: &Opening<'_, '_>) -> Result<Opened> {
         let mut statement = Statement::default();
         let event_types = statement.bind(&opening.event_types)?;
         let endpoints = statement.bind(Vec::from_iter(opening.sessions.iter().map(|(key, _)| &*key.endpoint_id)))?;
@@ -168,6 +170,43 @@ impl QueueTx for PostgresTx<'_> {
         decode(&statement.fetch(self.0, sql).await?)
     }
 
+    async fn sessions_of(&mut self, message_ids: &[&str]) -> Result<Vec<SessionKey>> {
+        let mut statement = Statement::default();
+        let ids = statement.bind(Vec::from_iter(message_ids.iter().map(|id| storable(id).into_owned())))?;
+        let sql = format!(
+            "SELECT m.* FROM unnest({ids}) AS id, LATERAL (SELECT endpoint_id, session_id FROM messages WHERE message_id = id LIMIT 1) AS m
+             WHERE endpoint_id <> ''"
+        );
+        decode(&statement.fetch(self.0, sql).await?)
+    }
+
+    async fn keep_events(&mut self, ids: &[String]) -> Result<Vec<Replayable>> {
+        self.execute(&format!("SELECT pg_advisory_xact_lock_shared({DELETING})"), &[]).await?;
+        let mut statement = Statement::default();
+        let ids = statement.bind(ids)?;
+        let sql = format!(
+            "SELECT event.* FROM unnest({ids}) WITH ORDINALITY AS given (id, at),
+             LATERAL (SELECT {REPLAYABLE_COLUMNS} FROM events e WHERE e.id = given.id AND erased_at IS NULL LIMIT 1) AS event
+             ORDER BY given.at"
+        );
+        decode(&statement.fetch(self.0, sql).await?)
+    }
+
+    async fn load_of(&mut self, endpoint: &str) -> Result<Load> {
+        let mut statement = Statement::default();
+        statement.bind(endpoint)?;
+        Ok(decode(&statement.fetch(self.0, COUNT_LOAD.to_owned()).await?)?.pop().unwrap_or_default())
+    }
+
+    async fn lock_paces(&mut self, endpoints: &[&str]) -> Result<()> {
+        let mut statement = Statement::default();
+        let sql = format!(
+            "SELECT count(pg_advisory_xact_lock({PACE}, key)) FROM (SELECT DISTINCT hashtext(id) AS key FROM unnest({}) AS id ORDER BY 1) AS keys",
+            statement.bind(endpoints)?
+        );
+        statement.fetch(self.0, sql).await.map(drop)
+    }
+
     async fn count_backlog(&mut self) -> Result<i64> {
         self.0.run(|connection| Box::pin(sqlx::query_scalar(COUNT_BACKLOG).fetch_one(connection))).await
     }
@@ -212,6 +251,6 @@ impl QueueTx for PostgresTx<'_> {
     }
 }
 
-fn decode(rows: &[Row]) -> Result<Vec<Stored>> {
-    rows.iter().map(Stored::read).collect()
+fn decode<T: Record>(rows: &[Row]) -> Result<Vec<T>> {
+    rows.iter().map(T::read).collect()
 }

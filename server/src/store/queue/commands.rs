@@ -7,7 +7,7 @@ use weir_edge::Reservation;
 use weir_model::{Timestamp, life_cycle};
 
 use super::Stored;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::record::record;
 use crate::store::{GroupDescription, NewAudit};
 
@@ -15,19 +15,26 @@ use crate::store::{GroupDescription, NewAudit};
 pub const MAX_MESSAGES_PER_PUBLISH: usize = 10_000;
 /// A claim stops short of this many bytes of payloads, unless its first message alone has them.
 pub const MAX_CLAIMED_BYTES: i64 = 1 << 20;
+pub const BACKLOG_FULL: &str = "backlog_full";
 
+/// `routed` has the inherited types of which nothing is left unrouted in the sessions of the new events.
 pub(in crate::store) enum Command {
-    /// `routed` has the inherited types of which nothing is left unrouted in the events' sessions.
-    Publish {
-        publish: Arc<Publish>,
-        routed: BTreeSet<String>,
-    },
+    Publish { publish: Arc<Publish>, routed: BTreeSet<String> },
     Claim(Claim),
-    Change {
-        changes: Vec<Change>,
-        job_step: Option<JobStep>,
-    },
+    Change { changes: Arc<Vec<Change>>, job_step: Option<JobStep>, routed: BTreeSet<String> },
     Route(Route),
+    Replay(Replay),
+}
+
+/// One step of a job that gives an endpoint new messages of stored events.
+pub struct Replay {
+    pub step: JobStep,
+    pub endpoint_id: String,
+    /// In their order.
+    pub event_ids: Vec<String>,
+    pub max_backlog: i64,
+    /// Stored for each event.
+    pub audit: NewAudit,
 }
 
 pub(in crate::store) struct Route {
@@ -39,8 +46,9 @@ pub(in crate::store) struct Route {
 pub(in crate::store) enum Answer {
     Published(Result<Vec<Published>>),
     Claimed(Claimed),
-    Changed(Vec<Result<Stored, Rejection>>),
+    Changed(Result<Vec<Result<Stored, Rejection>>>),
     Routed { has_more: bool },
+    Replayed,
 }
 
 pub struct Publish {
@@ -55,16 +63,31 @@ pub struct Publish {
     pub memory: Option<Reservation>,
 }
 
+#[derive(Default)]
 pub struct NewEvent {
     pub id: String,
     pub event_type_id: String,
+    pub version: i64,
     pub session_id: String,
     pub idempotency_key: Option<String>,
+    /// Only a time that is still to come.
+    pub deliver_at: Option<Timestamp>,
+    pub context: EventContext,
+    pub payload: String,
+}
+
+/// What travels with an event, besides its payload.
+#[derive(Clone, Default)]
+pub struct EventContext {
     pub traceparent: Option<String>,
     /// A CloudEvent's, as a JSON object.
     pub attributes: Option<String>,
-    pub payload: String,
+    /// `None` stands for the event's own id.
+    pub correlation_id: Option<String>,
+    pub originating_message_id: Option<String>,
 }
+
+record!(EventContext { traceparent, attributes, correlation_id, originating_message_id });
 
 #[derive(Clone, Debug, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -80,7 +103,7 @@ record!(Published { event_id, session_id, subscribers });
 #[derive(Clone)]
 pub struct Claim {
     pub endpoint_id: String,
-    /// Empty means all.
+    /// Names and prefixes. Empty means all.
     pub event_types: Vec<String>,
     pub max_messages: usize,
     pub lease_seconds: i64,
@@ -92,6 +115,8 @@ pub struct Claimed {
     pub deliveries: Vec<Delivery>,
     /// Whether it saw the last of what was ready. If not, an empty answer only means that others were quicker.
     pub saw_all: bool,
+    /// When the endpoint's rate allows more, if that is what held it back.
+    pub paced_until: Option<Timestamp>,
 }
 
 pub struct Delivery {
@@ -101,19 +126,20 @@ pub struct Delivery {
     pub event_type_id: String,
     pub attempt: i64,
     pub lease_ends_at: Timestamp,
+    pub is_replay: bool,
     pub content: Content,
 }
 
 #[derive(Default)]
 pub struct Content {
     pub payload: String,
-    pub traceparent: Option<String>,
+    pub version: i64,
     /// Null while the message still has its first id.
     pub first_message_id: Option<String>,
-    pub attributes: Option<String>,
+    pub context: EventContext,
 }
 
-record!(Content { payload, traceparent, first_message_id, attributes });
+record!(Content { payload, version, first_message_id, context: nested });
 
 /// One step of the life cycle for the message whose current id this is.
 pub struct Change {
@@ -122,11 +148,23 @@ pub struct Change {
     pub command: life_cycle::Command,
     pub by: Actor,
     pub details: Details,
+    /// Stored if the step is taken, which it is only if they can be.
+    pub follow_ups: Option<Box<Publish>>,
+}
+
+impl Change {
+    pub fn new(event_id: String, message_id: String, command: life_cycle::Command, by: Actor) -> Self {
+        Self { event_id, message_id, command, by, details: Details::None, follow_ups: None }
+    }
+
+    pub fn with(self, details: Details) -> Self {
+        Self { details, ..self }
+    }
 }
 
 #[derive(Clone)]
 pub enum Actor {
-    /// It may touch only its own endpoint's messages, and if `event_types` has any, only those.
+    /// It may touch only its own endpoint's messages, and if `event_types` has any, only those that they cover.
     Agent {
         endpoint_id: String,
         event_types: Vec<String>,
@@ -166,8 +204,10 @@ pub enum Rejection {
     OutOfScope {
         event_type: String,
     },
+    FollowUpsRefused(Error),
 }
 
+#[derive(Clone)]
 pub struct JobStep {
     pub job_id: String,
     /// The job's count when the step was planned. Another replica may have taken it since.
@@ -177,6 +217,7 @@ pub struct JobStep {
     pub listed: Option<ListPart>,
 }
 
+#[derive(Clone)]
 pub struct ListPart {
     pub first_seq: i64,
     pub last_seq: i64,

@@ -5,19 +5,23 @@ use std::collections::BTreeMap;
 use weir_model::life_cycle::{Outcome, State, Watchers};
 use weir_model::{HistoryKind, Status, Timestamp};
 
-use super::group_change::GroupChange;
+use super::group_change::{GroupChange, LatestFailure};
 use super::job_change::{FailedResubmit, JobChange, TakenStep};
 use super::rows::Rows;
 use super::{Actor, Details, Failure, JobStep, QueueTx, Session, Stored};
 use crate::error::Result;
 use crate::signals::Changes;
-use crate::store::NewAudit;
 use crate::store::value::{Param, Value};
+use crate::store::{NewAudit, Routing};
+
+/// A message can be handed back for ever, so its history keeps only so many of those, and at most as many again.
+const POSTPONEMENTS_KEPT: i64 = 20;
 
 pub(super) struct Consequences<'a> {
     now: Timestamp,
     history: Vec<History<'a>>,
-    pub audits: Vec<&'a NewAudit>,
+    /// Those that go with no entry of a history.
+    audits: Vec<Audited<'a>>,
     totals: BTreeMap<TotalKey, i64>,
     activity: BTreeMap<String, Activity>,
     unindexed: Vec<i64>,
@@ -33,6 +37,11 @@ struct History<'a> {
     kind: HistoryKind,
     by: &'a Actor,
     details: &'a Details,
+}
+
+struct Audited<'a> {
+    audit: &'a NewAudit,
+    about: Option<Stored>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -70,15 +79,23 @@ impl<'a> Consequences<'a> {
         }
     }
 
+    pub fn audit(&mut self, audit: &'a NewAudit, about: Option<Stored>) {
+        self.audits.push(Audited { audit, about });
+    }
+
     /// The message has words that its event does not.
     pub fn reindex(&mut self, seq: i64) {
         self.unindexed.push(seq);
     }
 
-    pub fn join_group(&mut self, id: &str, endpoint: &str, failure: &'a Failure) {
+    pub fn join_group(&mut self, id: &str, message: &Stored, failure: &'a Failure) {
         let group = self.group(id);
         group.failures += 1;
-        group.latest_failure = Some((endpoint.to_owned(), failure));
+        group.latest_failure = Some(LatestFailure {
+            endpoint_id: message.endpoint_id.clone(),
+            event_id: message.event_id.clone(),
+            failure,
+        });
     }
 
     /// Tells a job how one of its messages has ended.
@@ -111,7 +128,7 @@ impl<'a> Consequences<'a> {
         let activity = self.activity.entry(message.endpoint_id.clone()).or_default();
         if completed {
             activity.completed += 1;
-            activity.latency_ms += (self.now.0 - message.enqueued_at.0).max(0);
+            activity.latency_ms += (self.now.0 - message.deliver_at.unwrap_or(message.enqueued_at).0).max(0);
         } else {
             activity.failed += 1;
         }
@@ -128,7 +145,7 @@ impl<'a> Consequences<'a> {
         self.changes.visible = true;
     }
 
-    pub fn tally_message(&mut self, before: Option<&Stored>, now: &Stored) {
+    pub fn tally_message(&mut self, before: Option<&Stored>, now: &Stored, routing: &Routing) {
         if before.is_none_or(|before| before.status != now.status) {
             before.into_iter().for_each(|before| self.count(before, -1));
             self.count(now, 1);
@@ -137,7 +154,12 @@ impl<'a> Consequences<'a> {
         if now.is_ready() {
             self.changes.note_ready(&now.endpoint_id, &now.event_type_id, 1);
         }
-        if let Some(due) = now.lease_ends_at.or(now.retry_at) {
+        let has_ended_lease =
+            before.is_some_and(|before| before.lease_ends_at.is_some()) && now.lease_ends_at.is_none();
+        if has_ended_lease && routing.limits(&now.endpoint_id).max_in_flight.is_some() {
+            self.changes.maybe_ready.insert(now.endpoint_id.clone());
+        }
+        if let Some(due) = now.due_at() {
             self.changes.note_due(due);
             self.changes.visible |= before.is_none_or(|before| before.lease_ends_at != now.lease_ends_at);
         }
@@ -178,8 +200,8 @@ impl<'a> Consequences<'a> {
         for entry in &self.history {
             entry.insert(&self.now, rows);
         }
-        for audit in &self.audits {
-            insert_audit(audit, None, &self.now, rows);
+        for Audited { audit, about } in &self.audits {
+            insert_audit(audit, about.as_ref(), &self.now, rows);
         }
         for (key, change) in self.totals.iter().filter(|(_, change)| **change != 0) {
             rows.insert(
@@ -211,6 +233,16 @@ impl<'a> Consequences<'a> {
 
     /// Writes the rows that commits share. It comes last, so that they are locked briefly.
     pub async fn save_shared(&mut self, tx: &mut impl QueueTx) -> Result<()> {
+        for History { message, .. } in self.history.iter().filter(|entry| entry.kind == HistoryKind::Postponed) {
+            if message.postponements % POSTPONEMENTS_KEPT == POSTPONEMENTS_KEPT - 1 {
+                // The first stays, since it holds the message's first id.
+                let own = "FROM history WHERE message_seq = $1 AND kind = 'postponed'";
+                let sql = format!(
+                    "DELETE {own} AND seq > (SELECT min(seq) {own}) AND seq <= (SELECT seq {own} ORDER BY seq DESC LIMIT 1 OFFSET $2)"
+                );
+                tx.execute(&sql, &[&message.seq, &POSTPONEMENTS_KEPT]).await?;
+            }
+        }
         for (id, change) in &self.groups {
             self.changes.announcements |= change.save(tx, id, self.now).await?;
         }

@@ -18,17 +18,22 @@ pub(super) struct GroupChange<'a> {
     pub resubmits_completed: i64,
     pub resubmits_failed: i64,
     pub failures: i64,
-    /// With its endpoint.
-    pub latest_failure: Option<(String, &'a Failure)>,
+    pub latest_failure: Option<LatestFailure<'a>>,
+}
+
+pub(super) struct LatestFailure<'a> {
+    pub endpoint_id: String,
+    pub event_id: String,
+    pub failure: &'a Failure,
 }
 
 impl GroupChange<'_> {
     /// True if it queued an announcement.
     pub async fn save(&self, tx: &mut impl QueueTx, id: &String, now: Timestamp) -> Result<bool> {
         let mut is_announced = false;
-        if let Some((endpoint, failure)) = &self.latest_failure {
-            let is_news = open(tx, id, endpoint, &failure.group, now).await?;
-            if is_news && failure.announces {
+        if let Some(latest) = &self.latest_failure {
+            let is_news = open(tx, id, latest, now).await?;
+            if is_news && latest.failure.announces {
                 is_announced = tx.execute(QUEUE_ANNOUNCEMENT, &[&format!("msg_{}", new_id()), id, &now]).await? > 0;
                 if !is_announced {
                     tracing::warn!(
@@ -41,19 +46,42 @@ impl GroupChange<'_> {
                 ON CONFLICT (group_id, at) DO UPDATE SET count = group_trend.count + $3";
             tx.execute(trend, &[id, &now.floor(Timestamp::HOUR), &self.failures]).await?;
         }
+        // A group whose description has been removed takes this failure's.
         let counts = "UPDATE failure_groups SET count = count + $2, waiting = waiting + $3,
             resubmits_completed = resubmits_completed + $4, resubmits_failed = resubmits_failed + $5,
-            sample_error = coalesce($6, sample_error), last_seen = coalesce($7, last_seen),
-            category = coalesce(category, $8), guidance = coalesce(guidance, $9) WHERE id = $1";
-        let sample = self.latest_failure.as_ref().map(|(_, failure)| &*failure.headline);
+            sample_error = coalesce($6, sample_error), sample_event_id = coalesce($10, sample_event_id), last_seen = coalesce($7, last_seen),
+            category = coalesce(category, $8), guidance = coalesce(guidance, $9),
+            founder_event_id = CASE WHEN is_blank THEN $10 ELSE founder_event_id END, is_blank = is_blank AND $10 IS NULL,
+            pattern = coalesce(CASE WHEN is_blank THEN $11 END, pattern), title = coalesce(CASE WHEN is_blank THEN $12 END, title),
+            basis = coalesce(CASE WHEN is_blank THEN $13 END, basis) WHERE id = $1";
+        let described = self.latest_failure.as_ref().map(|latest| &latest.failure.group);
+        let pattern = described.map(|group| &*group.pattern);
+        let title = described.map(|group| &*group.title);
+        let basis = described.map(|group| &*group.basis);
+        let sample = self.latest_failure.as_ref().map(|latest| &*latest.failure.headline);
+        let sampled = self.latest_failure.as_ref().map(|latest| &*latest.event_id);
         let last_seen = sample.map(|_| now);
-        let advice = self.latest_failure.as_ref().and_then(|(_, failure)| failure.group.advice);
+        let advice = described.and_then(|group| group.advice);
         let category = advice.map(|advice| advice.category);
         let guidance = advice.map(|advice| advice.guidance);
         let Self { count, waiting, resubmits_completed, resubmits_failed, .. } = self;
         tx.execute(
             counts,
-            &[id, count, waiting, resubmits_completed, resubmits_failed, &sample, &last_seen, &category, &guidance],
+            &[
+                id,
+                count,
+                waiting,
+                resubmits_completed,
+                resubmits_failed,
+                &sample,
+                &last_seen,
+                &category,
+                &guidance,
+                &sampled,
+                &pattern,
+                &title,
+                &basis,
+            ],
         )
         .await?;
         Ok(is_announced)
@@ -64,16 +92,18 @@ impl GroupChange<'_> {
 async fn open(
     tx: &mut impl QueueTx,
     id: &String,
-    endpoint: &String,
-    group: &GroupDescription,
+    LatestFailure { endpoint_id, event_id, failure }: &LatestFailure<'_>,
     now: Timestamp,
 ) -> Result<bool> {
     let sql = "INSERT INTO failure_groups AS g (id, endpoint_id, pattern, title, basis, split_from, event_type_id, sample_error,
-            count, waiting, first_seen, last_seen) VALUES ($1, $2, $3, $4, $5, $6, $7, '', 0, 0, $8, $8)
+            count, waiting, first_seen, last_seen, founder_event_id) VALUES ($1, $2, $3, $4, $5, $6, $7, '', 0, 0, $8, $8, $10)
         ON CONFLICT (id) DO UPDATE SET last_seen = $8 WHERE g.count = 0 AND g.last_seen <= $9";
-    let GroupDescription { pattern, title, basis, part, .. } = group;
+    let GroupDescription { pattern, title, basis, part, .. } = &failure.group;
     let whole = part.as_ref().map(|part| &*part.split_from);
     let event_type = part.as_ref().map(|part| &*part.event_type_id);
     let quiet_since = now.plus_seconds(-QUIET_SECONDS);
-    Ok(tx.execute(sql, &[id, endpoint, pattern, title, basis, &whole, &event_type, &now, &quiet_since]).await? > 0)
+    Ok(tx
+        .execute(sql, &[id, endpoint_id, pattern, title, basis, &whole, &event_type, &now, &quiet_since, event_id])
+        .await?
+        > 0)
 }

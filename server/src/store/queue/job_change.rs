@@ -5,6 +5,7 @@ use weir_model::Timestamp;
 use super::{Failure, JobStep, QueueTx, Stored};
 use crate::error::Result;
 use crate::store::failure;
+use crate::store::job_lists::{COUNT_STEP, USE_UP_LIST};
 use crate::store::value::Params;
 
 /// How many of its failures a job can list. The rest are only counted.
@@ -58,15 +59,11 @@ impl<'a> JobChange<'a> {
         }
         let Some(TakenStep { step, acted_on }) = self.step else { return Ok(()) };
         let done = step.listed.as_ref().map_or(acted_on, |part| part.length);
-        let progress = "UPDATE jobs SET done = done + $3, moved_on = moved_on + $3 - $4, next_at = $5,
-            in_flight = in_flight + CASE WHEN action = 'resubmit' THEN $4 ELSE 0 END
-            WHERE id = $1 AND done = $2 AND state IN ('trial', 'running')";
-        if tx.execute(progress, &[id, &step.done_before, &done, &acted_on, &step.next_at]).await? == 0 {
+        if tx.execute(COUNT_STEP, &[id, &step.done_before, &done, &acted_on, &step.next_at]).await? == 0 {
             return Err(failure::job_moved_on());
         }
         if let Some(part) = &step.listed {
-            let used = "DELETE FROM job_items WHERE job_id = $1 AND message_seq BETWEEN $2 AND $3";
-            tx.execute(used, &[id, &part.first_seq, &part.last_seq]).await?;
+            tx.execute(USE_UP_LIST, &[id, &part.first_seq, &part.last_seq]).await?;
         }
         Ok(())
     }

@@ -1,10 +1,11 @@
 //! A message's row as the life cycle sees it.
 
-use weir_model::life_cycle::{Life, State, Watchers};
+use weir_model::life_cycle::{Life, Postponed, State, Watchers};
 use weir_model::{Status, Timestamp};
 
 use super::SessionKey;
 use super::rows::{Field, Rows};
+use crate::ids::new_id;
 use crate::store::record::record;
 use crate::store::value::{Param, Value};
 
@@ -12,7 +13,8 @@ use crate::store::value::{Param, Value};
 pub(in crate::store) const STORED_COLUMNS: &str = "m.seq, m.event_id, m.message_id, m.endpoint_id, m.event_type_id,
     m.session_id, m.status, m.enqueued_at, m.updated_at, m.attempt, m.retry_at, m.lease_ends_at, m.place, m.failures,
     m.lapses, m.group_id, m.resubmitted_from, m.job_id, coalesce(m.payload_bytes, octet_length(m.edited_payload),
-        (SELECT octet_length(payload) FROM events WHERE id = m.event_id), 0) AS payload_bytes";
+        (SELECT octet_length(payload) FROM events WHERE id = m.event_id), 0) AS payload_bytes, m.deliver_at,
+    m.postponements, m.postponed_since, m.replayed_by";
 
 /// A message without its texts.
 #[derive(Clone, Debug)]
@@ -38,6 +40,21 @@ pub struct Stored {
     pub resubmitted_from: Option<String>,
     pub job_id: Option<String>,
     pub payload_bytes: i64,
+    pub deliver_at: Option<Timestamp>,
+    pub postponements: i64,
+    pub postponed_since: Option<Timestamp>,
+    pub replayed_by: Option<String>,
+}
+
+/// What a new message is made from.
+pub(super) struct Seed<'a> {
+    pub event_id: &'a str,
+    pub event_type_id: &'a str,
+    pub session_id: &'a str,
+    pub payload_bytes: i64,
+    pub deliver_at: Option<Timestamp>,
+    /// The job, which also waits for its outcome.
+    pub replayed_by: Option<&'a str>,
 }
 
 record!(Stored {
@@ -60,6 +77,10 @@ record!(Stored {
     resubmitted_from,
     job_id,
     payload_bytes,
+    deliver_at,
+    postponements,
+    postponed_since,
+    replayed_by,
 });
 
 /// The columns that are written, but never loaded.
@@ -77,6 +98,39 @@ pub(super) struct ErrorTexts<'a> {
 }
 
 impl Stored {
+    pub(super) fn unrouted(seq: i64, seed: &Seed<'_>, now: Timestamp) -> Self {
+        Self {
+            seq,
+            event_id: seed.event_id.to_owned(),
+            message_id: new_id(),
+            endpoint_id: String::new(),
+            event_type_id: seed.event_type_id.to_owned(),
+            session_id: seed.session_id.to_owned(),
+            status: Status::Unrouted,
+            enqueued_at: now,
+            updated_at: now,
+            attempt: 0,
+            retry_at: None,
+            lease_ends_at: None,
+            place: 0,
+            failures: 0,
+            lapses: 0,
+            group_id: None,
+            resubmitted_from: None,
+            job_id: seed.replayed_by.map(str::to_owned),
+            payload_bytes: seed.payload_bytes,
+            deliver_at: seed.deliver_at,
+            postponements: 0,
+            postponed_since: None,
+            replayed_by: seed.replayed_by.map(str::to_owned),
+        }
+    }
+
+    /// When a timer must next look at it.
+    pub(super) fn due_at(&self) -> Option<Timestamp> {
+        self.lease_ends_at.or(self.retry_at).or(self.deliver_at.filter(|_| self.status == Status::Scheduled))
+    }
+
     pub(in crate::store) fn session_key(&self) -> SessionKey {
         SessionKey { endpoint_id: self.endpoint_id.clone(), session_id: self.session_id.clone() }
     }
@@ -89,16 +143,20 @@ impl Stored {
         let group = || self.group_id.clone().unwrap_or_default();
         let state = match self.status {
             Status::Unrouted => State::Unrouted,
+            Status::Scheduled => State::Scheduled { at: self.deliver_at.unwrap_or_default() },
             Status::Deferred => State::Deferred { place: self.place },
             Status::Pending => self.retry_at.map_or(State::Ready, |at| State::Retrying { at }),
-            Status::Processing => State::Leased { until: self.lease_ends_at.unwrap_or_default() },
+            Status::Processing => {
+                State::Leased { since: self.updated_at, until: self.lease_ends_at.unwrap_or_default() }
+            }
             Status::Failed => State::Failed { group: group() },
             Status::DeadLettered => State::DeadLettered { group: group() },
             Status::Completed => State::Completed,
             Status::Skipped => State::Skipped,
         };
         let watchers = Watchers { group: self.resubmitted_from.clone(), job: self.job_id.clone() };
-        Life { state, attempt: self.attempt, failures: self.failures, lapses: self.lapses, watchers }
+        let postponed = self.postponed_since.map(|since| Postponed { since, times: self.postponements });
+        Life { state, attempt: self.attempt, failures: self.failures, lapses: self.lapses, postponed, watchers }
     }
 
     pub(super) fn set_life(&mut self, life: Life, now: Timestamp) {
@@ -107,7 +165,7 @@ impl Stored {
             self.updated_at = now;
         }
         self.retry_at = if let State::Retrying { at } = life.state { Some(at) } else { None };
-        self.lease_ends_at = if let State::Leased { until } = life.state { Some(until) } else { None };
+        self.lease_ends_at = if let State::Leased { until, .. } = life.state { Some(until) } else { None };
         if let State::Deferred { place } = life.state {
             self.place = place;
         }
@@ -115,6 +173,8 @@ impl Stored {
         self.attempt = life.attempt;
         self.failures = life.failures;
         self.lapses = life.lapses;
+        self.postponements = life.postponed.map_or(0, |postponed| postponed.times);
+        self.postponed_since = life.postponed.map(|postponed| postponed.since);
         self.resubmitted_from = life.watchers.group;
         self.job_id = life.watchers.job;
     }
@@ -134,6 +194,9 @@ impl Stored {
                 ("updated_at", self.updated_at.value()),
                 ("place", self.place.value()),
                 ("payload_bytes", self.payload_bytes.value()),
+                ("deliver_at", self.deliver_at.value()),
+                ("job_id", self.job_id.value()),
+                ("replayed_by", self.replayed_by.value()),
             ],
         );
     }
@@ -157,7 +220,7 @@ impl Stored {
         rows.update("messages", [("seq", self.seq.value())], fields);
     }
 
-    fn changeable(&self) -> [Field<'_>; 12] {
+    fn changeable(&self) -> [Field<'_>; 15] {
         [
             ("message_id", self.message_id.value()),
             ("endpoint_id", self.endpoint_id.value()),
@@ -171,6 +234,9 @@ impl Stored {
             ("group_id", self.group_id.value()),
             ("resubmitted_from", self.resubmitted_from.value()),
             ("job_id", self.job_id.value()),
+            ("deliver_at", self.deliver_at.value()),
+            ("postponements", self.postponements.value()),
+            ("postponed_since", self.postponed_since.value()),
         ]
     }
 }

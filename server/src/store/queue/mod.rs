@@ -45,13 +45,7 @@ impl Store {
         let publish = Arc::new(publish);
         let mut routed = BTreeSet::new();
         loop {
-            let routing = self.routing();
-            for event_type in publish.events.iter().flat_map(|event| routing.inherited_before(&event.event_type_id)) {
-                if routed.insert(event_type.clone()) {
-                    Box::pin(self.route_ahead_of(&publish, event_type)).await?;
-                }
-            }
-            drop(routing);
+            self.route_ahead_of(&publish, &mut routed).await?;
             match self.submit(Command::Publish { publish: publish.clone(), routed: routed.clone() }).await? {
                 // Another heir has appeared meanwhile.
                 Answer::Published(Err(error)) if error.code == failure::ROUTING_CHANGED => {}
@@ -61,8 +55,18 @@ impl Store {
         }
     }
 
-    /// Gives an heir what it has still to inherit in these events' sessions, so that they join behind that.
-    async fn route_ahead_of(&self, publish: &Publish, event_type: &str) -> Result<()> {
+    /// Gives heirs what they have still to inherit in these events' sessions, so that they join behind that.
+    async fn route_ahead_of(&self, publish: &Publish, routed: &mut BTreeSet<String>) -> Result<()> {
+        let routing = self.routing();
+        for event_type in publish.events.iter().flat_map(|event| routing.inherited_before(&event.event_type_id)) {
+            if routed.insert(event_type.clone()) {
+                Box::pin(self.route_sessions_of(publish, event_type)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn route_sessions_of(&self, publish: &Publish, event_type: &str) -> Result<()> {
         let sessions: Vec<String> = publish.events.iter().map(|event| event.session_id.clone()).collect();
         let mut has_more = self.has_unrouted(event_type, &sessions).await?;
         while has_more {
@@ -82,15 +86,36 @@ impl Store {
 
     /// Each change stands or falls on its own.
     pub async fn change(&self, changes: Vec<Change>) -> Result<Vec<Result<Stored, Rejection>>> {
-        match self.submit(Command::Change { changes, job_step: None }).await? {
-            Answer::Changed(outcomes) => Ok(outcomes),
-            _ => Err(wrong_answer()),
+        let changes = Arc::new(changes);
+        loop {
+            let mut routed = BTreeSet::new();
+            for follow_ups in changes.iter().filter_map(|change| change.follow_ups.as_ref()) {
+                // Each has sessions of its own.
+                let mut own = BTreeSet::new();
+                self.route_ahead_of(follow_ups, &mut own).await?;
+                routed.extend(own);
+            }
+            match self.submit(Command::Change { changes: changes.clone(), job_step: None, routed }).await? {
+                Answer::Changed(Err(error)) if error.code == failure::ROUTING_CHANGED => {}
+                Answer::Changed(outcomes) => return outcomes,
+                _ => return Err(wrong_answer()),
+            }
         }
     }
 
     /// Makes the changes and counts them on the job, or does neither if the job has moved on meanwhile.
     pub async fn take_job_step(&self, step: JobStep, changes: Vec<Change>) -> Result<()> {
-        match self.submit(Command::Change { changes, job_step: Some(step) }).await {
+        self.submit_for_job(Command::Change { changes: changes.into(), job_step: Some(step), routed: BTreeSet::new() })
+            .await
+    }
+
+    /// As [`Self::take_job_step`]. Events that have been deleted or erased count as having moved on.
+    pub async fn replay(&self, replay: Replay) -> Result<()> {
+        self.submit_for_job(Command::Replay(replay)).await
+    }
+
+    async fn submit_for_job(&self, command: Command) -> Result<()> {
+        match self.submit(command).await {
             Err(error) if error.code != failure::JOB_MOVED_ON => Err(error),
             _ => Ok(()),
         }

@@ -4,21 +4,30 @@ use std::collections::HashMap;
 
 use super::{Content, Published, RowSet, Session, SessionKey, Stored};
 use crate::error::Result;
+use crate::store::record::record;
 use crate::store::value::Params;
 
-pub(in crate::store) use super::backlog::COUNT_BACKLOG;
+pub(in crate::store) use super::backlog::{COUNT_BACKLOG, COUNT_LOAD};
 
 /// What a [`Content`] is read from, given `messages m` and `events e`.
-pub(in crate::store) const CONTENT_COLUMNS: &str = "coalesce(m.edited_payload, e.payload) AS payload, e.traceparent,
-    CASE WHEN m.attempt > 0 THEN (SELECT h.message_id FROM history h WHERE h.message_seq = m.seq ORDER BY h.seq LIMIT 1)
-    END AS first_message_id, e.attributes";
+pub(in crate::store) const CONTENT_COLUMNS: &str = "coalesce(m.edited_payload, e.payload) AS payload, e.version,
+    CASE WHEN m.attempt + m.postponements > 0 THEN (SELECT h.message_id FROM history h WHERE h.message_seq = m.seq
+        ORDER BY h.seq LIMIT 1) END AS first_message_id, e.traceparent, e.attributes, e.correlation_id, e.originating_message_id";
+
+/// What a [`Replayable`] is read from, given `events e`.
+pub(in crate::store) const REPLAYABLE_COLUMNS: &str =
+    "e.id, e.session_id, CAST(octet_length(e.payload) AS BIGINT) AS payload_bytes,
+    (SELECT event_type_id FROM messages WHERE event_id = e.id LIMIT 1) AS event_type_id";
 
 /// An open transaction. Each step is one statement on PostgreSQL, and a loop of prepared ones on SQLite.
 ///
-/// Locks are taken in one order, so that no two groups deadlock: event types, sessions, messages, groups, jobs.
+/// Locks are taken in one order, so that no two groups deadlock: paces, event types, sessions, messages, groups, jobs.
 pub(in crate::store) trait QueueTx {
+    /// Whether other transactions run beside it.
+    const LOCKS_ROWS: bool;
+
     /// Keeps the types' subscriptions from changing, and locks the sessions, creating those that are new.
-    async fn open(&mut self, opening: &Opening<'_>) -> Result<Opened>;
+    async fn open(&mut self, opening: &Opening<'_, '_>) -> Result<Opened>;
 
     /// The oldest ready messages of each run, passing over any that another transaction has.
     async fn lock_ready(&mut self, runs: &[ReadyRun]) -> Result<Vec<Vec<Stored>>>;
@@ -33,7 +42,18 @@ pub(in crate::store) trait QueueTx {
     async fn lock_unrouted(&mut self, event_type: &str, sessions: Option<&[String]>, limit: i64)
     -> Result<Vec<Stored>>;
 
+    /// The sessions of the messages that have these ids now. It locks nothing.
+    async fn sessions_of(&mut self, message_ids: &[&str]) -> Result<Vec<SessionKey>>;
+
+    /// Those of the events that are stored and not erased, in order. They stay so until the commit.
+    async fn keep_events(&mut self, ids: &[String]) -> Result<Vec<Replayable>>;
+
     async fn count_backlog(&mut self) -> Result<i64>;
+
+    async fn load_of(&mut self, endpoint: &str) -> Result<Load>;
+
+    /// Shuts out other claims at these endpoints. Call it before [`Self::load_of`], if deliveries depend on that.
+    async fn lock_paces(&mut self, endpoints: &[&str]) -> Result<()>;
 
     /// Writes the rows, and reads what could only be trusted once the locks were held.
     async fn save(&mut self, saving: &Saving<'_>) -> Result<Saved>;
@@ -42,11 +62,31 @@ pub(in crate::store) trait QueueTx {
     async fn execute(&mut self, sql: &str, params: Params<'_>) -> Result<u64>;
 }
 
+/// What an endpoint's limits are held against.
+#[derive(Clone, Copy, Default)]
+pub(in crate::store) struct Load {
+    pub unresolved: i64,
+    pub in_flight: i64,
+    /// When its rate allows the next delivery.
+    pub next_at_micros: i64,
+}
+
+record!(Load { unresolved, in_flight, next_at_micros });
+
+pub(in crate::store) struct Replayable {
+    pub id: String,
+    pub session_id: String,
+    pub payload_bytes: i64,
+    pub event_type_id: String,
+}
+
+record!(Replayable { id, session_id, payload_bytes, event_type_id });
+
 #[derive(Default)]
-pub(in crate::store) struct Opening<'a> {
+pub(in crate::store) struct Opening<'a, 'l> {
     pub event_types: Vec<&'a str>,
     /// Each with the event that leads it if it is new. In the order of their keys.
-    pub sessions: Vec<(SessionKey, &'a str)>,
+    pub sessions: Vec<(SessionKey, &'l str)>,
     pub idempotency_keys: Vec<IdempotencyKey<'a>>,
     /// How many numbers to draw for new messages.
     pub seqs: usize,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Answer, Command, Details};
+use super::{Answer, Change, Command, Details, Publish};
 use crate::error::Result;
 use crate::store::Routing;
 
@@ -33,22 +33,31 @@ pub(in crate::store) struct Waiting {
 impl Command {
     fn weight(&self, routing: &Routing) -> usize {
         match self {
-            Self::Publish { publish, .. } => {
-                let messages =
-                    publish.events.iter().map(|event| routing.subscribers(&event.event_type_id).len().max(1));
-                let bytes = publish.events.iter().map(|event| event.payload.len());
-                messages.sum::<usize>().max(bytes.sum::<usize>() / 1024)
-            }
+            Self::Publish { publish, .. } => publish.weight(routing),
             // It reads up to a mebibyte, however few it asks for.
             Self::Claim(claim) => claim.max_messages.max(MAX_WEIGHT / 32),
             // These can fail their whole transaction, or lock in an order of their own.
-            Self::Change { job_step: Some(_), .. } | Self::Route(_) => MAX_WEIGHT,
-            Self::Change { changes, .. } => changes.iter().map(|change| 1 + change.details.bytes() / 1024).sum(),
+            Self::Change { job_step: Some(_), .. } | Self::Route(_) | Self::Replay(_) => MAX_WEIGHT,
+            Self::Change { changes, .. } => changes.iter().map(|change| change.weight(routing)).sum(),
         }
     }
 
     pub fn is_bulky(&self, routing: &Routing) -> bool {
         self.weight(routing) >= BULKY
+    }
+}
+
+impl Publish {
+    fn weight(&self, routing: &Routing) -> usize {
+        let messages = self.events.iter().map(|event| routing.subscribers(&event.event_type_id).len().max(1));
+        let bytes = self.events.iter().map(|event| event.payload.len());
+        messages.sum::<usize>().max(bytes.sum::<usize>() / 1024)
+    }
+}
+
+impl Change {
+    fn weight(&self, routing: &Routing) -> usize {
+        1 + self.details.bytes() / 1024 + self.follow_ups.as_ref().map_or(0, |events| events.weight(routing))
     }
 }
 

@@ -6,19 +6,20 @@ use weir_model::life_cycle::{self, Command, Effect, State};
 use weir_model::{HistoryKind, Status, Timestamp};
 
 use super::consequences::Consequences;
-use super::messages::{ErrorTexts, Texts};
+use super::messages::{ErrorTexts, Seed, Texts};
 use super::rows::Rows;
 use super::sessions::LockedSession;
-use super::{Actor, Details, NewEvent, Session, SessionKey, Stored};
+use super::{Actor, Details, Session, SessionKey, Stored};
 use crate::error::Result;
 use crate::ids::new_id;
-use crate::store::failure;
+use crate::store::{Routing, failure};
 
 pub(super) struct WorkingSet<'a> {
-    now: Timestamp,
+    pub now: Timestamp,
     messages: BTreeMap<i64, Entry<'a>>,
     sessions: HashMap<SessionKey, LockedSession>,
-    /// For each session, the deferred messages that have been loaded, in their order.
+    /// For each session, the deferred messages that have been loaded or have just joined, in their order. As many are
+    /// loaded as the group can use up, so one that has joined is reached only when none is left between them.
     lines: HashMap<SessionKey, Vec<i64>>,
     pub consequences: Consequences<'a>,
 }
@@ -81,41 +82,33 @@ impl<'a> WorkingSet<'a> {
         self.sessions.get(key)?.now.as_ref()
     }
 
-    /// Adds an event's message, which is unrouted until it joins a session.
-    pub fn create(&mut self, seq: i64, event: &NewEvent) {
-        let now = Stored {
-            seq,
-            event_id: event.id.clone(),
-            message_id: new_id(),
-            endpoint_id: String::new(),
-            event_type_id: event.event_type_id.clone(),
-            session_id: event.session_id.clone(),
-            status: Status::Unrouted,
-            enqueued_at: self.now,
-            updated_at: self.now,
-            attempt: 0,
-            retry_at: None,
-            lease_ends_at: None,
-            place: 0,
-            failures: 0,
-            lapses: 0,
-            group_id: None,
-            resubmitted_from: None,
-            job_id: None,
-            payload_bytes: event.payload.len() as i64,
-        };
+    /// Adds an event's message, which is unrouted until it is placed.
+    pub fn create(&mut self, seq: i64, seed: &Seed<'_>) {
+        let now = Stored::unrouted(seq, seed, self.now);
         self.messages.insert(seq, Entry { before: None, now, texts: Texts::default() });
     }
 
-    /// Puts an unrouted message at the tail of its session at `endpoint`.
-    pub fn join(&mut self, seq: i64, endpoint: &str) -> Result<()> {
+    /// Gives an unrouted message to `endpoint`: at the tail of its session, or to wait for its time.
+    pub fn place(&mut self, seq: i64, endpoint: &str) -> Result<()> {
         let message = &mut self.messages.get_mut(&seq).ok_or_else(failure::not_locked)?.now;
         endpoint.clone_into(&mut message.endpoint_id);
-        let locked = self.sessions.get_mut(&message.session_key()).ok_or_else(failure::not_locked)?;
+        match message.deliver_at.filter(|at| *at > self.now) {
+            Some(at) => self.apply(seq, Act::plain(&Command::Schedule { at })).map(drop),
+            None => self.join_session(seq),
+        }
+    }
+
+    fn join_session(&mut self, seq: i64) -> Result<()> {
+        let message = &mut self.messages.get_mut(&seq).ok_or_else(failure::not_locked)?.now;
+        // One that is sent early has been waiting only since now.
+        message.deliver_at = message.deliver_at.map(|at| at.min(self.now));
+        let key = message.session_key();
+        let locked = self.sessions.get_mut(&key).ok_or_else(failure::not_locked)?;
         let command = match &mut locked.now {
             Some(session) => {
                 session.waiting += 1;
                 session.last_place += 1;
+                self.lines.entry(key).or_default().push(seq);
                 Command::Follow { place: session.last_place }
             }
             None => {
@@ -132,7 +125,8 @@ impl<'a> WorkingSet<'a> {
         let life = entry.now.life();
         let Some(step) = life_cycle::step(&life, act.command, self.now) else { return Ok(false) };
 
-        let mut leaves = false;
+        let joins = step.effects.contains(&Effect::JoinSession);
+        let leaves = step.effects.contains(&Effect::LeaveSession);
         for effect in step.effects {
             match effect {
                 Effect::Record(kind) => self.consequences.record(&entry.now, kind, act.by, act.details),
@@ -144,14 +138,14 @@ impl<'a> WorkingSet<'a> {
                     entry.texts.error = Some(ErrorTexts { error_type, error_text: Some(&failure.error_text) });
                     self.consequences.reindex(seq);
                     if let Some(group) = step.next.state.group() {
-                        self.consequences.join_group(group, &entry.now.endpoint_id, failure);
+                        self.consequences.join_group(group, &entry.now, failure);
                     }
                 }
                 Effect::Announce(outcome, watchers) => {
                     self.consequences.tell_job(&entry.now, &step.next.state, act.details, &watchers);
                     self.consequences.announce(&entry.now, outcome, watchers);
                 }
-                Effect::LeaveSession => leaves = true,
+                Effect::JoinSession | Effect::LeaveSession => {}
             }
         }
         if let Details::Edit { payload, .. } = act.details {
@@ -161,7 +155,9 @@ impl<'a> WorkingSet<'a> {
 
         let changes_group = life.state.group() != step.next.state.group();
         entry.now.set_life(step.next, self.now);
-        if leaves || changes_group {
+        if joins {
+            self.join_session(seq)?;
+        } else if leaves || changes_group {
             let key = entry.now.session_key();
             let locked = self.sessions.get_mut(&key).ok_or_else(failure::not_locked)?;
             let session = locked.now.as_mut().ok_or_else(failure::not_locked)?;
@@ -193,9 +189,9 @@ impl<'a> WorkingSet<'a> {
     }
 
     /// Works out the totals, the groups' counts and the signals from the difference that the commands have made.
-    pub fn tally(&mut self) {
+    pub fn tally(&mut self, routing: &Routing) {
         for entry in self.messages.values() {
-            self.consequences.tally_message(entry.before.as_ref(), &entry.now);
+            self.consequences.tally_message(entry.before.as_ref(), &entry.now, routing);
         }
         for locked in self.sessions.values() {
             self.consequences.tally_session(locked.before(), locked.now.as_ref());

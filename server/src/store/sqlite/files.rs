@@ -77,6 +77,20 @@ impl Files {
         Ok(())
     }
 
+    /// Writes every page anew, which leaves nothing of deleted rows in any of them, and empties the log. Nothing else
+    /// is written meanwhile.
+    pub async fn rewrite(&self) -> Result<()> {
+        let turn = self.turn.lock().await;
+        // Its copy of the database must not be held in memory.
+        self.writer.execute("PRAGMA temp_store = FILE", &[]).await?;
+        let rewritten = self.writer.execute("PRAGMA auto_vacuum = INCREMENTAL; VACUUM", &[]).await;
+        self.writer.execute("PRAGMA temp_store = MEMORY", &[]).await?;
+        drop(turn);
+        self.has_log_to_empty.store(true, Relaxed);
+        rewritten?;
+        self.bound_log().await
+    }
+
     async fn space(&self) -> Result<Option<Space>> {
         let sql = "SELECT page_count * page_size AS bytes, freelist_count * page_size AS free_bytes, auto_vacuum = 2 AS can_shrink
             FROM pragma_page_count, pragma_page_size, pragma_freelist_count, pragma_auto_vacuum";

@@ -7,15 +7,18 @@ use weir_model::Timestamp;
 use crate::error::{Error, Result};
 use crate::store::dialect::json;
 use crate::store::queue::{
-    CONTENT_COLUMNS, COUNT_BACKLOG, Content, Locked, Opened, Opening, Operation, Published, QueueTx, ReadyRun, RowSet,
-    STORED_COLUMNS, Saved, Saving, Session, SessionKey, Stored,
+    CONTENT_COLUMNS, COUNT_BACKLOG, COUNT_LOAD, Content, EventContext, Load, Locked, Opened, Opening, Operation,
+    Published, QueueTx, REPLAYABLE_COLUMNS, ReadyRun, Replayable, RowSet, STORED_COLUMNS, Saved, Saving, Session,
+    SessionKey, Stored,
 };
 use crate::store::value::{Params, Value};
 
 pub(super) struct SqliteTx<'a>(pub &'a Connection);
 
 impl QueueTx for SqliteTx<'_> {
-    async fn open(&mut self, opening: &Opening<'_>) -> Result<Opened> {
+    const LOCKS_ROWS: bool = false;
+
+    async fn open(&mut self, opening: &Opening<'_, '_>) -> Result<Opened> {
         let mut opened = Opened::default();
         let create = "INSERT INTO sessions (endpoint_id, session_id, leader_event_id) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
         let mut create = self.0.prepare_cached(create)?;
@@ -108,6 +111,40 @@ impl QueueTx for SqliteTx<'_> {
         }
     }
 
+    async fn sessions_of(&mut self, message_ids: &[&str]) -> Result<Vec<SessionKey>> {
+        let mut keys = Vec::new();
+        for id in message_ids {
+            let found = self.messages("INDEXED BY messages_by_id WHERE message_id = ?1 AND endpoint_id <> ''", [id])?;
+            keys.extend(found.iter().map(Stored::session_key));
+        }
+        Ok(keys)
+    }
+
+    async fn keep_events(&mut self, ids: &[String]) -> Result<Vec<Replayable>> {
+        let sql = format!("SELECT {REPLAYABLE_COLUMNS} FROM events e WHERE id = ?1 AND erased_at IS NULL");
+        let mut statement = self.0.prepare_cached(&sql)?;
+        let read = |row: &Row| {
+            Ok(Replayable {
+                id: row.get(0)?,
+                session_id: row.get(1)?,
+                payload_bytes: row.get(2)?,
+                event_type_id: row.get(3)?,
+            })
+        };
+        let found = ids.iter().filter_map(|id| statement.query_row([id], read).optional().transpose());
+        Ok(found.collect::<rusqlite::Result<_>>()?)
+    }
+
+    async fn load_of(&mut self, endpoint: &str) -> Result<Load> {
+        let read =
+            |row: &Row| Ok(Load { unresolved: row.get(0)?, in_flight: row.get(1)?, next_at_micros: row.get(2)? });
+        Ok(self.0.prepare_cached(COUNT_LOAD)?.query_row([endpoint], read)?)
+    }
+
+    async fn lock_paces(&mut self, _: &[&str]) -> Result<()> {
+        Ok(())
+    }
+
     async fn count_backlog(&mut self) -> Result<i64> {
         Ok(self.0.prepare_cached(COUNT_BACKLOG)?.query_row([], |row| row.get(0))?)
     }
@@ -125,12 +162,13 @@ impl QueueTx for SqliteTx<'_> {
                 format!("SELECT {CONTENT_COLUMNS} FROM messages m JOIN events e ON e.id = m.event_id WHERE m.seq = ?1");
             let mut statement = self.0.prepare_cached(&sql)?;
             let content = |row: &Row| {
-                Ok(Content {
-                    payload: row.get(0)?,
-                    traceparent: row.get(1)?,
-                    first_message_id: row.get(2)?,
-                    attributes: row.get(3)?,
-                })
+                let context = EventContext {
+                    traceparent: row.get(3)?,
+                    attributes: row.get(4)?,
+                    correlation_id: row.get(5)?,
+                    originating_message_id: row.get(6)?,
+                };
+                Ok(Content { payload: row.get(0)?, version: row.get(1)?, first_message_id: row.get(2)?, context })
             };
             for seq in saving.leased {
                 saved.contents.insert(*seq, statement.query_row([seq], content)?);
@@ -215,6 +253,10 @@ fn stored(row: &Row<'_>) -> rusqlite::Result<Stored> {
         resubmitted_from: row.get(16)?,
         job_id: row.get(17)?,
         payload_bytes: row.get(18)?,
+        deliver_at: time(19)?,
+        postponements: row.get(20)?,
+        postponed_since: time(21)?,
+        replayed_by: row.get(22)?,
     })
 }
 

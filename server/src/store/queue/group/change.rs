@@ -1,6 +1,9 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use weir_model::{allows, life_cycle};
 
 use super::Group;
+use super::publish::check_order;
 use crate::error::Result;
 use crate::store::queue::sessions::LockedSession;
 use crate::store::queue::working_set::Act;
@@ -10,17 +13,23 @@ use crate::store::queue::{Actor, Change, JobStep, QueueTx, Rejection, SessionKey
 pub(super) struct Changes<'a> {
     pub own: &'a [Change],
     pub job_step: &'a Option<JobStep>,
+    pub routed: &'a BTreeSet<String>,
 }
 
 type Outcome = Result<Stored, Rejection>;
 
 impl<'a, T: QueueTx> Group<'a, T> {
-    pub(super) async fn change(&mut self, commands: &[Changes<'a>]) -> Result<Vec<Vec<Outcome>>> {
+    pub(super) async fn change(&mut self, commands: &[Changes<'a>]) -> Result<Vec<Result<Vec<Outcome>>>> {
         let ids: Vec<&str> = commands.iter().flat_map(|command| command.own).map(|it| &*it.message_id).collect();
         let seqs = if ids.is_empty() { HashMap::new() } else { self.load(&ids).await? };
 
         let mut answers = Vec::new();
         for command in commands {
+            let mut follow_ups = command.own.iter().filter_map(|change| change.follow_ups.as_ref());
+            if let Err(error) = follow_ups.try_for_each(|events| check_order(events, command.routed, &self.routing)) {
+                answers.push(Err(error));
+                continue;
+            }
             let mut outcomes = Vec::new();
             for change in command.own {
                 outcomes.push(match seqs.get(&change.message_id) {
@@ -31,7 +40,7 @@ impl<'a, T: QueueTx> Group<'a, T> {
             if let Some(step) = command.job_step {
                 self.set.consequences.count_job_step(step, outcomes.iter().flatten().count() as i64);
             }
-            answers.push(outcomes);
+            answers.push(Ok(outcomes));
         }
         Ok(answers)
     }
@@ -68,12 +77,22 @@ impl<'a, T: QueueTx> Group<'a, T> {
             if *endpoint_id != message.endpoint_id {
                 return Ok(Err(Rejection::Stale));
             }
-            if !event_types.is_empty() && !event_types.contains(&message.event_type_id) {
+            if !allows(event_types, &message.event_type_id) {
                 return Ok(Err(Rejection::OutOfScope { event_type: message.event_type_id.clone() }));
             }
         }
+        if let Some(follow_ups) = &change.follow_ups
+            && life_cycle::step(&message.life(), &change.command, self.set.now).is_some()
+            // An endpoint that is full could otherwise never work itself free.
+            && let Err(refusal) = self.admit(follow_ups, Some(&message.endpoint_id))
+        {
+            return Ok(Err(Rejection::FollowUpsRefused(refusal)));
+        }
         let is_allowed =
             self.set.apply(seq, Act { command: &change.command, by: &change.by, details: &change.details })?;
+        if let Some(follow_ups) = change.follow_ups.as_ref().filter(|_| is_allowed) {
+            self.accept(follow_ups)?;
+        }
         Ok(self.set.message(seq).filter(|_| is_allowed).cloned().ok_or(Rejection::Stale))
     }
 }

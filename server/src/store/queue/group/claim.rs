@@ -1,7 +1,7 @@
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use weir_model::TEST_EVENT_TYPE;
 use weir_model::life_cycle::Command;
+use weir_model::{TEST_EVENT_TYPE, Timestamp, allows, as_prefix};
 
 use super::Group;
 use crate::error::Result;
@@ -16,15 +16,19 @@ const MAX_CANDIDATES: usize = 2_000;
 pub(super) struct Taken {
     messages: Vec<Stored>,
     saw_all: bool,
+    paced_until: Option<Timestamp>,
 }
 
 impl<'a, T: QueueTx> Group<'a, T> {
     pub(super) async fn claim(&mut self, claims: &[&'a Claim]) -> Result<Vec<Taken>> {
+        let mut paces = self.lock_paces(claims).await?;
         // Claims that want the same share one run, as long as all that they ask for.
         let mut runs = Vec::<ReadyRun>::new();
         let mut runs_of_claims = Vec::new();
         for claim in claims {
-            let indexes = runs_for(claim, &self.routing).into_iter().map(|own| {
+            let is_held_back = paces.get(&*claim.endpoint_id).is_some_and(|pace| pace.allowance == 0);
+            let own_runs = if is_held_back { Vec::new() } else { runs_for(claim, &self.routing) };
+            let indexes = own_runs.into_iter().map(|own| {
                 let is_same = |run: &ReadyRun| run.endpoint_id == own.endpoint_id && run.event_type == own.event_type;
                 let Some((index, shared)) = runs.iter_mut().enumerate().find(|(_, run)| is_same(run)) else {
                     runs.push(own);
@@ -50,29 +54,37 @@ impl<'a, T: QueueTx> Group<'a, T> {
             let mut candidates: Vec<i64> = own_runs.iter().flat_map(|index| &seqs[*index]).copied().collect();
             candidates.retain(|seq| horizon.is_none_or(|horizon| *seq <= horizon));
             candidates.sort_unstable();
-            let mut taken = self.take(claim, candidates)?;
+            let pace = paces.get_mut(&*claim.endpoint_id);
+            let most = claim.max_messages.min(pace.as_ref().map_or(usize::MAX, |pace| pace.allowance));
+            let mut taken = self.take(claim, candidates, most)?;
             self.endpoints.insert(claim.endpoint_id.clone());
             taken.saw_all &= horizon.is_none();
+            if let Some(pace) = pace {
+                pace.spend(taken.messages.len());
+                taken.saw_all |= pace.allowance == 0;
+                taken.paced_until = pace.paced_until(self.set.now);
+            }
             answers.push(taken);
         }
+        self.save_paces(&paces).await?;
         Ok(answers)
     }
 
-    fn take(&mut self, claim: &'a Claim, candidates: Vec<i64>) -> Result<Taken> {
+    fn take(&mut self, claim: &'a Claim, candidates: Vec<i64>, most: usize) -> Result<Taken> {
         let command = Command::Claim { lease_seconds: claim.lease_seconds };
         let mut messages = Vec::new();
         let mut bytes = 0;
         for seq in candidates {
             let Some(candidate) = self.set.message(seq).filter(|message| message.is_ready()) else { continue };
             bytes += candidate.payload_bytes;
-            if messages.len() == claim.max_messages || (bytes > MAX_CLAIMED_BYTES && !messages.is_empty()) {
-                return Ok(Taken { messages, saw_all: false });
+            if messages.len() == most || (bytes > MAX_CLAIMED_BYTES && !messages.is_empty()) {
+                return Ok(Taken { messages, saw_all: false, paced_until: None });
             }
             self.set.apply(seq, Act::plain(&command))?;
             messages.extend(self.set.message(seq).cloned());
             self.leased.push(seq);
         }
-        Ok(Taken { messages, saw_all: true })
+        Ok(Taken { messages, saw_all: true, paced_until: None })
     }
 }
 
@@ -87,14 +99,14 @@ fn runs_for(claim: &Claim, routing: &Routing) -> Vec<ReadyRun> {
         after_seq: event_type.and_then(|event_type| routes.withdrawn.get(event_type)).copied().unwrap_or(0),
         limit: claim.max_messages,
     };
-    let mut event_types: Vec<&str> = claim.event_types.iter().map(String::as_str).collect();
-    if event_types.is_empty() {
-        if routes.withdrawn.is_empty() {
-            return vec![run(None)];
-        }
-        event_types.extend(routes.subscriptions.iter().map(String::as_str).chain([TEST_EVENT_TYPE]));
+    if claim.event_types.is_empty() && routes.withdrawn.is_empty() {
+        return vec![run(None)];
     }
-    event_types.into_iter().map(Some).map(run).collect()
+    let named = claim.event_types.iter().map(String::as_str);
+    let known = routes.subscriptions.iter().map(String::as_str).chain([TEST_EVENT_TYPE]);
+    let has_plain_names = !claim.event_types.is_empty() && named.clone().all(|name| as_prefix(name).is_none());
+    let covered = known.take_while(|_| !has_plain_names).filter(|event_type| allows(&claim.event_types, event_type));
+    BTreeSet::from_iter(named.chain(covered)).into_iter().map(Some).map(run).collect()
 }
 
 impl Taken {
@@ -107,7 +119,8 @@ impl Taken {
             event_type_id: message.event_type_id,
             attempt: message.attempt,
             lease_ends_at: message.lease_ends_at.unwrap_or_default(),
+            is_replay: message.replayed_by.is_some(),
         });
-        Claimed { deliveries: deliveries.collect(), saw_all: self.saw_all }
+        Claimed { deliveries: deliveries.collect(), saw_all: self.saw_all, paced_until: self.paced_until }
     }
 }

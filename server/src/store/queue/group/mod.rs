@@ -2,8 +2,11 @@
 
 mod change;
 mod claim;
+mod pace;
 mod publish;
+mod replay;
 mod route;
+mod stock;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -28,7 +31,9 @@ struct Group<'a, T> {
     memory: &'a Memory,
     routing: Arc<Routing>,
     set: WorkingSet<'a>,
+    stock: stock::Stock<'a>,
     events: Vec<publish::Accepted<'a>>,
+    spans: Vec<publish::EventSpan>,
     leased: Vec<i64>,
     /// The parts of `routing` that the outcome depends on.
     event_types: BTreeSet<&'a str>,
@@ -42,7 +47,9 @@ pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, comman
         memory,
         routing: memory.routing(),
         set: WorkingSet::new(memory.now()),
+        stock: stock::Stock::default(),
         events: Vec::new(),
+        spans: Vec::new(),
         leased: Vec::new(),
         event_types: BTreeSet::new(),
         endpoints: BTreeSet::new(),
@@ -54,16 +61,20 @@ pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, comman
     for command in commands {
         match &**command {
             Command::Claim(claim) => claims.push(claim),
-            Command::Change { changes: own, job_step } => changes.push(change::Changes { own, job_step }),
+            Command::Change { changes: own, job_step, routed } => {
+                changes.push(change::Changes { own, job_step, routed })
+            }
             Command::Publish { publish, routed } => publishes.push(publish::Offered { publish, routed }),
             Command::Route(route) => has_more_to_route = group.route(route).await?,
+            Command::Replay(replay) => group.replay(replay).await?,
         }
     }
 
     // None of their callers has had an answer, so any order is as true as another.
     let mut claimed = group.claim(&claims).await?.into_iter();
+    group.prepare(&publishes, &changes).await?;
     let mut changed = group.change(&changes).await?.into_iter();
-    let mut published = group.publish(&publishes).await?.into_iter();
+    let mut published = group.publish(&publishes)?.into_iter();
     let mut saved = group.save().await?;
     if let [only] = commands
         && let Command::Route(Route { event_type, sessions: None }) = &**only
@@ -77,15 +88,17 @@ pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, comman
         Command::Change { .. } => changed.next().map(Answer::Changed),
         Command::Publish { .. } => published.next().map(Answer::Published),
         Command::Route(_) => Some(Answer::Routed { has_more: has_more_to_route }),
+        Command::Replay(_) => Some(Answer::Replayed),
     });
     Ok(Done { answers: answers.collect(), changes: group.set.consequences.changes })
 }
 
 impl<T: QueueTx> Group<'_, T> {
     async fn save(&mut self) -> Result<super::Saved> {
-        self.set.tally();
+        self.set.tally(&self.routing);
         let mut rows = Rows::default();
         self.events.iter().for_each(|event| event.rows(&mut rows));
+        self.spans.iter().for_each(|span| span.rows(&mut rows));
         self.set.rows(&mut rows);
         let event_types = Vec::from_iter(self.event_types.iter().copied());
         let endpoints = Vec::from_iter(self.endpoints.iter().map(String::as_str));

@@ -22,13 +22,13 @@ impl<'a, T: QueueTx> Group<'a, T> {
             let key = SessionKey { endpoint_id: heir.clone(), session_id: message.session_id.clone() };
             sessions.entry(key).or_insert(&*message.event_id);
         }
-        self.open(&mut Opening { sessions: sessions.into_iter().collect(), ..Opening::default() }).await?;
+        self.open(Opening { sessions: sessions.into_iter().collect(), ..Opening::default() }).await?;
 
         let has_more = unrouted.len() == BATCH;
         for message in unrouted {
             let seq = message.seq;
             self.set.add_message(message);
-            self.set.join(seq, &heir)?;
+            self.set.place(seq, &heir)?;
         }
         Ok(has_more)
     }

@@ -1,7 +1,13 @@
+mod policies;
+
 use std::collections::HashMap;
 
 use leptos::prelude::*;
-use weir_model::{Action, Activity, Counts, Endpoint, EndpointHealth, FailureGroupPage, Range, RetryPolicy, Timestamp};
+use policies::{Limits, Retries};
+pub use policies::{LimitsForm, RetriesForm};
+use weir_model::{
+    Action, Activity, Counts, Endpoint, EndpointHealth, FailureGroupPage, Range, Timestamp, as_prefix, covers,
+};
 
 use super::failures::FailuresQuery;
 use crate::components::*;
@@ -13,24 +19,6 @@ form! {
     pub struct SubscriptionForm {
         #[field(name = "type", alias = "eventTypeId", label = "Event type")]
         pub event_type: String,
-    }
-}
-
-form! {
-    pub struct RetriesForm {
-        #[field(name = "maxAttempts", label = "Attempts in all")]
-        pub max_attempts: i64,
-        #[field(name = "backoffSeconds", label = "First delay, in seconds")]
-        pub backoff_seconds: i64,
-        #[field(name = "maxBackoffSeconds", label = "Longest delay, in seconds")]
-        pub max_backoff_seconds: i64,
-    }
-}
-
-impl RetriesForm {
-    pub fn policy(&self) -> RetryPolicy {
-        let Self { max_attempts, backoff_seconds, max_backoff_seconds } = *self;
-        RetryPolicy { max_attempts, backoff_seconds, max_backoff_seconds }
     }
 }
 
@@ -84,8 +72,18 @@ pub fn EndpointPage<'a>(
             <Live id="groups">{(!groups.groups.is_empty()).then(|| view! { <Groups id groups/> })}</Live>
             <Live id="activity"><ActivityPanel points=activity range page=here/></Live>
             <Columns>
-                <Live id="subscriptions"><Panel title="Subscriptions"><Subscriptions health counts_by_type/></Panel></Live>
-                <Live id="retries"><Panel title="Retries"><Retries endpoint/></Panel></Live>
+                <Stack>
+                    <Live id="subscriptions"><Panel title="Subscriptions"><Subscriptions health counts_by_type/></Panel></Live>
+                    <Live id="retries"><Panel title="Retries"><Retries endpoint/></Panel></Live>
+                </Stack>
+                <Stack>
+                    <Live id="limits"><Panel title="Limits"><Limits endpoint/></Panel></Live>
+                    <Live id="retire">
+                        <RetirePanel action=format!("{}/retire", links::agent(id)) counts=health.counts>
+                            "Its keys and subscriptions end at once. Its messages stay readable."
+                        </RetirePanel>
+                    </Live>
+                </Stack>
             </Columns>
         </Page>
     }
@@ -135,14 +133,31 @@ fn Subscriptions<'a>(health: &'a EndpointHealth, counts_by_type: &'a HashMap<Str
     let unsubscribe = |event_type: &str| {
         links::with_query(&format!("{admin}/unsubscribe"), &[(SubscriptionForm::event_type().name, event_type)])
     };
-    let warning = |event_type: &str| match counts_by_type.get(event_type).map_or(0, Counts::unresolved) {
+    let own = &Vec::from_iter(health.subscriptions.iter().filter(|it| !it.is_implied));
+    let ends_with = |pattern: &str, event_type: &str| {
+        own.iter().all(|other| covers(&other.event_type_id, event_type) == (other.event_type_id == pattern))
+    };
+    let to_skip = |pattern: &str| -> i64 {
+        counts_by_type
+            .iter()
+            .filter(|(event_type, _)| ends_with(pattern, event_type))
+            .map(|(_, counts)| counts.unresolved())
+            .sum()
+    };
+    let coverage = |pattern: &str| {
+        let covered =
+            health.subscriptions.iter().filter(|it| it.event_type_id != pattern && covers(pattern, &it.event_type_id));
+        as_prefix(pattern)
+            .map(|_| view! { " "<Muted>{format!("covers {}", format::count(covered.count() as i64, "type"))}</Muted> })
+    };
+    let warning = |pattern: &str| match to_skip(pattern) {
         0 => "It has no unresolved message of this type now. Any that come first will be skipped.".into(),
         count => format!("Its {} of this type will be skipped.", format::count(count, "unresolved message")),
     };
     view! {
-        <Table rows=&health.subscriptions let:subscription>
+        <Table rows=own let:subscription>
             <Row id=format!("s-{}", subscription.event_type_id)>
-                <Cell column="Event type"><EventTypeLink id=&subscription.event_type_id/></Cell>
+                <Cell column="Event type"><EventTypeLink id=&subscription.event_type_id/>{coverage(&subscription.event_type_id)}</Cell>
                 <Cell column="Last poll" wide_only=true><Ago at=subscription.last_poll_at/></Cell>
                 <Cell column="Actions" right=true>
                     {may_change.then(|| view! {
@@ -157,7 +172,7 @@ fn Subscriptions<'a>(health: &'a EndpointHealth, counts_by_type: &'a HashMap<Str
         {may_change.then(|| view! {
             <footer>
                 <Form action=format!("{admin}/subscribe") layout=Layout::Inline>
-                    <Input field=SubscriptionForm::event_type() required=true/>
+                    <Input field=SubscriptionForm::event_type() placeholder="order.placed or order.*" required=true/>
                     <Button>"Subscribe"</Button>
                 </Form>
             </footer>
@@ -167,26 +182,15 @@ fn Subscriptions<'a>(health: &'a EndpointHealth, counts_by_type: &'a HashMap<Str
 }
 
 #[component]
-fn Retries<'a>(endpoint: &'a Endpoint) -> AnyView {
-    let policy = endpoint.retry_policy;
-    if !may(Action::ManageEndpoints) {
-        return view! {
-            <Facts>
-                <Fact name="Attempts">{policy.max_attempts}</Fact>
-                <Fact name="Delay">{format!("{} s, doubling up to {} s", policy.backoff_seconds, policy.max_backoff_seconds)}</Fact>
-            </Facts>
-        }
-        .into_any();
-    }
+pub fn RetiredEndpointPage<'a>(id: &'a str, at: Timestamp) -> AnyView {
     view! {
-        <Padded>
-            <Form action=format!("{}/retries", links::agent(&endpoint.id)) guarded=true>
-                <NumberInput field=RetriesForm::max_attempts() value=policy.max_attempts hint="1 means no retry."/>
-                <NumberInput field=RetriesForm::backoff_seconds() value=policy.backoff_seconds hint="It then doubles."/>
-                <NumberInput field=RetriesForm::max_backoff_seconds() value=policy.max_backoff_seconds/>
-                <Button>"Save retries"</Button>
-            </Form>
-        </Padded>
+        <Page title=id>
+            <Heading title=id><Badge tone=Tone::Plain>"Retired"</Badge></Heading>
+            <Notice tone=Tone::Info>
+                "It was retired "<Ago at/>", and its keys with it. "<a href=Scope::Endpoint(id).list(&[])>"Its messages"</a>
+                " can still be read. Connecting an agent under this id brings it back."
+            </Notice>
+        </Page>
     }
     .into_any()
 }

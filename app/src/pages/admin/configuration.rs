@@ -1,0 +1,74 @@
+use leptos::prelude::*;
+use weir_model::Applied;
+
+use crate::components::*;
+use crate::format;
+use crate::forms::form;
+
+form! {
+    pub struct ApplyForm {
+        #[field(name = "configuration", label = "Configuration")]
+        pub configuration: String,
+        #[field(name = "delete", label = "Retire or unsubscribe what it lacks")]
+        pub deletes: bool,
+        #[field(name = "skipBacklog", label = "Skip the unresolved messages of those")]
+        pub skips_backlog: bool,
+        /// Stands for the difference that the page showed.
+        #[field(name = "shown")]
+        pub shown: String,
+        /// Without it, the form only shows the difference.
+        #[field(name = "confirmed")]
+        pub is_confirmed: bool,
+    }
+}
+
+/// What applying the form's text would do.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Rehearsal {
+    pub applied: Applied,
+    pub digest: String,
+}
+
+#[component]
+pub fn ConfigurationPage<'a>(rehearsal: Option<&'a Rehearsal>) -> AnyView {
+    let to_apply = rehearsal.filter(|it| !it.applied.changes.is_empty());
+    view! {
+        <Page title="Export and apply">
+            <Heading title="Export and apply">
+                "Endpoints, event types, subscriptions and policies as one file, with no secrets. "
+                <code>"weir export"</code>" and "<code>"weir apply"</code>" do the same."
+                <Aside slot><LinkButton href="/admin/configuration/export">"Download the present one"</LinkButton></Aside>
+            </Heading>
+            {rehearsal.map(|it| view! { <Changes applied=&it.applied/> })}
+            <Form action="/admin/configuration" layout=Layout::Wide>
+                <Textarea field=ApplyForm::configuration() value=""/>
+                <Checkbox field=ApplyForm::deletes() checked=false/>
+                <Checkbox field=ApplyForm::skips_backlog() checked=false/>
+                <Actions>
+                    <Button>"Show the difference"</Button>
+                    {to_apply.map(|it| view! {
+                        <Hidden field=ApplyForm::shown() value=&it.digest/>
+                        <Button sets=ApplyForm::is_confirmed() emphasis=Emphasis::Primary>
+                            {format!("Apply {}", format::count(it.applied.changes.len() as i64, "change"))}
+                        </Button>
+                    })}
+                </Actions>
+            </Form>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Changes<'a>(applied: &'a Applied) -> AnyView {
+    let list = |title: &'static str, sentences: &[String]| {
+        let items = sentences.iter().map(|sentence| view! { <li>{sentence.clone()}</li> }).collect_view();
+        (!sentences.is_empty()).then(|| view! { <Panel title><ul class="changes">{items}</ul></Panel> }.into_any())
+    };
+    view! {
+        {applied.changes.is_empty().then(|| view! { <Notice tone=Tone::Good>"Nothing would change."</Notice> })}
+        {list("It would", &applied.changes)}
+        {list("Only if you tick “Retire or unsubscribe” would it", &applied.kept)}
+    }
+    .into_any()
+}

@@ -1,0 +1,61 @@
+use leptos::prelude::*;
+use weir_model::VersionedType;
+
+use crate::components::*;
+use crate::forms::form;
+use crate::{json, links};
+
+const MAX_INDENTED: usize = 512 * 1024;
+
+form! {
+    pub struct DefineForm {
+        #[field(name = "id", alias = "eventTypeId", label = "Event type")]
+        pub id: String,
+        #[field(name = "version", label = "Version")]
+        pub version: Option<i64>,
+        #[field(name = "jsonSchema", label = "JSON Schema")]
+        pub json_schema: String,
+        #[field(name = "sessionKeyPath", label = "Session key path")]
+        pub session_key_path: Option<String>,
+        #[field(name = "description", label = "Description")]
+        pub description: Option<String>,
+    }
+}
+
+form! {
+    pub struct DefineQuery {
+        #[field(name = "id")]
+        pub id: String,
+    }
+}
+
+impl DefineQuery {
+    pub fn address(id: &str) -> String {
+        links::with_query("/admin/event-types", &[(Self::id().name, id)])
+    }
+}
+
+/// It starts from the newest version, if the type has one.
+#[component]
+pub fn DefinePage<'a>(id: &'a str, existing: Option<&'a VersionedType>) -> AnyView {
+    let last = existing.and_then(|event_type| event_type.versions.last());
+    let title = &if last.is_some() { format!("A new version of {id}") } else { "Define an event type".into() };
+    let schema = last.map_or(r#"{"type": "object"}"#, |last| &last.json_schema);
+    let schema = json::indent(schema, MAX_INDENTED).unwrap_or_else(|_| schema.to_owned());
+    view! {
+        <Page title>
+            <Heading title>"A version never changes. A publish may fit any version that has not been retired."</Heading>
+            <Form action="/admin/event-types" layout=Layout::Wide>
+                <Input field=DefineForm::id() value=id placeholder="order.placed" required=true/>
+                <NumberInput field=DefineForm::version() value=last.map_or(1, |last| last.version + 1)/>
+                <Textarea field=DefineForm::json_schema() value=schema/>
+                <Input field=DefineForm::session_key_path() placeholder="Optional, such as $.order.id"
+                    value=last.and_then(|last| last.session_key_path.clone()).unwrap_or_default()/>
+                <Input field=DefineForm::description() placeholder="Optional"
+                    value=existing.and_then(|it| it.description.clone()).unwrap_or_default()/>
+                <Confirm label="Define"><p>"Publishers may use it at once, so its consumers should be ready for it."</p></Confirm>
+            </Form>
+        </Page>
+    }
+    .into_any()
+}

@@ -1,0 +1,166 @@
+use leptos::prelude::*;
+use weir_model::{Action, EventTypeDetail, TypeVersion, VersionedType};
+
+use super::admin::define::DefineQuery;
+use super::event_types::Subscribers;
+use crate::components::*;
+use crate::context::may;
+use crate::forms::form;
+use crate::links;
+
+const DIFFERENCES_SHOWN: usize = 10;
+
+form! {
+    pub struct ManualPublishForm {
+        #[field(name = "allowed")]
+        pub is_allowed: bool,
+    }
+}
+
+#[component]
+pub fn EventTypePage<'a>(
+    detail: &'a EventTypeDetail,
+    /// A circuit sends none, since they never change.
+    with_schemas: bool,
+) -> AnyView {
+    let event_type = &detail.event_type;
+    let id = &event_type.event_type_id;
+    let is_live = event_type.retired_at.is_none();
+    view! {
+        <Page title=id>
+            <Live id="counts">
+                <Heading title=id>
+                    {event_type.description.clone()}
+                    <Aside slot>
+                        {(is_live && event_type.allows_manual_publish && may(Action::Publish)).then(|| view! {
+                            <LinkButton href=format!("{}/publish", links::event_type(id))>"Publish an event…"</LinkButton>
+                        })}
+                        {may(Action::ManageEndpoints).then(|| view! {
+                            <LinkButton href=DefineQuery::address(id)>{if is_live { "New version…" } else { "Define it again…" }}</LinkButton>
+                        })}
+                    </Aside>
+                </Heading>
+                {event_type.retired_at.map(|at| view! {
+                    <Notice tone=Tone::Info>"It was retired "<Ago at/>", and cannot be published. Its messages can still be read."</Notice>
+                })}
+                <UnroutedNotice count=detail.counts.unrouted scope=Scope::EventType(id)/>
+                <CountStats counts=detail.counts scope=Scope::EventType(id)/>
+            </Live>
+            <Columns>
+                <Stack>
+                    <Live id="versions"><Panel title="Versions"><Versions event_type/></Panel></Live>
+                    {with_schemas.then(|| view! { <Schemas event_type/> })}
+                </Stack>
+                <Live id="about">
+                    <Panel title="About"><About detail/></Panel>
+                    {is_live.then(|| view! {
+                        <RetirePanel action=format!("{}/retire", links::event_type_admin(id)) counts=detail.counts>
+                            "It can no longer be published, and its subscriptions end. Its messages stay readable."
+                        </RetirePanel>
+                    })}
+                </Live>
+            </Columns>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+pub fn UndefinedTypePage<'a>(id: &'a str, subscribers: &'a [String]) -> AnyView {
+    view! {
+        <Page title=id>
+            <Heading title=id>
+                "Nobody has defined this type, so it cannot be published yet. If its name is mistyped, unsubscribe from it."
+                <Aside slot>{may(Action::ManageEndpoints).then(|| view! { <LinkButton href=DefineQuery::address(id)>"Define it…"</LinkButton> })}</Aside>
+            </Heading>
+            <Panel title="Subscribers"><Padded><Subscribers ids=subscribers/></Padded></Panel>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Versions<'a>(event_type: &'a VersionedType) -> AnyView {
+    let newest_first = Vec::from_iter(event_type.versions.iter().rev());
+    let may_retire = may(Action::ManageEndpoints) && event_type.live_versions().count() > 1;
+    let retire = |version: &TypeVersion| {
+        format!("{}/versions/{}/retire", links::event_type_admin(&event_type.event_type_id), version.version)
+    };
+    view! {
+        <Table rows=&newest_first let:version>
+            <Row id=format!("v{}", version.version)>
+                <Cell column="Version">{version.version}</Cell>
+                <Cell column="Defined" wide_only=true>
+                    <Stacked><Ago at=version.created_at otherwise="earlier"/><Beneath slot>{version.created_by.clone()}</Beneath></Stacked>
+                </Cell>
+                <Cell column="Last used"><Ago at=version.last_used_at otherwise="not yet seen"/></Cell>
+                <Cell column="State" right=true>
+                    {match version.retired_at {
+                        Some(_) => view! { <Badge tone=Tone::Plain>"Retired"</Badge> }.into_any(),
+                        None if may_retire => view! {
+                            <ConfirmedButton action=retire(version) label="Retire version">
+                                "A payload that fits only this version will be refused."
+                            </ConfirmedButton>
+                        }
+                        .into_any(),
+                        None => view! { <Badge tone=Tone::Good>"Accepted"</Badge> }.into_any(),
+                    }}
+                </Cell>
+            </Row>
+        </Table>
+    }
+    .into_any()
+}
+
+#[component]
+fn Schemas<'a>(event_type: &'a VersionedType) -> AnyView {
+    let current = event_type.current().map(|current| {
+        view! { <Panel title=format!("Schema of version {}", current.version)><FormattedJson json=&current.json_schema/></Panel> }
+    });
+    let differences = event_type.versions.array_windows().rev().take(DIFFERENCES_SHOWN).map(|[before, after]| {
+        let new_path = after.session_key_path.as_deref().unwrap_or("none");
+        view! {
+            <Panel title=format!("From version {} to {}", before.version, after.version)>
+                <Difference before=&before.json_schema after=&after.json_schema/>
+                {(before.session_key_path != after.session_key_path).then(|| view! {
+                    <footer>{format!("The session key became {new_path}.")}</footer>
+                })}
+            </Panel>
+        }
+    });
+    view! { {current}{differences.collect_view()} }.into_any()
+}
+
+#[component]
+fn About<'a>(detail: &'a EventTypeDetail) -> AnyView {
+    let event_type = &detail.event_type;
+    let is_allowed = event_type.allows_manual_publish;
+    let switch = (may(Action::ManageEndpoints) && event_type.retired_at.is_none()).then(|| {
+        view! {
+            <Form action=format!("{}/manual-publish", links::event_type_admin(&event_type.event_type_id)) layout=Layout::Plain>
+                <Button small=true nostrip:sets=(!is_allowed).then(ManualPublishForm::is_allowed)>{if is_allowed { "Forbid" } else { "Allow" }}</Button>
+            </Form>
+        }
+    });
+    view! {
+        <Facts>
+            <Fact name="Name">
+                {match event_type.name.clone() {
+                    Some(name) => name.into_any(),
+                    None => view! { <Muted>"None"</Muted> }.into_any(),
+                }}
+            </Fact>
+            <Fact name="Session key">
+                {match event_type.current().and_then(|current| current.session_key_path.clone()) {
+                    Some(path) => view! { <code>{path}</code> }.into_any(),
+                    None => view! { <Muted>"Given by the publisher"</Muted> }.into_any(),
+                }}
+            </Fact>
+            <Fact name="Subscribers"><Subscribers ids=&detail.subscribers/></Fact>
+            <Fact name="By hand">
+                <Actions>{if is_allowed { "Operators may publish it" } else { "Only agents publish it" }}{switch}</Actions>
+            </Fact>
+        </Facts>
+    }
+    .into_any()
+}

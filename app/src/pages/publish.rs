@@ -1,0 +1,38 @@
+use leptos::prelude::*;
+
+use crate::components::*;
+use crate::forms::form;
+use crate::links;
+
+form! {
+    pub struct PublishForm {
+        #[field(name = "payload", label = "Payload")]
+        pub payload: String,
+        #[field(name = "sessionId", label = "Session")]
+        pub session_id: Option<String>,
+        #[field(name = "reason", label = "Reason")]
+        pub reason: Option<String>,
+    }
+}
+
+#[component]
+pub fn PublishPage<'a>(id: &'a str, example: &'a str, subscribers: &'a [String]) -> AnyView {
+    let here = &links::event_type(id);
+    let title = &format!("Publish {id}");
+    let warning = match subscribers {
+        [] => "It will wait for the first endpoint that subscribes.".into(),
+        _ => format!("It is a real event, and goes to {}.", subscribers.join(", ")),
+    };
+    view! {
+        <Page title>
+            <Heading title>"The example is made from "<a href=here>"the schema"</a>", which the payload must fit."</Heading>
+            <Form action=format!("{here}/publish") layout=Layout::Wide>
+                <Textarea field=PublishForm::payload() value=example/>
+                <Input field=PublishForm::session_id() placeholder="Optional. By default, the payload's session key"/>
+                <Input field=PublishForm::reason() placeholder="Optional, for the audit"/>
+                <Confirm label="Publish"><p>{warning}</p></Confirm>
+            </Form>
+        </Page>
+    }
+    .into_any()
+}

@@ -1,0 +1,88 @@
+"""Finding a message's handler, calling it, and reading what it meant."""
+
+import asyncio
+import inspect
+import traceback
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from .errors import Permanent, Retry
+from .messages import Event, Failure, Message, Outcome
+from .threads import DaemonPool
+
+# The console's "Send a test event" sends this type.
+TEST_TYPE = "weir.test"
+# A thread cannot be stopped, so one whose handler has timed out is replaced, up to this many.
+SPARE_THREADS = 100
+
+Handler = TypeVar("Handler", bound=Callable[[Message], object])
+
+
+@dataclass(frozen=True)
+class Raised:
+    """Carried as a value, since a SystemExit that reached an event loop would end it."""
+
+    error: BaseException
+
+
+class Handlers:
+    def __init__(self, concurrency: int) -> None:
+        self.by_type: dict[str, Callable[[Message], object]] = {}
+        self.threads = DaemonPool(concurrency + SPARE_THREADS)
+        # Where async handlers run, if not on the caller's loop.
+        self.loop: asyncio.AbstractEventLoop | None = None
+
+    async def call(self, message: Message) -> object:
+        """What the handler returned, or else `Raised`."""
+        handler = self._find(message.event_type)
+        if handler is None:
+            return None if message.event_type == TEST_TYPE else Failure("NoHandler", message.event_type)
+        call = partial(_call, handler, message)
+        is_async = inspect.iscoroutinefunction(handler)
+        result = call() if is_async else await asyncio.wrap_future(self.threads.submit(call))
+        if not inspect.iscoroutine(result):
+            return result
+        if self.loop is None:
+            return await _finish(result)
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_finish(result), self.loop))
+
+    def _find(self, event_type: str) -> Callable[[Message], object] | None:
+        """Its own handler, or else that of the longest prefix."""
+        prefixes = [name for name in self.by_type if name.endswith("*") and event_type.startswith(name[:-1])]
+        return self.by_type.get(event_type) or self.by_type.get(max(prefixes, key=len, default=event_type))
+
+
+def _call(handler: Callable[[Message], object], message: Message) -> object:
+    try:
+        return handler(message)
+    except BaseException as error:  # noqa: BLE001 - whatever a handler raises belongs to its message.
+        return Raised(error)
+
+
+async def _finish(handling: Awaitable[object]) -> object:
+    try:
+        return await handling
+    except BaseException as error:  # noqa: BLE001 - as in _call.
+        return Raised(error)
+
+
+def outcome_of(result: object) -> Outcome:
+    """A result that is neither events, a `Failure` nor a `Retry` just completes the message."""
+    if isinstance(result, Raised):
+        return result.error if isinstance(result.error, Retry) else failure_of(result.error)
+    if isinstance(result, Failure | Retry):
+        return result
+    listed = list(result) if isinstance(result, list | tuple) else [result]
+    return [item for item in listed if isinstance(item, Event)]
+
+
+def failure_of(error: BaseException) -> Failure:
+    fingerprint = getattr(error, "fingerprint", None)
+    return Failure(
+        type(error).__name__,
+        "".join(traceback.format_exception(error)),
+        fingerprint=fingerprint if isinstance(fingerprint, str) else None,
+        retryable=not isinstance(error, Permanent),
+    )

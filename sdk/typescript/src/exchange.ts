@@ -1,0 +1,82 @@
+// How a call becomes HTTP, and when it is tried again.
+
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { WeirError } from "./errors.js";
+
+const ATTEMPTS = 8;
+const TIMEOUT_MS = 30_000;
+const LONGEST_BACKOFF_MS = 30_000;
+/** A poll that finds no place is soon given one, but only if it keeps asking. */
+const LONGEST_POLL_BACKOFF_MS = 1_500;
+
+export class Server {
+  readonly #base: string;
+  readonly #headers: Headers;
+
+  constructor(url: string, key: string) {
+    if (!/^https?:\/\/./.test(url.trim())) {
+      throw new TypeError(`"${url}" is not a URL such as http://127.0.0.1:8080`);
+    }
+    this.#base = `${new URL(url).href.replace(/\/+$/, "")}/api/agent`;
+    this.#headers = new Headers({ Authorization: `Bearer ${key.trim()}`, "Content-Type": "application/json" });
+  }
+
+  /** A GET if there is no body. A 204 gives undefined. */
+  async send<Answer>(route: string, body: object | undefined, signal?: AbortSignal): Promise<Answer> {
+    const json = JSON.stringify(body);
+    for (let attempt = 1; ; attempt += 1) {
+      try {
+        return await this.#sendOnce(route, json, signal);
+      } catch (error) {
+        signal?.throwIfAborted();
+        if (!(error instanceof WeirError) || !error.mayPass || attempt === ATTEMPTS) throw error;
+        const hasNoPlace = error.status === 429 && route.startsWith("receive");
+        if (attempt === 1 && !hasNoPlace) warn(`Trying ${this.#base} again`, error);
+        const backoff = Math.min(125 * 2 ** attempt, hasNoPlace ? LONGEST_POLL_BACKOFF_MS : LONGEST_BACKOFF_MS);
+        await sleep(error.retryAfterSeconds * 1000 + backoff * (0.5 + Math.random() / 2), undefined, { signal });
+      }
+    }
+  }
+
+  async #sendOnce<Answer>(route: string, body: string | undefined, signal?: AbortSignal): Promise<Answer> {
+    const { response, text } = await this.#fetch(route, body, signal);
+    if (response.ok) return (text ? JSON.parse(text) : undefined) as Answer;
+    const isProblem = response.headers.get("Content-Type") === "application/problem+json";
+    const problem: { code?: string; detail?: string } = isProblem ? JSON.parse(text) : {};
+    throw new WeirError(`Weir answered ${response.status}: ${problem.detail ?? text.slice(0, 300)}`, {
+      status: response.status,
+      code: problem.code,
+      retryAfterSeconds: Number(response.headers.get("Retry-After")) || 0,
+    });
+  }
+
+  async #fetch(route: string, body: string | undefined, signal?: AbortSignal) {
+    signal?.throwIfAborted();
+    // Not AbortSignal.any, which in Node 20 leaks when one of its sources lives long.
+    const ending = new AbortController();
+    const end = () => ending.abort();
+    const timer = setTimeout(end, TIMEOUT_MS);
+    signal?.addEventListener("abort", end);
+    try {
+      const method = body ? "POST" : "GET";
+      const response = await fetch(`${this.#base}/${route}`, {
+        method,
+        body,
+        headers: this.#headers,
+        redirect: "manual",
+        signal: ending.signal,
+      });
+      return { response, text: await response.text() };
+    } catch (cause) {
+      throw new WeirError(`Weir could not be reached: ${(cause as Error).cause ?? cause}`, { cause });
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", end);
+    }
+  }
+}
+
+export function warn(what: string, error: unknown): void {
+  console.warn("weir-agent: %s: %s", what, String(error));
+}

@@ -1,0 +1,16 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What applying a configuration did, or would do.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Applied {
+    /// A sentence for each difference.
+    pub changes: Vec<String>,
+    /// What the configuration lacks, and stays because deleting was not asked for.
+    pub kept: Vec<String>,
+    /// False for a dry run, and when nothing differs.
+    pub applied: bool,
+    /// The job that skips the unresolved messages of what was deleted.
+    pub job_id: Option<String>,
+}

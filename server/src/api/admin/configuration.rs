@@ -1,0 +1,26 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use weir_model::Applied;
+
+use crate::error::Result;
+use crate::http::extract::{Json, Query};
+use crate::recovery::{ApplyTerms, Configuration, Configurator};
+use crate::rights::{Authorized, to};
+use crate::seen::Seen;
+
+pub async fn export(
+    State(configurator): State<Arc<Configurator>>,
+    by: Authorized<to::ViewAdministration>,
+) -> Result<Json<Configuration>> {
+    configurator.export(&by).await.map(Json)
+}
+
+pub async fn apply(
+    State(configurator): State<Arc<Configurator>>,
+    by: Authorized<to::ManageEndpoints>,
+    Query(terms): Query<ApplyTerms>,
+    Json(wanted): Json<Configuration>,
+) -> Result<Json<Applied>> {
+    configurator.apply(&by, &wanted, terms, Seen::Anything).await.map(Json)
+}

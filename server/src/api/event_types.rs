@@ -1,0 +1,40 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use weir_model::EventTypeDetail;
+
+use crate::error::Result;
+use crate::http::extract::{Json, Path};
+use crate::queue::{JsonText, Publication, Published};
+use crate::recovery::EventTypes;
+use crate::rights::{Authorized, to};
+
+pub async fn find(
+    State(event_types): State<Arc<EventTypes>>,
+    by: Authorized<to::View>,
+    Path(id): Path<String>,
+) -> Result<Json<EventTypeDetail>> {
+    event_types.find(&by, &id).await.map(Json)
+}
+
+/// An Owner must have allowed it for the type.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ManualEvent {
+    payload: JsonText,
+    session_id: Option<String>,
+    reason: Option<String>,
+}
+
+pub async fn publish(
+    State(event_types): State<Arc<EventTypes>>,
+    by: Authorized<to::Publish>,
+    Path(event_type_id): Path<String>,
+    Json(body): Json<ManualEvent>,
+) -> Result<Json<Published>> {
+    let publication =
+        Publication { event_type_id, payload: body.payload.0, session_id: body.session_id, ..Publication::default() };
+    event_types.publish(&by, publication, body.reason.as_deref()).await.map(Json)
+}

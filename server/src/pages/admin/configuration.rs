@@ -1,0 +1,43 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::links;
+use weir_app::pages::admin::configuration::{ApplyForm, ConfigurationPage, Rehearsal};
+
+use crate::error::Result;
+use crate::http::{Download, Page};
+use crate::pages::forms::{Done, Form, Outcome, Shown};
+use crate::recovery::{ApplyTerms, Configuration, Configurator};
+use crate::rights::{Authorized, to};
+use crate::seen::Seen;
+
+const HERE: &str = "/admin/configuration";
+
+pub async fn page(_: Authorized<to::ViewAdministration>, shown: Option<Shown>) -> Page {
+    let rehearsal = if let Some(Shown::Rehearsal(rehearsal)) = shown { Some(rehearsal) } else { None };
+    Page::new(move || view! { <ConfigurationPage rehearsal=rehearsal.as_ref()/> })
+}
+
+pub async fn export(
+    State(configurator): State<Arc<Configurator>>,
+    by: Authorized<to::ViewAdministration>,
+) -> Result<Download> {
+    Ok(Download::json("weir.json", configurator.export(&by).await?.to_text()?))
+}
+
+pub async fn apply(
+    State(configurator): State<Arc<Configurator>>,
+    by: Authorized<to::ManageEndpoints>,
+    Form(form): Form<ApplyForm>,
+) -> Result<Outcome> {
+    let terms = ApplyTerms { dry_run: !form.is_confirmed, delete: form.deletes, skip_backlog: form.skips_backlog };
+    let seen = if form.is_confirmed { Seen::Value(form.shown) } else { Seen::Anything };
+    let applied = configurator.apply(&by, &Configuration::parse(&form.configuration)?, terms, seen).await?;
+    Ok(match form.is_confirmed {
+        true => Outcome::at(applied.job_id.as_deref().map_or(HERE.into(), links::job)).saying(Done::Applied),
+        false => {
+            Outcome::at(HERE).showing(Shown::Rehearsal(Rehearsal { digest: Configurator::digest(&applied), applied }))
+        }
+    })
+}

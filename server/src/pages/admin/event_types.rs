@@ -1,0 +1,75 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::links;
+use weir_app::pages::RetireForm;
+use weir_app::pages::admin::define::{DefineForm, DefinePage, DefineQuery};
+use weir_app::pages::event_type::ManualPublishForm;
+use weir_model::VersionRef;
+
+use crate::error::{Kind, Result};
+use crate::http::Page;
+use crate::http::extract::Path;
+use crate::pages::forms::{Done, Form, Outcome, as_typed};
+use crate::queue::{Definition, JsonText};
+use crate::recovery::{Backlog, EventTypes};
+use crate::rights::{Authorized, to};
+
+pub async fn page(
+    State(event_types): State<Arc<EventTypes>>,
+    by: Authorized<to::ViewAdministration>,
+    Form(DefineQuery { id }): Form<DefineQuery>,
+) -> Result<Page> {
+    let existing = match event_types.find(&by.viewing(), id.trim()).await {
+        Err(error) if error.kind == Kind::NotFound => None,
+        found => Some(found?.event_type),
+    };
+    Ok(Page::new(move || view! { <DefinePage id=&id existing=existing.as_ref()/> }))
+}
+
+pub async fn define(
+    State(event_types): State<Arc<EventTypes>>,
+    by: Authorized<to::ManageEndpoints>,
+    Form(form): Form<DefineForm>,
+) -> Result<Outcome> {
+    let definition = Definition {
+        event_type_id: form.id.trim().to_owned(),
+        json_schema: JsonText(as_typed(&form.json_schema)),
+        version: form.version,
+        name: None,
+        description: form.description,
+        session_key_path: form.session_key_path,
+    };
+    let defined = event_types.define(&by, definition).await?;
+    Ok(Outcome::at(links::event_type(&defined.event_type_id)).saying(Done::Saved))
+}
+
+pub async fn retire(
+    State(event_types): State<Arc<EventTypes>>,
+    by: Authorized<to::ManageEndpoints>,
+    Path(id): Path<String>,
+    Form(form): Form<RetireForm>,
+) -> Result<Outcome> {
+    let retired = event_types.retire(&by, &id, Backlog::skip_if(form.skips_backlog)).await?;
+    Ok(Outcome::at(retired.job_id.as_deref().map_or(links::event_type(&id), links::job)).saying(Done::Retired))
+}
+
+pub async fn retire_version(
+    State(event_types): State<Arc<EventTypes>>,
+    by: Authorized<to::ManageEndpoints>,
+    Path(named): Path<VersionRef>,
+) -> Result<Outcome> {
+    event_types.retire_version(&by, &named.id, named.version).await?;
+    Ok(Outcome::at(links::event_type(&named.id)).saying(Done::Retired))
+}
+
+pub async fn allow_manual_publish(
+    State(event_types): State<Arc<EventTypes>>,
+    by: Authorized<to::ManageEndpoints>,
+    Path(id): Path<String>,
+    Form(form): Form<ManualPublishForm>,
+) -> Result<Outcome> {
+    event_types.allow_manual_publish(&by, &id, form.is_allowed).await?;
+    Ok(Outcome::at(links::event_type(&id)).saying(Done::Saved))
+}

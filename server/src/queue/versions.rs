@@ -1,0 +1,143 @@
+//! What a definition does to its type's versions.
+
+use weir_model::{EventType, Timestamp, TypeVersion, VersionedType};
+
+use super::subscriptions::check_total;
+use super::{Definition, payload};
+use crate::error::{Error, Result};
+use crate::store::Tx;
+
+const MAX_TYPES: i64 = 5_000;
+const MAX_SCHEMA_BYTES: i64 = 16 << 20;
+const MAX_VERSIONS: usize = 500;
+/// A payload that fits none is checked against each.
+const MAX_LIVE_VERSIONS: usize = 25;
+
+#[derive(Clone)]
+pub(crate) enum Author {
+    Agent(String),
+    /// Unlike an agent that is starting again, they mean it if they name a retired version or give other words.
+    Owner(String),
+}
+
+pub(super) enum Verdict {
+    Known(EventType),
+    /// The type as it is to be, and the number of the version that was meant.
+    Changed {
+        event_type: VersionedType,
+        version: i64,
+    },
+}
+
+pub(crate) fn is_same_schema(one: &str, other: &str) -> bool {
+    let parse = |text| payload::parse("jsonSchema", text).ok();
+    one == other || parse(one).is_some_and(|one| Some(one) == parse(other))
+}
+
+pub(super) fn judge(
+    stored: Option<VersionedType>,
+    wanted: &Definition,
+    author: &Author,
+    now: Timestamp,
+) -> Result<Verdict> {
+    let mut event_type = stored.unwrap_or_else(|| VersionedType::named(&wanted.event_type_id));
+    let is_retired = event_type.retired_at.is_some();
+    let version = match event_type.versions.iter().rposition(|version| is_meant(version, wanted)) {
+        Some(known) if !is_retired && matches!(author, Author::Agent(_)) => {
+            return Ok(Verdict::Known(event_type.at(&event_type.versions[known])));
+        }
+        Some(known) => {
+            event_type.versions[known].retired_at = None;
+            event_type.versions[known].version
+        }
+        None => {
+            let last = event_type.versions.last();
+            let next = last.map_or(1, |last| last.version + 1);
+            let version = wanted.version.or((last.is_none() || is_retired).then_some(next));
+            let version =
+                version.filter(|version| *version >= next).ok_or_else(|| conflict(&event_type, wanted, next))?;
+            let inherited_path = last.filter(|_| !is_retired).and_then(|last| last.session_key_path.clone());
+            let (Author::Agent(name) | Author::Owner(name)) = author;
+            event_type.versions.push(TypeVersion {
+                version,
+                json_schema: wanted.json_schema.0.clone(),
+                session_key_path: wanted.session_key_path.clone().or(inherited_path),
+                created_at: Some(now),
+                created_by: Some(name.clone()),
+                last_used_at: None,
+                retired_at: None,
+            });
+            version
+        }
+    };
+    event_type.name = wanted.name.clone().or(event_type.name);
+    event_type.description = wanted.description.clone().or(event_type.description);
+    Ok(Verdict::Changed { event_type, version })
+}
+
+/// A consumer may well define a type without the path, which only publishing needs.
+fn is_meant(version: &TypeVersion, wanted: &Definition) -> bool {
+    wanted.version.is_none_or(|number| number == version.version)
+        && (wanted.session_key_path.is_none() || wanted.session_key_path == version.session_key_path)
+        && is_same_schema(&version.json_schema, &wanted.json_schema.0)
+}
+
+fn conflict(event_type: &VersionedType, wanted: &Definition, next: i64) -> Error {
+    let mut named = event_type.versions.iter().filter(|it| wanted.version.is_none_or(|number| number == it.version));
+    let has = match named.rfind(|version| is_same_schema(&version.json_schema, &wanted.json_schema.0)) {
+        Some(TypeVersion { session_key_path: Some(path), .. }) => format!("the sessionKeyPath {path}"),
+        Some(_) => "no sessionKeyPath".into(),
+        None => "a different schema".into(),
+    };
+    let detail = format!(
+        "{} exists with {has}, and a version never changes. To make a new one, send version {next} or higher.",
+        event_type.event_type_id
+    );
+    Error::conflict("schema_conflict", detail).about("version")
+}
+
+/// The definition must have passed [`super::Queue::check_definition`]. Returns the version that it meant.
+pub(crate) async fn define_in(tx: &Tx, definition: &Definition, author: &Author) -> Result<EventType> {
+    tx.lock_catalog().await?;
+    match judge(tx.versioned_type(&definition.event_type_id).await?, definition, author, tx.now())? {
+        Verdict::Known(event_type) => Ok(event_type),
+        Verdict::Changed { event_type, version } => {
+            save_type(tx, &event_type, &[version]).await?;
+            let meant = event_type.versions.iter().find(|own| own.version == version);
+            meant.map(|meant| event_type.at(meant)).ok_or_else(|| Error::internal("a version has vanished"))
+        }
+    }
+}
+
+/// Stores the type, and those of its versions that have these numbers. Call [`Tx::lock_catalog`] first.
+pub(crate) async fn save_type(tx: &Tx, event_type: &VersionedType, changed: &[i64]) -> Result<()> {
+    let id = &event_type.event_type_id;
+    let live = event_type.live_versions().count();
+    if live == 0 {
+        let detail =
+            format!("{id} must keep a version that is not retired. Retire the type itself, or add a version first.");
+        return Err(Error::conflict("last_version", detail));
+    }
+    if live > MAX_LIVE_VERSIONS || event_type.versions.len() > MAX_VERSIONS {
+        let detail = format!(
+            "A type has at most {MAX_LIVE_VERSIONS} versions in use, and {MAX_VERSIONS} in all. Ask an Owner to retire some of {id}."
+        );
+        return Err(Error::conflict("too_many_versions", detail));
+    }
+    let before = tx.catalog_size().await?;
+    tx.save_event_type(event_type).await?;
+    for version in event_type.versions.iter().filter(|version| changed.contains(&version.version)) {
+        tx.save_version(id, version).await?;
+    }
+    let after = tx.catalog_size().await?;
+    if after.types > before.types {
+        check_total(tx).await?;
+    }
+    if after.types > before.types.max(MAX_TYPES)
+        || (before.schema_bytes >= MAX_SCHEMA_BYTES && after.schema_bytes > before.schema_bytes)
+    {
+        let detail = format!("Weir holds at most {MAX_TYPES} event types, and 16 MiB of schemas. Reuse a type.");
+        return Err(Error::conflict("catalog_full", detail));
+    }
+    Ok(())
+}

@@ -1,0 +1,228 @@
+//! The difference between what the database has and what a configuration asks for.
+
+use std::collections::BTreeSet;
+
+use weir_model::{EndpointLimits, RetryPolicy, Timestamp, TypeVersion, VersionedType};
+
+use super::document::{Configuration, EndpointEntry, Present, PresentEndpoint, TypeEntry, VersionEntry};
+use crate::error::{Error, Result};
+use crate::queue::is_same_schema;
+use crate::recovery::policies::{check_limits, check_retries};
+use crate::text::{self, check_event_types, check_name};
+
+pub(super) enum Step {
+    /// `changed` has the numbers of the versions that are new, or are retired or brought back.
+    SaveType {
+        event_type: VersionedType,
+        changed: Vec<i64>,
+    },
+    CreateEndpoint {
+        id: String,
+    },
+    SetRetries {
+        id: String,
+        policy: RetryPolicy,
+    },
+    SetLimits {
+        id: String,
+        limits: EndpointLimits,
+    },
+    Subscribe {
+        id: String,
+        patterns: Vec<String>,
+    },
+    Unsubscribe {
+        id: String,
+        patterns: Vec<String>,
+    },
+    RetireEndpoint {
+        id: String,
+        patterns: Vec<String>,
+    },
+    RetireType {
+        id: String,
+    },
+}
+
+pub(super) struct Plan {
+    pub steps: Vec<Step>,
+    /// A sentence for each difference.
+    pub changes: Vec<String>,
+    /// A sentence for each deletion that was not asked for.
+    pub kept: Vec<String>,
+    deletes: bool,
+    author: String,
+    now: Timestamp,
+}
+
+impl Plan {
+    pub fn new(deletes: bool, author: &str, now: Timestamp) -> Self {
+        Self { steps: Vec::new(), changes: Vec::new(), kept: Vec::new(), deletes, author: author.to_owned(), now }
+    }
+
+    pub fn compare(mut self, mut present: Present, wanted: &Configuration) -> Result<Self> {
+        check_once("eventTypes", wanted.event_types.iter().flatten().map(|entry| &entry.id))?;
+        check_once("endpoints", wanted.endpoints.iter().flatten().map(|entry| &entry.id))?;
+        for entry in wanted.event_types.iter().flatten() {
+            let stored = present.event_types.remove(&entry.id);
+            self.compare_type(stored, entry).map_err(|error| within("event type", &entry.id, error))?;
+        }
+        for entry in wanted.endpoints.iter().flatten() {
+            let stored = present.endpoints.remove(&entry.id);
+            self.compare_endpoint(stored, entry).map_err(|error| within("endpoint", &entry.id, error))?;
+        }
+        for (id, stored) in present.endpoints.into_iter().filter(|_| wanted.endpoints.is_some()) {
+            if self.may_delete(format!("Retire the endpoint {id}")) {
+                self.steps.push(Step::RetireEndpoint { id, patterns: stored.subscriptions });
+            }
+        }
+        for (id, _) in
+            present.event_types.into_iter().filter(|(_, it)| it.retired_at.is_none() && wanted.event_types.is_some())
+        {
+            if self.may_delete(format!("Retire the event type {id}")) {
+                self.steps.push(Step::RetireType { id });
+            }
+        }
+        Ok(self)
+    }
+
+    fn may_delete(&mut self, sentence: String) -> bool {
+        if self.deletes {
+            self.changes.push(sentence)
+        } else {
+            self.kept.push(sentence)
+        }
+        self.deletes
+    }
+
+    fn compare_type(&mut self, stored: Option<VersionedType>, entry: &TypeEntry) -> Result<()> {
+        let id = &entry.id;
+        check_name("id", id)?;
+        let changes_before = self.changes.len();
+        let is_new = stored.as_ref().is_none_or(|stored| stored.retired_at.is_some());
+        if is_new {
+            self.changes.push(format!("Define the event type {id}"));
+        }
+        let stored = stored.unwrap_or_else(|| VersionedType::named(id));
+        let mut event_type = VersionedType {
+            name: text::optional("name", entry.name.as_deref(), 200)?.or(stored.name.clone()),
+            description: text::optional("description", entry.description.as_deref(), 2_000)?
+                .or(stored.description.clone()),
+            allows_manual_publish: entry.allows_manual_publish.unwrap_or(stored.allows_manual_publish),
+            ..stored
+        };
+        if !is_new && (event_type.name != stored.name || event_type.description != stored.description) {
+            self.changes.push(format!("Change the name or the description of {id}"));
+        }
+        if event_type.allows_manual_publish != stored.allows_manual_publish {
+            let verb = if event_type.allows_manual_publish { "Allow" } else { "Forbid" };
+            self.changes.push(format!("{verb} publishing {id} by hand"));
+        }
+        let changed = self.compare_versions(&mut event_type, &entry.versions)?;
+        if self.changes.len() > changes_before {
+            self.steps.push(Step::SaveType { event_type, changed });
+        }
+        Ok(())
+    }
+
+    /// Returns the numbers of those that it has changed.
+    fn compare_versions(&mut self, event_type: &mut VersionedType, entries: &[VersionEntry]) -> Result<Vec<i64>> {
+        let id = event_type.event_type_id.clone();
+        let mut entries = Vec::from_iter(entries);
+        entries.sort_by_key(|entry| entry.version);
+        check_once("versions", entries.iter().map(|entry| entry.version))?;
+        let mut changed = Vec::new();
+        for stored in event_type.versions.iter_mut().filter(|it| it.retired_at.is_none()) {
+            let number = stored.version;
+            if entries.iter().all(|entry| entry.version != number)
+                && self.may_delete(format!("Retire version {number} of {id}"))
+            {
+                stored.retired_at = Some(self.now);
+                changed.push(number);
+            }
+        }
+        for entry in entries {
+            let number = entry.version;
+            let next = event_type.versions.last().map_or(1, |last| last.version + 1);
+            let path = text::optional("sessionKeyPath", entry.session_key_path.as_deref(), 200)?;
+            let retired_at = entry.retired.then_some(self.now);
+            let is_same = |it: &&mut TypeVersion| {
+                it.session_key_path == path && is_same_schema(&it.json_schema, &entry.schema_text())
+            };
+            let verb = match event_type.versions.iter_mut().find(|it| it.version == number).filter(is_same) {
+                Some(stored) if stored.retired_at.is_some() == entry.retired => continue,
+                Some(stored) => {
+                    stored.retired_at = retired_at;
+                    if entry.retired { "Retire" } else { "Bring back" }
+                }
+                None if number < next => {
+                    let detail = format!(
+                        "Version {number} is not as it is stored, and a version never changes. Add version {next}."
+                    );
+                    return Err(Error::conflict("schema_conflict", detail));
+                }
+                None => {
+                    event_type.versions.push(TypeVersion {
+                        version: number,
+                        json_schema: entry.schema_text(),
+                        session_key_path: path,
+                        created_at: Some(self.now),
+                        created_by: Some(self.author.clone()),
+                        last_used_at: None,
+                        retired_at,
+                    });
+                    "Add"
+                }
+            };
+            self.changes.push(format!("{verb} version {number} of {id}"));
+            changed.push(number);
+        }
+        Ok(changed)
+    }
+
+    fn compare_endpoint(&mut self, stored: Option<PresentEndpoint>, entry: &EndpointEntry) -> Result<()> {
+        let id = &entry.id;
+        check_name("id", id)?;
+        if stored.is_none() {
+            self.changes.push(format!("Create the endpoint {id}"));
+            self.steps.push(Step::CreateEndpoint { id: id.clone() });
+        }
+        let endpoint = stored.as_ref().map(|stored| &stored.endpoint);
+        if let Some(policy) = entry.retry_policy.filter(|policy| endpoint.is_none_or(|it| it.retry_policy != *policy)) {
+            self.changes.push(format!("Set the retries of {id}: {}", check_retries(policy)?));
+            self.steps.push(Step::SetRetries { id: id.clone(), policy });
+        }
+        if let Some(limits) = entry.limits.filter(|limits| endpoint.is_none_or(|it| it.limits != *limits)) {
+            self.changes.push(format!("Set the limits of {id}: {}", check_limits(limits)?));
+            self.steps.push(Step::SetLimits { id: id.clone(), limits });
+        }
+        let Some(wanted) = &entry.subscriptions else { return Ok(()) };
+        check_event_types("subscriptions", wanted)?;
+        let wanted = BTreeSet::from_iter(wanted.iter().cloned());
+        let had = BTreeSet::from_iter(stored.into_iter().flat_map(|stored| stored.subscriptions));
+
+        // The new ones first, so that a type which both cover is never without a subscription.
+        let patterns = Vec::from_iter(wanted.difference(&had).cloned());
+        self.changes.extend(patterns.iter().map(|pattern| format!("Subscribe {id} to {pattern}")));
+        self.steps.extend((!patterns.is_empty()).then(|| Step::Subscribe { id: id.clone(), patterns }));
+        let mut patterns = Vec::from_iter(had.difference(&wanted).cloned());
+        patterns.retain(|pattern| self.may_delete(format!("Unsubscribe {id} from {pattern}")));
+        self.steps.extend((!patterns.is_empty()).then(|| Step::Unsubscribe { id: id.clone(), patterns }));
+        Ok(())
+    }
+}
+
+fn check_once<T: Ord + std::fmt::Display>(list: &str, ids: impl Iterator<Item = T>) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    match ids.filter_map(|id| seen.replace(id)).next() {
+        Some(id) => Err(Error::invalid(
+            "invalid_configuration",
+            format!("{list} has {} twice. Keep one.", text::cut(&id.to_string(), 200)),
+        )),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn within(kind: &str, id: &str, error: Error) -> Error {
+    Error { detail: format!("In the {kind} {}: {}", text::cut(id, 200), error.detail), ..error }.about("configuration")
+}

@@ -1,0 +1,36 @@
+//! Gives a group a new sample and title, when the message that it quoted has been deleted or erased.
+
+use weir_model::{Message, MessageFilter};
+
+use crate::error::Result;
+use crate::queue::Complaint;
+use crate::store::{Cursor, Store};
+
+/// After a merge, only some of a group's members have its own cause.
+const MEMBERS_READ: i64 = 10;
+
+/// Those that are left over are done by the next call.
+pub async fn describe_again(store: &Store) -> Result<()> {
+    for group in store.undescribed_groups().await? {
+        let filter = MessageFilter { failure_group_id: Some(group.id.clone()), ..MessageFilter::default() };
+        let members = store.messages(&filter, Cursor::START, MEMBERS_READ).await?;
+        let is_of_its_cause = |member: &&Message| complaint_of(member).read(&group.endpoint_id).group_id == group.id;
+        let typical = members.iter().find(is_of_its_cause);
+        let Some(member) = typical.or(members.first()).cloned() else { continue };
+        let mut failure = complaint_of(&member).read(&group.endpoint_id).failure;
+        if typical.is_none() {
+            failure.group.basis = "A message that has been removed. The title is another member's.".into();
+        }
+        store
+            .write(
+                move |tx| async move { tx.quote_member(&group.id, &member, &failure.headline, &failure.group).await },
+            )
+            .await?;
+    }
+    Ok(())
+}
+
+pub(super) fn complaint_of(message: &Message) -> Complaint {
+    let error = message.error_content.clone();
+    Complaint { error_type: error.error_type, error_text: error.error_text.unwrap_or_default(), fingerprint: None }
+}

@@ -1,0 +1,149 @@
+//! What a search finds, as a file that is written while it is sent.
+
+use std::sync::Arc;
+
+use futures_util::Stream;
+use serde::Serialize;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use weir_app::format;
+use weir_model::{ExportFormat, Message, MessageFilter};
+
+use super::selection::Guessing;
+use super::{Selector, filters};
+use crate::error::{Error, Kind, Result};
+use crate::rights::{Authorized, to};
+use crate::store::{NewAudit, Store};
+use crate::text::cut;
+
+const AT_ONCE: usize = 4;
+const MESSAGES_READ_AT_ONCE: usize = 100;
+const CHUNK_BYTES: usize = 64 * 1024;
+/// Excel lets what passes 32,767 characters spill into further cells, where it could begin a formula.
+const MAX_CELL_BYTES: usize = 32_000;
+/// The mark tells Excel that the file is UTF-8.
+const CSV_HEAD: &str = "\u{feff}eventId,messageId,endpointId,eventTypeId,sessionId,status,enqueuedTimeUtc,updatedAt,attempt,\
+    failureGroupId,errorType,errorText,ticketId,replayJobId,eventContent\r\n";
+
+pub struct Exports {
+    store: Store,
+    selector: Arc<Selector>,
+    turns: Arc<Semaphore>,
+}
+
+struct Writing {
+    store: Store,
+    format: ExportFormat,
+    seqs: std::vec::IntoIter<i64>,
+    read: std::vec::IntoIter<Message>,
+    chunk: Vec<u8>,
+    _turn: OwnedSemaphorePermit,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Line<'a> {
+    #[serde(flatten)]
+    message: &'a Message,
+    event_content: &'a str,
+}
+
+impl Exports {
+    pub fn new(store: Store, selector: Arc<Selector>) -> Self {
+        Self { store, selector, turns: Arc::new(Semaphore::new(AT_ONCE)) }
+    }
+
+    /// Oldest first, with payloads. It is audited before its first byte.
+    pub async fn messages(
+        &self,
+        by: &Authorized<to::Export>,
+        filter: MessageFilter,
+        format: ExportFormat,
+    ) -> Result<impl Stream<Item = Result<Vec<u8>>> + Send + use<>> {
+        let busy = |_| {
+            Error::unavailable("exports_busy", format!("{AT_ONCE} exports are running. Try again when one has ended."))
+        };
+        let turn = self.turns.clone().try_acquire_owned().map_err(busy)?;
+        let filter = filters::tidy(&self.store, filter).await?;
+        let seqs = self.selector.all(&filter, Guessing::AsInSearch).await?;
+        // Without the search's words, which may be a person's name.
+        let audit = by.audit().saying(format!("Exported {} as {format}", format::count(seqs.len() as i64, "message")));
+        let audit = NewAudit { endpoint_id: filter.endpoint_id.map(|id| cut(&id, 200)), ..audit };
+        self.store.write(move |tx| async move { tx.audit(audit).await }).await?;
+
+        let writing = Writing {
+            store: self.store.clone(),
+            format,
+            seqs: seqs.into_iter(),
+            read: Vec::new().into_iter(),
+            chunk: if format == ExportFormat::Csv { CSV_HEAD.into() } else { Vec::new() },
+            _turn: turn,
+        };
+        Ok(futures_util::stream::try_unfold(writing, async |mut writing| {
+            Ok(writing.next_chunk().await?.map(|chunk| (chunk, writing)))
+        }))
+    }
+}
+
+impl Writing {
+    async fn next_chunk(&mut self) -> Result<Option<Vec<u8>>> {
+        while self.chunk.len() < CHUNK_BYTES
+            && let Some(message) = self.next_message().await?
+        {
+            match self.store.payload(message.seq).await {
+                Ok(payload) => self.write(&message, &payload)?,
+                // It has been purged meanwhile.
+                Err(error) if error.kind == Kind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(Some(std::mem::take(&mut self.chunk)).filter(|chunk| !chunk.is_empty()))
+    }
+
+    async fn next_message(&mut self) -> Result<Option<Message>> {
+        while self.read.len() == 0 && self.seqs.len() > 0 {
+            let seqs = Vec::from_iter(self.seqs.by_ref().take(MESSAGES_READ_AT_ONCE));
+            self.read = self.store.messages_by_seq(&seqs).await?.into_iter();
+        }
+        Ok(self.read.next())
+    }
+
+    fn write(&mut self, message: &Message, payload: &str) -> Result<()> {
+        if self.format == ExportFormat::JsonLines {
+            serde_json::to_writer(&mut self.chunk, &Line { message, event_content: payload })
+                .map_err(Error::internal)?;
+            self.chunk.push(b'\n');
+            return Ok(());
+        }
+        let cells: [&str; 15] = [
+            &message.event_id,
+            &message.message_id,
+            &message.endpoint_id,
+            &message.event_type_id,
+            &message.session_id,
+            message.status.as_str(),
+            &message.enqueued_time_utc.to_string(),
+            &message.updated_at.to_string(),
+            &message.attempt.to_string(),
+            message.failure_group_id.as_deref().unwrap_or_default(),
+            message.error_content.error_type.as_deref().unwrap_or_default(),
+            message.error_content.error_text.as_deref().unwrap_or_default(),
+            message.ticket_id.as_deref().unwrap_or_default(),
+            message.replay_job_id.as_deref().unwrap_or_default(),
+            payload,
+        ];
+        // All are quoted, since in some languages a spreadsheet splits a bare cell at a semicolon.
+        let mut csv = csv::WriterBuilder::new()
+            .terminator(csv::Terminator::CRLF)
+            .quote_style(csv::QuoteStyle::Always)
+            .from_writer(&mut self.chunk);
+        csv.write_record(cells.map(as_plain_text)).map_err(Error::internal)?;
+        csv.flush().map_err(Error::internal)
+    }
+}
+
+/// So that no spreadsheet takes it for a formula.
+fn as_plain_text(cell: &str) -> String {
+    let begins_formula = cell.starts_with(['\t', '\r', '\n'])
+        || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    format!("{}{}", if begins_formula { "'" } else { "" }, cut(cell, MAX_CELL_BYTES))
+}

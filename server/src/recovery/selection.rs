@@ -1,0 +1,94 @@
+//! All that a search finds, for a job or an export.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+use weir_app::format;
+use weir_model::MessageFilter;
+
+use crate::error::{Error, Result};
+use crate::store::{Cursor, Store};
+use crate::word_index::{Found, Query, WordIndex};
+
+const MAX_SELECTED: usize = 1_000_000;
+const LONGEST_SEARCH: Duration = Duration::from_secs(120);
+const PAGE: usize = 500;
+
+pub struct Selector {
+    store: Store,
+    words: Arc<WordIndex>,
+    turns: Semaphore,
+}
+
+/// Whether a text that finds nothing is tried again as the start of an id, as the search page does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Guessing {
+    AsInSearch,
+    Never,
+}
+
+impl Selector {
+    pub fn new(store: Store, words: Arc<WordIndex>) -> Self {
+        Self { store, words, turns: Semaphore::new(2) }
+    }
+
+    /// The `seq` of each message, oldest first. The filter must be tidy.
+    pub(super) async fn all(&self, filter: &MessageFilter, guessing: Guessing) -> Result<Vec<i64>> {
+        let _turn = self.turns.acquire().await.map_err(Error::internal)?;
+        let mut seqs = match &filter.text {
+            None => self.store.seqs_matching(filter, MAX_SELECTED + 1).await?,
+            Some(text) => self.with_text(text, filter, guessing).await?,
+        };
+        if seqs.len() > MAX_SELECTED {
+            return Err(too_many());
+        }
+        seqs.sort_unstable();
+        Ok(seqs)
+    }
+
+    async fn with_text(&self, text: &str, filter: &MessageFilter, guessing: Guessing) -> Result<Vec<i64>> {
+        let query = Query::parse(text, true);
+        if query.is_empty() {
+            // A session's id need have no words.
+            let in_session = MessageFilter { session_id: Some(text.to_owned()), ..filter.clone() };
+            let is_possible = filter.session_id.as_ref().is_none_or(|id| id == text);
+            return if is_possible {
+                self.store.seqs_matching(&in_session, MAX_SELECTED + 1).await
+            } else {
+                Ok(Vec::new())
+            };
+        }
+        self.words.catch_up().await?;
+        let seqs = self.with_words(&query, filter).await?;
+        match query.as_start_of_an_id().filter(|_| seqs.is_empty() && guessing == Guessing::AsInSearch) {
+            Some(guess) => self.with_words(&guess, filter).await,
+            None => Ok(seqs),
+        }
+    }
+
+    async fn with_words(&self, query: &Query, filter: &MessageFilter) -> Result<Vec<i64>> {
+        let deadline = Instant::now() + LONGEST_SEARCH;
+        let mut seqs = Vec::new();
+        let mut after = Cursor::START;
+        while seqs.len() <= MAX_SELECTED && Instant::now() < deadline {
+            let Found { messages, stopped_at } = self.words.find(query.clone(), filter, after, PAGE).await?;
+            seqs.extend(messages.iter().map(|message| message.seq));
+            let last_of_full_page = messages.last().filter(|_| messages.len() >= PAGE);
+            match stopped_at.or(last_of_full_page.map(|last| Cursor { at: last.enqueued_time_utc, seq: last.seq })) {
+                Some(next) => after = next,
+                None => return Ok(seqs),
+            }
+        }
+        Err(too_many())
+    }
+}
+
+fn too_many() -> Error {
+    let detail = format!(
+        "This finds over {} messages, or more than can be found by their text in two minutes. Narrow it, by time for instance.",
+        format::number(MAX_SELECTED as i64)
+    );
+    Error::invalid("too_many_messages", detail)
+}

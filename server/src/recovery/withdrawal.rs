@@ -1,0 +1,72 @@
+//! The job that skips the backlog of what is unsubscribed or retired.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use weir_app::format;
+use weir_model::{Action, ChosenBy, Job, JobAction, Timestamp};
+
+use super::jobs::{self, JobTerms};
+use crate::error::{Error, Result};
+use crate::store::{NewAudit, StoredJob, Tx};
+
+/// What is to become of unresolved messages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Backlog {
+    Refuse,
+    Skip,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Retired {
+    /// The job that skips its unresolved messages, if it had any.
+    pub job_id: Option<String>,
+}
+
+/// Withdraw under its id, and then start it, in one transaction.
+#[derive(Clone)]
+pub(super) struct Skipping {
+    new: StoredJob,
+    audit: NewAudit,
+}
+
+impl Backlog {
+    pub fn skip_if(is_asked_for: bool) -> Self {
+        if is_asked_for { Self::Skip } else { Self::Refuse }
+    }
+}
+
+impl Skipping {
+    /// `audit` is that of the change, and says what that is.
+    pub fn after(audit: &NewAudit, now: Timestamp) -> Self {
+        let terms = JobTerms { reason: audit.comment.clone().unwrap_or_default(), ..JobTerms::default() };
+        // It names no user: it finishes a change that has been made, so it must not stop with its starter's right.
+        let mut new = jobs::new_job(audit, JobAction::Skip, ChosenBy::Withdrawal, terms, now);
+        new.job.endpoint_id = audit.endpoint_id.clone();
+        Self { new, audit: NewAudit { action: Action::StartJob, ..audit.clone() } }
+    }
+
+    pub fn job_id(&self) -> &str {
+        &self.new.job.job_id
+    }
+
+    pub async fn start(mut self, tx: &Tx) -> Result<Job> {
+        self.new.job.total = tx.withdrawn_count(self.job_id()).await?;
+        jobs::insert(tx, self.new, self.audit).await
+    }
+
+    pub async fn start_if_needed(self, tx: &Tx, backlog: Backlog) -> Result<Retired> {
+        match tx.withdrawn_count(self.job_id()).await? {
+            0 => Ok(Retired { job_id: None }),
+            _ if backlog == Backlog::Skip => Ok(Retired { job_id: Some(self.start(tx).await?.job_id) }),
+            count => {
+                let detail = format!(
+                    "Nothing was done, since it would leave {} behind. Resolve that first, or ask for it to be skipped \
+                     (skipBacklog=true, or --skip-backlog).",
+                    format::count(count, "unresolved message")
+                );
+                Err(Error::conflict("has_backlog", detail))
+            }
+        }
+    }
+}

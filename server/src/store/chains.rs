@@ -1,0 +1,60 @@
+//! Where events came from, and which led to which.
+
+use weir_model::{Message, Origin};
+
+use super::Db;
+use super::messages::COLUMNS;
+use super::record::record;
+use crate::error::Result;
+
+/// A message, with the one that caused its event.
+pub struct Caused {
+    pub message: Message,
+    pub cause_seq: Option<i64>,
+}
+
+record!(Caused { message: nested, cause_seq });
+record!(Origin { publisher, published_at, version, correlation_id, originating_message_id, traceparent, erased_at });
+
+impl Db {
+    pub async fn origin(&self, event_id: &str) -> Result<Origin> {
+        let sql = "SELECT publisher, version, coalesce(correlation_id, id) AS correlation_id, originating_message_id, traceparent,
+            erased_at, (SELECT min(enqueued_at) FROM messages WHERE event_id = $1) AS published_at FROM events WHERE id = $1";
+        Ok(self.first(sql, &[&event_id]).await?.unwrap_or_default())
+    }
+
+    /// The event of the message that has this id, or has had it.
+    pub async fn event_of_message(&self, message_id: &str) -> Result<Option<String>> {
+        self.scalar(&format!("SELECT event_id FROM messages WHERE seq = {}", seq_with_id("$1")), &[&message_id]).await
+    }
+
+    /// Up to `limit` messages of a correlation, nearest to `around` first. Ids begin with the time.
+    pub async fn correlated(&self, correlation_id: &str, around: &Message, limit: i64) -> Result<Vec<Caused>> {
+        let side = |test, order| {
+            format!(
+                "SELECT * FROM (SELECT id FROM events WHERE correlation_id = $1 AND id {test} $2 ORDER BY id {order} LIMIT {limit}) AS side"
+            )
+        };
+        let events = self.among(&format!(
+            "{} UNION ALL {} UNION ALL SELECT id FROM events WHERE id = $1 AND correlation_id IS NULL",
+            side("<=", "DESC"),
+            side(">", "ASC")
+        ));
+        let nearest = self.among(&format!(
+            "SELECT seq FROM messages {} WHERE event_id {events} ORDER BY abs(seq - $3) LIMIT {limit}",
+            self.using("messages_by_event")
+        ));
+        let sql = format!(
+            "SELECT {COLUMNS}, (SELECT {} FROM events e WHERE e.id = m.event_id) AS cause_seq FROM messages m WHERE m.seq {nearest}",
+            seq_with_id("e.originating_message_id")
+        );
+        self.all(&sql, &[&correlation_id, &around.event_id, &around.seq]).await
+    }
+}
+
+fn seq_with_id(id: &str) -> String {
+    format!(
+        "coalesce((SELECT own.seq FROM messages own WHERE own.message_id = {id} LIMIT 1),
+            (SELECT past.message_seq FROM history past WHERE past.message_id = {id} LIMIT 1))"
+    )
+}

@@ -1,0 +1,76 @@
+//! An endpoint's limits on messages in flight and on deliveries a second, which hold across replicas.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use weir_model::{EndpointLimits, Timestamp};
+
+use super::Group;
+use crate::error::Result;
+use crate::store::queue::{Claim, Load, QueueTx};
+
+/// An endpoint that has fallen behind its rate makes up at most this much, so deliveries never come in a burst.
+const CATCH_UP_MICROS: i64 = 100_000;
+
+pub(super) struct Pace {
+    /// How many more may be delivered now.
+    pub allowance: usize,
+    /// `None` without a limit on the rate.
+    interval_micros: Option<i64>,
+    next_at_micros: i64,
+    has_delivered: bool,
+}
+
+/// By endpoint, for those that have either limit.
+pub(super) type Paces<'a> = BTreeMap<&'a str, Pace>;
+
+impl<'a, T: QueueTx> Group<'a, T> {
+    pub(super) async fn lock_paces(&mut self, claims: &[&'a Claim]) -> Result<Paces<'a>> {
+        let is_paced = |limits: EndpointLimits| limits.max_in_flight.is_some() || limits.max_per_second.is_some();
+        let endpoints = claims.iter().map(|claim| &*claim.endpoint_id).filter(|id| is_paced(self.routing.limits(id)));
+        let endpoints = Vec::from_iter(BTreeSet::from_iter(endpoints));
+        let mut paces = Paces::new();
+        if !endpoints.is_empty() {
+            self.tx.lock_paces(&endpoints).await?;
+        }
+        for endpoint in endpoints {
+            let load = self.tx.load_of(endpoint).await?;
+            paces.insert(endpoint, Pace::new(self.routing.limits(endpoint), load, self.set.now));
+        }
+        Ok(paces)
+    }
+
+    pub(super) async fn save_paces(&mut self, paces: &Paces<'_>) -> Result<()> {
+        let sql = "INSERT INTO delivery_paces (endpoint_id, next_at_micros) VALUES ($1, $2)
+            ON CONFLICT (endpoint_id) DO UPDATE SET next_at_micros = $2";
+        for (endpoint, pace) in paces.iter().filter(|(_, pace)| pace.has_delivered && pace.interval_micros.is_some()) {
+            self.tx.execute(sql, &[endpoint, &pace.next_at_micros]).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Pace {
+    fn new(limits: EndpointLimits, load: Load, now: Timestamp) -> Self {
+        let now = now.0 * 1000;
+        let interval_micros = limits.max_per_second.map(|rate| ((1e6 / rate).ceil() as i64).max(1));
+        // One that is further off than a delivery could have put it is from a lower rate, or a clock that stepped back.
+        let furthest = now + interval_micros.unwrap_or(0) + CATCH_UP_MICROS;
+        let next_at_micros =
+            if load.next_at_micros > furthest { now } else { load.next_at_micros.max(now - CATCH_UP_MICROS) };
+        let by_rate = interval_micros.map(|interval| (now - next_at_micros).div_euclid(interval) + 1);
+        let by_flight = limits.max_in_flight.map(|most| most - load.in_flight);
+        let allowance = by_rate.into_iter().chain(by_flight).min().unwrap_or(i64::MAX).max(0) as usize;
+        Self { allowance, interval_micros, next_at_micros, has_delivered: false }
+    }
+
+    pub fn spend(&mut self, deliveries: usize) {
+        self.allowance -= deliveries;
+        self.next_at_micros += self.interval_micros.unwrap_or(0) * deliveries as i64;
+        self.has_delivered |= deliveries > 0;
+    }
+
+    /// When the rate allows the next, if that is still to come.
+    pub fn paced_until(&self, now: Timestamp) -> Option<Timestamp> {
+        self.interval_micros.map(|_| Timestamp((self.next_at_micros + 999) / 1000)).filter(|at| *at > now)
+    }
+}

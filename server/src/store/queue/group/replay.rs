@@ -1,0 +1,42 @@
+//! Gives one endpoint new messages of events that are stored already.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Group;
+use crate::error::Result;
+use crate::store::queue::messages::Seed;
+use crate::store::queue::{Opening, QueueTx, Replay, SessionKey};
+
+impl<'a, T: QueueTx> Group<'a, T> {
+    pub(super) async fn replay(&mut self, replay: &'a Replay) -> Result<()> {
+        let Replay { step, endpoint_id, event_ids, max_backlog, audit } = replay;
+        let events = self.tx.keep_events(event_ids).await?;
+        let mut sessions = BTreeMap::new();
+        for event in &events {
+            let key = SessionKey { endpoint_id: endpoint_id.clone(), session_id: event.session_id.clone() };
+            sessions.entry(key).or_insert(&*event.id);
+        }
+        self.open(Opening { sessions: sessions.into_iter().collect(), seqs: events.len(), ..Opening::default() })
+            .await?;
+        self.endpoints.insert(endpoint_id.clone());
+        self.count_backlogs(*max_backlog, BTreeSet::from([endpoint_id])).await?;
+        self.stock.check_room(events.len(), *max_backlog)?;
+        self.stock.check_room_at(events.iter().map(|_| &**endpoint_id))?;
+
+        for event in &events {
+            let seed = Seed {
+                event_id: &event.id,
+                event_type_id: &event.event_type_id,
+                session_id: &event.session_id,
+                payload_bytes: event.payload_bytes,
+                deliver_at: None,
+                replayed_by: Some(&step.job_id),
+            };
+            let seq = self.add_message(&seed, Some(endpoint_id))?;
+            let message = self.set.message(seq).cloned();
+            self.set.consequences.audit(audit, message);
+        }
+        self.set.consequences.count_job_step(step, events.len() as i64);
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+"""Acts out test_sdks.py: `URL KEY publish TYPE`, or `URL KEY run|run-async OPTIONS TYPE…`."""
+
+import asyncio
+import json
+import os
+import sys
+import time
+from datetime import datetime, timezone
+
+from weir_agent import Agent, AsyncAgent, AsyncClient, Client, Event, Failure, Permanent, Retry
+
+url, key, command, *arguments = sys.argv[1:]
+
+
+class Declined(Exception):
+    fingerprint = "declined"
+
+
+def report(message, handler):
+    seen = {
+        "handler": handler,
+        "eventId": message.event_id,
+        "messageId": message.message_id,
+        "payload": message.payload,
+        "attempt": message.attempt,
+        "version": message.version,
+        "replay": message.replay,
+        "correlationId": message.correlation_id,
+        "originatingMessageId": message.originating_message_id,
+        "cloudEvent": message.cloud_event,
+    }
+    os.write(1, f"{json.dumps(seen)}\n".encode())
+
+
+def end(order):
+    match order.get("do"):
+        case "throw":
+            raise Declined("card declined")
+        case "permanent":
+            raise Permanent("no such customer")
+        case "retry":
+            raise Retry(3600)
+        case "fail-for-a-day":
+            return Failure("Busy", "come back tomorrow", delay_seconds=86400)
+        case "publish":
+            return [Event(order["type"], {"n": 1}), Event(order["type"], {"n": 2})]
+
+
+def handler_named(name):
+    def handle(message):
+        report(message, name)
+        while not os.path.exists(message.json().get("waitFor", ".")):
+            time.sleep(0.01)
+        return end(message.json())
+
+    async def handle_async(message):
+        report(message, name)
+        while not os.path.exists(message.json().get("waitFor", ".")):
+            await asyncio.sleep(0.01)
+        return end(message.json())
+
+    return handle_async if command == "run-async" else handle
+
+
+def publish(call, client, event_type):
+    call(client.define(event_type, {"required": ["old"]}))
+    call(client.define(event_type, {"required": ["new"]}, version=2))
+    call(client.subscribe(event_type))
+    call(client.publish(event_type, {"old": 1}, session_id="in-an-hour", delay_seconds=3600))
+    at = datetime.fromtimestamp(int(os.environ["DELIVER_AT"]), timezone.utc)
+    call(client.publish(event_type, {"old": 1}, session_id="at-a-time", deliver_at=at))
+    call(
+        client.publish_batch(
+            [Event(event_type, {"new": 1}, "now", correlation_id="order-7"), Event(event_type, {"new": 2})]
+        )
+    )
+    first, second = call(client.receive_batch(10, event_types=[event_type]))
+    report(first, "client")
+    results = call(
+        client.settle_batch([(first, [Event(event_type, {"new": 3}, "follows")]), (second, Failure("E", "no"))])
+    )
+    assert results == [None, None]
+
+
+if command == "publish":
+    publish(lambda result: result, Client(url, key), *arguments)
+elif command == "publish-async":
+    publish(asyncio.run, AsyncClient(url, key), *arguments)
+else:
+    options = json.loads(arguments[0])
+    agent = (AsyncAgent if command == "run-async" else Agent)(
+        url,
+        key,
+        concurrency=options["concurrency"],
+        lease_seconds=options["lease"],
+        handler_timeout=options["timeout"],
+        shutdown_seconds=options["shutdown"],
+    )
+    for event_type in arguments[1:]:
+        agent.on(event_type)(handler_named(event_type))
+    if command == "run-async":
+        asyncio.run(agent.run())
+    else:
+        agent.run()

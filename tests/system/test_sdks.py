@@ -1,0 +1,263 @@
+"""One set of scenarios for every SDK, each installed from its built package. A payload tells the handler what to do."""
+
+import functools
+import json
+import os
+import signal
+import subprocess
+import time
+import uuid
+from datetime import datetime
+
+import pytest
+import sdk_packages
+from processes import Weir, until
+
+DAY = 86400
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    weir = Weir(tmp_path_factory.mktemp("sdks"), RateLimiting__Enabled="false").set_up()
+    yield weir
+    weir.kill()
+
+
+@pytest.fixture(scope="module")
+def install(tmp_path_factory):
+    return functools.cache(lambda language: getattr(sdk_packages, language)(tmp_path_factory.mktemp(language)))
+
+
+@pytest.fixture(params=["python", "python-async", "typescript", "rust"])
+def stage(request, server, install, tmp_path):
+    language, dash, style = request.param.partition("-")
+    stage = Stage(server, install(language), dash + style, tmp_path)
+    yield stage
+    if stage.process:
+        stage.process.kill()
+        stage.process.wait()
+
+
+class Stage:
+    """An endpoint and a type of its own, and one SDK's program."""
+
+    def __init__(self, weir, program, suffix, folder):
+        self.weir = weir
+        self.program = program
+        self.suffix = suffix
+        self.folder = folder
+        self.process = None
+        self.endpoint = f"e{uuid.uuid4().hex}"
+        self.type = f"{self.endpoint}.placed"
+        self.key = weir.new_key(self.endpoint)
+
+    def launch(self, command, *arguments, **env):
+        with (self.folder / "seen").open("w") as seen:
+            line = [*self.program, self.weir.url, self.key, command + self.suffix, *arguments]
+            self.process = subprocess.Popen(line, cwd=self.folder, stdout=seen, env=os.environ | env)
+
+    def run(self, *types, **options):
+        options = {"concurrency": 1, "lease": 60, "timeout": None, "shutdown": 60, **options}
+        self.launch("run", json.dumps(options), *(types or [self.type]))
+
+    def define(self, event_type, schema=None):
+        assert self.weir.agent("event-types", {"eventTypeId": event_type, "jsonSchema": schema or {}}).status == 200
+        assert self.weir.call("/api/agent/subscribe", {"eventTypeId": event_type}, key=self.key).status == 200
+
+    def publish(self, event_type=None, **payload):
+        self.define(event_type or self.type)
+        return self.weir.agent("publish", {"eventTypeId": event_type or self.type, "payload": payload}).json["eventId"]
+
+    def operate(self, path, body, method="POST"):
+        answer = self.weir.call(path, body, key=self.weir.token, method=method)
+        assert answer.status < 300, answer.text
+
+    def allow_retries(self):
+        policy = {"maxAttempts": 3, "backoffSeconds": 1, "maxBackoffSeconds": 1}
+        self.operate(f"/api/admin/endpoints/{self.endpoint}/retry-policy", policy, "PUT")
+
+    def messages(self, **conditions):
+        return self.weir.search(endpointId=self.endpoint, **conditions)
+
+    def one(self, status, **conditions):
+        [message] = until(lambda: self.messages(status=[status], **conditions))
+        return message
+
+    def seen(self, count=1):
+        def lines():
+            whole = (self.folder / "seen").read_text().split("\n")[:-1]
+            return len(whole) >= count and [json.loads(line) for line in whole]
+
+        return until(lines)
+
+    def waiting_again(self):
+        """The message, once its first delivery has ended."""
+        [first] = self.seen()
+        return until(lambda: next((it for it in self.messages() if it["messageId"] != first["messageId"]), None))
+
+
+def due(message):
+    return datetime.fromisoformat(message["dueAt"]).timestamp()
+
+
+def test_a_handler_that_returns_completes_its_message(stage):
+    stage.publish(text="naïve 注文")
+    stage.run()
+    stage.one("completed")
+    assert json.loads(stage.seen()[0]["payload"]) == {"text": "naïve 注文"}
+
+
+def test_an_error_fails_the_message_under_its_fingerprint(stage):
+    stage.publish(do="throw")
+    stage.run()
+    error = stage.one("failed")["errorContent"]
+    assert (error["errorType"], "card declined" in error["errorText"]) == ("Declined", True)
+    groups = stage.weir.call(f"/api/failure-groups?endpointId={stage.endpoint}", key=stage.weir.token).json["groups"]
+    assert [group["title"] for group in groups if group["endpointId"] == stage.endpoint] == ["declined"]
+
+
+def test_a_permanent_error_skips_the_retries(stage):
+    stage.allow_retries()
+    stage.publish(do="permanent")
+    stage.run()
+    assert stage.one("failed")["attempt"] == 1
+
+
+def test_retry_hands_the_message_back_without_spending_an_attempt(stage):
+    stage.publish(do="retry")
+    stage.run()
+    message = stage.waiting_again()
+    assert (message["status"], message["attempt"]) == ("pending", 1)
+    assert due(message) == pytest.approx(time.time() + 3600, abs=120)
+
+
+def test_a_failure_can_set_its_next_retry(stage):
+    stage.allow_retries()
+    stage.publish(do="fail-for-a-day")
+    stage.run()
+    message = stage.waiting_again()
+    assert (message["status"], message["attempt"]) == ("pending", 2)
+    assert due(message) == pytest.approx(time.time() + DAY, abs=120)
+
+
+def test_returned_events_are_published_in_order_and_name_their_cause(stage):
+    follow_up = f"{stage.endpoint}.invoiced"
+    stage.define(follow_up)
+    stage.publish(do="publish", type=follow_up)
+    stage.run(stage.type, follow_up)
+    cause, *effects = stage.seen(3)
+    assert [json.loads(effect["payload"]) for effect in effects] == [{"n": 1}, {"n": 2}]
+    assert {(it["correlationId"], it["originatingMessageId"]) for it in effects} == {
+        (cause["eventId"], cause["messageId"])
+    }
+
+
+def test_a_returned_event_that_is_refused_fails_the_message(stage):
+    follow_up = f"{stage.endpoint}.invoiced"
+    stage.define(follow_up, {"required": ["amount"]})
+    stage.publish(do="publish", type=follow_up)
+    stage.run()
+    assert "amount" in stage.one("failed")["errorContent"]["errorText"]
+
+
+def test_an_agent_leaves_the_types_that_it_does_not_handle(stage):
+    other = stage.publish(f"{stage.endpoint}.new")
+    stage.publish()
+    stage.run()
+    stage.one("completed")
+    assert (stage.one("pending")["eventId"], len(stage.seen())) == (other, 1)
+
+
+def test_the_longest_matching_name_chooses_the_handler(stage):
+    names = [f"{stage.endpoint}.{rest}" for rest in ["*", "order.*", "order.paid"]]
+    for rest in ["user.made", "order.sent", "order.paid"]:
+        stage.publish(f"{stage.endpoint}.{rest}")
+    stage.run(*names)
+    assert [seen["handler"] for seen in stage.seen(3)] == names
+
+
+def test_an_agent_works_on_many_at_once(stage):
+    for _ in range(5):
+        stage.publish(waitFor="go")
+    stage.run(concurrency=4)
+    assert (len(stage.seen(4)), len(stage.messages(status=["pending"]))) == (4, 1)
+    (stage.folder / "go").touch()
+    until(lambda: len(stage.messages(status=["completed"])) == 5)
+
+
+def test_slow_work_keeps_its_lease(stage):
+    stage.publish(waitFor="go")
+    stage.run(lease=2)
+    leased = stage.one("processing")
+    until(lambda: due(stage.one("processing")) > due(leased))
+    assert stage.one("processing")["messageId"] == leased["messageId"]
+
+
+def test_a_handler_that_times_out_fails_its_message_and_frees_its_place(stage):
+    stage.publish(waitFor="never")
+    stage.publish()
+    stage.run(timeout=0.5)
+    assert stage.one("failed")["errorContent"]["errorType"] == "HandlerTimeout"
+    stage.one("completed")
+
+
+def test_a_message_that_is_taken_back_frees_its_place(stage):
+    stage.publish(waitFor="never")
+    stage.run(lease=2)
+    [first] = stage.seen()
+    stage.operate(f"/api/event/take-back/{first['eventId']}/{first['messageId']}", {"reason": "hung"})
+    assert stage.seen(2)[1]["eventId"] == first["eventId"]
+
+
+def test_sigterm_lets_work_finish(stage):
+    stage.publish(waitFor="go")
+    stage.run()
+    stage.seen()
+    stage.process.send_signal(signal.SIGTERM)
+    (stage.folder / "go").touch()
+    assert stage.process.wait(30) == 0
+    assert [message["status"] for message in stage.messages()] == ["completed"]
+
+
+def test_sigterm_hands_back_a_hung_message_at_the_deadline(stage):
+    stage.publish(waitFor="never")
+    stage.run(shutdown=0.1)
+    stage.seen()
+    stage.process.send_signal(signal.SIGTERM)
+    assert stage.process.wait(30) == 0
+    assert [(message["status"], message["attempt"]) for message in stage.messages()] == [("pending", 1)]
+
+
+def test_a_replay_is_marked_as_one(stage):
+    stage.publish()
+    stage.run()
+    stage.one("completed")
+    job = {"action": "replay", "filter": {"eventTypeId": [stage.type]}, "endpointId": stage.endpoint, "reason": "fix"}
+    stage.operate("/api/jobs", job)
+    assert [seen["replay"] for seen in stage.seen(2)] == [False, True]
+
+
+def test_a_cloud_event_brings_its_attributes(stage):
+    stage.define(stage.type)
+    headers = {"ce-specversion": "1.0", "ce-type": stage.type, "ce-source": "/shop", "ce-id": stage.endpoint}
+    stage.weir.agent("cloudevents", {}, headers=headers)
+    stage.run()
+    assert stage.seen()[0]["cloudEvent"]["source"] == "/shop"
+
+
+def test_an_unknown_key_ends_the_agent(stage):
+    stage.key = "weir_no_key"
+    stage.run()
+    assert stage.process.wait(30) == 1
+
+
+def test_the_client_defines_versions_delays_events_and_settles_a_batch(stage):
+    deliver_at = int(time.time()) + DAY
+    stage.launch("publish", stage.type, DELIVER_AT=str(deliver_at))
+    assert stage.process.wait(30) == 0
+    [received] = stage.seen()
+    assert (received["version"], received["correlationId"]) == (2, "order-7")
+    assert due(stage.one("scheduled", sessionId="at-a-time")) == deliver_at
+    assert due(stage.one("scheduled", sessionId="in-an-hour")) == pytest.approx(time.time() + 3600, abs=120)
+    assert stage.one("pending", correlationId="order-7")["sessionId"] == "follows"
+    assert stage.one("failed")["errorContent"]["errorText"] == "no"
