@@ -75,6 +75,9 @@ test("no page has a serious axe finding or overflows, in either theme or on a ph
   const [page, weir] = [await openBrowser(t), await startWeir(t, { UiRateLimiting__Enabled: "false" })];
   const { eventId, messageId, sessionId } = (await weir.fail("order-1", "Timed out\n  at Ledger.post")).coordinates;
   await weir.publish("order-1");
+  await weir.agent("publish", { eventTypeId: TYPE, payload: {}, delaySeconds: 600, originatingMessageId: messageId });
+  await weir.agent("event-types", { eventTypeId: TYPE, version: 2, jsonSchema: { required: ["order"] } });
+  await weir.api("PUT", `admin/event-types/${TYPE}/manual-publish`, { allowed: true });
   await signIn(page, `${weir.url}/failures`);
   const [group, message] = [await page.locator(".cause").getAttribute("href"), `/messages/${eventId}/${messageId}`];
   const paths = [
@@ -92,6 +95,8 @@ test("no page has a serious axe finding or overflows, in either theme or on a ph
     "/endpoints/billing",
     "/event-types",
     `/event-types/${TYPE}`,
+    `/event-types/${TYPE}/publish`,
+    "/jobs/new?action=replay&search=true&q=order-1",
     "/audit",
     "/account/login",
   );
@@ -101,6 +106,8 @@ test("no page has a serious axe finding or overflows, in either theme or on a ph
     "/admin/agents/billing",
     "/admin/security",
     "/admin/mcp",
+    "/admin/event-types",
+    "/admin/configuration",
     "/account/profile",
   );
   const findings = [];

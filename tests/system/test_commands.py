@@ -122,3 +122,14 @@ def test_a_log_that_nobody_reads_holds_up_no_request_and_its_drops_are_counted(w
 
     until(flood, seconds=120)
     assert re.search(r"weir_log_lines_dropped_total [1-9]", weir.call("/metrics", key=weir.token).text)
+
+
+def test_an_export_is_applied_to_another_installation(weir_on_each_database, start, tmp_path):
+    exported = weir_on_each_database.set_up().command("export")
+    file = tmp_path / "weir.json"
+    file.write_bytes(f"\ufeff// Production\n{exported}".replace("\n", "\r\n").encode())
+    other = start()
+    assert "Create the endpoint billing" in other.command("apply", file, "--dry-run")
+    assert "billing" not in other.command("export")
+    other.command("apply", file)
+    assert other.command("export") == exported

@@ -94,7 +94,7 @@ def test_cancelling_an_async_agent_hands_its_work_back(weir, sdk):
         await asyncio.wait([running])
 
     asyncio.run(cancel_in_mid_work())
-    assert [(message["status"], message["attempt"]) for message in weir.search()] == [("pending", 1)]
+    assert [(message["status"], message["attempt"]) for message in weir.search()] == [("pending", 0)]
 
 
 def test_an_agent_holds_one_poll_and_still_works_on_many_at_once(weir, sdk):

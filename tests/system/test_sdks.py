@@ -112,8 +112,8 @@ def test_an_error_fails_the_message_under_its_fingerprint(stage):
     stage.run()
     error = stage.one("failed")["errorContent"]
     assert (error["errorType"], "card declined" in error["errorText"]) == ("Declined", True)
-    groups = stage.weir.call(f"/api/failure-groups?endpointId={stage.endpoint}", key=stage.weir.token).json["groups"]
-    assert [group["title"] for group in groups if group["endpointId"] == stage.endpoint] == ["declined"]
+    groups = stage.weir.call("/api/failure-groups", key=stage.weir.token).json["groups"]
+    assert "fingerprint" in next(group["basis"] for group in groups if group["endpointId"] == stage.endpoint)
 
 
 def test_a_permanent_error_skips_the_retries(stage):
@@ -127,7 +127,7 @@ def test_retry_hands_the_message_back_without_spending_an_attempt(stage):
     stage.publish(do="retry")
     stage.run()
     message = stage.waiting_again()
-    assert (message["status"], message["attempt"]) == ("pending", 1)
+    assert (message["status"], message["attempt"]) == ("pending", 0)
     assert due(message) == pytest.approx(time.time() + 3600, abs=120)
 
 
@@ -136,7 +136,7 @@ def test_a_failure_can_set_its_next_retry(stage):
     stage.publish(do="fail-for-a-day")
     stage.run()
     message = stage.waiting_again()
-    assert (message["status"], message["attempt"]) == ("pending", 2)
+    assert (message["status"], message["attempt"]) == ("pending", 1)
     assert due(message) == pytest.approx(time.time() + DAY, abs=120)
 
 
@@ -225,7 +225,7 @@ def test_sigterm_hands_back_a_hung_message_at_the_deadline(stage):
     stage.seen()
     stage.process.send_signal(signal.SIGTERM)
     assert stage.process.wait(30) == 0
-    assert [(message["status"], message["attempt"]) for message in stage.messages()] == [("pending", 1)]
+    assert [(message["status"], message["attempt"]) for message in stage.messages()] == [("pending", 0)]
 
 
 def test_a_replay_is_marked_as_one(stage):

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from typing import Any
 
 from .async_client import AsyncClient
 from .errors import Retry, WeirError
@@ -25,9 +26,8 @@ class Attempts:
         renewing = asyncio.create_task(self._keep_renewing(message))
         handling = asyncio.create_task(self.handlers.call(message))
         try:
-            done, _ = await asyncio.wait(
-                [handling, renewing, out_of_time], timeout=self.handler_timeout, return_when=asyncio.FIRST_COMPLETED
-            )
+            endings: list[asyncio.Future[Any]] = [handling, renewing, out_of_time]
+            done, _ = await asyncio.wait(endings, timeout=self.handler_timeout, return_when=asyncio.FIRST_COMPLETED)
             if handling in done:
                 result = handling.result()
                 if isinstance(result, Raised) and isinstance(result.error, SystemExit | KeyboardInterrupt):
