@@ -1,14 +1,20 @@
-# One container on SQLite. Put your own settings in weir.env, beside this file.
+# One container on SQLite, which serves https by itself. Set WEIR_HOST in .env to a name that leads here, and it gets a
+# certificate from Let's Encrypt, whose terms you thereby accept. Without one, it is https://localhost, self-signed.
+# Put your own settings in weir.env. Both files go beside this one.
 name: weir
 services:
   weir:
     image: weir
     build: { context: .., dockerfile: infra/Containerfile }
     restart: unless-stopped
-    ports: ["8080:8080"]
+    ports: ["443:8443", "80:8080"]
     env_file: [{ path: weir.env, required: false }]
     environment:
-      # It describes the topology, so it is this file's, and overrides weir.env.
+      # These describe the topology, so they are this file's, and override weir.env.
+      Server__Listen: 0.0.0.0:8443
+      Server__PublicUrl: https://${WEIR_HOST:-localhost}
+      Server__Tls__Acme__Enabled: "true"
+      Server__Tls__RedirectFrom: 0.0.0.0:8080
       RateLimiting__TrustForwardedForHeader: "false"
     volumes: ["data:/data"]
     read_only: true

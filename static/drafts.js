@@ -13,7 +13,7 @@ for (const area of document.querySelectorAll("textarea")) {
 
 // A reason follows its user from one form about a message to the next, until it is sent.
 const REASON = "weir.reason";
-const subject = location.pathname.split("/").slice(0, 3).join("/");
+const subject = location.pathname.slice(document.body.dataset.root?.length).split("/").slice(0, 2).join("/");
 const reasonInput = () => /** @type {HTMLInputElement | null} */ (document.querySelector("input[name=reason]"));
 
 document.addEventListener("input", ({ target }) => {

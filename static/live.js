@@ -130,6 +130,9 @@ const LONGEST_SILENCE_MS = 45_000;
 const TRY_AGAIN_LATER = 1013;
 const SIGN_IN_ENDED = 4401;
 const LOST = "Reconnecting: the connection was lost";
+/** A script cannot read why an upgrade was refused, so the page says where Weir takes it to be. */
+const isAtKnownOrigin = document.body.dataset.origins?.toLowerCase().split(" ").includes(location.origin);
+const ownUrl = location.origin + document.body.dataset.root?.slice(0, -1);
 
 /** @param {string} page @param {HTMLElement} indicator */
 function keepLive(page, indicator) {
@@ -147,7 +150,7 @@ function keepLive(page, indicator) {
 
   function connect() {
     clearTimeout(retryTimer);
-    const url = new URL("/_circuit", location.href.replace(/^http/, "ws"));
+    const url = new URL(`${document.body.dataset.root}_circuit`, location.href.replace(/^http/, "ws"));
     url.search = new URLSearchParams({ page, pulse: "true", ...(resume && { resume }) }).toString();
     socket = new WebSocket(url);
     listenForSilence();
@@ -167,7 +170,8 @@ function keepLive(page, indicator) {
       if (code === SIGN_IN_ENDED) show("bad", "Paused: your sign-in has ended or changed. Reload the page.");
       else if (code === TRY_AGAIN_LATER)
         retry(`Paused: too many live pages (${reason}). Reload for the latest; retrying.`);
-      else retry(LOST);
+      else if (resume || isAtKnownOrigin) retry(LOST);
+      else show("bad", `Not live: Weir does not know that it is reached at ${ownUrl}. Set Server:PublicUrl to that.`);
     };
   }
 

@@ -96,7 +96,7 @@ document.addEventListener("formdata", ({ target, formData }) => {
 });
 
 document.addEventListener("submit", ({ target }) => {
-  if (target instanceof HTMLFormElement && target.matches('[action="/jobs"]'))
+  if (target instanceof HTMLFormElement && target.matches('[action$="/jobs"]'))
     sessionStorage.setItem(SENT_TICKS, JSON.stringify(new FormData(target).getAll("message")));
 });
 

@@ -29,6 +29,8 @@ resource network 'Microsoft.Network/virtualNetworks@2022-07-01' = {
         properties: {
           addressPrefix: '10.20.2.0/24'
           delegations: [{ name: 'database', properties: { serviceName: 'Microsoft.DBforPostgreSQL/flexibleServers' } }]
+          // Azure adds it for the database's log, and a redeploy would take it away again.
+          serviceEndpoints: [{ service: 'Microsoft.Storage' }]
         }
       }
     ]
@@ -92,6 +94,13 @@ resource site 'Microsoft.Web/sites@2022-09-01' = {
   }
 }
 
+// On Linux this is what keeps the container's output, which has the link for the first Owner.
+resource logs 'Microsoft.Web/sites/config@2022-09-01' = {
+  parent: site
+  name: 'logs'
+  properties: { httpLogs: { fileSystem: { enabled: true, retentionInDays: 7, retentionInMb: 35 } } }
+}
+
 // A module, since one template cannot both read and write the same resource.
 module settings 'app-settings.bicep' = {
   name: '${name}-settings'
@@ -100,11 +109,14 @@ module settings 'app-settings.bicep' = {
     existing: list('${site.id}/config/appsettings', '2022-09-01').properties
     owned: {
       WEBSITES_PORT: '8080'
+      // Above the four minutes for which Azure's front end may keep a connection.
+      Server__KeepAliveSeconds: '250'
       Server__PublicUrl: 'https://${site.properties.defaultHostName}'
       Database__Url: 'postgres://weir:${uriComponent(postgresPassword)}@${postgres.properties.fullyQualifiedDomainName}/${postgres::database.name}?sslmode=verify-full'
       RateLimiting__TrustForwardedForHeader: 'true'
     }
   }
+  dependsOn: [logs]
 }
 
 output url string = 'https://${site.properties.defaultHostName}'

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use weir_edge::Clock;
 
-use crate::accounts::{Credentials, Links, Lockout, Profiles, SecondFactor, Security, SignIns, SingleSignOn, Users};
+use crate::accounts::{
+    Credentials, KnownBrowsers, Links, Lockout, Profiles, SecondFactor, Security, SignIns, SingleSignOn, Users,
+};
+use crate::certificates::Certificates;
 use crate::classify::Classifier;
 use crate::error::Result;
 use crate::limits::Limits;
@@ -24,6 +27,8 @@ use crate::word_index::WordIndex;
 pub struct App {
     pub settings: Arc<Settings>,
     pub clock: Clock,
+    /// It comes before `shutdown`, and fails `/ready`.
+    pub draining: CancellationToken,
     pub shutdown: CancellationToken,
     pub signing_key: SigningKey,
     pub store: Store,
@@ -33,7 +38,9 @@ pub struct App {
     pub queue: Arc<Queue>,
     pub repeats: Arc<Repeats>,
 
+    pub certificates: Option<Arc<Certificates>>,
     pub credentials: Arc<Credentials>,
+    pub known_browsers: Arc<KnownBrowsers>,
     pub links: Arc<Links>,
     pub lockout: Arc<Lockout>,
     pub profiles: Arc<Profiles>,
@@ -63,15 +70,20 @@ pub struct App {
 }
 
 impl App {
-    pub async fn open(settings: Settings, clock: Clock) -> Result<Arc<Self>> {
+    pub async fn open(settings: Settings, clock: Clock) -> anyhow::Result<Arc<Self>> {
         let store = Store::open(&settings.database_url, settings.database_connections, clock.clone()).await?;
         let key = signing_key(&store).await?;
         let shutdown = CancellationToken::new();
-        let base_url = settings.base_url();
+        let base_url = settings.server.base_url();
 
         let words = WordIndex::new(store.clone());
         let rights = Arc::new(Rights::new(store.clone()));
-        let limits = Arc::new(Limits::new(store.clone(), &settings));
+        let open_certificates = |source| Certificates::open(source, store.clone()).map(Arc::new);
+        let certificates = settings.server.tls.clone().map(open_certificates).transpose()?;
+        let tls = certificates.as_ref().map(|certificates| certificates.tls.clone());
+        let limits = Arc::new(Limits::new(store.clone(), &settings, &key, tls));
+        let known_browsers =
+            Arc::new(KnownBrowsers::new(store.clone(), limits.clone(), key.clone(), settings.has_known_browsers));
         let queue_settings =
             QueueSettings { max_backlog: settings.max_backlog, announces_groups: settings.webhook.is_some() };
         let queue = Arc::new(Queue::new(
@@ -82,7 +94,8 @@ impl App {
             queue_settings,
         ));
         let credentials = Arc::new(Credentials::new(store.clone(), rights.clone()));
-        let lockout = Arc::new(Lockout::new(store.clone(), limits.clone(), key.clone(), &settings));
+        let lockout =
+            Arc::new(Lockout::new(store.clone(), limits.clone(), known_browsers.clone(), key.clone(), &settings));
         let users = Arc::new(Users::new(store.clone(), limits.clone(), lockout.clone()));
         let health = Arc::new(Health::new(store.clone()));
         let selector = Arc::new(Selector::new(store.clone(), words.clone()));
@@ -91,10 +104,16 @@ impl App {
         Ok(Arc::new(Self {
             repeats: Arc::new(Repeats::new(store.clone(), key.clone())),
             links: Arc::new(Links::new(store.clone(), limits.clone(), base_url.clone())),
-            profiles: Arc::new(Profiles::new(store.clone(), limits.clone(), lockout.clone(), credentials.clone())),
+            profiles: Arc::new(Profiles::new(
+                store.clone(),
+                limits.clone(),
+                lockout.clone(),
+                credentials.clone(),
+                known_browsers.clone(),
+            )),
             second_factor: Arc::new(SecondFactor::new(store.clone(), limits.clone(), lockout.clone(), key.clone())),
-            security: Arc::new(Security::new(store.clone(), limits.clone(), users.clone())),
-            sign_ins: Arc::new(SignIns::new(store.clone())),
+            security: Arc::new(Security::new(store.clone(), limits.clone(), users.clone(), certificates.clone())),
+            sign_ins: Arc::new(SignIns::new(store.clone(), settings.confirm_after_seconds)),
             single_sign_on: settings.oidc.clone().map(single_sign_on),
 
             audits: Arc::new(Audits::new(store.clone(), key.clone())),
@@ -116,7 +135,10 @@ impl App {
 
             settings: Arc::new(settings),
             clock,
+            draining: CancellationToken::new(),
             shutdown,
+            certificates,
+            known_browsers,
             signing_key: key,
             store,
             words,

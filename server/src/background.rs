@@ -46,6 +46,16 @@ impl Background {
                 scrubbed
             });
         }
+        if app.certificates.is_some() {
+            work.every(SECOND, "reloading the certificate", |app| async move {
+                app.certificates.iter().for_each(|certificates| certificates.reload());
+                Ok(())
+            });
+            work.every(SECOND, "renewing the certificate", |app| async move {
+                let Some(certificates) = &app.certificates else { return Ok(()) };
+                certificates.renew().await
+            });
+        }
         work.every(TICK, "indexing", |app| async move { app.words.catch_up_if_behind().await });
         work.every(30 * SECOND, "reindexing", |app| async move {
             // It rests for as long as it has worked, so that it never takes over half of a small machine.

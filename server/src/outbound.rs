@@ -1,42 +1,113 @@
 //! Calls to the services that the settings name.
 
+use std::fmt;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::{Client, ClientBuilder, Request, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 
+use crate::redact::redact;
+use crate::text::cut;
+
 const MAX_REPLY: usize = 256 * 1024;
+/// Far more than is kept, so that no secret is cut short before it can be recognised.
+const MAX_ERROR_READ: usize = 8 * 1024;
+const MAX_ERROR_KEPT: usize = 400;
+const SHORTEST_SECRET: usize = 8;
 
-/// A client for one call. These are rare, and a kept client would hold every root certificate in memory.
-pub fn client(timeout: Duration) -> Result<reqwest::Client, String> {
-    #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
-    let builder =
-        || reqwest::Client::builder().timeout(timeout).redirect(reqwest::redirect::Policy::none()).user_agent("weir");
-    // A machine without root certificates can still make plain HTTP calls.
-    builder().build().or_else(|_| builder().tls_certs_only([]).build()).map_err(describe)
+/// Why a call failed. It never has the URL, which may hold a secret.
+#[derive(Clone, Debug, Default)]
+pub struct Failure {
+    /// In our own words.
+    pub what: String,
+    pub status: Option<StatusCode>,
+    /// The start of the service's own error, without credentials.
+    pub said: String,
 }
 
-pub async fn send(request: reqwest::RequestBuilder) -> Result<reqwest::Response, String> {
-    let response = request.send().await.map_err(describe)?;
-    if response.status().is_success() { Ok(response) } else { Err(format!("it answered {}", response.status())) }
+impl From<String> for Failure {
+    fn from(what: String) -> Self {
+        Self { what, ..Self::default() }
+    }
 }
 
-pub async fn json<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T, String> {
-    let mut response = send(request).await?;
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(describe)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > MAX_REPLY {
-            return Err(format!("its answer is over {MAX_REPLY} bytes"));
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        match error.is_timeout() {
+            true => "it did not answer in time".to_owned().into(),
+            false => format!("{:#}", anyhow::Error::from(error.without_url())).into(),
         }
     }
-    serde_json::from_slice(&body).map_err(|_| "its answer is not the JSON that was expected".to_owned())
 }
 
-/// Without the URL, which may hold a secret.
-fn describe(error: reqwest::Error) -> String {
-    if error.is_timeout() {
-        return "it did not answer in time".into();
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.said.is_empty() { f.write_str(&self.what) } else { write!(f, "{}: {}", self.what, self.said) }
     }
-    format!("{:#}", anyhow::Error::from(error.without_url()))
+}
+
+impl std::error::Error for Failure {}
+
+/// A client for one call. These are rare, and a kept client would hold every root certificate in memory.
+pub fn client(timeout: Duration) -> Result<Client, Failure> {
+    // A machine without root certificates can still make plain HTTP calls.
+    Ok(builder(timeout).build().or_else(|_| builder(timeout).tls_certs_only([]).build())?)
+}
+
+pub fn builder(timeout: Duration) -> ClientBuilder {
+    #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    Client::builder().timeout(timeout).redirect(reqwest::redirect::Policy::none()).user_agent("weir")
+}
+
+pub async fn send(request: RequestBuilder) -> Result<Response, Failure> {
+    let (client, request) = request.build_split();
+    let request = request?;
+    let secrets = secrets_in(&request);
+    let mut response = client.execute(request).await?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let body = read_start(&mut response, MAX_ERROR_READ).await.unwrap_or_default();
+    let said =
+        secrets.iter().fold(String::from_utf8_lossy(&body).into_owned(), |said, it| said.replace(it, "[redacted]"));
+    let said = Vec::from_iter(redact(&said).split_whitespace()).join(" ");
+    Err(Failure { what: format!("it answered {status}"), status: Some(status), said: cut(&said, MAX_ERROR_KEPT) })
+}
+
+pub async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Failure> {
+    let body = body(&mut send(request).await?).await?;
+    serde_json::from_slice(&body).map_err(|_| "its answer is not the JSON that was expected".to_owned().into())
+}
+
+pub async fn body(response: &mut Response) -> Result<Vec<u8>, Failure> {
+    let body = read_start(response, MAX_REPLY + 1).await?;
+    if body.len() > MAX_REPLY { Err(format!("its answer is over {MAX_REPLY} bytes").into()) } else { Ok(body) }
+}
+
+async fn read_start(response: &mut Response, bytes: usize) -> Result<Vec<u8>, Failure> {
+    let mut body = Vec::new();
+    while body.len() < bytes
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    body.truncate(bytes);
+    Ok(body)
+}
+
+/// What a service might quote of the credentials that it was sent, which need not look like any.
+fn secrets_in(request: &Request) -> Vec<String> {
+    let authorization = request.headers().get("authorization").and_then(|value| value.to_str().ok());
+    let token = authorization.and_then(|value| value.rsplit(' ').next()).unwrap_or_default();
+    let basic = BASE64_STANDARD.decode(token).ok().and_then(|pair| String::from_utf8(pair).ok()).unwrap_or_default();
+    let password = basic.split_once(':').unwrap_or_default().1;
+    let decoded_password = percent_encoding::percent_decode_str(password).decode_utf8_lossy();
+    // A chat's webhook has its secret at the end of its path, or in its query.
+    let last_segment = request.url().path().rsplit('/').next().filter(|it| it.contains(|c: char| c.is_ascii_digit()));
+    let in_query = request.url().query_pairs().map(|(_, value)| value.into_owned());
+    let sent = [token, password, &decoded_password, last_segment.unwrap_or_default()].map(str::to_owned);
+    sent.into_iter().chain(in_query).filter(|secret| secret.len() >= SHORTEST_SECRET).collect()
 }

@@ -1,73 +1,72 @@
 //! Runs the server until it is told to stop.
 
+use std::future::ready;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::Context;
+use axum::extract::Request;
+use axum::response::{IntoResponse, Redirect};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
-use weir_edge::{Clock, ConnectionLimits};
+use weir_edge::{Clock, ConnectionLimits, Listener};
 
 use crate::app::App;
 use crate::background::Background;
+use crate::http::sub_path;
 use crate::router;
 use crate::settings::Settings;
 
 /// Deep enough that a burst of new connections waits in the kernel instead of being dropped there.
 const BACKLOG: u32 = 4096;
+/// Few, since they take their descriptors from those that the real port leaves spare.
+const REDIRECT_CONNECTIONS: usize = 24;
 
-/// A server that has its port and its database, and has yet to serve.
+/// A server that has its ports and its database, and has yet to serve.
 pub struct Server {
     pub app: Arc<App>,
     listener: TcpListener,
+    redirecting: Option<TcpListener>,
 }
 
 impl Server {
     /// Binds first, so that links carry the real port when the settings ask for any.
     pub async fn open(mut settings: Settings, clock: Clock) -> anyhow::Result<Self> {
-        let address = settings.listen;
-        let bind = || {
-            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            socket.set_reuseaddr(true)?;
-            socket.bind(address)?;
-            socket.listen(BACKLOG)
-        };
-        let listener =
-            bind().with_context(|| format!("Cannot listen on {address}. Set Server:Listen to a free address"))?;
-        settings.listen = listener.local_addr()?;
-        Ok(Self { app: App::open(settings, clock).await?, listener })
+        let listener = bind("Server:Listen", settings.server.listen)?;
+        let redirecting =
+            settings.server.redirect_from.map(|from| bind("Server:Tls:RedirectFrom", from)).transpose()?;
+        settings.server.listen = listener.local_addr()?;
+        Ok(Self { app: App::open(settings, clock).await?, listener, redirecting })
     }
 
     /// Serves until `app.shutdown` is cancelled. It starts no background work.
     pub async fn serve(self) -> anyhow::Result<()> {
-        let limits =
-            ConnectionLimits { max_connections: self.app.settings.max_connections, ..ConnectionLimits::default() };
-        let service = router::service(&self.app)?;
-        let answer = move |request, peer| service.answer(request, peer);
-        weir_edge::serve_with(self.listener, answer, limits, self.app.shutdown.clone()).await;
+        let Self { app, listener, redirecting } = self;
+        let settings = &app.settings.server;
+        let service = router::service(&app)?;
+        if let Some(plain) = redirecting {
+            tokio::spawn(redirect(plain, app.clone()));
+        }
+        let limits = ConnectionLimits { max_connections: settings.max_connections, ..ConnectionLimits::default() };
+        let mut listener = Listener::new(listener, limits).keep_alive(settings.keep_alive);
+        if let Some(certificates) = &app.certificates {
+            listener = listener.tls(certificates.tls.clone());
+        }
+        listener.serve(move |request, peer| service.answer(request, peer), app.shutdown.clone()).await;
         Ok(())
     }
 
     /// Serves, with the background work, until SIGTERM or SIGINT.
     pub async fn run(self) -> anyhow::Result<()> {
         let app = self.app.clone();
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        let shutdown = app.shutdown.clone();
-        tokio::spawn(async move {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-            tracing::info!("stopping");
-            shutdown.cancel();
-        });
+        tokio::spawn(stop_on_signal(app.clone())?);
         app.limits.log_warnings();
         if app.store.is_shared() && matches!(app.store.syncs_every_commit().await, Ok(false)) {
             tracing::warn!(
                 "a crash of the database can lose acknowledged messages: turn its fsync and synchronous_commit on"
             );
         }
-        tracing::info!(address = %app.settings.listen, version = env!("CARGO_PKG_VERSION"), "listening");
+        tracing::info!(address = %app.settings.server.listen, version = env!("CARGO_PKG_VERSION"), "listening");
 
         let background = Background::start(&app);
         // As a task, so that connections are accepted on the threads that serve them.
@@ -76,4 +75,52 @@ impl Server {
         tokio::time::timeout(std::time::Duration::from_secs(3), app.store.close()).await.ok();
         outcome
     }
+}
+
+fn bind(setting: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    listen().with_context(|| format!("Cannot listen on {address}. Set {setting} to a free address"))
+}
+
+/// SIGTERM drains first. SIGINT, or a second signal, does not wait for that.
+fn stop_on_signal(app: Arc<App>) -> std::io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        let drain = app.settings.server.drain;
+        let draining = async {
+            terminate.recv().await;
+            app.draining.cancel();
+            if !drain.is_zero() {
+                tracing::info!(seconds = drain.as_secs(), "draining");
+                tokio::time::timeout(drain, terminate.recv()).await.ok();
+            }
+        };
+        tokio::select! {
+            () = draining => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        app.shutdown.cancel();
+    })
+}
+
+async fn redirect(plain: TcpListener, app: Arc<App>) {
+    let settings = app.settings.clone();
+    let answer = move |request: Request, _| {
+        let asked =
+            request.uri().path_and_query().map(|it| it.as_str()).filter(|it| it.starts_with('/')).unwrap_or("/");
+        let own = sub_path::without(settings.server.base_path(), asked);
+        ready(
+            Redirect::permanent(&format!("{}{}", settings.server.base_url(), own.as_deref().unwrap_or(asked)))
+                .into_response(),
+        )
+    };
+    let limits = ConnectionLimits { max_connections: REDIRECT_CONNECTIONS, ..ConnectionLimits::default() };
+    Listener::new(plain, limits).serve(answer, app.shutdown.clone()).await;
 }

@@ -36,6 +36,7 @@ BENCHMARKS = {
     "files": shapes.files,
     "upgrade": shapes.upgrade,
     "siege": siege.siege,
+    "siege-tls": siege.siege_over_tls,
 }
 
 for name in sys.argv[1:] or BENCHMARKS:

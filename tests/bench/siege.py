@@ -1,20 +1,26 @@
 """Everything at once, against default limits in a quarter of a CPU and 512 MiB. It needs root, for the cgroup."""
 
 import asyncio
+import hashlib
 import itertools
 import json
 import os
 import random
+import re
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
-from processes import EMAIL, PASSWORD, TYPE, open_circuit, read_until, sign_in
+from processes import EMAIL, PASSWORD, TYPE, circuit_handshake, make_certificate, sign_in
 from tools import SERVER_CORE, TRUST, Connection, cpu_seconds, mebibytes, percentile
 
 SECONDS = int(os.environ.get("SIEGE_SECONDS", "300"))
+# The flood comes from 127.0.0.1.
+TEAM = "127.0.0.2"
+NEWCOMER = "0@example.com"
 FORM = "application/x-www-form-urlencoded"
 
 
@@ -51,6 +57,14 @@ def rotating():
     return f"X-Forwarded-For: 10.{random.randrange(256)}.{random.randrange(256)}.{random.randrange(256)}\r\n"
 
 
+def solve(challenge):
+    bits = int(challenge.split(".")[1])
+    tries = (f"{challenge}.{os.getpid()}-{n}" for n in itertools.count())
+    return next(
+        it for it in tries if int.from_bytes(hashlib.sha256(it.encode()).digest()[:8], "big") >> (64 - bits) == 0
+    )
+
+
 class Siege:
     def __init__(self, weir):
         self.weir = weir
@@ -59,16 +73,78 @@ class Siege:
         self.published = set()
         self.settled = set()
         self.failed = []
+        self.scheme = "https" if weir.tls else "http"
+        self.floods = {}
 
-    async def paced(self, rate, step, headers=None):
+    async def connect(self, headers, source):
+        """Tries until its handshake gets a turn."""
+        while True:
+            try:
+                return await Connection.open(self.weir, headers, source)
+            except OSError:
+                self.statuses["the team's handshakes refused" if source == TEAM else "strangers' handshakes refused"][
+                    0
+                ] += 1
+                await asyncio.sleep(0.5)
+
+    async def paced(self, rate, step, headers=None, source=TEAM):
         """Calls `step` with a connection at a fixed rate, catching up after a slow answer."""
-        connection = await Connection.open(self.weir, headers)
+        connection = await self.connect(headers, source)
         due = time.monotonic() + random.random() / rate
         while (due := due + 1 / rate) < self.end and time.monotonic() < self.end:
             await asyncio.sleep(due - time.monotonic())
             if connection.transport.is_closing():
-                connection = await Connection.open(self.weir, headers)
+                connection = await self.connect(headers, source)
             await step(connection)
+
+    async def flood(self, name, connections, pause_ms, *header):
+        script = Path(__file__).with_name("rotating.lua")
+        url = f"{self.scheme}://127.0.0.1:{self.weir.port}/account/login"
+        options = [
+            "-t1",
+            f"-c{connections}",
+            f"-d{SECONDS}s",
+            "--timeout",
+            "20s",
+            "-s",
+            script,
+            url,
+            "--",
+            str(pause_ms),
+            *header,
+        ]
+        wrk = await asyncio.create_subprocess_exec("wrk", *options, stdout=asyncio.subprocess.PIPE)
+        report = (await wrk.communicate())[0].decode()
+        self.floods[name] = "; ".join(
+            " ".join(it.split()) for it in re.findall(r"(?:Requests/sec|Socket errors).*", report)
+        )
+
+    async def sign_in_afresh(self, email, cookie, solvers):
+        """As a browser at a new address would: it asks for the form, sends it, and does any work that it is offered."""
+        connection = await self.connect(
+            {"Accept": "text/html"}, f"127.1.{random.randrange(256)}.{random.randrange(1, 255)}"
+        )
+        address = rotating()
+        for body in [None, urlencode({"email": email, "password": PASSWORD})]:
+            while True:
+                status, page = await connection.send("/account/login", body, f"{address}Cookie: {cookie}\r\n", FORM)
+                offer = re.search(r'data-challenge="([^"]+)', page.decode())
+                if not offer or "weir-browser" in cookie:
+                    break
+                solving = asyncio.get_running_loop().run_in_executor(solvers, solve, offer[1])
+                solution, _ = await asyncio.gather(solving, asyncio.sleep(0.5))
+                cookie = f"weir-work={solution}"
+            if status not in (200, 303):
+                break
+        connection.transport.close()
+        return status, b""
+
+    async def keep_signing_in(self, who, email, cookie, solvers):
+        tries = []
+        while time.monotonic() < self.end - 5:
+            await asyncio.sleep(5)
+            tries.append(asyncio.create_task(self.note(who, self.sign_in_afresh(email, cookie, solvers))))
+        await asyncio.gather(*tries)
 
     async def note(self, who, answer):
         began = time.perf_counter()
@@ -82,13 +158,20 @@ class Siege:
         while time.monotonic() < self.end:
             with suppress(OSError):
                 reader, writer = await asyncio.open_connection("127.0.0.1", self.weir.port)
-                writer.write(b"GET / HTTP/1.1\r\nHost: x\r\nX-Slow: ")
+                writer.write(b"\x16\x03\x01" if self.weir.tls else b"GET / HTTP/1.1\r\nHost: x\r\nX-Slow: ")
                 self.statuses["stalled connections opened"][True] += 1
                 await reader.read()
                 writer.close()
 
-    async def hold_circuit(self, circuit):
-        reader, writer = await asyncio.open_connection(sock=circuit)
+    async def open_circuit(self, cookie, page):
+        reader, writer = await asyncio.open_connection(
+            "127.0.0.1", self.weir.port, ssl=self.weir.tls, local_addr=(TEAM, 0)
+        )
+        writer.write(circuit_handshake(self.weir.port, cookie, page, self.scheme))
+        await reader.readuntil(b'"hello"')
+        return reader, writer
+
+    async def hold_circuit(self, reader, writer):
         pong_at = 0
         while time.monotonic() < self.end and await reader.read(1 << 16):
             if time.monotonic() > pong_at:
@@ -125,71 +208,70 @@ class Siege:
             "operator", connection.send(random.choice(["/", "/failures", "/messages", "/endpoints/billing"]))
         )
 
-    async def run(self, cookie, circuits):
+    async def run(self, owners_cookies, readers_cookies, solvers):
+        pages = ["/", "/failures", "/messages"]
+        circuits = [await self.open_circuit(cookie, pages[n % 3]) for cookie in readers_cookies for n in range(25)]
         self.end = time.monotonic() + SECONDS
-        accounts = itertools.count()
+        signed_in, known_browser = owners_cookies
+        # Every other guess is at the operator's own account.
+        emails = (f"guess{n}@example.com" if n % 2 else EMAIL for n in itertools.count())
 
-        def login(who, email, password):
-            return lambda c: self.note(
-                who, c.send("/account/login", urlencode({"email": email(), "password": password}), rotating(), FORM)
-            )
+        def guess(connection):
+            form = urlencode({"email": next(emails), "password": "guess"})
+            return self.note("guesses", connection.send("/account/login", form, rotating(), FORM))
+
+        def bad_key(connection):
+            return self.note("bad keys", connection.send("/api/agent/receive"))
 
         await asyncio.gather(
-            *(
-                self.paced(5, lambda c: self.note("pages", c.send("/account/login", more=rotating())), {})
-                for _ in range(400)
-            ),
-            *(
-                self.paced(1, login("spray", lambda: f"guess{next(accounts)}@example.com", "guess"), {})
-                for _ in range(50)
-            ),
-            *(
-                self.paced(
-                    5,
-                    lambda c: self.note("bad keys", c.send("/api/agent/receive")),
-                    {"Authorization": "Bearer weir_a_b"},
-                )
-                for _ in range(10)
-            ),
+            self.flood("pages", 1_000, 170),
+            *([self.flood("new handshakes", 1_000, 1_400, "close")] if self.weir.tls else []),
+            *(self.paced(1, guess, {}, "127.0.0.1") for _ in range(50)),
+            *(self.paced(5, bad_key, {"Authorization": "Bearer weir_a_b"}, "127.0.0.1") for _ in range(10)),
             *(self.stall() for _ in range(2_000)),
-            *(self.hold_circuit(circuit) for circuit in circuits),
+            *(self.hold_circuit(*circuit) for circuit in circuits),
             *(self.paced(2, self.publish) for _ in range(10)),
             *(self.paced(10, self.work) for _ in range(12)),
-            self.paced(2, self.operate, {"Cookie": cookie}),
+            self.paced(2, self.operate, {"Cookie": signed_in}),
             self.paced(1, lambda c: self.note("probes", c.send("/ready")), {}),
-            self.paced(0.5, login("fresh sign-ins from new addresses", lambda: EMAIL, PASSWORD), {}),
-            self.paced(
-                0.125,
-                lambda c: self.note(
-                    "fresh sign-ins from a known address",
-                    c.send("/account/login", urlencode({"email": EMAIL, "password": PASSWORD}), kind=FORM),
-                ),
-                {},
-            ),
+            self.keep_signing_in("sign-ins from a known browser", EMAIL, known_browser, solvers),
+            self.keep_signing_in("sign-ins from a new browser", NEWCOMER, "new=1", solvers),
         )
 
 
-def siege(make):
+def cookies_of(weir, email):
+    answer = sign_in(weir.port, email=email, tls=weir.tls, source=TEAM)
+    return [line.split(";")[0] for line in answer.headers.get_all("Set-Cookie")]
+
+
+def siege(make, over_tls=False):
     weir = make(**TRUST)
-    with quarter_cpu(weir) as prefix:
+    if over_tls:
+        certificate, key = make_certificate(weir.folder / "siege")
+        weir.env |= {"Server__Tls__Certificate": certificate, "Server__Tls__Key": key}
+    weir.source = TEAM
+    with quarter_cpu(weir) as prefix, ProcessPoolExecutor(2) as solvers:
+        # Now, or its processes would inherit every connection.
+        solvers.submit(int).result()
         weir.set_up(prefix)
-        circuits = []
-        for user in range(8):
-            weir.command("user", "add", f"{user}@example.com", "--role", "reader", "--password-stdin")
-            cookie = sign_in(weir.port, email=f"{user}@example.com").headers["Set-Cookie"].split(";")[0]
-            circuits += [open_circuit(weir.port, cookie, ["/", "/failures", "/messages"][n % 3]) for n in range(25)]
-            for circuit in circuits[-25:]:
-                read_until(circuit, b'"hello"')
+        readers = [f"{user}@example.com" for user in range(8)]
+        for email in readers:
+            weir.command("user", "add", email, "--role", "reader", "--password-stdin")
+        readers_cookies = [cookies_of(weir, email)[0] for email in readers]
         attack = Siege(weir)
-        cookie = weir.cookie()
         cpu = cpu_seconds(weir)
-        asyncio.run(attack.run(cookie, circuits))
+        asyncio.run(attack.run(cookies_of(weir, EMAIL), readers_cookies, solvers))
+        for name, report in attack.floods.items():
+            print(f"{name}: {report}")
         for who, statuses in sorted(attack.statuses.items()):
             waits = attack.latencies[who] or [0]
-            print(
-                f"{who}: {dict(statuses)}, {statuses.total() / SECONDS:.0f}/s, p50 {percentile(waits, 0.5) * 1000:.0f} ms, p99 {percentile(waits, 0.99) * 1000:.0f} ms"
-            )
+            times = ", ".join(f"p{share} {percentile(waits, share / 100) * 1000:.0f} ms" for share in [50, 95, 99])
+            print(f"{who}: {dict(statuses)}, {statuses.total() / SECONDS:.0f}/s, {times}")
         while delivery := weir.agent("receive?waitSeconds=0").json:
             attack.settled.add(delivery["coordinates"]["eventId"])
         print(f"{len(attack.published - attack.settled)} lost of {len(attack.published)} acknowledged")
         print(f"peak {mebibytes(weir, 'VmHWM'):.0f} MiB resident; {cpu_seconds(weir) - cpu:.0f} s of CPU")
+
+
+def siege_over_tls(make):
+    siege(make, over_tls=True)

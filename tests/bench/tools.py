@@ -64,8 +64,10 @@ class Connection(asyncio.Protocol):
     """One request at a time on a kept connection, at a small part of a library's cost."""
 
     @classmethod
-    async def open(cls, weir, headers=None):
-        _, connection = await asyncio.get_running_loop().create_connection(cls, "127.0.0.1", weir.port)
+    async def open(cls, weir, headers=None, source="127.0.0.1"):
+        _, connection = await asyncio.get_running_loop().create_connection(
+            cls, "127.0.0.1", weir.port, ssl=weir.tls, local_addr=(source, 0)
+        )
         headers = {"Authorization": f"Bearer {weir.key}"} if headers is None else headers
         connection.headers = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         return connection

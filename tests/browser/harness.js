@@ -22,7 +22,8 @@ export async function freePort() {
   return port;
 }
 
-export async function startWeir(t, settings = {}) {
+/** `prefix` is a command to run it under. */
+export async function startWeir(t, settings = {}, prefix = []) {
   const folder = mkdtempSync(join(tmpdir(), "weir-"));
   const listen = settings.Server__Listen ?? `127.0.0.1:${await freePort()}`;
   const env = { Server__Listen: listen, Database__Url: `sqlite://${folder}/weir.db`, ...settings };
@@ -30,7 +31,8 @@ export async function startWeir(t, settings = {}) {
   run("user", "add", EMAIL, "--role", "owner", "--password-stdin");
   const key = run("key", "create", "--agent", "billing");
   const token = run("token", "create", "--user", EMAIL, "--client", "colleague", "--write");
-  const server = spawn(WEIR, [], { env });
+  const [command, ...rest] = [...prefix, WEIR];
+  const server = spawn(command, rest, { env });
   // A hook that fails keeps the later ones from running.
   t.signal.addEventListener("abort", () => server.kill());
   t.after(async () => {
@@ -82,7 +84,10 @@ export async function openBrowser(t, options = {}) {
   // A form that is refused on purpose answers 4xx, which Chromium logs too.
   context.on(
     "console",
-    (line) => line.type() === "error" && !/status of 4(00|01|09|29)/.test(line.text()) && problems.push(line.text()),
+    (line) =>
+      line.type() === "error" &&
+      !/status of 4(00|01|09|29)|handshake: Unexpected response code: 403/.test(line.text()) &&
+      problems.push(line.text()),
   );
   context.on("weberror", (error) => problems.push(String(error.error())));
   t.after(async () => {

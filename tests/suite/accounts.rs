@@ -5,10 +5,10 @@ use crate::harness::*;
 const READER: &str = "reader@example.com";
 const NEW_PASSWORD: &str = "seven quiet lanterns drift";
 
-struct Device(totp_rs::Totp);
+pub struct Device(totp_rs::Totp);
 
 impl Device {
-    fn code(&self, app: &TestApp) -> String {
+    pub fn code(&self, app: &TestApp) -> String {
         self.0.generate(app.now().0 as u64 / 1000).to_string()
     }
 }

@@ -297,3 +297,33 @@ async fn a_text_search_never_refreshes_itself() {
     app.shutdown.cancel();
     assert_eq!(search.next().await.unwrap_err().0, 1001);
 }
+
+#[tokio::test]
+async fn a_users_filters_are_run_no_faster_than_their_searches_may_be() {
+    let app =
+        TestApp::with(&[("RateLimiting__Search__PermitLimit", "2"), ("RateLimiting__Search__WindowSeconds", "86400")])
+            .await;
+    let reader = app.signed_in(Reader).await;
+    let watch = async |page: &str| {
+        let mut circuit = open(&reader, &format!("page={page}")).await.unwrap();
+        circuit.next().await.unwrap();
+        circuit
+    };
+    for session in ["a", "b"] {
+        watch(&format!("/messages?session={session}")).await.next().await.unwrap();
+    }
+    let mut third = watch("/messages?session=c").await;
+    // Each of these is rendered in a later round than the one before.
+    for page in ["/", "/failures"] {
+        watch(page).await.next().await.unwrap();
+    }
+    assert!(futures_util::FutureExt::now_or_never(third.next()).is_none());
+}
+
+#[tokio::test]
+async fn a_circuit_from_behind_an_unknown_proxy_leaves_the_fix_on_the_security_page() {
+    let app = TestApp::start().await;
+    let owner = app.signed_in(Owner).await;
+    assert_eq!(open(&owner.with("origin", "http://127.0.0.1:1"), "page=/").await.err(), Some(403));
+    owner.get("/admin/security").await.says("set Server:PublicUrl");
+}

@@ -104,8 +104,14 @@ struct Chat {
 
 impl Chat {
     async fn start() -> Self {
+        Self::at("").await
+    }
+
+    async fn at(path: &str) -> Self {
         let model = Mock::start().await;
-        let app = TestApp::with(&[("Classifier__Url", &model.url), ("Classifier__Model", "small")]).await;
+        let url = format!("{}{path}", model.url);
+        let settings = [("Classifier__Url", &*url), ("Classifier__Model", "small"), ("Classifier__ApiKey", "key-0001")];
+        let app = TestApp::with(&settings).await;
         let error =
             r#"postgres://app:hunter2@db Password=hunter3; {"api_key": "hunter4"} sent Bearer hunter5xx, refused"#;
         let failed = app.worker("billing").await.failure("s", r#""private""#, error).await;
@@ -167,4 +173,38 @@ async fn a_silent_chat_model_is_a_clear_error() {
     let failed = app.worker("billing").await.failure("s", "1", "boom").await;
     let operator = app.token(Contributor).await;
     operator.post(&path(&failed), json!({})).await.problem(502, "classifier_failed").says("in time");
+}
+
+const VERDICT: &str = r#"{"category": "business_rule", "confidence": 0.9}"#;
+
+#[tokio::test]
+async fn a_server_that_has_no_json_object_format_is_asked_without_it() {
+    let chat = Chat::start().await;
+    chat.model.behave("/chat/completions", |call| match call.body.contains("json_object") {
+        true => Err((axum::http::StatusCode::BAD_REQUEST, "'response_format.type' must be 'json_schema' or 'text'")),
+        false => Ok(json!({"choices": [{"message": {"content": VERDICT}}]}).to_string()),
+    });
+    assert_eq!(chat.classify().await.ok()["category"], "business_rule");
+}
+
+#[tokio::test]
+async fn an_azure_address_keeps_its_query_and_gets_its_key() {
+    for path in ["/openai/deployments/d?api-version=1", "/openai/deployments/d/chat/completions?api-version=1"] {
+        let chat = Chat::at(path).await;
+        chat.classify().await;
+        let call = &chat.model.calls()[0];
+        assert_eq!(call.uri, "/openai/deployments/d/chat/completions?api-version=1");
+        assert_eq!(call.headers["api-key"], "key-0001");
+    }
+}
+
+#[tokio::test]
+async fn a_models_thoughts_are_not_its_answer() {
+    let thought = r#"Perhaps {"category": "unknown"}."#;
+    let in_parts = json!([{"type": "thinking", "thinking": [{"text": thought}]}, {"type": "text", "text": VERDICT}]);
+    for content in [json!(format!("<think>{thought}</think>\n{VERDICT}")), in_parts] {
+        let chat = Chat::start().await;
+        chat.model.reply("/chat/completions", json!({"choices": [{"message": {"content": content}}]}));
+        assert_eq!(chat.classify().await.ok()["category"], "business_rule");
+    }
 }

@@ -97,7 +97,7 @@ async fn a_tenth_of_the_concurrency_is_kept_for_operators() {
     let app = TestApp::with(&[("UiRateLimiting__GlobalConcurrencyLimit", "10")]).await;
     let operator = app.signed_in(Reader).await;
     let stalled = race(9, async |_| {
-        let mut stream = tokio::net::TcpStream::connect(app.settings.listen).await.unwrap();
+        let mut stream = tokio::net::TcpStream::connect(app.settings.server.listen).await.unwrap();
         stream.write_all(b"POST /account/login HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n").await.unwrap();
         stream
     })

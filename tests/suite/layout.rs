@@ -6,13 +6,14 @@ use std::path::Path;
 use regex::Regex;
 
 /// From the ground up. A module may import those before it, and no other.
-const BELOW_THE_DOORS: [&str; 19] = [
+const BELOW_THE_DOORS: [&str; 21] = [
     "error",
     "ids",
     "text",
     "secret",
     "seen",
     "pacer",
+    "redact",
     "outbound",
     "settings",
     "logging",
@@ -20,6 +21,7 @@ const BELOW_THE_DOORS: [&str; 19] = [
     "store",   //
     "word_index",
     "rights",
+    "certificates",
     "limits",
     "accounts",
     "repeats",

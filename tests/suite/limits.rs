@@ -232,3 +232,16 @@ async fn a_queue_of_none_makes_the_permits_a_hard_cap() {
     let _held = race(20, |_| app.limits.receive.acquire(anything_at("billing"), "test")).await;
     app.worker("billing").await.get("/api/agent/receive?waitSeconds=0").await.is(429);
 }
+
+#[tokio::test]
+async fn an_agent_that_publishes_too_much_is_refused_at_every_door_and_no_other_agent_is() {
+    let app = TestApp::with(&[("RateLimiting__AgentPublish__PermitLimit", "2")]).await;
+    let worker = app.worker("billing").await;
+    worker.publish("s", "1").await;
+    worker.publish_all([("s", "2")]).await;
+    for route in ["publish", "publish-batch", "cloudevents"] {
+        worker.post(&format!("/api/agent/{route}"), json!({})).await.is(429).says("nimbus-agent-publish");
+    }
+    assert_eq!(worker.drain().await, ["1", "2"]);
+    app.agent("shop").await.publish("s", "3").await;
+}

@@ -7,13 +7,14 @@ use weir::router::rules;
 
 use crate::harness::*;
 
-const PUBLIC: [&str; 8] = [
+const PUBLIC: [&str; 9] = [
     "/health",
     "/alive",
     "/ready",
     "/favicon.ico",
     "/static/{file}",
     "/api/openapi.json",
+    "/api/sso/logout",
     "/.well-known/oauth-protected-resource",
     "/.well-known/oauth-protected-resource/mcp",
 ];
@@ -201,7 +202,8 @@ async fn the_openapi_document_has_every_api_route_with_its_429() {
     for rule in rules().filter(|rule| rule.path.starts_with("/api/") && !is_public(rule.path) && !is_handshake(rule)) {
         let responses =
             document["paths"][rule.path][rule.method.as_str().to_lowercase()]["responses"].as_object().unwrap();
-        assert_eq!(responses.contains_key("429"), documented_policy(rule).is_some(), "{rule:?}");
+        let publishes = rule.path.starts_with("/api/agent/publish") || rule.path.ends_with("/cloudevents");
+        assert_eq!(responses.contains_key("429"), documented_policy(rule).is_some() || publishes, "{rule:?}");
     }
 }
 

@@ -1,5 +1,7 @@
 //! Against a stand-in provider, which can be made to misbehave. `tests/browser` uses a real one.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, KeyPair};
 
@@ -24,6 +26,10 @@ struct Federation {
 
 impl Federation {
     async fn start() -> Self {
+        Self::with(&[]).await
+    }
+
+    async fn with(more: &[(&str, &str)]) -> Self {
         let provider = Mock::start().await;
         let url = &provider.url;
         let endpoints = json!({
@@ -43,7 +49,7 @@ impl Federation {
             ("Oidc__RoleClaim", "realm_access.roles"),
             ("Mcp__Enabled", "true"),
         ];
-        let app = TestApp::with(&settings).await;
+        let app = TestApp::with(&Vec::from_iter(BTreeMap::from_iter([&settings, more].concat()))).await;
         Self { app, provider, key }
     }
 
@@ -77,6 +83,19 @@ impl Federation {
         let callback = format!("/account/sso/callback?code=c&state={}", between(asked, "state=", "&"));
         self.app.anonymous().get(&callback).await.is(401);
         self.app.anonymous().with("cookie", &sent.cookie()).get(&callback).await
+    }
+
+    async fn browser(&self, change: Value) -> Caller {
+        self.app.anonymous().with("cookie", &self.sign_in(&self.key, change).await.is(303).cookie())
+    }
+
+    async fn log_out(&self, change: Value) -> Answer {
+        let event = json!({"http://schemas.openid.net/event/backchannel-logout": {}});
+        let token = sign(
+            &self.key,
+            &self.claims(&[json!({"aud": "weir", "iat": self.app.now().0 / 1000, "events": event}), change]),
+        );
+        self.app.anonymous().form("/api/sso/logout", &[("logout_token", &token)]).await
     }
 
     /// The holder of an access token for MCP.
@@ -166,4 +185,88 @@ async fn mcp_keeps_a_window_for_each_tenant_client_and_subject() {
 async fn an_access_token_for_mcp_does_not_open_the_api() {
     let federation = Federation::start().await;
     federation.assistant(&federation.key, json!({})).get("/api/overview").await.is(401);
+}
+
+/// As Entra ID has it: the audience is the client's id, and the scope is asked for by a longer name than it is granted by.
+const ENTRA: [(&str, &str); 2] = [("Oidc__McpAudience", "weir"), ("Oidc__McpScope", "api://weir/weir.write")];
+
+async fn skip_over_mcp(caller: &Caller) -> Answer {
+    let call = json!({"name": "skip_message", "arguments": {"eventId": "e", "messageId": "m", "reason": "r"}});
+    let caller = caller.with("accept", "application/json, text/event-stream");
+    caller.post("/mcp", json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})).await
+}
+
+#[tokio::test]
+async fn a_change_without_the_scope_is_a_403_that_names_it() {
+    let federation = Federation::with(&ENTRA).await;
+    let with_scope = |scope| {
+        federation
+            .assistant(&federation.key, json!({"aud": "weir", "scp": scope, "realm_access": {"roles": ["owner"]}}))
+    };
+    let refused = skip_over_mcp(&with_scope("weir.read")).await;
+    let challenge = refused.is(403).header("www-authenticate");
+    assert!(
+        challenge.contains(r#"error="insufficient_scope""#) && challenge.contains(r#"scope="api://weir/weir.write""#)
+    );
+    skip_over_mcp(&with_scope("weir.write")).await.is(200).says("[NotFound]");
+}
+
+#[tokio::test]
+async fn an_id_token_is_no_access_token_even_without_a_nonce() {
+    let federation = Federation::with(&ENTRA).await;
+    for change in [json!({"aud": "weir"}), json!({"aud": ["weir", "other"], "scope": "openid", "typ": "ID"})] {
+        list_tools(&federation.assistant(&federation.key, change)).await.is(401).says("ID token");
+    }
+}
+
+#[tokio::test]
+async fn entras_version_1_token_is_refused_with_the_fix() {
+    let federation = Federation::with(&ENTRA).await;
+    let change = json!({"aud": "weir", "scp": "weir.write", "iss": "https://sts.windows.net/t1/"});
+    list_tools(&federation.assistant(&federation.key, change)).await.is(401).says("requestedAccessTokenVersion");
+}
+
+#[tokio::test]
+async fn a_client_names_itself_in_one_way_only() {
+    for secret in ["", "s3cret"] {
+        let federation = Federation::with(&[("Oidc__ClientSecret", secret)]).await;
+        federation.browser(json!({})).await;
+        let call = federation.provider.calls().into_iter().find(|call| call.uri == "/token").unwrap();
+        assert_eq!(call.headers.contains_key("authorization"), !secret.is_empty());
+        assert_eq!(call.body.contains("client_id"), secret.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn too_many_groups_refuse_the_sign_in_and_demote_nobody() {
+    let federation = Federation::with(&[("Oidc__RoleClaim", "groups"), ("Oidc__DefaultRole", "reader")]).await;
+    let owner = federation.browser(json!({"groups": ["owner"]})).await;
+    let overage = json!({"_claim_names": {"groups": "src1"}});
+    federation.sign_in(&federation.key, overage).await.is(403).says("too many groups");
+    owner.get("/admin/users").await.is(200);
+}
+
+#[tokio::test]
+async fn the_providers_logout_ends_the_session_that_it_names_or_else_all_of_that_users() {
+    let federation = Federation::start().await;
+    let mut browsers = Vec::new();
+    for change in [json!({"sid": "a"}), json!({"sid": "b"}), json!({"sid": "c", "sub": "s2"})] {
+        browsers.push(federation.browser(change).await);
+    }
+    let statuses = async || race(3, async |n| browsers[n].get("/").await.status).await;
+    federation.log_out(json!({"sid": "a", "sub": null})).await.is(200);
+    assert_eq!(statuses().await, [303, 200, 200]);
+    federation.log_out(json!({})).await.is(200);
+    assert_eq!(statuses().await, [303, 303, 200]);
+}
+
+#[tokio::test]
+async fn what_is_not_a_sound_logout_token_ends_nothing() {
+    let federation = Federation::start().await;
+    let browser = federation.browser(json!({})).await;
+    for change in federation.bad_changes().into_iter().chain([json!({"events": {}}), json!({"nonce": "n"})]) {
+        federation.log_out(change).await.is(400);
+    }
+    federation.log_out(json!({"iat": federation.app.now().0 / 1000 - 30})).await.is(200);
+    browser.get("/").await.is(200);
 }

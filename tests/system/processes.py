@@ -1,11 +1,13 @@
 """Starts Weir and PostgreSQL on loopback, and calls Weir as a client would."""
 
 import contextlib
+import functools
 import http.client
 import json
 import os
 import shutil
 import socket
+import ssl
 import subprocess
 import tempfile
 import time
@@ -19,6 +21,7 @@ BINARY = os.environ.get("WEIR_BIN", str(ROOT / "target/debug/weir"))
 EMAIL = "owner@example.com"
 PASSWORD = "plum tractor violin harbour"
 TYPE = "order.placed"
+TRUSTING = ssl._create_unverified_context()
 
 
 def free_port():
@@ -38,7 +41,7 @@ def until(check, seconds=60, pause=0.01):
     raise TimeoutError("it never came true")
 
 
-def call(port, path, body=None, *, key=None, headers=None, source="127.0.0.1", method=None):
+def call(port, path, body=None, *, key=None, headers=None, source="127.0.0.1", method=None, tls=None):
     """POSTs if there is a body: as a form if it is a string, and otherwise as JSON."""
     kind = "application/x-www-form-urlencoded" if isinstance(body, str) else "application/json"
     authorization = {"Authorization": f"Bearer {key}"} if key else {}
@@ -46,9 +49,8 @@ def call(port, path, body=None, *, key=None, headers=None, source="127.0.0.1", m
     method = method or ("GET" if body is None else "POST")
     if body is not None and not isinstance(body, str):
         body = json.dumps(body)
-    with contextlib.closing(
-        http.client.HTTPConnection("127.0.0.1", port, timeout=70, source_address=(source, 0))
-    ) as connection:
+    connect = functools.partial(http.client.HTTPSConnection, context=tls) if tls else http.client.HTTPConnection
+    with contextlib.closing(connect("127.0.0.1", port, timeout=70, source_address=(source, 0))) as connection:
         connection.request(method, path, body, headers)
         answer = connection.getresponse()
         text = answer.read().decode()
@@ -62,22 +64,34 @@ def sign_in(port, password=PASSWORD, email=EMAIL, **how):
     return call(port, "/account/login", urlencode({"email": email, "password": password}), **how)
 
 
-def open_circuit(port, cookie, page="/"):
-    """A socket on which the handshake has been sent."""
-    stream = socket.create_connection(("127.0.0.1", port), timeout=60)
+def make_certificate(stem, days=30):
+    """A self-signed one for loopback. Returns its file and its key's."""
+    certificate, key = stem.with_suffix(".crt"), stem.with_suffix(".key")
+    extensions = ["subjectAltName=DNS:localhost,IP:127.0.0.1", "basicConstraints=CA:FALSE"]
+    command = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={stem.name} -days {days}"
+    more = [part for extension in extensions for part in ["-addext", extension]]
+    subprocess.run([*command.split(), *more, "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    return str(certificate), str(key)
+
+
+def circuit_handshake(port, cookie, page, scheme="http"):
     lines = [
         f"GET /_circuit?page={page} HTTP/1.1",
         f"Host: 127.0.0.1:{port}",
-        f"Origin: http://127.0.0.1:{port}",
+        f"Origin: {scheme}://127.0.0.1:{port}",
         f"Cookie: {cookie}",
-    ]
-    lines += [
         "Connection: Upgrade",
         "Upgrade: websocket",
         "Sec-WebSocket-Version: 13",
         f"Sec-WebSocket-Key: {'A' * 22}==",
     ]
-    stream.sendall("\r\n".join([*lines, "", ""]).encode())
+    return "\r\n".join([*lines, "", ""]).encode()
+
+
+def open_circuit(port, cookie, page="/"):
+    """A socket on which the handshake has been sent."""
+    stream = socket.create_connection(("127.0.0.1", port), timeout=60)
+    stream.sendall(circuit_handshake(port, cookie, page))
     return stream
 
 
@@ -96,6 +110,7 @@ class Weir:
         self.folder = folder
         self.port = free_port()
         self.process = None
+        self.source = "127.0.0.1"
         self.binary = binary
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = folder / "log"
@@ -138,7 +153,11 @@ class Weir:
             self.process.wait()
 
     def call(self, path, body=None, **how):
-        return call(self.port, path, body, **how)
+        return call(self.port, path, body, **{"tls": self.tls, "source": self.source, **how})
+
+    @property
+    def tls(self):
+        return TRUSTING if any(name.startswith("Server__Tls") for name in self.env) else None
 
     def agent(self, route, body=None, **how):
         return self.call(f"/api/agent/{route}", body, key=self.key, **how)
@@ -168,7 +187,7 @@ class Weir:
         return int(metrics.partition('weir_permits_in_use{policy="nimbus-agent-receive"} ')[2].split()[0])
 
     def cookie(self):
-        return sign_in(self.port).headers["Set-Cookie"].split(";")[0]
+        return sign_in(self.port, tls=self.tls).headers["Set-Cookie"].split(";")[0]
 
 
 class Postgres:
@@ -185,20 +204,9 @@ class Postgres:
             shutil.chown(self.folder, self.user)
         self.bin = max(Path("/usr/lib/postgresql").glob("*/bin"))
         self.run(self.bin / "initdb", "-A", "trust", "-U", "postgres", "-E", "UTF8", "-N", "data")
-        self.run(
-            "openssl",
-            "req",
-            "-x509",
-            "-newkey",
-            "rsa:2048",
-            "-nodes",
-            "-subj",
-            "/CN=localhost",
-            "-keyout",
-            "data/server.key",
-            "-out",
-            "data/server.crt",
-        )
+        self.certificate, key = make_certificate(self.folder / "data/server")
+        if self.user:
+            shutil.chown(key, self.user)
         self.start()
         return self
 

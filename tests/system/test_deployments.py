@@ -72,3 +72,22 @@ def test_app_service_keeps_the_operators_settings(template):
 def test_app_service_decides_trust_and_no_limit(template):
     module = only_resource(template, "Microsoft.Resources/deployments")
     assert rate_limiting(module["parameters"]["owned"]["value"]) == {TRUST: "true"}
+
+
+def test_the_one_container_serves_https_by_itself(tmp_path, start):
+    service = compose_service(tmp_path, "compose.yaml")
+    settings = {name: value for name, value in service["environment"].items() if name.startswith("Server")}
+    assert "Server:Tls:Acme:Enabled = true" in start(**settings).command("config")
+    targets = {port["published"]: f"0.0.0.0:{port['target']}" for port in service["ports"]}
+    assert targets == {"443": settings["Server__Listen"], "80": settings["Server__Tls__RedirectFrom"]}
+
+
+def test_a_redeploy_keeps_the_storage_endpoint_that_the_database_needs(template):
+    subnets = {
+        it["name"]: it["properties"] for it in only_resource(template, "Microsoft.Network/virtualNetworks")["subnets"]
+    }
+    assert subnets["database"]["serviceEndpoints"] == [{"service": "Microsoft.Storage"}]
+
+
+def test_app_service_keeps_the_output_that_has_the_first_owners_link(template):
+    assert only_resource(template, "Microsoft.Web/sites/config")["httpLogs"]["fileSystem"]["enabled"] is True

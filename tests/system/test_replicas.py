@@ -65,10 +65,12 @@ def test_an_outage_gives_503s_and_local_limits_and_then_passes(pair, postgres):
         assert refused.status == 503
         assert refused.headers["Retry-After"] == "2"
         assert weir.call("/alive").status == 200
+        assert "\nweir_database_up 0\n" in weir.call("/metrics", key=weir.token).text
         assert "counting rate limits locally" in weir.call("/api/admin/limits", key=weir.token).text
     finally:
         postgres.start()
     until(lambda: weir.publish("s").status == 200)
+    assert "\nweir_database_up 1\n" in weir.call("/metrics", key=weir.token).text
 
 
 def test_10_000_messages_keep_their_order_while_a_replica_dies_and_postgres_restarts(pair, postgres):

@@ -21,6 +21,8 @@ pub struct Shell {
     pub address: String,
     /// This page's value of [`crate::forms::ONCE`].
     pub once: String,
+    /// Those from which a circuit may be opened, with spaces between them.
+    pub origins: String,
     pub news: Option<News>,
     pub error: Option<String>,
     /// Changes with the static files, so that browsers can keep them for good.
@@ -65,7 +67,7 @@ pub fn Document(title: String, shell: Arc<Shell>, search: Search, is_live: bool,
     let body = match &shell.viewer {
         Some(viewer) => view! {
             <body class="console" data-page=is_live.then(|| shell.address.clone()) data-once=shell.once.clone()
-                data-answers-at=answers_at>
+                data-answers-at=answers_at data-root="/" data-origins=shell.origins.clone()>
                 <a class="skip" href="#main">"Skip to content"</a>
                 <Sidebar shell=&shell viewer/>
                 <TopBar search is_live/>

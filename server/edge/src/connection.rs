@@ -7,11 +7,11 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::idle::Activity;
+use crate::stream::Stream;
 use crate::{BufferBudget, Reservation};
 
 pub(crate) const MAX_HEAD: usize = 32 * 1024;
@@ -31,7 +31,7 @@ pub(crate) struct Bounds {
 
 /// The permit lives here, not in the task, so that an upgraded connection still counts.
 pub(crate) struct Io {
-    stream: TcpStream,
+    stream: Stream,
     activity: Arc<Activity>,
     bounds: Arc<Bounds>,
     large_head: Option<Reservation>,
@@ -49,7 +49,7 @@ struct Stall {
 }
 
 impl Io {
-    pub fn new(stream: TcpStream, permit: OwnedSemaphorePermit, activity: Arc<Activity>, bounds: Arc<Bounds>) -> Self {
+    pub fn new(stream: Stream, permit: OwnedSemaphorePermit, activity: Arc<Activity>, bounds: Arc<Bounds>) -> Self {
         Self {
             stream,
             activity,
@@ -63,7 +63,7 @@ impl Io {
     }
 
     /// Fails a write to a client that has stopped reading, or whose answer there is no memory to hold.
-    fn unless_stalled(&mut self, cx: &mut Context<'_>, write: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+    fn unless_stalled<T>(&mut self, cx: &mut Context<'_>, write: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
         let Bounds { unread_answers, write_stall, .. } = &*self.bounds;
         match (&mut self.stall, write.is_ready()) {
             (None, true) => return write,
@@ -93,7 +93,7 @@ impl AsyncRead for Io {
             self.large_head = Some(self.bounds.large_heads.reserve(MAX_HEAD).ok_or(ErrorKind::OutOfMemory)?);
         }
         let before = buf.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
+        ready!(self.stream.pinned().poll_read(cx, buf))?;
         self.activity.note_read(buf.filled().len() - before);
         Poll::Ready(Ok(()))
     }
@@ -101,7 +101,7 @@ impl AsyncRead for Io {
 
 impl AsyncWrite for Io {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-        let write = Pin::new(&mut self.stream).poll_write(cx, buf);
+        let write = self.stream.pinned().poll_write(cx, buf);
         self.unless_stalled(cx, write)
     }
 
@@ -118,7 +118,7 @@ impl AsyncWrite for Io {
             let length = io::Write::write_vectored(&mut &mut joined[..], bufs)?;
             return self.poll_write(cx, &joined[..length]);
         }
-        let write = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
+        let write = self.stream.pinned().poll_write_vectored(cx, bufs);
         self.unless_stalled(cx, write)
     }
 
@@ -128,11 +128,16 @@ impl AsyncWrite for Io {
 
     /// It is called once all that was waiting has been written.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // TLS may still hold a record.
+        let flush = self.stream.pinned().poll_flush(cx);
+        if flush.is_pending() {
+            return self.unless_stalled(cx, flush);
+        }
         self.unsent = 0;
         if self.stall.take().is_some() {
             self.activity.set_sending(false);
         }
-        Pin::new(&mut self.stream).poll_flush(cx)
+        flush
     }
 
     /// Closing with input unread resets the connection, and the client would lose our 413 or 401.
@@ -140,7 +145,7 @@ impl AsyncWrite for Io {
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let this = &mut *self;
         if this.linger_deadline.is_none() {
-            ready!(Pin::new(&mut this.stream).poll_shutdown(cx))?;
+            ready!(this.stream.pinned().poll_shutdown(cx))?;
             if !this.activity.has_unread_body() && this.activity.head_bytes() < FREE_HEAD {
                 return Poll::Ready(Ok(()));
             }
@@ -149,7 +154,7 @@ impl AsyncWrite for Io {
         let mut discarded = [0; 16 * 1024];
         while deadline.as_mut().poll(cx).is_pending() {
             let mut buf = ReadBuf::new(&mut discarded);
-            if ready!(Pin::new(&mut this.stream).poll_read(cx, &mut buf)).is_err() || buf.filled().is_empty() {
+            if ready!(this.stream.pinned().poll_read(cx, &mut buf)).is_err() || buf.filled().is_empty() {
                 break;
             }
         }

@@ -71,20 +71,7 @@ impl Gate {
             return Ok(Pass(None));
         }
         let partition = client.partition(self.limits.ipv6_prefix_bits);
-        match user.filter(|_| self.limits.separate_signed_in) {
-            Some(user) => drop(self.users.spend(user)?),
-            None if partition != Partition::Unknown => drop(self.addresses.spend(&partition)?),
-            None => {}
-        }
-
-        let reserve = if user.is_none() && self.limits.separate_signed_in { self.limits.concurrency / 10 } else { 0 };
-        let ceiling = self.limits.concurrency - reserve;
-        self.in_flight
-            .fetch_update(Relaxed, Relaxed, |count| (count < ceiling).then_some(count + 1))
-            .map_err(|_| self.concurrency.refuse(&partition, None))?;
-        let pass = Pass(Some(self.in_flight.clone()));
-        self.concurrency.admit();
-
+        let pass = self.take_place(&partition, user, user.is_some())?;
         match user {
             Some(_) => {
                 self.overload.note_favoured();
@@ -93,6 +80,30 @@ impl Gate {
             None => self.overload.admit(Work::Render, &partition)?,
         }
         Ok(pass)
+    }
+
+    /// Admits a request from someone who is not signed in, but is no part of a flood: a browser that has signed in before,
+    /// say. Its address's window holds, and overload does not.
+    pub fn admit_vouched(&self, client: &Client) -> Result<Pass, Refusal> {
+        if !self.limits.enabled {
+            return Ok(Pass(None));
+        }
+        self.take_place(&client.partition(self.limits.ipv6_prefix_bits), None, true)
+    }
+
+    fn take_place(&self, partition: &Partition, user: Option<&str>, may_use_reserve: bool) -> Result<Pass, Refusal> {
+        match user.filter(|_| self.limits.separate_signed_in) {
+            Some(user) => drop(self.users.spend(user)?),
+            None if *partition != Partition::Unknown => drop(self.addresses.spend(partition)?),
+            None => {}
+        }
+        let reserve = if !may_use_reserve && self.limits.separate_signed_in { self.limits.concurrency / 10 } else { 0 };
+        let ceiling = self.limits.concurrency - reserve;
+        self.in_flight
+            .fetch_update(Relaxed, Relaxed, |count| (count < ceiling).then_some(count + 1))
+            .map_err(|_| self.concurrency.refuse(partition, None))?;
+        self.concurrency.admit();
+        Ok(Pass(Some(self.in_flight.clone())))
     }
 
     /// Admits an anonymous caller's password hash.

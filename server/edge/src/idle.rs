@@ -45,6 +45,8 @@ struct State {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Phase {
+    /// Kept alive since then, after an answer.
+    Between(Instant),
     /// With the bytes read so far.
     Head(usize),
     /// It has its own deadline. But it can be shed, or stalled bodies could hold every connection.
@@ -55,7 +57,7 @@ pub(crate) enum Phase {
 impl IdleList {
     pub fn open(self: &Arc<Self>) -> Arc<Activity> {
         let state = Mutex::new(State {
-            phase: Phase::Busy,
+            phase: Phase::Head(0),
             waiting_since: Instant::now(),
             listed: None,
             body_unread: false,
@@ -63,7 +65,7 @@ impl IdleList {
         });
         let number = self.opened.fetch_add(1, Relaxed);
         let activity = Arc::new(Activity { list: self.clone(), number, task: OnceLock::new(), state });
-        activity.await_head();
+        activity.enlist(&mut activity.state.lock());
         activity
     }
 
@@ -74,8 +76,8 @@ impl IdleList {
         true
     }
 
-    /// Closes each connection whose head takes longer than `deadline`. It never returns.
-    pub async fn close_slow_heads(&self, deadline: Duration) {
+    /// Closes each connection whose head takes longer than `deadline`, or that idles for `keep_alive`. It never returns.
+    pub async fn close_slow_heads(&self, deadline: Duration, keep_alive: Duration) {
         loop {
             let now = Instant::now();
             let oldest = self.places.lock().first_key_value().map_or(now, |(place, _)| place.since);
@@ -83,10 +85,16 @@ impl IdleList {
             while let Some(activity) = Instant::now().checked_sub(deadline).and_then(|late| self.longest_waiting(late))
             {
                 let state = &mut *activity.state.lock();
-                if state.phase == Phase::Body || state.sending {
-                    activity.restart_wait(state);
-                } else if state.phase != Phase::Busy {
-                    activity.close();
+                match state.phase {
+                    Phase::Busy => {}
+                    Phase::Body => activity.restart_wait(state),
+                    _ if state.sending => activity.restart_wait(state),
+                    Phase::Between(since) if since.elapsed() < keep_alive => {
+                        // It is looked at again after another deadline, or when its time is up.
+                        state.waiting_since = Instant::now().min(since + keep_alive.saturating_sub(deadline));
+                        activity.enlist(state);
+                    }
+                    Phase::Between(_) | Phase::Head(_) => activity.close(),
                 }
             }
         }
@@ -112,8 +120,8 @@ impl IdleList {
 impl Activity {
     pub fn await_head(self: &Arc<Self>) {
         let state = &mut *self.state.lock();
-        state.phase = Phase::Head(0);
         self.restart_wait(state);
+        state.phase = Phase::Between(state.waiting_since);
     }
 
     pub fn enter(&self, phase: Phase) {
@@ -137,8 +145,14 @@ impl Activity {
     }
 
     pub fn note_read(&self, bytes: usize) {
-        if let Phase::Head(read) = &mut self.state.lock().phase {
-            *read += bytes;
+        let state = &mut *self.state.lock();
+        match &mut state.phase {
+            Phase::Head(read) => *read += bytes,
+            Phase::Between(_) if bytes > 0 => {
+                state.phase = Phase::Head(bytes);
+                state.waiting_since = Instant::now();
+            }
+            _ => {}
         }
     }
 

@@ -98,6 +98,11 @@ impl Overload {
         }
     }
 
+    /// Sheds for this long whatever the load, as in a drill or a test.
+    pub fn shed_for(&self, span: Duration) {
+        self.state.lock().shedding_until = self.clock.elapsed() + span;
+    }
+
     /// Whether anonymous work is being shed now.
     pub fn is_shedding(&self) -> bool {
         self.clock.elapsed() < self.state.lock().shedding_until
@@ -146,7 +151,7 @@ impl State {
         let is_flood = f64::from(self.arrivals) / seconds >= FLOOD_PER_SECOND;
         let flood_hurts_others = is_flood && self.favoured_seen.is_some_and(is_recent);
         if is_short_of_cpu && (is_crowd || flood_hurts_others) {
-            self.shedding_until = now + HOLD;
+            self.shedding_until = self.shedding_until.max(now + HOLD);
         }
         self.sampled_at = now;
         self.cpu_time = cpu_time;

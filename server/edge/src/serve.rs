@@ -14,7 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -22,8 +22,9 @@ use tower::{Service, ServiceExt};
 
 use crate::connection::{Bounds, Io, MAX_HEAD};
 use crate::exchange::exchange;
-use crate::idle::IdleList;
-use crate::{BufferBudget, Clock, Meter};
+use crate::idle::{Activity, IdleList};
+use crate::stream::Stream;
+use crate::{BufferBudget, Clock, Meter, Tls};
 
 /// Descriptors left for databases, files and outgoing calls.
 const SPARE_DESCRIPTORS: u64 = 64;
@@ -37,7 +38,7 @@ pub struct Peer(pub SocketAddr);
 pub struct ConnectionLimits {
     /// Open connections, upgraded ones included. The descriptor limit may lower it.
     pub max_connections: usize,
-    /// How long a request head may take, and so how long a connection may idle.
+    /// How long a request head may take, with any handshake before it. Without a keep-alive, also how long a connection may idle.
     pub head_deadline: Duration,
     /// How long a client may leave an answer unread.
     pub write_stall: Duration,
@@ -81,63 +82,131 @@ where
     A: Fn(Request<Body>, Peer) -> F + Clone + Send + 'static,
     F: Future<Output = Response> + Send + 'static,
 {
-    let capacity = within_descriptor_limit(limits.max_connections);
-    let permits = Arc::new(Semaphore::new(capacity));
-    let idle = Arc::new(IdleList::default());
-    let bounds = Arc::new(Bounds {
-        large_heads: BufferBudget::new(limits.large_head_bytes, limits.head_deadline),
-        unread_answers: BufferBudget::new(limits.unread_answer_bytes, limits.write_stall),
-        write_stall: limits.write_stall,
-    });
-    let meter = Meter::new("max-connections", Clock::system());
-    let mut http = http1::Builder::new();
-    // The idle list keeps the deadline for heads with one timer, where hyper would set one for each request.
-    http.header_read_timeout(None).max_header_size(MAX_HEAD).max_buf_size(MAX_HEAD);
+    Listener::new(listener, limits).serve(answer, shutdown).await;
+}
 
-    let accept_for_ever = async {
-        loop {
-            let accepted = listener.accept().await.inspect_err(|error| tracing::warn!(%error, "could not accept"));
-            let Ok((stream, peer)) = accepted else {
-                sleep(Duration::from_millis(20)).await;
-                continue;
-            };
-            let Some(permit) = make_room(&permits, &idle).await else {
-                meter.refuse(&peer.ip(), None);
-                continue;
-            };
-            stream.set_nodelay(true).ok();
-            let activity = idle.open();
-            let answer = answer.clone();
-            let io = Io::new(stream, permit, activity.clone(), bounds.clone());
-            let watched = activity.clone();
-            let service = service_fn(move |request| exchange(request, Peer(peer), &watched, &answer));
-            let connection = http.serve_connection(TokioIo::new(io), service).with_upgrades();
-            // A child token, so that connections do not contend for one lock on every poll.
-            let shutdown = shutdown.child_token();
-            let task = tokio::spawn(async move {
-                let mut connection = pin!(connection);
-                tokio::select! {
-                    biased;
-                    _ = connection.as_mut() => return,
-                    () = shutdown.cancelled() => connection.as_mut().graceful_shutdown(),
-                }
-                connection.await.ok();
-            });
-            activity.task.set(task.abort_handle()).ok();
-        }
-    };
-    tokio::select! {
-        () = accept_for_ever => {}
-        () = idle.close_slow_heads(limits.head_deadline) => {}
-        () = shutdown.cancelled() => {}
+/// As [`serve_with`], with more choices.
+pub struct Listener {
+    socket: TcpListener,
+    limits: ConnectionLimits,
+    keep_alive: Duration,
+    tls: Option<Arc<Tls>>,
+}
+
+/// What all of a listener's connections share.
+struct Shared {
+    http: http1::Builder,
+    bounds: Arc<Bounds>,
+    tls: Option<Arc<Tls>>,
+}
+
+/// A connection that has its place.
+struct Accepted {
+    socket: TcpStream,
+    peer: SocketAddr,
+    permit: OwnedSemaphorePermit,
+    activity: Arc<Activity>,
+}
+
+impl Listener {
+    /// Plain HTTP within `limits`.
+    pub fn new(socket: TcpListener, limits: ConnectionLimits) -> Self {
+        Self { socket, keep_alive: limits.head_deadline, limits, tls: None }
     }
 
-    drop(listener);
-    let all_closed = || permits.acquire_many(capacity as u32);
-    // Answers get a moment to be flushed. After it, a client that is still sending is not waited for.
-    if timeout(limits.shutdown_grace / 6, all_closed()).await.is_err() {
-        while idle.shed_one() {}
-        timeout(limits.shutdown_grace * 5 / 6, all_closed()).await.ok();
+    /// How long a connection may idle between requests: no less than the deadline for a head, and longer than any
+    /// proxy in front keeps one.
+    pub fn keep_alive(self, keep_alive: Duration) -> Self {
+        Self { keep_alive, ..self }
+    }
+
+    /// Makes it https.
+    pub fn tls(self, tls: Arc<Tls>) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
+    /// Serves until `shutdown`.
+    pub async fn serve<A, F>(self, answer: A, shutdown: CancellationToken)
+    where
+        A: Fn(Request<Body>, Peer) -> F + Clone + Send + 'static,
+        F: Future<Output = Response> + Send + 'static,
+    {
+        let Self { socket: listener, limits, keep_alive, tls } = self;
+        let capacity = within_descriptor_limit(limits.max_connections);
+        let permits = Arc::new(Semaphore::new(capacity));
+        let idle = Arc::new(IdleList::default());
+        let shared = Arc::new(Shared::new(&limits, tls));
+        let meter = Meter::new("max-connections", Clock::system());
+
+        let accept_for_ever = async {
+            loop {
+                let accepted = listener.accept().await.inspect_err(|error| tracing::warn!(%error, "could not accept"));
+                let Ok((socket, peer)) = accepted else {
+                    sleep(Duration::from_millis(20)).await;
+                    continue;
+                };
+                let Some(permit) = make_room(&permits, &idle).await else {
+                    meter.refuse(&peer.ip(), None);
+                    continue;
+                };
+                socket.set_nodelay(true).ok();
+                let activity = idle.open();
+                let accepted = Accepted { socket, peer, permit, activity: activity.clone() };
+                // A child token, so that connections do not contend for one lock on every poll.
+                let task = tokio::spawn(shared.clone().converse(accepted, answer.clone(), shutdown.child_token()));
+                activity.task.set(task.abort_handle()).ok();
+            }
+        };
+        tokio::select! {
+            () = accept_for_ever => {}
+            () = idle.close_slow_heads(limits.head_deadline, keep_alive) => {}
+            () = shutdown.cancelled() => {}
+        }
+
+        drop(listener);
+        let all_closed = || permits.acquire_many(capacity as u32);
+        // Answers get a moment to be flushed. After it, a client that is still sending is not waited for.
+        if timeout(limits.shutdown_grace / 6, all_closed()).await.is_err() {
+            while idle.shed_one() {}
+            timeout(limits.shutdown_grace * 5 / 6, all_closed()).await.ok();
+        }
+    }
+}
+
+impl Shared {
+    fn new(limits: &ConnectionLimits, tls: Option<Arc<Tls>>) -> Self {
+        let mut http = http1::Builder::new();
+        // The idle list keeps the deadline for heads with one timer, where hyper would set one for each request.
+        http.header_read_timeout(None).max_header_size(MAX_HEAD).max_buf_size(MAX_HEAD);
+        let bounds = Arc::new(Bounds {
+            large_heads: BufferBudget::new(limits.large_head_bytes, limits.head_deadline),
+            unread_answers: BufferBudget::new(limits.unread_answer_bytes, limits.write_stall),
+            write_stall: limits.write_stall,
+        });
+        Self { http, bounds, tls }
+    }
+
+    async fn converse<A, F>(self: Arc<Self>, accepted: Accepted, answer: A, shutdown: CancellationToken)
+    where
+        A: Fn(Request<Body>, Peer) -> F + Send + 'static,
+        F: Future<Output = Response> + Send + 'static,
+    {
+        let Accepted { socket, peer, permit, activity } = accepted;
+        let stream = match &self.tls {
+            // Boxed, or every plain connection would carry the room for a handshake.
+            Some(tls) => Box::pin(tls.accept(socket, peer.ip())).await,
+            None => Ok(Stream::Plain(socket)),
+        };
+        let Ok(stream) = stream else { return };
+        let io = Io::new(stream, permit, activity.clone(), self.bounds.clone());
+        let service = service_fn(move |request| exchange(request, Peer(peer), &activity, &answer));
+        let mut connection = pin!(self.http.serve_connection(TokioIo::new(io), service).with_upgrades());
+        tokio::select! {
+            biased;
+            _ = connection.as_mut() => return,
+            () = shutdown.cancelled() => connection.as_mut().graceful_shutdown(),
+        }
+        connection.await.ok();
     }
 }
 

@@ -49,6 +49,11 @@ impl Action {
         }
     }
 
+    /// Whether an old sign-in is asked for its password first.
+    pub fn is_sensitive(self) -> bool {
+        matches!(self, Self::ManageUsers | Self::ManageCredentials | Self::ManageSettings | Self::Purge | Self::Erase)
+    }
+
     pub fn is_read_only(self) -> bool {
         matches!(self, Self::View | Self::Export | Self::ViewAdministration)
     }

@@ -90,6 +90,9 @@ pub struct Profile {
     pub sign_ins: Vec<SignIn>,
     /// The id of the one that is asking.
     pub current_sign_in: String,
+    /// `None` if that is turned off.
+    pub known_browsers: Option<Vec<KnownBrowser>>,
+    pub current_browser: Option<String>,
 }
 
 /// One browser's sign-in.
@@ -103,6 +106,37 @@ pub struct SignIn {
     pub user_agent: String,
     pub created_at: Timestamp,
     pub last_seen_at: Timestamp,
+    pub confirmed_at: Option<Timestamp>,
+    pub browser_id: Option<String>,
+    pub provider: ProviderSession,
+}
+
+/// How a user proves that it is still them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AskedAgain {
+    Password,
+    PasswordAndCode,
+    ByProvider,
+}
+
+/// How a single sign-on provider names a sign-in.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ProviderSession {
+    pub subject: Option<String>,
+    pub id: Option<String>,
+}
+
+/// A browser in which its user has signed in before.
+#[derive(Clone, Debug)]
+pub struct KnownBrowser {
+    pub id: String,
+    pub user_id: String,
+    /// That of its last sign-in.
+    pub address: String,
+    pub user_agent: String,
+    pub failed_attempts: i64,
+    pub created_at: Timestamp,
+    pub last_used_at: Timestamp,
 }
 
 /// What an Owner lets assistants do.

@@ -69,4 +69,18 @@ pub struct SecurityReport {
     pub require_second_factor: bool,
     pub locked_accounts: Vec<User>,
     pub failing_addresses: Vec<FailingAddress>,
+    /// Null unless Weir itself has TLS.
+    pub certificate: Option<CertificateReport>,
+}
+
+/// The certificate that this replica serves.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CertificateReport {
+    pub issuer: String,
+    pub is_self_signed: bool,
+    pub valid_from: Timestamp,
+    pub expires_at: Timestamp,
+    /// Why it has not been replaced.
+    pub problem: Option<String>,
 }

@@ -74,8 +74,13 @@ pub(super) async fn edit_in<T>(
     if owners > 0 && tx.working_owners().await? == 0 {
         return Err(Error::conflict("last_owner", "This is the last Owner. Make someone else an Owner first."));
     }
-    if after.user.disabled || after.password_hash != before.password_hash || after.totp_secret != before.totp_secret {
-        tx.delete_sign_ins(id, own_sign_in.filter(|_| !after.user.disabled)).await?;
+    let own_sign_in = own_sign_in.filter(|_| !after.user.disabled);
+    let ends_trust = after.user.disabled || after.password_hash != before.password_hash;
+    if ends_trust {
+        tx.delete_known_browsers(id, own_sign_in).await?;
+    }
+    if ends_trust || after.totp_secret != before.totp_secret {
+        tx.delete_sign_ins(id, own_sign_in).await?;
         tx.delete_links(Some(id)).await?;
     }
     Ok(applied)

@@ -32,6 +32,10 @@ impl Turn {
         Ok(Self { permit: limits.password_queue.acquire(caller).await?, gives_way: false })
     }
 
+    pub async fn wait_as_known_browser(limits: &Limits, caller: &str) -> Result<Self> {
+        Ok(Self { permit: limits.known_browser_queue.acquire(caller).await?, gives_way: false })
+    }
+
     /// One hash is several periods of a small CPU quota. At a lower priority it gets what requests leave over.
     pub fn giving_way(self, gives_way: bool) -> Self {
         Self { gives_way, ..self }

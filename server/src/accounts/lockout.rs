@@ -2,15 +2,16 @@
 //!
 //! A check is decided when its result commits, under the account's row lock. So parallel guesses take
 //! turns on every replica, and once five have failed, the rest are refused whatever they guessed.
+//! A known browser has a count of its own, and until that is used up the lock does not apply to it.
 
 use std::sync::Arc;
 
-use weir_edge::Client;
-use weir_model::{Action, Timestamp, User};
+use weir_edge::{Client, Work};
+use weir_model::{Action, KnownBrowser, Timestamp, User};
 
 use super::hashing::Turn;
 use super::lock_timers::LockTimers;
-use super::{edits, rules};
+use super::{KnownBrowsers, Vouchers, edits, rules};
 use crate::error::{Error, Kind, Result};
 use crate::limits::{Budget, Limits};
 use crate::logging;
@@ -25,6 +26,7 @@ const RECENT_SECONDS: i64 = 600;
 pub struct Lockout {
     store: Store,
     limits: Arc<Limits>,
+    browsers: Arc<KnownBrowsers>,
     signing_key: SigningKey,
     timers: LockTimers,
     max_failed_attempts: i64,
@@ -37,6 +39,8 @@ pub(super) struct Attempt {
     pub email: String,
     /// `None` if no account has that email.
     pub user_id: Option<String>,
+    /// Set if it comes from a browser that is known for that user.
+    pub browser_id: Option<String>,
     pub purpose: Purpose,
 }
 
@@ -51,11 +55,18 @@ pub(super) enum Purpose {
 }
 
 impl Lockout {
-    pub fn new(store: Store, limits: Arc<Limits>, signing_key: SigningKey, settings: &Settings) -> Self {
+    pub fn new(
+        store: Store,
+        limits: Arc<Limits>,
+        browsers: Arc<KnownBrowsers>,
+        signing_key: SigningKey,
+        settings: &Settings,
+    ) -> Self {
         Self {
             timers: LockTimers::new(store.clock().clone()),
             store,
             limits,
+            browsers,
             signing_key,
             max_failed_attempts: settings.max_failed_attempts,
             lock_seconds: settings.lockout_seconds,
@@ -63,38 +74,74 @@ impl Lockout {
     }
 
     /// The first step of signing in. The route has spent the login permit.
-    pub async fn check_password(self: &Arc<Self>, client: Client, email: &str, password: &str) -> Result<User> {
-        let turn = Turn::wait(&self.limits, &client.to_string()).await?;
-        // After the wait, since an overload may have begun during it.
-        self.limits.gate.admit_hash(&client)?;
+    pub async fn check_password(
+        self: &Arc<Self>,
+        client: Client,
+        vouchers: &Vouchers,
+        email: &str,
+        password: &str,
+    ) -> Result<User> {
+        let email = rules::normalise_email(email);
+        let directory = self.store.directory();
+        let has_email =
+            |id: &str| directory.users.get(id).is_some_and(|user| user.email == email && user.issuer.is_none());
+        let browser_id = self.browsers.recognise(vouchers, has_email).await?.map(|known| known.browser.id);
+        let turn = match browser_id {
+            Some(_) => Turn::wait_as_known_browser(&self.limits, &client.to_string()).await?,
+            None => self.strangers_turn(client, vouchers).await?,
+        };
         let turn = turn.giving_way(self.limits.gate.overload.is_shedding());
-        let checking = self.clone().check_in_turn(turn, client, rules::normalise_email(email), password.to_owned());
+        let attempt = Attempt { client, email, user_id: None, browser_id, purpose: Purpose::Password };
+        let checking = self.clone().check_in_turn(turn, attempt, password.to_owned());
         // A task of its own, so that hanging up does not keep a guess from being counted.
         tokio::spawn(logging::within_this_request(checking)).await.map_err(Error::internal)?
     }
 
-    async fn check_in_turn(
-        self: Arc<Self>,
-        turn: Turn,
-        client: Client,
-        email: String,
-        password: String,
-    ) -> Result<User> {
-        let account = self.store.local_account(&email).await?;
+    async fn strangers_turn(&self, client: Client, vouchers: &Vouchers) -> Result<Turn> {
+        let gate = &self.limits.gate;
+        let was_shedding = gate.overload.is_shedding();
+        // Before the wait, so that those who will be refused do not fill the queue.
+        if was_shedding && !self.limits.has_paid(vouchers.solution.as_deref(), Work::Hash) {
+            gate.admit_hash(&client)?;
+        }
+        let turn = Turn::wait(&self.limits, &client.to_string()).await?;
+        // An overload may have begun during the wait.
+        if !was_shedding {
+            gate.admit_hash(&client)?;
+        }
+        Ok(turn)
+    }
+
+    async fn check_in_turn(self: Arc<Self>, turn: Turn, attempt: Attempt, password: String) -> Result<User> {
+        let account = self.store.local_account(&attempt.email).await?;
         let stored = account.as_ref().and_then(|account| account.password_hash.clone());
         let matches = turn.verify(&password, stored.as_deref()).await?;
-        let user_id = account.map(|account| account.user.id);
-        let attempt = Attempt { client, email, user_id, purpose: Purpose::Password };
+        let attempt = Attempt { user_id: account.map(|account| account.user.id), ..attempt };
         // The password may have been changed during the hash.
         let user = self.decide(attempt, move |account| matches && account.password_hash == stored).await?;
         user.ok_or_else(|| self.refusal("The email or password"))
     }
 
+    pub(super) async fn known_browser_id(&self, vouchers: &Vouchers, user_id: &str) -> Result<Option<String>> {
+        Ok(self.browsers.recognise(vouchers, |id| id == user_id).await?.map(|known| known.browser.id))
+    }
+
     /// Makes a signed-in operator prove that it is still them, before a sensitive change.
     pub(super) async fn confirm(self: &Arc<Self>, operator: &Operator, password: &str) -> Result<Account> {
+        self.confirm_with(operator, password, "Your current password", |_| true).await
+    }
+
+    /// As [`Self::confirm`], if `also_holds` too. `what` names both in the refusal.
+    pub(super) async fn confirm_with(
+        self: &Arc<Self>,
+        operator: &Operator,
+        password: &str,
+        what: &str,
+        also_holds: impl FnOnce(&mut Account) -> bool + Clone + Send + 'static,
+    ) -> Result<Account> {
         let account = edits::find(&self.store, &operator.user_id).await?;
+        let sign_in = self.store.sign_in(operator.sign_in_id().unwrap_or_default()).await?;
         if account.user.issuer.is_some() {
-            let sign_in = self.store.sign_in(operator.sign_in_id().unwrap_or_default()).await?;
             if sign_in.is_some_and(|sign_in| self.store.now().seconds_since(sign_in.created_at) < RECENT_SECONDS) {
                 return Ok(account);
             }
@@ -102,17 +149,19 @@ impl Lockout {
         }
 
         self.limits.spend(Budget::Login, &self.limits.address_partition(&operator.client)).await?;
-        let turn = Turn::wait(&self.limits, &operator.partition).await?;
+        // A sign-in vouches for its browser at least as well as that browser's own cookie.
+        let turn = Turn::wait_as_known_browser(&self.limits, &operator.partition).await?;
         let matches = turn.verify(password, account.password_hash.as_deref()).await?;
         let attempt = Attempt {
             client: operator.client,
             email: operator.email.clone(),
             user_id: Some(operator.user_id.clone()),
+            browser_id: sign_in.and_then(|sign_in| sign_in.browser_id).filter(|_| self.browsers.is_on()),
             purpose: Purpose::Confirmation,
         };
-        match self.decide(attempt, move |_| matches).await? {
+        match self.decide(attempt, move |account| matches && also_holds(account)).await? {
             Some(_) => Ok(account),
-            None => Err(Error { kind: Kind::Invalid, ..self.refusal("Your current password") }.about("current")),
+            None => Err(Error { kind: Kind::Invalid, ..self.refusal(what) }.about("current")),
         }
     }
 
@@ -138,21 +187,41 @@ impl Lockout {
         holds: impl FnOnce(&mut Account) -> bool,
     ) -> Result<Option<User>> {
         let account = tx.lock_account(attempt.user_id.as_deref().unwrap_or_default()).await?;
-        let is_open = |account: &Account| !account.user.disabled && self.locked_until(&account.user).is_none();
-        if let Some(mut account) = account.filter(is_open) {
-            if account.user.locked_until.is_some() {
+        let browser = match &attempt.browser_id {
+            Some(id) => tx.known_browser(id).await?.filter(|it| Some(&it.user_id) == attempt.user_id.as_ref()),
+            None => None,
+        };
+        let is_locked = account.as_ref().is_some_and(|account| self.locked_until(&account.user).is_some());
+        if let Some(mut account) = account.filter(|it| !it.user.disabled && (!is_locked || browser.is_some())) {
+            if !is_locked && account.user.locked_until.is_some() {
                 account.unlock();
             }
             if holds(&mut account) {
                 return record_success(tx, attempt, account).await.map(Some);
             }
-            self.record_failure(tx, attempt, account).await?;
+            if let Some(browser) = browser {
+                self.record_browsers_failure(tx, attempt, browser).await?;
+            }
+            if !is_locked {
+                self.record_failure(tx, attempt, account).await?;
+            }
         }
         // People type passwords into the email field, so what was typed is not stored.
         let account_hash = hex::encode(self.signing_key.sign(&attempt.email));
         // Also for an unknown account, so that every refusal waits for a commit.
         tx.note_failed_sign_in(&self.limits.address_partition(&attempt.client), &account_hash).await?;
         Ok(None)
+    }
+
+    async fn record_browsers_failure(&self, tx: &Tx, attempt: &Attempt, mut browser: KnownBrowser) -> Result<()> {
+        browser.failed_attempts += 1;
+        if browser.failed_attempts < self.max_failed_attempts {
+            return tx.save_known_browser(&browser).await;
+        }
+        tx.delete_known_browser(&browser.user_id, &browser.id).await?;
+        let why = format!("Forgot a known browser after {} failed attempts", self.max_failed_attempts);
+        let audit = NewAudit::new(Action::ManageOwnAccount, &attempt.email).sent_by(attempt.client).saying(why);
+        tx.audit(audit).await
     }
 
     async fn record_failure(&self, tx: &Tx, attempt: &Attempt, mut account: Account) -> Result<()> {
@@ -194,7 +263,10 @@ async fn record_success(tx: &Tx, attempt: &Attempt, mut account: Account) -> Res
         Purpose::Confirmation => false,
     };
     if completes_sign_in {
-        account.failed_attempts = 0;
+        // A known browser's success lifts no lock.
+        if account.user.locked_until.is_none() {
+            account.failed_attempts = 0;
+        }
         account.user.last_sign_in_at = Some(tx.now());
         tx.audit(NewAudit::new(Action::SignIn, &account.user.email).sent_by(attempt.client)).await?;
     }

@@ -1,8 +1,10 @@
 //! People and their credentials: users, signing in, keys and tokens.
 
 mod credentials;
+mod dead_ids;
 mod edits;
 mod hashing;
+mod known_browsers;
 mod links;
 mod lock_timers;
 mod lockout;
@@ -16,12 +18,13 @@ mod sign_ins;
 mod users;
 
 pub use credentials::{Credentials, Expiry, KeyChange, KeyLimits, KeyTerms, NewCredential, TokenTerms};
+pub use known_browsers::{KnownBrowsers, Vouchers};
 pub use links::Links;
 pub use lockout::Lockout;
-pub use oidc::{SingleSignOn, WRITE_SCOPE};
+pub use oidc::SingleSignOn;
 pub use profile::Profiles;
 pub use second_factor::SecondFactor;
 pub use security::Security;
 pub use sign_in_store::SignInStore;
-pub use sign_ins::{SignIns, Stage, Visitor};
+pub use sign_ins::{NewSignIn, SignIns, Stage, Visitor};
 pub use users::{UserChange, Users};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weir_model::{Issued, Profile};
 
 use super::edits::{self, edit};
-use super::{Credentials, Lockout, TokenTerms, hashing, sign_ins};
+use super::{Credentials, KnownBrowsers, Lockout, TokenTerms, hashing, sign_ins};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::rights::{Authorized, to};
@@ -16,11 +16,18 @@ pub struct Profiles {
     limits: Arc<Limits>,
     lockout: Arc<Lockout>,
     credentials: Arc<Credentials>,
+    browsers: Arc<KnownBrowsers>,
 }
 
 impl Profiles {
-    pub fn new(store: Store, limits: Arc<Limits>, lockout: Arc<Lockout>, credentials: Arc<Credentials>) -> Self {
-        Self { store, limits, lockout, credentials }
+    pub fn new(
+        store: Store,
+        limits: Arc<Limits>,
+        lockout: Arc<Lockout>,
+        credentials: Arc<Credentials>,
+        browsers: Arc<KnownBrowsers>,
+    ) -> Self {
+        Self { store, limits, lockout, credentials, browsers }
     }
 
     pub async fn read(&self, by: &Authorized<to::ManageOwnAccount>) -> Result<Profile> {
@@ -28,7 +35,10 @@ impl Profiles {
         let account = edits::find(&self.store, &operator.user_id).await?;
         let mut sign_ins = self.store.sign_ins(&operator.user_id).await?;
         sign_ins.retain(|sign_in| sign_in.complete && sign_ins::is_live(sign_in, self.store.now()));
+        let own = sign_ins.iter().find(|sign_in| operator.sign_in_id() == Some(&sign_in.id));
         Ok(Profile {
+            current_browser: own.and_then(|own| own.browser_id.clone()),
+            known_browsers: self.browsers.list(by).await?,
             recovery_codes_left: account.recovery_codes.split_whitespace().count(),
             user: account.user,
             tokens: self.credentials.own_tokens(by).await?,
@@ -64,6 +74,7 @@ impl Profiles {
 
     /// Ends one of the operator's sign-ins, or with no id all but the one in use.
     pub async fn end_sign_ins(&self, by: &Authorized<to::ManageOwnAccount>, id: Option<String>) -> Result<()> {
+        by.operator().check_confirmed()?;
         let audit = by.audit();
         let operator = by.operator().clone();
         self.store

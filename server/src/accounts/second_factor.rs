@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use totp_rs::{Builder, Totp};
 use weir_edge::Client;
-use weir_model::{Timestamp, User};
+use weir_model::{AskedAgain, Timestamp, User};
 
 use super::edits::{self, edit};
 use super::lockout::{Attempt, Purpose};
-use super::{Lockout, security};
+use super::{Lockout, Vouchers, security};
 use crate::error::{Error, Result};
 use crate::limits::{Budget, Limits};
 use crate::rights::{Authorized, Operator, to};
@@ -111,12 +111,34 @@ impl SecondFactor {
         Ok(())
     }
 
+    /// Makes an old sign-in good for sensitive changes again. It takes a code too, from a user who has a second factor.
+    pub async fn confirm_sign_in(&self, operator: &Operator, password: &str, code: &str) -> Result<()> {
+        let what = if code.is_empty() { "Your password" } else { "Your password or the code" };
+        let code = normalise(code);
+        let now = self.store.now();
+        let has_code = move |account: &mut Account| account.totp_secret.is_none() || use_up(account, &code, now);
+        self.lockout.confirm_with(operator, password, what, has_code).await?;
+        let id = operator.sign_in_id().unwrap_or_default().to_owned();
+        self.store.write(move |tx| async move { tx.confirm_sign_in(&id).await }).await
+    }
+
+    /// What [`Self::confirm_sign_in`] will need of them.
+    pub fn asked_again(&self, operator: &Operator) -> AskedAgain {
+        match self.store.directory().users.get(&operator.user_id) {
+            Some(User { issuer: Some(_), .. }) => AskedAgain::ByProvider,
+            Some(User { has_second_factor: true, .. }) => AskedAgain::PasswordAndCode,
+            _ => AskedAgain::Password,
+        }
+    }
+
     /// The second step of signing in, with a code from the app or a recovery code. Either works once.
-    pub async fn check(&self, client: Client, user_id: &str, code: &str) -> Result<User> {
+    pub async fn check(&self, client: Client, vouchers: &Vouchers, user_id: &str, code: &str) -> Result<User> {
         let address = self.limits.address_partition(&client);
         self.limits.refuse_if_exhausted(Budget::Login, &address)?;
         let user = edits::find(&self.store, user_id).await?.user;
-        let attempt = Attempt { client, email: user.email, user_id: Some(user.id), purpose: Purpose::SecondFactor };
+        let browser_id = self.lockout.known_browser_id(vouchers, user_id).await?;
+        let attempt =
+            Attempt { client, email: user.email, user_id: Some(user.id), browser_id, purpose: Purpose::SecondFactor };
         let code = normalise(code);
         let now = self.store.now();
         if let Some(user) = self.lockout.decide(attempt, move |account| use_up(account, &code, now)).await? {

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use weir_app::format;
 use weir_model::{SecurityReport, Timestamp};
 
 use super::Users;
+use crate::certificates::Certificates;
 use crate::error::Result;
 use crate::limits::Limits;
 use crate::rights::{Authorized, to};
@@ -16,11 +18,12 @@ pub struct Security {
     store: Store,
     limits: Arc<Limits>,
     users: Arc<Users>,
+    certificates: Option<Arc<Certificates>>,
 }
 
 impl Security {
-    pub fn new(store: Store, limits: Arc<Limits>, users: Arc<Users>) -> Self {
-        Self { store, limits, users }
+    pub fn new(store: Store, limits: Arc<Limits>, users: Arc<Users>, certificates: Option<Arc<Certificates>>) -> Self {
+        Self { store, limits, users, certificates }
     }
 
     pub async fn report(&self, by: &Authorized<to::ViewAdministration>) -> Result<SecurityReport> {
@@ -30,8 +33,23 @@ impl Security {
             limits: self.limits.report(by),
             require_second_factor: requires_second_factor(&self.store.directory()),
             locked_accounts,
+            certificate: self.certificates.as_ref().map(|certificates| certificates.report(&by.viewing())),
             failing_addresses: self.store.failing_addresses(self.store.now().plus_seconds(-Timestamp::DAY)).await?,
         })
+    }
+
+    /// All but the caller's own. Keys and tokens are no sign-ins, and go on working. Returns how many it ended.
+    pub async fn end_all_sign_ins(&self, by: &Authorized<to::ManageUsers>) -> Result<i64> {
+        let audit = by.audit();
+        let own = by.operator().sign_in_id().map(str::to_owned);
+        self.store
+            .write(move |tx| async move {
+                let ended = tx.delete_all_sign_ins(own.as_deref()).await?;
+                tx.audit(audit.saying(format!("Signed everyone out, which ended {}", format::count(ended, "sign-in"))))
+                    .await?;
+                Ok(ended)
+            })
+            .await
     }
 
     pub async fn require_second_factor(&self, by: &Authorized<to::ManageSettings>, required: bool) -> Result<()> {

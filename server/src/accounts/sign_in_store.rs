@@ -1,18 +1,25 @@
 //! tower-sessions' view of the `sign_ins` table. Its stock store has no user column, so it could
 //! neither list nor end one user's sign-ins.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use tower_sessions::session::{Id, Record};
 use tower_sessions::{SessionStore, session_store};
 use weir_model::SignIn;
 
-use super::SignIns;
-use super::sign_ins::{FIELD, SessionData, is_live, stored_id};
+use super::dead_ids::DeadIds;
+use super::sign_ins::{HELD, Held, NEW, is_live, stored_id};
+use super::{NewSignIn, SignIns, Stage};
 use crate::error::Error;
 use crate::store::Store;
+use crate::text::cut;
 
 #[derive(Clone)]
-pub struct SignInStore(pub(super) Store);
+pub struct SignInStore {
+    pub(super) store: Store,
+    pub(super) dead: Arc<DeadIds>,
+}
 
 impl std::fmt::Debug for SignInStore {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -34,13 +41,22 @@ impl From<tower_sessions::session::Error> for Error {
 #[async_trait::async_trait]
 impl SessionStore for SignInStore {
     async fn create(&self, record: &mut Record) -> session_store::Result<()> {
-        let data = SessionData::deserialize(record.data.get(FIELD).unwrap_or_default());
-        let SessionData { user_id, complete, address, user_agent } =
-            data.map_err(|error| backend(Error::internal(error)))?;
-        let id = stored_id(&record.id);
-        let now = self.0.now();
-        let sign_in = SignIn { id, user_id, complete, address, user_agent, created_at: now, last_seen_at: now };
-        self.0.write(move |tx| async move { tx.insert_sign_in(&sign_in).await }).await.map_err(backend)
+        let new = NewSignIn::deserialize(record.data.get(NEW).unwrap_or_default());
+        let new = new.map_err(|error| backend(Error::internal(error)))?;
+        let now = self.store.now();
+        let sign_in = SignIn {
+            id: stored_id(&record.id),
+            user_id: new.user_id,
+            complete: new.stage == Stage::Complete,
+            address: new.address,
+            user_agent: cut(&new.user_agent, 200),
+            created_at: now,
+            last_seen_at: now,
+            confirmed_at: None,
+            browser_id: new.browser_id,
+            provider: new.provider,
+        };
+        self.store.write(move |tx| async move { tx.insert_sign_in(&sign_in).await }).await.map_err(backend)
     }
 
     /// A sign-in never changes, since each step gets a new id. Writing it again could revive an ended one.
@@ -49,17 +65,26 @@ impl SessionStore for SignInStore {
     }
 
     async fn load(&self, id: &Id) -> session_store::Result<Option<Record>> {
-        let found = self.0.sign_in(&stored_id(id)).await.map_err(backend)?;
-        Ok(found.filter(|found| is_live(found, self.0.now())).map(|found| {
-            let SignIn { user_id, complete, address, user_agent, created_at, .. } = found;
-            let data =
-                [(FIELD.to_owned(), serde_json::json!(SessionData { user_id, complete, address, user_agent }))].into();
-            Record { id: *id, data, expiry_date: created_at.plus_seconds(SignIns::LIFE_SECONDS).utc() }
-        }))
+        let stored_id = stored_id(id);
+        if self.dead.contains(&stored_id) {
+            return Ok(None);
+        }
+        let found = self.store.sign_in(&stored_id).await.map_err(backend)?;
+        let Some(found) = found.filter(|found| is_live(found, self.store.now())) else {
+            self.dead.insert(&stored_id);
+            return Ok(None);
+        };
+        let confirmed_at = found.confirmed_at.unwrap_or(found.created_at);
+        let held = Held { user_id: found.user_id, complete: found.complete, confirmed_at };
+        let expiry_date = found.created_at.plus_seconds(SignIns::LIFE_SECONDS).utc();
+        Ok(Some(Record { id: *id, data: [(HELD.to_owned(), serde_json::json!(held))].into(), expiry_date }))
     }
 
     async fn delete(&self, id: &Id) -> session_store::Result<()> {
         let id = stored_id(id);
-        self.0.write(move |tx| async move { tx.delete_sign_in(&id).await }).await.map_err(backend)
+        let deleted = id.clone();
+        self.store.write(move |tx| async move { tx.delete_sign_in(&deleted).await }).await.map_err(backend)?;
+        self.dead.insert(&id);
+        Ok(())
     }
 }

@@ -1,39 +1,52 @@
 //! Sign-ins, kept in the database behind tower-sessions' signed cookie.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tower_sessions::Session;
 use tower_sessions::session::Id;
 use weir_edge::Client;
-use weir_model::{SignIn, Timestamp, User};
+use weir_model::{ProviderSession, SignIn, Timestamp, User};
 
+use super::dead_ids::DeadIds;
 use super::{SignInStore, security};
 use crate::error::Result;
 use crate::pacer::Pacer;
 use crate::rights::{Operator, Via};
 use crate::secret;
 use crate::store::Store;
-use crate::text::cut;
 
 const IDLE_SECONDS: i64 = 8 * Timestamp::HOUR;
 const SECOND_FACTOR_SECONDS: i64 = 10 * Timestamp::MINUTE;
 /// Expiry makes no announcement, so those who stay connected look for it this often.
 const RECHECK: Duration = Duration::from_secs(20);
-pub(super) const FIELD: &str = "signIn";
+pub(super) const NEW: &str = "new";
+pub(super) const HELD: &str = "held";
 
 pub struct SignIns {
     store: Store,
     pacer: Pacer,
+    dead: Arc<DeadIds>,
+    confirm_after_seconds: i64,
 }
 
-/// What a session record holds.
+/// What a request reads of its sign-in.
 #[derive(Serialize, Deserialize)]
-pub(super) struct SessionData {
+pub(super) struct Held {
     pub user_id: String,
     pub complete: bool,
+    pub confirmed_at: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NewSignIn {
+    pub user_id: String,
+    pub stage: Stage,
     pub address: String,
     pub user_agent: String,
+    pub browser_id: Option<String>,
+    pub provider: ProviderSession,
 }
 
 /// How far a sign-in has come.
@@ -56,24 +69,18 @@ pub enum Visitor {
 impl SignIns {
     pub const LIFE_SECONDS: i64 = 7 * Timestamp::DAY;
 
-    pub fn new(store: Store) -> Self {
-        Self { pacer: Pacer::new(store.clock().clone()), store }
+    pub fn new(store: Store, confirm_after_seconds: i64) -> Self {
+        Self { pacer: Pacer::new(store.clock().clone()), store, dead: Arc::default(), confirm_after_seconds }
     }
 
     pub fn session_store(&self) -> SignInStore {
-        SignInStore(self.store.clone())
+        SignInStore { store: self.store.clone(), dead: self.dead.clone() }
     }
 
     /// Starts a sign-in under a new id, and ends the one that the browser had.
-    pub async fn start(session: &Session, user_id: &str, stage: Stage, client: Client, user_agent: &str) -> Result<()> {
-        let data = SessionData {
-            user_id: user_id.to_owned(),
-            complete: stage == Stage::Complete,
-            address: client.to_string(),
-            user_agent: cut(user_agent, 200),
-        };
+    pub async fn start(session: &Session, new: NewSignIn) -> Result<()> {
         session.cycle_id().await?;
-        session.insert(FIELD, data).await?;
+        session.insert(NEW, new).await?;
         // Now, so that a failure is answered like any other.
         Ok(session.save().await?)
     }
@@ -81,9 +88,10 @@ impl SignIns {
     pub async fn visitor(&self, session: &Session, client: Client) -> Result<Option<Visitor>> {
         // There is an id only if the cookie's signature held, so a forged cookie costs no query.
         let Some(id) = session.id().as_ref().map(stored_id) else { return Ok(None) };
-        let Some(data) = session.get::<SessionData>(FIELD).await? else { return Ok(None) };
-        Ok(self.enabled_user(&data.user_id).await?.map(|user| match data.complete {
-            true => Visitor::SignedIn(Operator::new(&user, Via::SignIn { id }, client)),
+        let Some(held) = session.get::<Held>(HELD).await? else { return Ok(None) };
+        let is_confirmed = self.store.now().seconds_since(held.confirmed_at) < self.confirm_after_seconds;
+        Ok(self.enabled_user(&held.user_id).await?.map(|user| match held.complete {
+            true => Visitor::SignedIn(Operator::new(&user, Via::SignIn { id, is_confirmed }, client)),
             false => Visitor::OwesCode { user_id: user.id },
         }))
     }
@@ -129,7 +137,7 @@ impl SignIns {
         }
         let now = self.store.now();
         match &operator.via {
-            Via::SignIn { id } => match self.store.sign_in(id).await {
+            Via::SignIn { id, .. } => match self.store.sign_in(id).await {
                 Ok(found) => found.is_some_and(|found| is_live(&found, now)),
                 // An outage signs nobody out.
                 Err(_) => true,

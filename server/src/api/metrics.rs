@@ -10,11 +10,12 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use weir_edge::Clock;
 use weir_model::{EndpointHealth, LimitsReport, Timestamp};
 
+use crate::certificates::Certificates;
 use crate::error::{Error, Result};
 use crate::http::{RequestCounts, Responses, describe_response};
 use crate::limits::Limits;
@@ -32,6 +33,7 @@ pub async fn scrape(
     State(counts): State<Arc<RequestCounts>>,
     State(limits): State<Arc<Limits>>,
     State(health): State<Arc<Health>>,
+    State(certificates): State<Option<Arc<Certificates>>>,
     State(clock): State<Clock>,
     by: Authorized<to::View>,
 ) -> Result<Exposition> {
@@ -39,8 +41,18 @@ pub async fn scrape(
     registry.register("http_requests", "Requests answered", counts.0.clone());
     register_limits(&mut registry, &limits.usage(&by));
     // In an outage, the limiters are still worth scraping.
-    let endpoints = health.overview(&by).await.map(|overview| overview.endpoints).unwrap_or_default();
-    register_endpoints(&mut registry, &endpoints, Timestamp(clock.unix_ms()));
+    let endpoints = health.overview(&by).await.map(|overview| overview.endpoints);
+    let is_up = i64::from(endpoints.is_ok());
+    registry.register(
+        "database_up",
+        "0 while the database cannot be read, and endpoints have no figures",
+        ConstGauge::new(is_up),
+    );
+    register_endpoints(&mut registry, &endpoints.unwrap_or_default(), Timestamp(clock.unix_ms()));
+    if let Some(certificates) = certificates {
+        let expiry = ConstGauge::new(certificates.report(&by).expires_at.0 / 1000);
+        registry.register("tls_certificate_expiry_timestamp_seconds", "When the served certificate expires", expiry);
+    }
 
     let mut text = String::new();
     prometheus_client::encoding::text::encode_registry(&mut text, &registry).map_err(Error::internal)?;

@@ -13,6 +13,7 @@ pub mod messages;
 pub mod metrics;
 mod responses;
 mod search;
+pub mod sso;
 
 use std::sync::Arc;
 

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use weir_causes::category::{Case, Verdict};
 use weir_model::Category;
 
-use super::redact::redact;
 use crate::error::{Error, Kind, Result};
-use crate::outbound;
+use crate::outbound::{self, Failure};
+use crate::redact::redact;
 use crate::settings::ClassifierSettings;
 use crate::text::{cut, cut_middle};
 
@@ -33,13 +33,14 @@ struct Reply {
 pub(super) async fn classify(settings: &ClassifierSettings, case: &Case<'_>, payload: Option<&str>) -> Result<Verdict> {
     ask(settings, case, payload).await.map_err(|why| {
         let detail = format!(
-            "The classifier at Classifier:Url failed: {why}. Nothing was stored. Try again, or check the settings."
+            "The classifier at Classifier:Url failed: {}. Nothing was stored. Try again, or check the settings.",
+            why.what
         );
-        Error::new(Kind::Upstream, "classifier_failed", detail)
+        Error::new(Kind::Upstream, "classifier_failed", detail).because(why)
     })
 }
 
-async fn ask(settings: &ClassifierSettings, case: &Case<'_>, payload: Option<&str>) -> Result<Verdict, String> {
+async fn ask(settings: &ClassifierSettings, case: &Case<'_>, payload: Option<&str>) -> Result<Verdict, Failure> {
     let evidence = json!({
         "errorType": case.error_type.map(redact),
         "errorText": cut_middle(&redact(case.error_text), MAX_EVIDENCE),
@@ -49,21 +50,48 @@ async fn ask(settings: &ClassifierSettings, case: &Case<'_>, payload: Option<&st
     });
     let messages =
         json!([{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": evidence.to_string()}]);
-    let url = format!("{}/chat/completions", settings.url.trim_end_matches('/').trim_end_matches("/chat/completions"));
-    let mut request = outbound::client(settings.timeout)?.post(url);
-    if !settings.api_key.is_empty() {
-        request = request.bearer_auth(&settings.api_key);
-    }
-    let body = json!({"model": settings.model, "messages": messages, "response_format": {"type": "json_object"}});
-    let completion: Value = outbound::json(request.json(&body)).await?;
+    let http = outbound::client(settings.timeout)?;
+    let plain = json!({"model": settings.model, "messages": messages});
+    let mut as_json = plain.clone();
+    as_json["response_format"] = json!({"type": "json_object"});
+    let completion: Value = match outbound::json(request(&http, settings)?.json(&as_json)).await {
+        // LM Studio, for one, has no such format.
+        Err(refusal) if refusal.status.is_some_and(|status| matches!(status.as_u16(), 400 | 422)) => {
+            outbound::json(request(&http, settings)?.json(&plain)).await?
+        }
+        outcome => outcome?,
+    };
 
-    // Models like to wrap JSON in a code fence or a sentence.
-    let content = completion["choices"][0]["message"]["content"].as_str().unwrap_or_default();
+    // Models like to think aloud first, and to wrap JSON in a code fence or a sentence.
+    let content = text_of(&completion["choices"][0]["message"]["content"]);
+    let content = content.rsplit("</think>").next().unwrap_or_default();
     let object = content.find('{').zip(content.rfind('}')).and_then(|(start, end)| content.get(start..=end));
     let reply = object
         .and_then(|object| serde_json::from_str::<Reply>(object).ok())
         .filter(|reply| (0.0..=1.0).contains(&reply.confidence));
-    let reply = reply.ok_or("its reply did not hold a known category and a confidence from 0 to 1")?;
+    let reply = reply.ok_or("its reply did not hold a known category and a confidence from 0 to 1".to_owned())?;
     let evidence = reply.evidence.as_str().map(|sentence| cut(sentence, 500));
     Ok(Verdict { category: reply.category, confidence: reply.confidence, evidence: evidence.into_iter().collect() })
+}
+
+fn request(http: &reqwest::Client, settings: &ClassifierSettings) -> Result<reqwest::RequestBuilder, Failure> {
+    let mut url = url::Url::parse(&settings.url).map_err(|error| error.to_string())?;
+    let base = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
+    url.set_path(&format!("{base}/chat/completions"));
+    // Azure's versioned addresses take a key in a header of their own.
+    let wants_key_header = url.query_pairs().any(|(name, _)| name == "api-version");
+    let request = http.post(url);
+    Ok(match &*settings.api_key {
+        "" => request,
+        key if wants_key_header => request.bearer_auth(key).header("api-key", key),
+        key => request.bearer_auth(key),
+    })
+}
+
+/// It is a string, or a list of parts, of which those that are thoughts have no `text`.
+fn text_of(content: &Value) -> String {
+    match content {
+        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+        whole => whole.as_str().unwrap_or_default().to_owned(),
+    }
 }

@@ -2,6 +2,5 @@
 
 mod chat;
 mod classifier;
-mod redact;
 
 pub use classifier::Classifier;

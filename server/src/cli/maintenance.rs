@@ -5,10 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::say;
+use crate::outbound;
 use crate::settings::Settings;
 use crate::store::transfer;
 
@@ -27,19 +26,16 @@ pub async fn copy(settings: &Settings, to: &str) -> anyhow::Result<()> {
 
 /// The image has no curl.
 pub async fn healthcheck(settings: &Settings) -> anyhow::Result<()> {
-    let address = match settings.listen {
+    let address = match settings.server.listen {
         SocketAddr::V4(any) if any.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, any.port()).into(),
         SocketAddr::V6(any) if any.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, any.port()).into(),
         address => address,
     };
-    let ask = async {
-        let mut stream = TcpStream::connect(address).await?;
-        stream.write_all(b"GET /ready HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").await?;
-        let mut status_line = [0; 12];
-        stream.read_exact(&mut status_line).await.map(|_| status_line)
-    };
-    let answer = tokio::time::timeout(Duration::from_secs(4), ask).await.unwrap_or_else(|late| Err(late.into()));
-    let status_line = answer.with_context(|| format!("Weir does not answer on {address}"))?;
-    ensure!(status_line.ends_with(b"200"), "Weir is not ready: {}", status_line.escape_ascii());
+    let scheme = if settings.server.tls.is_some() { "https" } else { "http" };
+    // It asks this machine's own process, whose certificate is for another name.
+    let client = outbound::builder(Duration::from_secs(4)).no_proxy().tls_danger_accept_invalid_certs(true).build()?;
+    let answer = client.get(format!("{scheme}://{address}/ready")).send().await;
+    let status = answer.with_context(|| format!("Weir does not answer on {address}"))?.status();
+    ensure!(status.is_success(), "Weir is not ready: {status}");
     Ok(())
 }

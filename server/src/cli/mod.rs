@@ -17,7 +17,7 @@ use crate::app::App;
 use crate::error::Error;
 use crate::logging;
 use crate::server::Server;
-use crate::settings::Settings;
+use crate::settings::{ServerSettings, Settings};
 
 /// A self-hosted console and work queue.
 #[derive(Parser)]
@@ -124,6 +124,9 @@ async fn execute(command: Command, settings: Settings) -> anyhow::Result<()> {
 }
 
 async fn on_database(settings: Settings, work: impl AsyncFnOnce(&App) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    // Whoever runs a command need not be able to read the server's private key.
+    let server = ServerSettings { tls: None, ..settings.server.clone() };
+    let settings = Settings { server, ..settings };
     let app = App::open(settings, Clock::system()).await?;
     let outcome = work(&app).await;
     app.store.close().await;

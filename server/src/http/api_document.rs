@@ -10,11 +10,11 @@ use schemars::JsonSchema;
 pub type Responses = Vec<(Option<StatusCode>, Response)>;
 
 /// It is made on first use, and kept as text, since anyone may ask for it.
-pub struct ApiDocument(LazyLock<Bytes>);
+pub struct ApiDocument(LazyLock<Bytes, Box<dyn FnOnce() -> Bytes + Send>>);
 
 impl ApiDocument {
-    pub fn new(build: fn() -> Bytes) -> Self {
-        Self(LazyLock::new(build))
+    pub fn new(build: impl FnOnce() -> Bytes + Send + 'static) -> Self {
+        Self(LazyLock::new(Box::new(build)))
     }
 
     pub fn json(&self) -> Bytes {

@@ -9,7 +9,7 @@ use super::extract::header_text;
 use crate::secret;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-const FILES: [File; 4] = [
+const FILES: [File; 5] = [
     File {
         path: "/static/weir.css",
         media_type: "text/css; charset=utf-8",
@@ -33,6 +33,7 @@ const FILES: [File; 4] = [
         media_type: SCRIPT,
         text: include_str!("../../../static/vendor/idiomorph.min.js"),
     },
+    File { path: "/static/work.js", media_type: SCRIPT, text: include_str!("../../../static/work.js") },
     File { path: "/static/icon.svg", media_type: "image/svg+xml", text: include_str!("../../../static/icon.svg") },
 ];
 

@@ -3,6 +3,7 @@
 mod api_document;
 mod arrival;
 pub mod assets;
+pub mod cookies;
 mod download;
 pub mod extract;
 pub mod fallback;
@@ -14,6 +15,7 @@ mod refusal_page;
 mod request_counts;
 mod rule;
 mod rule_index;
+pub mod sub_path;
 
 pub use api_document::{ApiDocument, Responses, describe_content, describe_response};
 pub use arrival::Arrival;

@@ -4,6 +4,7 @@ use std::time::Duration;
 use axum::extract::State;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
 use crate::limits::Limits;
@@ -15,6 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// Probes are exempt from every limit, so they share one check a second.
 pub struct Readiness {
     store: Store,
+    draining: CancellationToken,
     last: Mutex<Option<Check>>,
 }
 
@@ -25,8 +27,8 @@ struct Check {
 }
 
 impl Readiness {
-    pub fn new(store: Store) -> Self {
-        Self { store, last: Mutex::default() }
+    pub fn new(store: Store, draining: CancellationToken) -> Self {
+        Self { store, draining, last: Mutex::default() }
     }
 
     async fn is_ready(&self) -> bool {
@@ -48,6 +50,9 @@ pub async fn alive(State(limits): State<Arc<Limits>>) -> &'static str {
 
 pub async fn ready(State(limits): State<Arc<Limits>>, State(readiness): State<Arc<Readiness>>) -> Result<&'static str> {
     limits.gate.overload.note_favoured();
+    if readiness.draining.is_cancelled() {
+        return Err(Error::unavailable("draining", "This replica is stopping."));
+    }
     match readiness.is_ready().await {
         true => Ok("Healthy"),
         false => Err(Error::unavailable("database_unavailable", "The database cannot be reached.")),

@@ -73,6 +73,10 @@ impl Rule {
         self.class == Class::Browser && self.path != CIRCUIT
     }
 
+    pub fn is_form_for_users(&self) -> bool {
+        self.is_page() && self.max_body > 0 && self.access != Access::Public
+    }
+
     pub fn reads_cookie(&self) -> bool {
         self.class == Class::Browser || matches!(self.access, Access::Operator(_))
     }

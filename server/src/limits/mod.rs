@@ -11,11 +11,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 pub use mcp_access::McpAccessChange;
 pub use places::{Place, Places};
 use weir_edge::{
-    Algorithm, Allowance, BufferBudget, Circuits, Client, Concurrency, Gate, Refusal, Share, Shares, Window,
+    Algorithm, Allowance, BufferBudget, Circuits, Client, Concurrency, Gate, ProofOfWork, Rate, Refusal, Share, Shares,
+    Tls, Window, Work,
 };
 
 use crate::error::Result;
 use crate::pacer::Pacer;
+use crate::secret::SigningKey;
 use crate::settings::{LimitSettings, Settings};
 use crate::signals::Wants;
 use crate::store::Store;
@@ -23,6 +25,8 @@ use crate::store::Store;
 pub const RECEIVE_POLICY: &str = "nimbus-agent-receive";
 /// Holds a whole default login window, so that one address's burst is never refused by the queue.
 const PASSWORDS_QUEUED: usize = 64;
+/// Their hashes then take about a quarter of it.
+const PLACES_SOLD_PER_CPU_SECOND: f64 = 3.0;
 const NOTE_REFUSED_POLL_EVERY_SECONDS: u64 = 20;
 
 /// The named policies that count requests in a window.
@@ -34,11 +38,12 @@ pub enum Budget {
     Intelligence,
     Mcp,
     McpMutations,
+    Publish,
 }
 
 impl Budget {
-    pub const ALL: [Self; 6] =
-        [Self::Admin, Self::Search, Self::Login, Self::Intelligence, Self::Mcp, Self::McpMutations];
+    pub const ALL: [Self; 7] =
+        [Self::Admin, Self::Search, Self::Login, Self::Intelligence, Self::Mcp, Self::McpMutations, Self::Publish];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -48,6 +53,7 @@ impl Budget {
             Self::Intelligence => "nimbus-intelligence",
             Self::Mcp => "nimbus-mcp",
             Self::McpMutations => "nimbus-mcp-mutations",
+            Self::Publish => "nimbus-agent-publish",
         }
     }
 }
@@ -58,14 +64,19 @@ pub struct Limits {
     pub circuits: Arc<Circuits>,
     pub hub_streams: Concurrency,
     pub password_queue: Concurrency,
+    /// For known browsers, whom no crowd in the other queue can keep waiting.
+    pub known_browser_queue: Concurrency,
     pub buffers: BufferBudget,
-    windows: [Window; 6],
+    proof_of_work: ProofOfWork,
+    tls: Option<Arc<Tls>>,
+    windows: [Window; 7],
     agents: Shares,
-    refused_polls: Pacer,
+    pacer: Pacer,
     settings: LimitSettings,
     has_mcp: bool,
     store: Store,
     saw_untrusted_forwarding: AtomicBool,
+    saw_foreign_circuit: AtomicBool,
     is_counting_locally: AtomicBool,
 }
 
@@ -76,7 +87,12 @@ pub struct ReceivePermit {
 }
 
 impl Limits {
-    pub fn new(store: Store, Settings { limits: settings, mcp_enabled, .. }: &Settings) -> Self {
+    pub fn new(
+        store: Store,
+        Settings { limits: settings, mcp_enabled, .. }: &Settings,
+        key: &SigningKey,
+        tls: Option<Arc<Tls>>,
+    ) -> Self {
         let clock = store.clock();
         let rate = |budget| match budget {
             Budget::Admin => settings.admin,
@@ -85,28 +101,52 @@ impl Limits {
             Budget::Intelligence => settings.intelligence,
             Budget::Mcp => settings.mcp,
             Budget::McpMutations => settings.mcp_mutations,
+            Budget::Publish => Rate { limit: settings.publish.limit.max(1), ..settings.publish },
         };
-        let hashes_at_once = (weir_edge::cpu_quota() / 2.0).ceil().clamp(1.0, 4.0) as usize;
+        let cpus = weir_edge::cpu_quota();
+        let hashes_at_once = (cpus / 2.0).ceil().clamp(1.0, 4.0) as usize;
         Self {
             receive: Places::new(RECEIVE_POLICY, settings.receive_permits, settings.receive_queue, store.clone()),
             gate: Gate::new(settings.gate, clock.clone()),
             circuits: Circuits::new(settings.circuits, clock.clone()),
             hub_streams: Concurrency::new("MaxHubStreams", settings.max_hub_streams, 0, clock.clone()),
             password_queue: Concurrency::new("password-queue", hashes_at_once, PASSWORDS_QUEUED, clock.clone()),
+            known_browser_queue: Concurrency::new("known-browser-queue", 1, PASSWORDS_QUEUED, clock.clone()),
             buffers: BufferBudget::default(),
+            proof_of_work: ProofOfWork::new(
+                key.sign("proof of work").as_ref(),
+                PLACES_SOLD_PER_CPU_SECOND * cpus,
+                clock.clone(),
+            ),
+            tls,
             windows: Budget::ALL.map(|budget| Window::new(budget.name(), rate(budget), clock.clone())),
             agents: Shares::default(),
-            refused_polls: Pacer::new(clock.clone()),
+            pacer: Pacer::new(clock.clone()),
             settings: settings.clone(),
             has_mcp: *mcp_enabled,
             store,
             saw_untrusted_forwarding: AtomicBool::new(false),
+            saw_foreign_circuit: AtomicBool::new(false),
             is_counting_locally: AtomicBool::new(false),
         }
     }
 
     pub fn window(&self, budget: Budget) -> &Window {
         &self.windows[budget as usize]
+    }
+
+    /// False for a policy that is off until it is given a limit.
+    pub fn is_set(&self, budget: Budget) -> bool {
+        budget != Budget::Publish || self.settings.publish.limit > 0
+    }
+
+    /// The work that would buy a stranger a place in line. There is none to do except under overload.
+    pub fn challenge(&self) -> Option<String> {
+        self.gate.overload.is_shedding().then(|| self.proof_of_work.challenge())
+    }
+
+    pub fn has_paid(&self, solution: Option<&str>, work: Work) -> bool {
+        solution.is_some_and(|solution| self.proof_of_work.spend(solution, work))
     }
 
     /// Spends one permit. There is no allowance to report when the kill switch is on.
@@ -152,7 +192,7 @@ impl Limits {
 
     /// In the database, so that the endpoint's health is the same on every replica.
     fn note_refused_poll(&self, endpoint: String) {
-        if self.refused_polls.is_due(&endpoint, NOTE_REFUSED_POLL_EVERY_SECONDS) {
+        if self.pacer.is_due(&endpoint, NOTE_REFUSED_POLL_EVERY_SECONDS) {
             let store = self.store.clone();
             tokio::spawn(
                 async move { store.write(move |tx| async move { tx.note_refused_poll(&endpoint).await }).await },
@@ -163,6 +203,13 @@ impl Limits {
     pub fn note_untrusted_forwarding(&self) {
         if !self.saw_untrusted_forwarding.swap(true, Relaxed) {
             tracing::warn!("{}", report::UNTRUSTED_FORWARDING);
+        }
+    }
+
+    pub fn note_foreign_circuit(&self, origin: Option<String>, own: Option<String>) {
+        self.saw_foreign_circuit.fetch_or(origin.is_some(), Relaxed);
+        if self.pacer.is_due(report::FOREIGN_CIRCUIT, 60) {
+            tracing::warn!(origin, own, "{}", report::FOREIGN_CIRCUIT);
         }
     }
 

@@ -12,6 +12,8 @@ use crate::store::MISSING_NOTIFICATIONS;
 
 pub(super) const UNTRUSTED_FORWARDING: &str = "X-Forwarded-* headers are arriving and are ignored. If Weir is behind a proxy, \
     all clients share the proxy's limits: set RateLimiting:TrustForwardedForHeader to true, and list it in RateLimiting:KnownProxies.";
+pub(super) const FOREIGN_CIRCUIT: &str = "A live page was refused, since it came from another address than Weir takes for its own. \
+    If Weir is behind a proxy, set Server:PublicUrl to the address that browsers use.";
 pub(super) const COUNTING_LOCALLY: &str =
     "The database cannot be reached, so this replica is counting rate limits locally.";
 
@@ -48,6 +50,7 @@ impl Limits {
             ),
             (!self.settings.gate.enabled, "UiRateLimiting:Enabled is false: nothing limits requests from browsers."),
             (self.saw_untrusted_forwarding.load(Relaxed), UNTRUSTED_FORWARDING),
+            (self.saw_foreign_circuit.load(Relaxed), FOREIGN_CIRCUIT),
             (self.is_counting_locally.load(Relaxed), COUNTING_LOCALLY),
             (self.store.misses_notifications(), MISSING_NOTIFICATIONS),
             (self.gate.overload.is_shedding(), "Weir is short of CPU, and is turning anonymous requests away."),
@@ -59,7 +62,7 @@ impl Limits {
     fn policies(&self) -> Vec<LimiterReport> {
         let Self { settings, gate, circuits, .. } = self;
         let mut policies = vec![polls(&self.receive, settings.enabled)];
-        for budget in Budget::ALL {
+        for budget in Budget::ALL.into_iter().filter(|budget| self.is_set(*budget)) {
             self.apply_mcp_limit(budget);
             policies.push(window(self.window(budget), settings.enabled));
         }
@@ -70,10 +73,12 @@ impl Limits {
             ceiling(&gate.concurrency, settings.gate.enabled, settings.gate.concurrency, Some(gate.in_flight())),
             meter(gate.overload.meter(), settings.gate.enabled),
             concurrency(&self.password_queue, true),
+            concurrency(&self.known_browser_queue, true),
             ceiling(&circuits.ceiling, true, settings.circuits.max_active, Some(circuits.counts().active)),
             ceiling(&circuits.per_user, true, settings.circuits.max_per_user, None),
             concurrency(&self.hub_streams, true),
         ]);
+        policies.extend(self.tls.as_ref().map(|tls| meter(tls.meter(), true)));
         policies
     }
 }

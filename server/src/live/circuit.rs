@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::{Request, State};
+use axum::http::header;
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -14,10 +15,11 @@ use super::Live;
 use super::snapshot::{Sent, Snapshot};
 use super::views::Subject;
 use crate::error::{Error, Result};
-use crate::http::extract::Query;
-use crate::http::{Access, Arrival, PageLoader, Rule};
+use crate::http::extract::{Query, header_text};
+use crate::http::{Access, Arrival, PageLoader, Policy, Rule};
+use crate::limits::Budget;
 use crate::rights::{Authorized, Operator, Target, to};
-use crate::text::check_length;
+use crate::text::{check_length, cut};
 
 const NORMAL: u16 = 1000;
 const GOING_AWAY: u16 = 1001;
@@ -55,14 +57,19 @@ pub async fn open(
     request: Request,
 ) -> Result<Response> {
     let (mut request, _) = request.into_parts();
-    if !arrival.is_same_origin(live.public_url.as_deref(), &request.headers) {
+    if !arrival.is_same_origin(live.public_origin.as_deref(), &request.headers) {
+        let origin = header_text(&request.headers, header::ORIGIN).map(|origin| cut(origin, 200));
+        live.limits
+            .note_foreign_circuit(origin, arrival.origin_as_forwarded(&request.headers).map(|own| cut(&own, 200)));
         let detail = "Only Weir's own pages may open a circuit. Behind a proxy, set Server:PublicUrl.";
         return Err(Error::forbidden("cross_site", detail));
     }
     check_length("page", &page, 4_096)?;
-    let Some(&Rule { access: Access::Operator(action), liveness: Some(liveness), .. }) = loader.rule(&page) else {
+    let Some(&Rule { access: Access::Operator(action), liveness: Some(liveness), policy, .. }) = loader.rule(&page)
+    else {
         return Err(PageLoader::no_such_page());
     };
+    let is_search = policy == Some(Policy::Window(Budget::Search)) && page.contains('?');
     let operator = by.operator().clone();
     live.rights.grant(&operator, action, Target::default()).await?;
     let upgrade = Upgrade::take(&mut request)
@@ -76,7 +83,7 @@ pub async fn open(
             // A browser cannot read the status of a failed upgrade, but it can read a close code.
             Err(ceiling) => socket.close(TRY_AGAIN_LATER, ceiling.0).await,
             Ok(slot) => {
-                let snapshots = live.watch(&operator, Subject::Page { address: page, liveness, loader });
+                let snapshots = live.watch(&operator, Subject::Page { address: page, liveness, loader, is_search });
                 run(&live, &operator, socket, slot, snapshots, pulse).await;
             }
         }

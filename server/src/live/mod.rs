@@ -2,6 +2,7 @@
 
 pub mod circuit;
 pub mod hub;
+mod search_turns;
 mod snapshot;
 mod views;
 
@@ -9,6 +10,8 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 use weir_edge::Clock;
+
+pub use views::Views;
 
 use crate::accounts::SignIns;
 use crate::limits::Limits;
@@ -22,6 +25,7 @@ pub struct Live {
     pub health: Arc<Health>,
     pub clock: Clock,
     pub shutdown: CancellationToken,
-    pub public_url: Option<String>,
-    pub views: views::Views,
+    pub public_origin: Option<String>,
+    pub base_path: String,
+    pub views: Views,
 }

@@ -11,13 +11,15 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
-use weir_app::Viewing;
+use weir_app::{Region, Viewing};
+use weir_edge::Rate;
 use weir_model::{Role, Timestamp};
 
 use super::Live;
+use super::search_turns::SearchTurns;
 use super::snapshot::{Piece, Snapshot};
 use crate::error::{Error, Result};
-use crate::http::{Liveness, PageLoader, Purpose};
+use crate::http::{Liveness, PageLoader, Purpose, sub_path};
 use crate::rights::{Caller, Operator, Target};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
@@ -32,16 +34,18 @@ pub enum Subject {
         address: String,
         liveness: Liveness,
         loader: PageLoader,
+        /// Whether it has filters, which may make it as dear as any search.
+        is_search: bool,
     },
     /// For the hub: a piece for each endpoint.
     Endpoints,
 }
 
-#[derive(Default)]
 pub struct Views {
     /// The renderer runs for as long as this has entries.
     watched: Mutex<HashMap<Audience, Arc<Watched>>>,
     added: Notify,
+    search_turns: Mutex<SearchTurns>,
 }
 
 /// Those who are shown the same.
@@ -56,6 +60,8 @@ struct Watched {
     /// The first to watch, whose rights are those of the whole audience.
     operator: Operator,
     snapshot: watch::Sender<Option<Snapshot>>,
+    /// Since when it has been waiting to be rendered.
+    due_since: Mutex<Option<Instant>>,
 }
 
 impl Live {
@@ -68,7 +74,12 @@ impl Live {
         }
         let view = watched.entry(Audience { address, role: operator.role }).or_insert_with(|| {
             self.views.added.notify_one();
-            Arc::new(Watched { subject, operator: operator.clone(), snapshot: watch::Sender::new(None) })
+            Arc::new(Watched {
+                subject,
+                operator: operator.clone(),
+                snapshot: watch::Sender::new(None),
+                due_since: Mutex::default(),
+            })
         });
         let mut receiver = view.snapshot.subscribe();
         receiver.mark_changed();
@@ -79,13 +90,19 @@ impl Live {
         let mut changes = self.health.changes();
         let mut refreshed = Instant::now();
         let mut has_changed = true;
-        while let Some(views) = self.views.still_watched() {
+        while let Some(mut views) = self.views.still_watched() {
             let started = Instant::now();
             let renders_all = has_changed || started - refreshed >= REFRESH;
             if renders_all {
                 refreshed = started;
             }
             for view in views.iter().filter(|view| renders_all || !view.is_current()) {
+                view.due_since.lock().get_or_insert(started);
+            }
+            views.retain(|view| view.due_since.lock().is_some());
+            views.sort_by_key(|view| *view.due_since.lock());
+            for view in views.iter().filter(|view| self.views.has_turn(view)) {
+                *view.due_since.lock() = None;
                 self.refresh(view).await;
             }
             // With many views, this keeps rendering to a quarter of the time.
@@ -116,7 +133,10 @@ impl Live {
                 asking.insert(Purpose::Circuit);
                 let page = loader.load(address, asking).await?;
                 let viewing = Viewing { role: Some(operator.role), now: Timestamp(self.clock.unix_ms()) };
-                weir_app::regions(viewing, || page.view()).iter().map(|region| Piece::new(region.id, region)).collect()
+                let piece = |Region { id, html }| {
+                    Piece::new(id, &Region { id, html: sub_path::put_on_links(&self.base_path, html) })
+                };
+                weir_app::regions(viewing, || page.view()).into_iter().map(piece).collect()
             }
             Subject::Endpoints => {
                 let overview = self.health.overview(&self.rights.authorize(operator, Target::default()).await?).await?;
@@ -135,6 +155,19 @@ impl Live {
 }
 
 impl Views {
+    pub fn new(search_rate: Option<Rate>) -> Self {
+        Self {
+            watched: Mutex::default(),
+            added: Notify::new(),
+            search_turns: Mutex::new(SearchTurns::new(search_rate)),
+        }
+    }
+
+    fn has_turn(&self, view: &Watched) -> bool {
+        !matches!(view.subject, Subject::Page { is_search: true, .. })
+            || self.search_turns.lock().take(&view.operator.partition)
+    }
+
     /// Forgets those that nobody watches. `None` if that leaves none.
     fn still_watched(&self) -> Option<Vec<Arc<Watched>>> {
         let mut watched = self.watched.lock();

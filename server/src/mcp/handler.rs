@@ -1,5 +1,7 @@
 //! Joins the tools to the protocol.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use axum::http::request::Parts;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
@@ -8,12 +10,12 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
-use super::Tools;
 use super::catalog::{INSTRUCTIONS, TOOLS};
+use super::{LacksScope, Tools};
 use crate::error::{Error, Kind};
 use crate::http::Arrival;
 use crate::logging::REQUEST_ID;
-use crate::rights::Caller;
+use crate::rights::{Caller, INSUFFICIENT_SCOPE};
 use crate::text::cut;
 
 fn tool_error(error: &Error) -> CallToolResult {
@@ -55,6 +57,9 @@ impl ServerHandler for Tools {
         let Some((Caller::Operator(operator), arrival)) = known.and_then(|it| it.get().zip(it.get::<Arrival>())) else {
             return Err(ErrorData::internal_error("the caller is unknown", None));
         };
+        if !TOOLS.iter().any(|tool| tool.name == request.name) {
+            return Err(ErrorData::invalid_params(format!("Unknown tool: {}", cut(&request.name, 50)), None));
+        }
         let calling = async {
             let outcome = self.call(operator, &request.name, request.arguments.unwrap_or_default().into()).await;
             let tool = cut(&request.name, 50);
@@ -64,6 +69,9 @@ impl ServerHandler for Tools {
         };
         // rmcp runs each call in a task of its own.
         let outcome = REQUEST_ID.scope(arrival.id, calling).await;
+        if let Some(LacksScope(flag)) = known.and_then(|it| it.get()) {
+            flag.store(outcome.as_ref().is_err_and(|error| error.code == INSUFFICIENT_SCOPE), Relaxed);
+        }
         Ok(outcome.map_or_else(|error| tool_error(&error), CallToolResult::structured).into())
     }
 }

@@ -7,17 +7,19 @@ mod results;
 mod tools;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 pub use tools::Tools;
 
-use crate::accounts::{SingleSignOn, WRITE_SCOPE};
+use crate::accounts::SingleSignOn;
 use crate::error::{Error, Result};
+use crate::rights::INSUFFICIENT_SCOPE;
 use crate::settings::Settings;
 
 pub struct Mcp(StreamableHttpService<Arc<Tools>, NeverSessionManager>);
@@ -41,8 +43,24 @@ impl Mcp {
     }
 }
 
-pub async fn serve(State(mcp): State<Arc<Mcp>>, request: Request) -> Result<Response> {
+/// Set by a tool that the token's scope does not allow, which HTTP itself must say.
+#[derive(Clone, Default)]
+struct LacksScope(Arc<AtomicBool>);
+
+pub async fn serve(
+    State(mcp): State<Arc<Mcp>>,
+    State(provider): State<Option<Arc<SingleSignOn>>>,
+    mut request: Request,
+) -> Result<Response> {
+    let lacks_scope = LacksScope::default();
+    request.extensions_mut().insert(lacks_scope.clone());
     let response = mcp.0.handle(request).await;
+    if let Some(provider) = provider.filter(|_| lacks_scope.0.load(Relaxed)) {
+        let challenge = format!("Bearer error=\"{INSUFFICIENT_SCOPE}\", {}", provider.where_to_get_a_token());
+        let error =
+            Error::forbidden(INSUFFICIENT_SCOPE, format!("This tool needs the scope {}.", provider.write_scope()));
+        return Ok(([(header::WWW_AUTHENTICATE, challenge)], error).into_response());
+    }
     if response.status() == StatusCode::FORBIDDEN {
         let detail = "/mcp does not take this Host or Origin. Set Server:PublicUrl to the address that clients use.";
         return Err(Error::forbidden("wrong_host", detail));
@@ -64,10 +82,10 @@ pub async fn resource_metadata(
     let provider =
         provider.ok_or_else(|| Error::not_found("not_found", "This Weir takes only personal tokens for MCP."))?;
     let metadata = serde_json::json!({
-        "resource": format!("{}/mcp", settings.base_url()),
+        "resource": format!("{}/mcp", settings.server.base_url()),
         "resource_name": "Weir",
         "authorization_servers": [provider.issuer()],
-        "scopes_supported": [WRITE_SCOPE],
+        "scopes_supported": [provider.write_scope()],
         "bearer_methods_supported": ["header"],
     });
     Ok(axum::Json(metadata).into_response())

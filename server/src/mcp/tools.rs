@@ -39,7 +39,7 @@ impl Tools {
             "skip_message" => json!(self.skip(operator, parse(given)?).await?),
             "report_message" => json!(self.report(operator, parse(given)?).await?),
             "classify_failure" => json!(self.classify(operator, parse(given)?).await?),
-            _ => return Err(Error::invalid("invalid_argument", "There is no such tool. List the tools.")),
+            _ => return Err(Error::internal("a tool is listed, and has no code")),
         })
     }
 

@@ -1,5 +1,7 @@
 //! The layer that turns a [`Page`] into a document, and an error into a page.
 
+use std::sync::Arc;
+
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
@@ -16,12 +18,21 @@ use weir_model::Timestamp;
 use super::forms::{Done, ShownAgain};
 use crate::error::{Error, Result};
 use crate::http::layers::sign_in::signed_in;
-use crate::http::{Access, Arrival, Page, assets};
+use crate::http::{Access, Arrival, Page, assets, sub_path};
 use crate::secret;
+use crate::settings::Settings;
 
-pub async fn render(State(clock): State<Clock>, arrival: Arrival, request: Request, next: Next) -> Response {
+pub async fn render(
+    State(clock): State<Clock>,
+    State(settings): State<Arc<Settings>>,
+    arrival: Arrival,
+    request: Request,
+    next: Next,
+) -> Response {
     let viewer = signed_in(&request).map(|operator| Viewer { email: operator.email.clone(), role: operator.role });
-    let mut shell = Shell { viewer, assets_version: &assets::VERSION, ..Shell::default() };
+    let as_forwarded = arrival.origin_as_forwarded(request.headers());
+    let origins = Vec::from_iter(settings.server.public_origin().into_iter().chain(as_forwarded.as_deref())).join(" ");
+    let mut shell = Shell { viewer, origins, assets_version: &assets::VERSION, ..Shell::default() };
     let uri = request.uri().clone();
     let (mut head, body) = next.run(request).await.into_parts();
 
@@ -50,7 +61,7 @@ pub async fn render(State(clock): State<Clock>, arrival: Arrival, request: Reque
         Ok(html) => {
             head.headers.remove(header::CONTENT_LENGTH);
             head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
-            Response::from_parts(head, html)
+            Response::from_parts(head, sub_path::put_on_links(settings.server.base_path(), html).into())
         }
         Err(error) => error.into_response(),
     }
@@ -69,7 +80,7 @@ fn error_page(status: StatusCode, error: &Error, arrival: Arrival) -> Page {
     Page::new(move || view! { <ErrorPage status detail=&detail request_id=arrival.id.as_str()/> })
 }
 
-async fn html(viewing: Viewing, shell: Shell, submitted: Option<Submitted>, page: Page) -> Result<Body> {
+async fn html(viewing: Viewing, shell: Shell, submitted: Option<Submitted>, page: Page) -> Result<String> {
     let shell = Shell { once: secret::random_hex(16)?, ..shell };
     // Not the stock handlers, which append inline scripts that our content security policy forbids.
     let rendering = leptos_axum::handle_response_inner(
@@ -79,5 +90,6 @@ async fn html(viewing: Viewing, shell: Shell, submitted: Option<Submitted>, page
         |view, _, _| Box::pin(async move { Box::pin(futures_util::stream::iter([view.to_html()])) as _ }),
     );
     // Whole, so that it has a length, and the edge's permit covers all of the rendering.
-    axum::body::to_bytes(rendering.await.into_body(), usize::MAX).await.map(Body::from).map_err(Error::internal)
+    let html = axum::body::to_bytes(rendering.await.into_body(), usize::MAX).await.map_err(Error::internal)?;
+    String::from_utf8(html.into()).map_err(Error::internal)
 }

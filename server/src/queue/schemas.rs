@@ -62,14 +62,14 @@ pub(crate) struct Checked {
 }
 
 struct Unfit {
-    error: Error,
+    error: Box<Error>,
     /// Given back if another version might take it.
     text: Option<String>,
 }
 
 impl From<Error> for Unfit {
     fn from(error: Error) -> Self {
-        Self { error, text: None }
+        Self { error: error.into(), text: None }
     }
 }
 
@@ -93,14 +93,14 @@ impl Schemas {
                 // Another process may have just defined what it fits.
                 Box::pin(store.catch_up()).await?;
                 if store.routing().versions(event_type) == versions {
-                    return Err(error);
+                    return Err(*error);
                 }
                 text
             }
-            Err(Unfit { error, .. }) => return Err(error),
+            Err(Unfit { error, .. }) => return Err(*error),
         };
         let versions = store.routing().versions(event_type).to_vec();
-        Box::pin(self.check_against(store, event_type, &versions, field, text)).await.map_err(|unfit| unfit.error)
+        Box::pin(self.check_against(store, event_type, &versions, field, text)).await.map_err(|unfit| *unfit.error)
     }
 
     /// The error is the first version's.
@@ -122,7 +122,7 @@ impl Schemas {
                 outcome => return outcome,
             }
         }
-        Err(Unfit { text: Some(text), error: first_error.unwrap_or_else(|| not_defined(event_type)) })
+        Err(Unfit { text: Some(text), error: first_error.unwrap_or_else(|| not_defined(event_type).into()) })
     }
 
     async fn check_one(
@@ -243,7 +243,7 @@ impl Compiled {
         let verdict = patterns::within_time(|| self.validate(field, &value, text.len()));
         match verdict.map_err(|TooSlow| self.too_slow(field))? {
             Ok(()) => Ok(Checked { session_key: self.session_key(&value), version: self.version, text }),
-            Err(error) => Err(Unfit { error, text: Some(text) }),
+            Err(error) => Err(Unfit { error: error.into(), text: Some(text) }),
         }
     }
 

@@ -48,7 +48,7 @@ impl Webhook {
             && let Err(why) = self.call(&id, &group).await
         {
             retry_in_seconds = RETRY_SECONDS.get(attempts as usize - 1).copied();
-            tracing::warn!(group = group_id, attempt = attempts, retry_in_seconds, why, "the webhook call failed");
+            tracing::warn!(group = group_id, attempt = attempts, retry_in_seconds, %why, "the webhook call failed");
         }
         self.store
             .write(move |tx| async move {
@@ -60,7 +60,7 @@ impl Webhook {
             .await
     }
 
-    async fn call(&self, id: &str, group: &FailureGroup) -> Result<(), String> {
+    async fn call(&self, id: &str, group: &FailureGroup) -> Result<(), outbound::Failure> {
         let FailureGroup { endpoint_id, pattern, count, .. } = group;
         let link = format!("{}/failures/{}", self.base_url, group.id);
         // Slack reads these three as markup, with which an error could mention a whole channel.

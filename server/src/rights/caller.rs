@@ -4,6 +4,9 @@ use weir_model::{Action, Role, User, allows};
 use crate::error::{Error, Result};
 use crate::store::NewAudit;
 
+pub const CONFIRMATION_REQUIRED: &str = "confirmation_required";
+pub const INSUFFICIENT_SCOPE: &str = "insufficient_scope";
+
 #[derive(Clone, Debug)]
 pub enum Caller {
     Agent(Agent),
@@ -33,9 +36,23 @@ pub struct Operator {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Via {
-    SignIn { id: String },
-    Token { id: String, application: String, write: bool },
-    Mcp { tenant: String, application: String, write: bool },
+    /// `is_confirmed` for a while after its user has given their password.
+    SignIn {
+        id: String,
+        is_confirmed: bool,
+    },
+    Token {
+        id: String,
+        application: String,
+        write: bool,
+    },
+    /// `is_scoped` for a provider's token, whose holder can ask for a wider one.
+    Mcp {
+        tenant: String,
+        application: String,
+        write: bool,
+        is_scoped: bool,
+    },
     CommandLine,
 }
 
@@ -78,7 +95,16 @@ impl Operator {
     }
 
     pub fn sign_in_id(&self) -> Option<&str> {
-        if let Via::SignIn { id } = &self.via { Some(id) } else { None }
+        if let Via::SignIn { id, .. } = &self.via { Some(id) } else { None }
+    }
+
+    /// For a change that someone who found the browser, or stole its cookie, should not be able to make.
+    pub fn check_confirmed(&self) -> Result<()> {
+        if matches!(self.via, Via::SignIn { is_confirmed: false, .. }) {
+            let detail = "This sign-in is too old for a sensitive change. Sign in again, or use a personal token.";
+            return Err(Error::forbidden(CONFIRMATION_REQUIRED, detail));
+        }
+        Ok(())
     }
 
     pub fn mcp_partition(&self) -> String {

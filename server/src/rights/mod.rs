@@ -4,7 +4,7 @@ mod caller;
 mod proof;
 pub mod to;
 
-pub use caller::{Agent, Caller, Operator, Via};
+pub use caller::{Agent, CONFIRMATION_REQUIRED, Caller, INSUFFICIENT_SCOPE, Operator, Via};
 pub use proof::{Authorized, Grant, Right};
 use weir_model::{Action, MessageRef};
 
@@ -48,6 +48,7 @@ impl Rights {
     /// As [`Self::authorize`], for an action that is known only at run time, such as a route's.
     pub async fn grant(&self, operator: &Operator, action: Action, target: Target) -> Result<Grant> {
         let denial = match Grant::check(operator, action) {
+            Ok(grant) if action.is_sensitive() => return operator.check_confirmed().map(|()| grant),
             Ok(grant) => return Ok(grant),
             Err(denial) => denial,
         };

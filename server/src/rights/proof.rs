@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use weir_model::Action;
 
-use super::{Operator, Via, to};
+use super::{INSUFFICIENT_SCOPE, Operator, Via, to};
 use crate::error::{Error, Result};
 use crate::store::NewAudit;
 
@@ -35,7 +35,12 @@ impl Grant {
         }
         let is_read_only = matches!(operator.via, Via::Token { write: false, .. } | Via::Mcp { write: false, .. });
         if is_read_only && !action.is_read_only() {
-            return Err(Error::forbidden("read_only_token", "This token is read-only. Use one that may write."));
+            let code = if matches!(operator.via, Via::Mcp { is_scoped: true, .. }) {
+                INSUFFICIENT_SCOPE
+            } else {
+                "read_only_token"
+            };
+            return Err(Error::forbidden(code, "This token is read-only. Use one that may write."));
         }
         Ok(Self { operator: operator.clone(), action })
     }

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::extract::Request;
-use axum::middleware::{from_fn, from_fn_with_state};
+use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::MethodRouter;
 use axum::{Extension, Router};
@@ -23,10 +23,10 @@ use crate::http::layers::observe::{Observer, observe};
 use crate::http::layers::quick_refusal::{QuickRefusal, QuickRefusalLayer};
 use crate::http::layers::receive_policy::take_place;
 use crate::http::layers::security_headers::security_headers;
-use crate::http::layers::sign_in::{self, SessionLayer, read_sign_in};
+use crate::http::layers::sign_in::{self, SessionLayer, read_sign_in, set_late_cookie};
 use crate::http::{Access, Class, PageLoader, Policy, Rule, RuleIndex};
 use crate::pacer::Pacer;
-use crate::pages::forms::{FormRoute, Unsent, keep_unsent, submit};
+use crate::pages::forms::{FormRoute, Unsent, ask_again, keep_unsent, submit};
 use crate::pages::render::render;
 
 type Handlers = MethodRouter<RouterState>;
@@ -41,7 +41,7 @@ pub(super) fn every_request(
     ServiceBuilder::new()
         .layer(QuickRefusalLayer::new(index, app.settings.clone(), app.limits.clone(), state.request_counts.clone()))
         .layer(from_fn_with_state(Arc::new(observer), observe))
-        .layer(from_fn(security_headers))
+        .layer(from_fn_with_state(state.clone(), security_headers))
         .layer(CatchPanicLayer::custom(|_| Error::internal("a handler panicked").into_response()))
         .service(router)
 }
@@ -60,18 +60,19 @@ impl<'a> Layers<'a> {
         let app = &state.app;
         Ok(Self {
             state,
-            sessions: sign_in::sessions(&app.sign_ins, &app.signing_key, app.settings.is_https())?,
-            cross_site: cross_site::layer(app.settings.public_url.as_deref())?,
+            sessions: sign_in::sessions(&app.sign_ins, &app.signing_key, &app.settings.server)?,
+            cross_site: cross_site::layer(app.settings.server.public_origin())?,
             loader,
-            unsent: Arc::new(Unsent::new(app.settings.public_url.clone())),
+            unsent: Arc::new(Unsent::new(app.settings.server.public_origin().map(str::to_owned))),
         })
     }
 
     pub fn route(&self, route: &'static Route) -> Handlers {
         let mut handler = route.handler.clone();
         if let Some(page) = route.form_page {
-            let form = FormRoute { page, loader: self.loader.clone(), repeats: self.state.app.repeats.clone() };
-            handler = handler.layer(from_fn_with_state(form, submit));
+            let app = &self.state.app;
+            let form = FormRoute { page, loader: self.loader.clone(), repeats: app.repeats.clone() };
+            handler = handler.layer((Extension(form), from_fn_with_state(self.state.clone(), submit)));
         }
         self.guard(&route.rule, handler)
     }
@@ -92,14 +93,14 @@ impl<'a> Layers<'a> {
     /// The cookie first, since someone who is signed in has a window of their own at the edge.
     fn browser(&self, rule: &Rule, handler: Handlers) -> Handlers {
         let app = &self.state.app;
-        let is_form_for_users = rule.is_page() && rule.max_body > 0 && rule.access != Access::Public;
         handler.layer(
             ServiceBuilder::new()
+                .option_layer(rule.path.starts_with("/account/").then(|| map_response(set_late_cookie)))
                 .layer(self.sessions.clone())
                 .layer(from_fn_with_state(app.sign_ins.clone(), read_sign_in))
-                .option_layer((rule.class == Class::Browser).then(|| from_fn_with_state(app.limits.clone(), edge)))
-                .option_layer(rule.is_page().then(|| from_fn_with_state(app.clock.clone(), render)))
-                .option_layer(is_form_for_users.then(|| from_fn_with_state(self.unsent.clone(), keep_unsent)))
+                .option_layer((rule.class == Class::Browser).then(|| from_fn_with_state(self.state.clone(), edge)))
+                .option_layer(rule.is_page().then(|| from_fn_with_state(self.state.clone(), render)))
+                .option_layer(rule.is_form_for_users().then(|| from_fn_with_state(self.unsent.clone(), keep_unsent)))
                 .layer(Extension(self.loader.clone())),
         )
     }
@@ -116,9 +117,10 @@ impl<'a> Layers<'a> {
             sign_ins: app.sign_ins.clone(),
             single_sign_on: app.single_sign_on.clone(),
             limits: limits(),
+            tls: app.certificates.as_ref().map(|certificates| certificates.tls.clone()),
         };
         let spending = match rule.policy {
-            Some(Policy::Window(budget)) => Some(Spending { budget, limits: limits() }),
+            Some(Policy::Window(budget)) if app.limits.is_set(budget) => Some(Spending { budget, limits: limits() }),
             _ => None,
         };
         let buffering = (rule.max_body > 0).then(|| Buffering { max_body: rule.max_body, limits: limits() });
@@ -127,6 +129,7 @@ impl<'a> Layers<'a> {
                 .option_layer(is_restricted.then(|| from_fn_with_state(Arc::new(authenticator), authenticate)))
                 .layer(self.cross_site.clone())
                 .option_layer(spending.map(|spending| from_fn_with_state(spending, spend)))
+                .option_layer(rule.is_form_for_users().then(|| from_fn_with_state(self.state.clone(), ask_again)))
                 .option_layer(is_restricted.then(|| from_fn_with_state(authorizer(self.state, rule), authorize)))
                 .option_layer((rule.policy == Some(Policy::Receive)).then(|| from_fn_with_state(limits(), take_place)))
                 .option_layer(buffering.map(|buffering| from_fn_with_state(buffering, buffer_body))),

@@ -22,9 +22,9 @@ use route::Route;
 use state::RouterState;
 
 use crate::app::App;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::http::layers::quick_refusal::QuickRefusal;
-use crate::http::{Access, PageLoader, Rule, RuleIndex, asks_for_html, fallback};
+use crate::http::{Access, PageLoader, Rule, RuleIndex, asks_for_html, fallback, sub_path};
 use crate::mcp;
 use crate::pages::forms;
 
@@ -41,6 +41,7 @@ pub fn service(
 > {
     // Leptos panics without an executor. Only the first router in a process can set it.
     any_spawner::Executor::init_tokio().ok();
+    check_base_path(app.settings.server.base_path())?;
     let state = RouterState::new(app);
     let by_path = routes_by_path(app.settings.mcp_enabled);
     let mut index = RuleIndex::default();
@@ -62,6 +63,17 @@ pub fn service(
         router = router.route(path, methods.fold(layers.unmatched(path, otherwise), |all, one| all.merge(one)));
     }
     Ok(layers::every_request(&state, index, router.with_state(state.clone())))
+}
+
+/// Or nothing would tell whether the proxy has taken it off.
+fn check_base_path(base: &str) -> Result<()> {
+    if rules().any(|rule| sub_path::without(base, rule.path).is_some()) {
+        let detail = format!(
+            "Server:PublicUrl ends in {base}, which is one of Weir's own paths. Choose another, such as /weir."
+        );
+        return Err(Error::invalid("invalid_setting", detail));
+    }
+    Ok(())
 }
 
 /// A browser that loads a form's address is sent to that form's page. Anything else is told what the path takes.

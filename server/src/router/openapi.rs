@@ -24,7 +24,7 @@ struct Schemas {
     responses: SchemaGenerator,
 }
 
-pub(super) fn document() -> Bytes {
+pub(super) fn document(base_path: &str) -> Bytes {
     let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
     let mut schemas = Schemas {
         // Inline, so that a request's shape never shares a name with a response's.
@@ -42,6 +42,7 @@ pub(super) fn document() -> Bytes {
     let document = json!({
         "openapi": "3.1.0",
         "info": {"title": "Weir", "version": env!("CARGO_PKG_VERSION"), "license": {"name": "MIT", "identifier": "MIT"}},
+        "servers": [{"url": if base_path.is_empty() { "/" } else { base_path }}],
         "paths": paths,
         "components": {
             "schemas": schemas.responses.take_definitions(true),

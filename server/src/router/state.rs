@@ -7,13 +7,16 @@ use axum::extract::FromRef;
 use weir_edge::Clock;
 
 use super::openapi;
-use crate::accounts::{Credentials, Links, Lockout, Profiles, SecondFactor, Security, SingleSignOn, Users};
+use crate::accounts::{
+    Credentials, KnownBrowsers, Links, Lockout, Profiles, SecondFactor, Security, SingleSignOn, Users,
+};
 use crate::app::App;
+use crate::certificates::Certificates;
 use crate::classify::Classifier;
 use crate::http::probes::Readiness;
 use crate::http::{ApiDocument, RequestCounts};
 use crate::limits::Limits;
-use crate::live::Live;
+use crate::live::{Live, Views};
 use crate::mcp::{Mcp, Tools};
 use crate::queue::Queue;
 use crate::recovery::{
@@ -57,6 +60,7 @@ handlers_may_take! {
     Arc<Health> = app.health,
     Arc<JobReports> = app.job_reports,
     Arc<Jobs> = app.jobs,
+    Arc<KnownBrowsers> = app.known_browsers,
     Arc<Limits> = app.limits,
     Arc<Links> = app.links,
     Arc<Live> = live,
@@ -75,6 +79,7 @@ handlers_may_take! {
     Arc<Settings> = app.settings,
     Arc<Users> = app.users,
     Clock = app.clock,
+    Option<Arc<Certificates>> = app.certificates,
     Option<Arc<SingleSignOn>> = app.single_sign_on,
 }
 
@@ -87,8 +92,9 @@ impl RouterState {
             health: app.health.clone(),
             clock: app.clock.clone(),
             shutdown: app.shutdown.clone(),
-            public_url: app.settings.public_url.clone(),
-            views: Default::default(),
+            public_origin: app.settings.server.public_origin().map(str::to_owned),
+            base_path: app.settings.server.base_path().to_owned(),
+            views: Views::new(app.settings.limits.enabled.then_some(app.settings.limits.search)),
         };
         let tools = Tools {
             rights: app.rights.clone(),
@@ -99,13 +105,14 @@ impl RouterState {
             audits: app.audits.clone(),
             recovery: app.recovery.clone(),
             classifier: app.classifier.clone(),
-            base_url: app.settings.base_url(),
+            base_url: app.settings.server.base_url(),
         };
+        let base_path = app.settings.server.base_path().to_owned();
         Self(Arc::new(Parts {
             app: app.clone(),
             request_counts: Arc::default(),
-            readiness: Arc::new(Readiness::new(app.store.clone())),
-            api_document: Arc::new(ApiDocument::new(openapi::document)),
+            readiness: Arc::new(Readiness::new(app.store.clone(), app.draining.clone())),
+            api_document: Arc::new(ApiDocument::new(move || openapi::document(&base_path))),
             live: Arc::new(live),
             mcp: Arc::new(Mcp::new(tools)),
         }))

@@ -20,6 +20,7 @@ const OPTIONS: Method = Method::OPTIONS;
 
 const UNLIMITED: Option<Policy> = None;
 const RECEIVE: Option<Policy> = Some(Policy::Receive);
+const PUBLISHING: Option<Policy> = Some(Policy::Window(Budget::Publish));
 const ADMIN: Option<Policy> = Some(Policy::Window(Budget::Admin));
 const SEARCH: Option<Policy> = Some(Policy::Window(Budget::Search));
 const LOGIN: Option<Policy> = Some(Policy::Window(Budget::Login));
@@ -60,6 +61,7 @@ fn machinery() -> Vec<Route> {
 
         Route::new(Class::Api, GET,     "/api/openapi.json",      UNLIMITED, Public,    crate::api::openapi),
         Route::new(Class::Api, OPTIONS, "/api/agent/cloudevents", UNLIMITED, Public,    crate::api::cloudevents::handshake),
+        Route::new(Class::Api, POST,    "/api/sso/logout",        UNLIMITED, Public,    crate::api::sso::back_channel_logout),
         Route::new(Class::Api, POST,    "/mcp",                   MCP,       Assistant, mcp::serve),
         Route::new(Class::Api, GET,     "/mcp",                   MCP,       Assistant, mcp::serve),
         Route::new(Class::Api, DELETE,  "/mcp",                   MCP,       Assistant, mcp::serve),
@@ -73,18 +75,18 @@ fn machinery() -> Vec<Route> {
 fn agent_api() -> Vec<Route> {
     use crate::api::{agent, cloudevents};
     vec![
-        api(GET,  "/api/agent/catalog",       UNLIMITED, Agent, agent::catalog,       "List endpoints and event types"),
-        api(POST, "/api/agent/event-types",   UNLIMITED, Agent, agent::define,        "Define an event type").carrying_a_payload(),
-        api(POST, "/api/agent/subscribe",     UNLIMITED, Agent, agent::subscribe,     "Subscribe to an event type"),
-        api(POST, "/api/agent/publish",       UNLIMITED, Agent, agent::publish,       "Publish an event").carrying_a_payload(),
-        api(POST, "/api/agent/publish-batch", UNLIMITED, Agent, agent::publish_batch, "Publish events, all or none").carrying_a_payload(),
-        api(POST, "/api/agent/cloudevents",   UNLIMITED, Agent, cloudevents::accept,  "Publish CloudEvents").carrying_a_payload(),
-        api(GET,  "/api/agent/receive",       RECEIVE,   Agent, agent::receive,       "Wait for a message, and lease it"),
-        api(GET,  "/api/agent/receive-batch", RECEIVE,   Agent, agent::receive_batch, "Wait for messages, and lease them"),
-        api(POST, "/api/agent/renew",         UNLIMITED, Agent, agent::renew,         "Extend a lease"),
+        api(GET,  "/api/agent/catalog",       UNLIMITED,  Agent, agent::catalog,       "List endpoints and event types"),
+        api(POST, "/api/agent/event-types",   UNLIMITED,  Agent, agent::define,        "Define an event type").carrying_a_payload(),
+        api(POST, "/api/agent/subscribe",     UNLIMITED,  Agent, agent::subscribe,     "Subscribe to an event type"),
+        api(POST, "/api/agent/publish",       PUBLISHING, Agent, agent::publish,       "Publish an event").carrying_a_payload(),
+        api(POST, "/api/agent/publish-batch", PUBLISHING, Agent, agent::publish_batch, "Publish events, all or none").carrying_a_payload(),
+        api(POST, "/api/agent/cloudevents",   PUBLISHING, Agent, cloudevents::accept,  "Publish CloudEvents").carrying_a_payload(),
+        api(GET,  "/api/agent/receive",       RECEIVE,    Agent, agent::receive,       "Wait for a message, and lease it"),
+        api(GET,  "/api/agent/receive-batch", RECEIVE,    Agent, agent::receive_batch, "Wait for messages, and lease them"),
+        api(POST, "/api/agent/renew",         UNLIMITED,  Agent, agent::renew,         "Extend a lease"),
         // An overlong error is cut, not refused, so this body may be large too.
-        api(POST, "/api/agent/settle",        UNLIMITED, Agent, agent::settle,        "Complete or fail a message, or hand it back").carrying_a_payload(),
-        api(POST, "/api/agent/settle-batch",  UNLIMITED, Agent, agent::settle_batch,  "Settle messages, each on its own").carrying_a_payload(),
+        api(POST, "/api/agent/settle",        UNLIMITED,  Agent, agent::settle,        "Complete or fail a message, or hand it back").carrying_a_payload(),
+        api(POST, "/api/agent/settle-batch",  UNLIMITED,  Agent, agent::settle_batch,  "Settle messages, each on its own").carrying_a_payload(),
     ]
 }
 
@@ -132,6 +134,7 @@ fn admin_api() -> Vec<Route> {
         api(GET,    "/api/admin/limits",                              ADMIN, Operator(ViewAdministration), security::limits,                  "Read the limiters"),
         api(GET,    "/api/admin/security",                            ADMIN, Operator(ViewAdministration), security::report,                  "Read the limiters, locks and failed sign-ins"),
         api(PUT,    "/api/admin/second-factor",                       ADMIN, Operator(ManageSettings),     security::require_factor,          "Require a second factor, or stop"),
+        api(DELETE, "/api/admin/sign-ins",                            ADMIN, Operator(ManageUsers),        security::end_sign_ins,            "End everyone's sign-ins"),
         api(GET,    "/api/admin/mcp-access",                          ADMIN, Operator(ViewAdministration), security::mcp_access,              "Read MCP access"),
         api(PUT,    "/api/admin/mcp-access",                          ADMIN, Operator(ManageSettings),     security::set_mcp_access,          "Change MCP access"),
         api(GET,    "/api/admin/users",                               ADMIN, Operator(ViewAdministration), users::list,                       "List users"),
@@ -190,6 +193,7 @@ fn account_pages() -> Vec<Route> {
         form("/account/tokens",                       UNLIMITED, Operator(ManageOwnAccount), profile::create_token,      PROFILE),
         form("/account/tokens/{id}/revoke",           UNLIMITED, Operator(ManageOwnAccount), profile::revoke_token,      PROFILE),
         form("/account/sign-ins/end",                 UNLIMITED, Operator(ManageOwnAccount), profile::end_sign_ins,      PROFILE),
+        form("/account/browsers/forget",              UNLIMITED, Operator(ManageOwnAccount), profile::forget_browsers,   PROFILE),
         form("/account/second-factor",                UNLIMITED, Enrolling,                  second_factor::enrol,       "/account/second-factor"),
         form("/account/second-factor/remove",         UNLIMITED, Operator(ManageOwnAccount), second_factor::remove,      PROFILE),
         form("/account/second-factor/recovery-codes", UNLIMITED, Operator(ManageOwnAccount), second_factor::renew_codes, PROFILE),
@@ -200,26 +204,26 @@ fn account_pages() -> Vec<Route> {
 fn console_pages() -> Vec<Route> {
     use crate::pages::{api_reference, audit, editor, endpoints, event_types, failures, jobs, message, messages, overview};
     vec![
-        page("/",                                          UNLIMITED, Operator(View),                overview::page).watched(OnCommit),
-        page("/failures",                                  UNLIMITED, Operator(View),                failures::list).watched(OnCommit),
-        page("/failures/{id}",                             UNLIMITED, Operator(View),                failures::group).watched(OnCommit),
-        page("/jobs",                                      UNLIMITED, Operator(View),                jobs::list).watched(OnCommit),
-        page("/jobs/new",                                  UNLIMITED, Operator(StartJob),            jobs::preview),
-        page("/jobs/{id}",                                 UNLIMITED, Operator(View),                jobs::page).watched(OnCommit),
-        page("/messages",                                  SEARCH,    Operator(View),                messages::list).watched(OnCommit),
-        page("/messages/export",                           SEARCH,    Operator(Export),              messages::export),
-        page("/sessions",                                  UNLIMITED, Operator(View),                messages::session).watched(OnCommit),
-        page(MESSAGE,                                      UNLIMITED, Operator(View),                message::page).watched(OnCommit),
-        page("/messages/{eventId}/{messageId}/payload",    UNLIMITED, Operator(View),                message::download),
+        page("/",                                       UNLIMITED, Operator(View),                overview::page).watched(OnCommit),
+        page("/failures",                               UNLIMITED, Operator(View),                failures::list).watched(OnCommit),
+        page("/failures/{id}",                          UNLIMITED, Operator(View),                failures::group).watched(OnCommit),
+        page("/jobs",                                   UNLIMITED, Operator(View),                jobs::list).watched(OnCommit),
+        page("/jobs/new",                               UNLIMITED, Operator(StartJob),            jobs::preview),
+        page("/jobs/{id}",                              UNLIMITED, Operator(View),                jobs::page).watched(OnCommit),
+        page("/messages",                               SEARCH,    Operator(View),                messages::list).watched(OnCommit),
+        page("/messages/export",                        SEARCH,    Operator(Export),              messages::export),
+        page("/sessions",                               UNLIMITED, Operator(View),                messages::session).watched(OnCommit),
+        page(MESSAGE,                                   UNLIMITED, Operator(View),                message::page).watched(OnCommit),
+        page("/messages/{eventId}/{messageId}/payload", UNLIMITED, Operator(View),                message::download),
         page("/messages/{eventId}/{messageId}/difference", UNLIMITED, Operator(View),                message::difference),
-        page(EDITOR,                                       UNLIMITED, Operator(ResubmitWithChanges), editor::page),
-        page("/endpoints",                                 UNLIMITED, Operator(View),                endpoints::list).watched(OnCommit),
-        page(ENDPOINT,                                     UNLIMITED, Operator(View),                endpoints::page).watched(OnCommit),
-        page("/event-types",                               UNLIMITED, Operator(View),                event_types::list).watched(OnCommit),
-        page(EVENT_TYPE,                                   UNLIMITED, Operator(View),                event_types::page).watched(OnCommit),
-        page(PUBLISH,                                      UNLIMITED, Operator(Publish),             event_types::publish_page),
-        page("/audit",                                     SEARCH,    Operator(View),                audit::page).watched(Never),
-        page("/api-reference",                             UNLIMITED, Operator(View),                api_reference::page),
+        page(EDITOR,                                    UNLIMITED, Operator(ResubmitWithChanges), editor::page),
+        page("/endpoints",                              UNLIMITED, Operator(View),                endpoints::list).watched(OnCommit),
+        page(ENDPOINT,                                  UNLIMITED, Operator(View),                endpoints::page).watched(OnCommit),
+        page("/event-types",                            UNLIMITED, Operator(View),                event_types::list).watched(OnCommit),
+        page(EVENT_TYPE,                                UNLIMITED, Operator(View),                event_types::page).watched(OnCommit),
+        page(PUBLISH,                                   UNLIMITED, Operator(Publish),             event_types::publish_page),
+        page("/audit",                                  SEARCH,    Operator(View),                audit::page).watched(Never),
+        page("/api-reference",                          UNLIMITED, Operator(View),                api_reference::page),
 
         form("/messages/{eventId}/{messageId}/resubmit",  UNLIMITED,    Operator(Resubmit),            message::resubmit,    MESSAGE),
         form("/messages/{eventId}/{messageId}/skip",      UNLIMITED,    Operator(Skip),                message::skip,        MESSAGE),
@@ -280,6 +284,7 @@ fn admin_pages() -> Vec<Route> {
         form("/admin/keys/{id}/rotate",                ADMIN, Operator(ManageCredentials), agent::rotate_key,                 AGENT),
         form("/admin/keys/{id}/revoke",                ADMIN, Operator(ManageCredentials), agent::revoke_key,                 AGENT),
         form("/admin/security/second-factor",          ADMIN, Operator(ManageSettings),    security::require_factor,          "/admin/security"),
+        form("/admin/security/sign-ins/end",           ADMIN, Operator(ManageUsers),       security::end_sign_ins,            "/admin/security"),
         form("/admin/mcp",                             ADMIN, Operator(ManageSettings),    mcp::save,                         "/admin/mcp"),
     ]
 }

@@ -66,6 +66,7 @@ pub struct OidcSettings {
     pub role_values: [(Role, String); 3],
     pub default_role: Option<Role>,
     pub mcp_audience: String,
+    pub mcp_scope: String,
 }
 
 impl OidcSettings {
@@ -104,6 +105,16 @@ impl OidcSettings {
                 "Oidc:McpAudience",
                 "",
                 "The audience of MCP access tokens. Empty means the URL of `/mcp`.",
+            ),
+            mcp_scope: reader.read(
+                "Oidc:McpScope",
+                ("weir.write".into(), "weir.write"),
+                "one scope, such as api://…/weir.write",
+                "The scope that an assistant asks for, and needs for changes.",
+                |text| {
+                    (!text.is_empty() && text.chars().all(|c| c.is_ascii_graphic() && !"\"\\".contains(c)))
+                        .then(|| text.into())
+                },
             ),
         };
         issuer?;

@@ -22,6 +22,8 @@ pub struct LimitSettings {
     pub intelligence: Rate,
     pub mcp: Rate,
     pub mcp_mutations: Rate,
+    /// A limit of 0 is none.
+    pub publish: Rate,
     pub gate: GateLimits,
     pub circuits: CircuitLimits,
     pub max_hub_streams: usize,
@@ -51,6 +53,7 @@ impl LimitSettings {
             intelligence: read_rate(reader, "Intelligence", 10, 60, "Classifications, for each user."),
             mcp: read_rate(reader, "Mcp", 60, 60, "MCP requests, for each tenant, client and user."),
             mcp_mutations: read_rate(reader, "McpMutations", 5, 60, "MCP tool calls that change something."),
+            publish: read_rate(reader, "AgentPublish", 0, 60, "Requests that publish, for each agent. 0 is no limit."),
             gate: read_gate(reader),
             circuits: read_circuits(reader),
             max_hub_streams: reader.number("CircuitLimits:MaxHubStreams", 200, 1..=100_000, "Open event streams."),
@@ -61,7 +64,7 @@ impl LimitSettings {
 fn read_rate(reader: &mut Reader, name: &str, limit: u32, seconds: u64, meaning: &'static str) -> Rate {
     let key = |part: &str| format!("RateLimiting:{name}:{part}");
     Rate {
-        limit: reader.number(&key("PermitLimit"), limit, 1..=1_000_000_000, meaning),
+        limit: reader.number(&key("PermitLimit"), limit, limit.min(1)..=1_000_000_000, meaning),
         period: Duration::from_secs(reader.number(&key("WindowSeconds"), seconds, 1..=86_400, "")),
         algorithm: reader.choice(
             &key("Algorithm"),

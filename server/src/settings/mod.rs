@@ -4,9 +4,9 @@ mod integrations;
 mod limits;
 mod near_misses;
 mod reader;
+mod server;
 mod sources;
 
-use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::Path;
 
 use tracing::level_filters::LevelFilter;
@@ -15,13 +15,11 @@ pub use integrations::{ClassifierSettings, OidcSettings, WebhookSettings};
 pub use limits::LimitSettings;
 pub use reader::Entry;
 use reader::Reader;
+pub use server::{AcmeSettings, CertificateSource, LETS_ENCRYPT, ServerSettings};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    pub listen: SocketAddr,
-    /// An origin, with no slash at its end.
-    pub public_url: Option<String>,
-    pub max_connections: usize,
+    pub server: ServerSettings,
     pub database_url: String,
     pub database_connections: u32,
     pub rewrites_after_erase: bool,
@@ -32,6 +30,8 @@ pub struct Settings {
     pub audit_retention_days: i64,
     pub max_failed_attempts: i64,
     pub lockout_seconds: i64,
+    pub has_known_browsers: bool,
+    pub confirm_after_seconds: i64,
     pub mcp_enabled: bool,
     pub limits: LimitSettings,
     pub classifier: Option<ClassifierSettings>,
@@ -46,12 +46,6 @@ pub struct Settings {
 fn is_database_url(text: &str) -> bool {
     let is_file = text.strip_prefix("sqlite:").is_some_and(|path| !path.contains("memory") || path.contains(".db"));
     is_file || url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "postgres" | "postgresql"))
-}
-
-fn origin(text: &str) -> Option<String> {
-    let url = url::Url::parse(text).ok()?;
-    let is_bare = url.path() == "/" && url.query().is_none() && url.username().is_empty();
-    (is_bare && matches!(url.scheme(), "http" | "https")).then(|| url.origin().ascii_serialization())
 }
 
 impl Settings {
@@ -72,20 +66,7 @@ impl Settings {
         const DATABASE: &str = "sqlite://data/weir.db";
         let levels = [("error", LevelFilter::ERROR), ("warn", LevelFilter::WARN), ("debug", LevelFilter::DEBUG)];
         Self {
-            listen: reader.read(
-                "Server:Listen",
-                (SocketAddr::from(([127, 0, 0, 1], 8080)), "127.0.0.1:8080"),
-                "an address and port, such as 0.0.0.0:8080",
-                "Where Weir listens.",
-                |text| text.to_socket_addrs().ok()?.next(),
-            ),
-            public_url: reader.optional(
-                "Server:PublicUrl",
-                "an http or https URL without a path",
-                "The address that people and assistants use. Links are made from it, and https turns on secure cookies and HSTS.",
-                origin,
-            ),
-            max_connections: reader.number("Server:MaxConnections", 10_000, 1..=1_000_000, "Open connections."),
+            server: ServerSettings::read(reader),
             database_url: reader.read(
                 "Database:Url",
                 (DATABASE.into(), DATABASE),
@@ -116,6 +97,17 @@ impl Settings {
             audit_retention_days: reader.number("Messages:AuditRetentionDays", 365, 1..=36_500, "How long audits are kept."),
             max_failed_attempts: reader.number("Lockout:MaxFailedAttempts", 5, 1..=1_000_000, "Failed sign-ins that lock an account."),
             lockout_seconds: reader.number("Lockout:DurationSeconds", 900, 1..=604_800, "How long the lock lasts."),
+            has_known_browsers: reader.flag(
+                "Lockout:KnownBrowsers",
+                true,
+                "Whether a browser that has signed in before gets past a lock that strangers caused, and past overload.",
+            ),
+            confirm_after_seconds: reader.number(
+                "Lockout:ConfirmAfterSeconds",
+                900,
+                10..=604_800,
+                "How old a sign-in may be before a sensitive change asks for the password again.",
+            ),
             mcp_enabled: reader.flag("Mcp:Enabled", false, "Whether `/mcp` exists."),
             limits: LimitSettings::read(reader),
             classifier: ClassifierSettings::read(reader),
@@ -124,17 +116,5 @@ impl Settings {
             entries: Vec::new(),
             near_misses: Vec::new(),
         }
-    }
-
-    /// What links start with. It never comes from a request, whose `Host` a stranger can choose.
-    pub fn base_url(&self) -> String {
-        self.public_url.clone().unwrap_or_else(|| match self.listen {
-            any if any.ip().is_unspecified() => format!("http://localhost:{}", any.port()),
-            address => format!("http://{address}"),
-        })
-    }
-
-    pub fn is_https(&self) -> bool {
-        self.public_url.as_ref().is_some_and(|url| url.starts_with("https:"))
     }
 }

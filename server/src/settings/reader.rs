@@ -141,8 +141,12 @@ impl Reader {
 
     /// Reports `needed` as missing, since `because_of` is set.
     pub fn require(&mut self, needed: &str, is_set: bool, because_of: &str) {
-        if !is_set {
-            self.problems.push(format!("{needed} must be set when {because_of} is."));
+        self.check(is_set, &format!("{needed} must be set when {because_of} is."));
+    }
+
+    pub fn check(&mut self, holds: bool, problem: &str) {
+        if !holds {
+            self.problems.push(problem.to_owned());
         }
     }
 

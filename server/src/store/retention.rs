@@ -108,6 +108,7 @@ impl Tx {
             ("group_trend", "at < $1", days_ago(1)),
             ("jobs", "created_at < $1 AND state NOT IN ('trial', 'running')", before),
             ("job_failures", "at < $1", before),
+            ("known_browsers", "last_used_at < $1", days_ago(365)),
             ("links", "expires_at < $1", days_ago(0)),
             ("failure_groups", &format!("last_seen < $1 AND {PLAIN_CLOSED_GROUP}"), before),
             ("failed_sign_ins", &old_or_beyond("failed_sign_ins", MAX_FAILED_SIGN_INS), days_ago(1)),

@@ -1,4 +1,4 @@
-use weir_model::{FailingAddress, SignIn, Timestamp};
+use weir_model::{FailingAddress, ProviderSession, SignIn, Timestamp};
 
 use super::record::record;
 use super::{Db, Tx};
@@ -6,7 +6,19 @@ use crate::error::Result;
 
 const MAX_PER_USER: i64 = 100;
 
-record!(SignIn { id, user_id, complete, address, user_agent, created_at, last_seen_at });
+record!(SignIn {
+    id,
+    user_id,
+    complete,
+    address,
+    user_agent,
+    created_at,
+    last_seen_at,
+    confirmed_at,
+    browser_id,
+    provider: nested
+});
+record!(ProviderSession { subject: "provider_subject", id: "provider_session" });
 record!(FailingAddress { address, accounts, attempts, last_at });
 
 impl Db {
@@ -28,10 +40,15 @@ impl Db {
 impl Tx {
     /// Ends the user's least recently used sign-in if they now have too many.
     pub async fn insert_sign_in(&self, new: &SignIn) -> Result<()> {
-        let sql = "INSERT INTO sign_ins (id, user_id, complete, address, user_agent, created_at, last_seen_at)
-            VALUES ($1, $2, $3, $4, $5, $6, $6)";
-        self.execute(sql, &[&new.id, &new.user_id, &new.complete, &new.address, &new.user_agent, &new.created_at])
-            .await?;
+        let sql =
+            "INSERT INTO sign_ins (id, user_id, complete, address, user_agent, created_at, last_seen_at, browser_id,
+            provider_subject, provider_session) VALUES ($1, $2, $3, $4, $5, $6, $6, $7, $8, $9)";
+        let SignIn { id, user_id, complete, address, user_agent, created_at, browser_id, provider, .. } = new;
+        self.execute(
+            sql,
+            &[id, user_id, complete, address, user_agent, created_at, browser_id, &provider.subject, &provider.id],
+        )
+        .await?;
         let trim = format!(
             "DELETE FROM sign_ins WHERE user_id = $1 AND id NOT IN (SELECT id FROM sign_ins WHERE user_id = $1
                 ORDER BY id = $2 DESC, complete DESC, last_seen_at DESC LIMIT {MAX_PER_USER})"
@@ -43,6 +60,10 @@ impl Tx {
         self.execute("UPDATE sign_ins SET last_seen_at = $2 WHERE id = $1", &[&id, &self.now()]).await.map(drop)
     }
 
+    pub async fn confirm_sign_in(&self, id: &str) -> Result<()> {
+        self.execute("UPDATE sign_ins SET confirmed_at = $2 WHERE id = $1", &[&id, &self.now()]).await.map(drop)
+    }
+
     // Endings are announced as directory changes, which is what makes circuits check their sign-in.
 
     pub async fn delete_sign_in(&self, id: &str) -> Result<()> {
@@ -52,6 +73,22 @@ impl Tx {
     pub async fn delete_sign_ins(&self, user_id: &str, except: Option<&str>) -> Result<()> {
         let sql = "DELETE FROM sign_ins WHERE user_id = $1 AND id <> $2";
         self.change_directory(sql, &[&user_id, &except.unwrap_or_default()]).await.map(drop)
+    }
+
+    /// Returns how many.
+    pub async fn delete_all_sign_ins(&self, except: Option<&str>) -> Result<i64> {
+        self.changes().directory = true;
+        self.execute("DELETE FROM sign_ins WHERE id <> $1", &[&except.unwrap_or_default()]).await
+    }
+
+    /// Those that match all that `named` has, and began by then. Returns the user of each.
+    pub async fn delete_provider_sign_ins(&self, named: &ProviderSession, begun_by: Timestamp) -> Result<Vec<String>> {
+        let sql = "DELETE FROM sign_ins WHERE provider_subject = coalesce($1, provider_subject) AND created_at <= $3
+            AND (provider_session = coalesce($2, provider_session) OR provider_session IS NULL AND $1 IS NOT NULL)
+            RETURNING user_id";
+        let users: Vec<String> = self.column(sql, &[&named.subject, &named.id, &begun_by]).await?;
+        self.changes().directory |= !users.is_empty();
+        Ok(users)
     }
 
     pub async fn delete_sign_ins_before(&self, created: Timestamp, seen: Timestamp) -> Result<()> {

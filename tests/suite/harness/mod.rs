@@ -65,7 +65,7 @@ impl TestApp {
             server.serve().await.unwrap();
             drop(in_use);
         });
-        Self { url: format!("http://{}", app.settings.listen), app, variables, database }
+        Self { url: format!("http://{}", app.settings.server.listen), app, variables, database }
     }
 
     /// Moves the clock on, and does the background work that has then fallen due.

@@ -1,5 +1,5 @@
 use leptos::prelude::*;
-use weir_model::{Issued, Profile};
+use weir_model::{Issued, KnownBrowser, Profile};
 
 use super::entrance::{NewPassword, NewPasswordForm};
 use crate::components::*;
@@ -28,8 +28,8 @@ form! {
 }
 
 form! {
-    pub struct EndSignInForm {
-        /// Without one, all but the sign-in that asks.
+    pub struct OneOrOthers {
+        /// Without one, all but the sign-in, or the browser, that asks.
         #[field(name = "id")]
         pub id: Option<String>,
     }
@@ -56,6 +56,7 @@ pub fn ProfilePage<'a>(profile: &'a Profile, new_token: Option<&'a Issued>) -> A
             })}
             <Panel title="Personal tokens"><Tokens profile/></Panel>
             <SignIns profile/>
+            {profile.known_browsers.as_ref().map(|browsers| view! { <Browsers browsers current=profile.current_browser.as_ref()/> })}
         </Page>
     }
     .into_any()
@@ -154,12 +155,45 @@ fn SignIns<'a>(profile: &'a Profile) -> AnyView {
                         {if sign_in.id == profile.current_sign_in {
                             view! { <Badge tone=Tone::Good>"This one"</Badge> }.into_any()
                         } else {
-                            let action = links::with_query(END, &[(EndSignInForm::id().name, &sign_in.id)]);
+                            let action = links::with_query(END, &[(OneOrOthers::id().name, &sign_in.id)]);
                             view! { <ConfirmedButton action label="End">"That browser must sign in again."</ConfirmedButton> }.into_any()
                         }}
                     </Cell>
                 </Row>
             </Table>
+        </Panel>
+    }
+    .into_any()
+}
+
+#[component]
+fn Browsers<'a>(browsers: &'a [KnownBrowser], current: Option<&'a String>) -> AnyView {
+    const FORGET: &str = "/account/browsers/forget";
+    view! {
+        <Panel title="Known browsers">
+            <Aside slot><PostButton action=FORGET small=true>"Forget all others"</PostButton></Aside>
+            <Table rows=browsers let:browser>
+                <Row id=format!("b{}", browser.id)>
+                    <Cell column="Last from">
+                        <Stacked>
+                            {browser.address.clone()}
+                            <Beneath slot>{format::shorten(&browser.user_agent, 100)}</Beneath>
+                        </Stacked>
+                    </Cell>
+                    <Cell column="Known since" wide_only=true><Ago at=browser.created_at/></Cell>
+                    <Cell column="Last sign-in"><Ago at=browser.last_used_at/></Cell>
+                    <Cell column="Actions" right=true>
+                        <Actions>
+                            {(current == Some(&browser.id)).then(|| view! { <Badge tone=Tone::Good>"This one"</Badge> })}
+                            <PostButton action=links::with_query(FORGET, &[(OneOrOthers::id().name, &browser.id)]) small=true>
+                                "Forget"
+                            </PostButton>
+                        </Actions>
+                    </Cell>
+                </Row>
+                <Empty slot title="None">"A browser becomes known when you sign in with it."</Empty>
+            </Table>
+            <footer><Muted>"In these you can sign in while strangers have locked your account, or are flooding Weir."</Muted></footer>
         </Panel>
     }
     .into_any()

@@ -1,11 +1,58 @@
+//! Pages that hold a form until its sender has shown who they are.
+
 use leptos::prelude::*;
+use weir_model::AskedAgain;
 
 use super::entrance::NewPasswordForm;
 use super::profile::Confirmation;
 use super::second_factor::EnrolForm;
 use crate::components::*;
-use crate::forms::Submitted;
+use crate::forms::{Submitted, form};
 use crate::pages::editor::EditForm;
+
+form! {
+    /// It goes with the fields of the form that it is asked for.
+    pub struct ProofForm {
+        #[field(name = "_password", label = "Password")]
+        pub password: String,
+        #[field(name = "_code", label = "Code from your authenticator app")]
+        pub code: String,
+    }
+}
+
+/// Holds a sensitive change from an old sign-in.
+#[component]
+pub fn AskAgainPage<'a>(form: &'a Submitted, asked: AskedAgain, error: Option<String>) -> AnyView {
+    let inputs = form.fields.iter().map(|(name, text)| view! { <Kept name text/> });
+    view! {
+        <Page title="Confirm that it is you">
+            <Heading title="Confirm that it is you">
+                "This is a sensitive change, and you signed in a while ago. Nothing has been done yet, and this page keeps what you typed."
+            </Heading>
+            {error.map(|error| view! { <Notice tone=Tone::Bad>{error}</Notice> })}
+            <Panel>
+                <Padded>
+                    <Form action=&form.action repeatable=true>
+                        {inputs.collect_view()}
+                        {match asked {
+                            AskedAgain::ByProvider => view! {
+                                <a class="button" href="/account/sso?again=true" target="_blank">"Sign in again, in a new tab"</a>
+                            }.into_any(),
+                            _ => view! {
+                                <Input field=ProofForm::password() kind=InputKind::CurrentPassword required=true autofocus=true/>
+                            }.into_any(),
+                        }}
+                        {(asked == AskedAgain::PasswordAndCode).then(|| view! {
+                            <Input field=ProofForm::code() kind=InputKind::OneTimeCode required=true/>
+                        })}
+                        <Button emphasis=Emphasis::Primary>"Confirm and go on"</Button>
+                    </Form>
+                </Padded>
+            </Panel>
+        </Page>
+    }
+    .into_any()
+}
 
 /// Holds a form that arrived after its sign-in had ended, so that it can be sent again.
 #[component]
@@ -36,6 +83,8 @@ fn Kept<'a>(name: &'a str, text: &'a str) -> AnyView {
         (Confirmation::password(), InputKind::CurrentPassword),
         (NewPasswordForm::password(), InputKind::NewPassword),
         (EnrolForm::code(), InputKind::OneTimeCode),
+        (ProofForm::password(), InputKind::CurrentPassword),
+        (ProofForm::code(), InputKind::OneTimeCode),
     ];
     match secrets.into_iter().find(|(field, _)| field.name == name) {
         Some((field, kind)) => view! { <Input field kind required=true/> }.into_any(),

@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 
 use leptos::prelude::*;
-use weir_model::{FailingAddress, LimiterReport, SecurityReport, ThrottledCaller, User};
+use weir_model::{CertificateReport, FailingAddress, LimiterReport, SecurityReport, ThrottledCaller, User};
 
 use crate::components::*;
 use crate::format;
@@ -33,6 +33,7 @@ pub fn SecurityPage<'a>(report: &'a SecurityReport) -> AnyView {
                     <Stat label="Hub streams" value=limits.circuits.hub_streams as i64/>
                 </Stats>
             </Live>
+            <Live id="certificate">{report.certificate.as_ref().map(|report| view! { <Certificate report/> })}</Live>
             <Live id="limiters"><Panel title="Limiters"><Limiters policies=&limits.policies/></Panel></Live>
             <Live id="throttled"><Panel title="Who is being throttled"><Throttled policies=&limits.policies/></Panel></Live>
             <Live id="sign-ins">
@@ -42,9 +43,35 @@ pub fn SecurityPage<'a>(report: &'a SecurityReport) -> AnyView {
                 </Columns>
             </Live>
             <Live id="second-factor">
-                <Panel title="Second factor"><Padded><Requirement is_required=report.require_second_factor/></Padded></Panel>
+                <Columns>
+                    <Panel title="Second factor"><Padded><Requirement is_required=report.require_second_factor/></Padded></Panel>
+                    <Panel title="Sign-ins">
+                        <Padded>
+                            <p>"If a cookie may have been stolen, make everyone else sign in again."</p>
+                            <ConfirmedButton action="/admin/security/sign-ins/end" label="Sign everyone out">
+                                "Keys and tokens go on working."
+                            </ConfirmedButton>
+                        </Padded>
+                    </Panel>
+                </Columns>
             </Live>
         </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Certificate<'a>(report: &'a CertificateReport) -> AnyView {
+    view! {
+        {report.problem.clone().map(|problem| view! { <Notice tone=Tone::Bad>{problem}</Notice> })}
+        <Panel title="Certificate">
+            <Facts>
+                <Fact name="Issued by">
+                    {if report.is_self_signed { "Itself, so browsers warn of it".into() } else { report.issuer.clone() }}
+                </Fact>
+                <Fact name="Expires"><Ago at=report.expires_at/></Fact>
+            </Facts>
+        </Panel>
     }
     .into_any()
 }

@@ -3,7 +3,6 @@
 import asyncio
 import http.client
 import io
-import ssl
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +20,6 @@ class AsyncClient:
 
     def __init__(self, url: str, key: str) -> None:
         self._server = exchange.Server(url, key)
-        self._tls = ssl.create_default_context() if self._server.is_secure else None
 
     async def define(
         self,
@@ -105,7 +103,7 @@ class AsyncClient:
     async def _carry(self, request: bytes) -> bytes:
         url = self._server.url
         reader, writer = await asyncio.open_connection(
-            url.hostname, url.port or (443 if self._tls else 80), ssl=self._tls
+            url.hostname, url.port or (443 if self._server.tls else 80), ssl=self._server.tls
         )
         try:
             writer.write(request)

@@ -5,6 +5,7 @@ import http.client
 import socket
 import threading
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import calls, exchange
@@ -101,7 +102,8 @@ class Client:
                     raise
 
     def _send_once(self, call: Call[Answer]) -> Answer:
-        kind = http.client.HTTPSConnection if self._server.is_secure else http.client.HTTPConnection
+        tls = self._server.tls
+        kind = partial(http.client.HTTPSConnection, context=tls) if tls else http.client.HTTPConnection
         try:
             with (
                 contextlib.closing(kind(self._server.url.netloc, timeout=exchange.TIMEOUT_SECONDS)) as connection,

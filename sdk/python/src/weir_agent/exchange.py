@@ -4,6 +4,7 @@ import http.client
 import json
 import logging
 import random
+import ssl
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -26,7 +27,7 @@ class Server:
         self.url = urlsplit(url.strip())
         if self.url.scheme not in ("http", "https") or not self.url.netloc:
             raise ValueError(f"{url!r} is not a URL such as http://127.0.0.1:8080")
-        self.is_secure = self.url.scheme == "https"
+        self.tls = ssl.create_default_context() if self.url.scheme == "https" else None
         self._key = key.strip()
 
     def write(self, call: Call[Any], connection: http.client.HTTPConnection) -> None:

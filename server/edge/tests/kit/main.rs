@@ -5,5 +5,7 @@ mod circuits;
 mod concurrency;
 mod connections;
 mod gate;
+mod proof_of_work;
 mod serve;
+mod tls;
 mod window;

@@ -179,3 +179,32 @@ async fn a_socket_counts_an_unread_backlog_as_a_drop() {
     let _never_reads = tokio_tungstenite::connect_async(format!("{url}?flood")).await.unwrap();
     assert_eq!(endings.recv().await, Some(Ending::Dropped));
 }
+
+async fn kept_alive() -> TcpStream {
+    let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = socket.local_addr().unwrap();
+    let limits = ConnectionLimits { head_deadline: SHORT * 3, ..ConnectionLimits::default() };
+    let listener = weir_edge::Listener::new(socket, limits).keep_alive(Duration::from_secs(3_600));
+    tokio::spawn(listener.serve(|_, _| async { axum::response::Response::default() }, CancellationToken::new()));
+    let mut stream = send(address, "GET / HTTP/1.1\r\nHost: x\r\n\r\n").await;
+    assert_ne!(stream.read(&mut [0; 1024]).await.unwrap(), 0);
+    stream
+}
+
+#[tokio::test]
+async fn a_kept_connection_outlasts_the_deadline_for_a_head() {
+    let mut kept = kept_alive().await;
+    // Each of these ends when that deadline has passed.
+    for _ in 0..2 {
+        ask(kept.peer_addr().unwrap(), "").await;
+    }
+    kept.write_all(GET.as_bytes()).await.unwrap();
+    assert!(read_to_close(kept).await.starts_with("HTTP/1.1 200"));
+}
+
+#[tokio::test]
+async fn a_head_on_a_kept_connection_must_be_quick_too() {
+    let mut kept = kept_alive().await;
+    kept.write_all(b"GET / HTT").await.unwrap();
+    assert_eq!(read_to_close(kept).await, "");
+}

@@ -56,7 +56,7 @@ fn holder(credential: &Credential, directory: &Directory, client: Client) -> Opt
     let user = directory.users.get(credential.user_id.as_ref()?).filter(|user| !user.disabled)?;
     let application = credential.client.clone()?;
     let via = match credential.mcp {
-        true => Via::Mcp { tenant: OWN_TENANT.into(), application, write: credential.write },
+        true => Via::Mcp { tenant: OWN_TENANT.into(), application, write: credential.write, is_scoped: false },
         false => Via::Token { id: credential.id.clone(), application, write: credential.write },
     };
     Some(Caller::Operator(Operator::new(user, via, client)))

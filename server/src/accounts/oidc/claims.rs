@@ -1,7 +1,8 @@
 use serde_json::{Map, Value};
-use weir_model::Role;
+use weir_model::{ProviderSession, Role};
 
 use crate::settings::OidcSettings;
+use crate::text::cut;
 
 #[derive(Clone, Debug, serde::Deserialize)]
 pub struct Claims(pub Map<String, Value>);
@@ -28,12 +29,35 @@ impl Claims {
         }
     }
 
+    /// Entra ID is asked for `api://…/weir.write`, and grants it as `weir.write`.
     pub fn has_scope(&self, scope: &str) -> bool {
-        self.list("scope")
-            .into_iter()
-            .chain(self.list("scp"))
-            .flat_map(str::split_whitespace)
-            .any(|granted| granted == scope)
+        self.scopes().any(|granted| granted == scope || scope.rsplit('/').next() == Some(granted))
+    }
+
+    fn scopes(&self) -> impl Iterator<Item = &str> {
+        self.list("scope").into_iter().chain(self.list("scp")).flat_map(str::split_whitespace)
+    }
+
+    /// Where both kinds have one audience, as on Entra ID, only an access token has scopes. A nonce is optional.
+    pub fn may_be_of_an_id_token(&self, client_id: &str) -> bool {
+        let has_mark = self.text(&["nonce", "at_hash"]).is_some() || self.scopes().next().is_none();
+        // Keycloak says which kind it is.
+        match self.text(&["typ"]) {
+            Some("Bearer") => false,
+            Some("ID" | "Logout") => true,
+            _ => has_mark && self.list("aud").contains(&client_id),
+        }
+    }
+
+    /// Whether the provider found the claim too long for a token, and only says where to look it up.
+    pub fn has_left_out(&self, name: &str) -> bool {
+        let is_elsewhere = self.0.get("_claim_names").is_some_and(|names| names.get(name).is_some());
+        self.list(name).is_empty() && (is_elsewhere || name == "groups" && self.0.contains_key("hasgroups"))
+    }
+
+    pub fn session(&self) -> ProviderSession {
+        let bounded = |name| self.text(&[name]).map(|text| cut(text, 255));
+        ProviderSession { subject: bounded("sub"), id: bounded("sid") }
     }
 
     pub fn role(&self, settings: &OidcSettings) -> Option<Role> {

@@ -4,7 +4,7 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use serde::Deserialize;
 use weir_edge::Client;
-use weir_model::User;
+use weir_model::{ProviderSession, User};
 
 use super::provider::{Metadata, TIMEOUT, failed};
 use super::{Claims, SingleSignOn, rejected};
@@ -19,8 +19,8 @@ struct Tokens {
 }
 
 impl SingleSignOn {
-    /// Where to send the browser.
-    pub async fn begin(&self, seed: &str) -> Result<String> {
+    /// Where to send the browser. With `asks_again`, the provider's own session is not enough.
+    pub async fn begin(&self, seed: &str, asks_again: bool) -> Result<String> {
         let settings = &self.provider.settings;
         let metadata = self.provider.metadata(|_| true).await?;
         let challenge = ring::digest::digest(&ring::digest::SHA256, self.derive("verifier", seed).as_bytes());
@@ -34,11 +34,12 @@ impl SingleSignOn {
             ("code_challenge", &BASE64.encode(challenge)),
             ("code_challenge_method", "S256"),
         ];
+        let query = query.into_iter().chain(asks_again.then_some(("prompt", "login")));
         let destination = url::Url::parse_with_params(&metadata.authorization_endpoint, query);
-        destination.map(Into::into).map_err(|error| failed(error.to_string()))
+        destination.map(Into::into).map_err(|error| failed(error))
     }
 
-    pub async fn finish(&self, client: Client, seed: &str, state: &str, code: &str) -> Result<User> {
+    pub async fn finish(&self, client: Client, seed: &str, state: &str, code: &str) -> Result<(User, ProviderSession)> {
         if seed.is_empty() || !secret::equal(state, &self.derive("state", seed)) {
             let detail = "This sign-in did not start in this browser, or took too long. Start again.";
             return Err(Error::new(Kind::Unauthenticated, "sso_state", detail));
@@ -64,7 +65,7 @@ impl SingleSignOn {
             more.0.extend(claims.0);
             claims = more;
         }
-        self.sign_in(&claims, client).await
+        Ok((self.sign_in(&claims, client).await?, claims.session()))
     }
 
     async fn redeem(&self, http: &reqwest::Client, metadata: &Metadata, seed: &str, code: &str) -> Result<Tokens> {
@@ -74,13 +75,15 @@ impl SingleSignOn {
             ("code", code),
             ("redirect_uri", &self.redirect_uri()),
             ("code_verifier", &self.derive("verifier", seed)),
-            ("client_id", &settings.client_id),
         ];
-        let mut request = http.post(&metadata.token_endpoint).form(&form);
-        if !settings.client_secret.is_empty() {
+        let request = http.post(&metadata.token_endpoint);
+        // Okta refuses a client that names itself in both ways.
+        let request = if settings.client_secret.is_empty() {
+            request.form(&[&form[..], &[("client_id", &settings.client_id)]].concat())
+        } else {
             let encoded = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
-            request = request.basic_auth(encoded(&settings.client_id), Some(encoded(&settings.client_secret)));
-        }
+            request.form(&form).basic_auth(encoded(&settings.client_id), Some(encoded(&settings.client_secret)))
+        };
         outbound::json(request).await.map_err(|why| failed(format!("redeeming the code: {why}")))
     }
 

@@ -2,6 +2,7 @@
 
 mod claims;
 mod flow;
+mod logout;
 mod provider;
 
 use weir_edge::Client;
@@ -17,9 +18,6 @@ use crate::secret::SigningKey;
 use crate::settings::OidcSettings;
 use crate::store::{Account, NewAudit, NewUser, Store, Tx};
 use crate::text::cut;
-
-/// Reading needs no scope: the audience and the role decide it.
-pub const WRITE_SCOPE: &str = "weir.write";
 
 pub struct SingleSignOn {
     provider: Provider,
@@ -42,13 +40,23 @@ impl SingleSignOn {
         Self { provider: Provider::new(settings, store.clock().clone()), store, signing_key, base_url }
     }
 
+    pub fn not_set_up() -> Error {
+        Error::not_found("sso_not_configured", "Single sign-on is not set up. Set Oidc:Issuer.")
+    }
+
     pub fn issuer(&self) -> &str {
         &self.provider.settings.issuer
     }
 
-    /// Where an MCP client learns which provider to ask for a token.
-    pub fn mcp_metadata_url(&self) -> String {
-        format!("{}/.well-known/oauth-protected-resource/mcp", self.base_url)
+    /// Reading needs no scope: the audience and the role decide it.
+    pub fn write_scope(&self) -> &str {
+        &self.provider.settings.mcp_scope
+    }
+
+    /// For an MCP client, as the parameters of `WWW-Authenticate`.
+    pub fn where_to_get_a_token(&self) -> String {
+        let metadata = format!("{}/.well-known/oauth-protected-resource/mcp", self.base_url);
+        format!("resource_metadata=\"{metadata}\", scope=\"{}\"", self.write_scope())
     }
 
     pub async fn authenticate_mcp(&self, token: &str, client: Client) -> Result<Operator> {
@@ -58,8 +66,7 @@ impl SingleSignOn {
             set => set.to_owned(),
         };
         let claims = self.provider.verify(token, &audience).await?;
-        // Where both have one audience, as on Entra ID, a nonce is what marks an ID token.
-        if audience == settings.client_id && claims.text(&["nonce"]).is_some() {
+        if claims.may_be_of_an_id_token(&settings.client_id) {
             return Err(rejected("it is an ID token, not an access token"));
         }
         let known = self.known_user(&claims).await?;
@@ -71,7 +78,8 @@ impl SingleSignOn {
         let via = Via::Mcp {
             tenant: cut(claims.text(&["tid"]).unwrap_or(&settings.issuer), 200),
             application: cut(claims.text(&["client_id", "azp", "appid"]).unwrap_or("unknown"), 100),
-            write: claims.has_scope(WRITE_SCOPE),
+            write: claims.has_scope(self.write_scope()),
+            is_scoped: true,
         };
         Ok(Operator::new(&user, via, client))
     }
@@ -111,6 +119,14 @@ impl SingleSignOn {
 
     fn identity(&self, claims: &Claims) -> Result<Identity> {
         let subject = self.subject(claims)?;
+        let role_claim = &self.provider.settings.role_claim;
+        if claims.has_left_out(role_claim) {
+            let detail = format!(
+                "You are in too many groups for the provider to list them in the {role_claim} claim, so your role is not known. \
+                 Ask its administrator to use app roles, or to send only the groups that are assigned to Weir."
+            );
+            return Err(Error::forbidden("too_many_groups", detail));
+        }
         let role = claims.role(&self.provider.settings).ok_or_else(|| {
             Error::forbidden("no_role", "The provider gave you no role in Weir. Ask its administrator to assign one.")
         })?;

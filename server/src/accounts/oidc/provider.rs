@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde::Deserialize;
@@ -44,7 +45,7 @@ pub(super) struct Metadata {
     keys: Vec<Jwk>,
 }
 
-pub(super) fn failed(why: String) -> Error {
+pub(super) fn failed(why: impl std::fmt::Display) -> Error {
     Error::new(
         Kind::Upstream,
         "provider_failed",
@@ -74,15 +75,15 @@ impl Provider {
                 *last_fetch = Some(self.clock.elapsed());
                 match self.fetch().await {
                     Ok(metadata) => *self.cache.lock() = Some(Cached { fetched_at: now, metadata: Arc::new(metadata) }),
-                    Err(why) => tracing::error!(why, "could not fetch the single sign-on provider's metadata"),
+                    Err(why) => tracing::error!(%why, "could not fetch the single sign-on provider's metadata"),
                 }
                 *last_fetch = Some(self.clock.elapsed());
             }
         }
-        cached().map(|it| it.metadata).ok_or_else(|| failed("its metadata is not available".into()))
+        cached().map(|it| it.metadata).ok_or_else(|| failed("its metadata is not available"))
     }
 
-    async fn fetch(&self) -> Result<Metadata, String> {
+    async fn fetch(&self) -> Result<Metadata, outbound::Failure> {
         #[derive(Deserialize)]
         struct KeySet {
             keys: Vec<serde_json::Value>,
@@ -92,7 +93,7 @@ impl Provider {
         let discovery = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
         let metadata: Metadata = outbound::json(http.get(discovery)).await?;
         if metadata.issuer != *issuer {
-            return Err(format!("it calls itself {:?}; set Oidc:Issuer to exactly that", metadata.issuer));
+            return Err(format!("it calls itself {:?}; set Oidc:Issuer to exactly that", metadata.issuer).into());
         }
         // One by one, since a set may also hold encryption keys that the library cannot read.
         let KeySet { keys } = outbound::json(http.get(&metadata.jwks_uri)).await?;
@@ -122,11 +123,23 @@ impl Provider {
         // The lifetime is checked below, by our own clock.
         validation.validate_exp = false;
         let key = DecodingKey::from_jwk(key).map_err(rejected)?;
-        let claims: Claims = jsonwebtoken::decode(token, &key, &validation).map_err(rejected)?.claims;
+        let claims: Claims =
+            jsonwebtoken::decode(token, &key, &validation).map_err(|error| self.explain(&error, audience))?.claims;
 
         let now = self.clock.unix_ms() as f64 / 1000.0;
         let has_begun = claims.number("nbf").is_none_or(|begins| begins <= now + LEEWAY_SECONDS);
         let has_ended = claims.number("exp").is_none_or(|ends| ends <= now - LEEWAY_SECONDS);
         if has_begun && !has_ended { Ok(claims) } else { Err(rejected("it has expired, or is not valid yet")) }
+    }
+
+    fn explain(&self, error: &jsonwebtoken::errors::Error, audience: &str) -> Error {
+        match error.kind() {
+            ErrorKind::InvalidIssuer => rejected(format_args!(
+                "its issuer is not {}. On Entra ID, set the app's requestedAccessTokenVersion to 2",
+                self.settings.issuer
+            )),
+            ErrorKind::InvalidAudience => rejected(format_args!("its audience is not {audience}")),
+            _ => rejected(error),
+        }
     }
 }

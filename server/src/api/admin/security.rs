@@ -40,6 +40,19 @@ pub async fn require_factor(
     Ok(Json(body))
 }
 
+#[derive(Serialize, JsonSchema)]
+pub struct Ended {
+    /// Sign-ins. The caller's own is kept.
+    ended: i64,
+}
+
+pub async fn end_sign_ins(
+    State(security): State<Arc<Security>>,
+    by: Authorized<to::ManageUsers>,
+) -> Result<Json<Ended>> {
+    Ok(Json(Ended { ended: security.end_all_sign_ins(&by).await? }))
+}
+
 pub async fn mcp_access(
     State(limits): State<Arc<Limits>>,
     by: Authorized<to::ViewAdministration>,

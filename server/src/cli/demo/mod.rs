@@ -14,7 +14,7 @@ use crate::rights::Authorized;
 use crate::secret;
 use crate::seen::Seen;
 use crate::server::Server;
-use crate::settings::Settings;
+use crate::settings::{ServerSettings, Settings};
 
 const EMAIL: &str = "demo@example.com";
 
@@ -22,7 +22,8 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
     let database_url = format!("sqlite://{}/demo.db", folder.path().display());
     // Made-up failures must not page anyone.
-    let settings = Settings { database_url, mcp_enabled: true, webhook: None, ..settings };
+    let server = ServerSettings { tls: None, redirect_from: None, ..settings.server.clone() };
+    let settings = Settings { server, database_url, mcp_enabled: true, webhook: None, ..settings };
     let server = Server::open(settings, Clock::system()).await?;
     let app = &server.app;
 
@@ -37,7 +38,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let retries = RetryPolicy { max_attempts: 3, backoff_seconds: 5, max_backoff_seconds: 60 };
     app.endpoints.set_retry_policy(&Authorized::command_line(), "mail", retries, Seen::Anything).await?;
 
-    let url = app.settings.base_url();
+    let url = app.settings.server.base_url();
     say(format_args!(
         "\nThe demo is at {url}\n\n  Email:     {EMAIL}\n  Password:  {password}\n\n  MCP:       {url}/mcp\n  MCP token: {token}\n"
     ));
@@ -52,6 +53,6 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 async fn connect(app: &App, id: &str, subscriptions: &[&str]) -> anyhow::Result<Client> {
     let subscriptions = Names(subscriptions.iter().map(ToString::to_string).collect());
     let key = app.endpoints.connect_agent(&Authorized::command_line(), id, subscriptions, KeyTerms::default()).await?;
-    let own_address = Settings { public_url: None, ..Settings::clone(&app.settings) }.base_url();
+    let own_address = ServerSettings { public_url: None, ..app.settings.server.clone() }.base_url();
     Ok(Client::new(&own_address, &key.secret)?)
 }

@@ -8,10 +8,10 @@ use axum::http::{HeaderMap, Method, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use weir_app::links;
-use weir_edge::Client;
+use weir_edge::{Client, Tls};
 
 use super::sign_in::Unreadable;
-use crate::accounts::{Credentials, SignIns, SingleSignOn, Visitor, WRITE_SCOPE};
+use crate::accounts::{Credentials, SignIns, SingleSignOn, Visitor};
 use crate::error::{Error, Kind, Result};
 use crate::http::extract::header_text;
 use crate::http::{Access, Arrival, Class, Rule};
@@ -24,6 +24,7 @@ pub struct Authenticator {
     pub sign_ins: Arc<SignIns>,
     pub single_sign_on: Option<Arc<SingleSignOn>>,
     pub limits: Arc<Limits>,
+    pub tls: Option<Arc<Tls>>,
 }
 
 pub async fn authenticate(
@@ -39,6 +40,9 @@ pub async fn authenticate(
         Err(error) => return error.into_response(),
     };
     this.limits.gate.overload.note_favoured();
+    if let Some(tls) = &this.tls {
+        tls.note_familiar(arrival.peer);
+    }
     if let Caller::Operator(operator) = &caller {
         Box::pin(this.sign_ins.touch(operator)).await;
         if this.rule.access != Access::Enrolling && this.sign_ins.owes_second_factor(operator) {
@@ -99,7 +103,7 @@ impl Authenticator {
             challenge += ", error=\"invalid_token\"";
         }
         if let Some(provider) = &self.single_sign_on {
-            challenge += &format!(", resource_metadata=\"{}\", scope=\"{WRITE_SCOPE}\"", provider.mcp_metadata_url());
+            challenge += &format!(", {}", provider.where_to_get_a_token());
         }
         challenge
     }

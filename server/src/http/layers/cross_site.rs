@@ -7,8 +7,8 @@ use crate::error::{Error, Result};
 
 pub type CrossSiteLayer = CsrfLayer<fn(ProtectionError) -> Response>;
 
-pub fn layer(public_url: Option<&str>) -> Result<CrossSiteLayer> {
-    let trusting = public_url.into_iter().try_fold(CsrfLayer::new(), CsrfLayer::add_trusted_origin);
+pub fn layer(public_origin: Option<&str>) -> Result<CrossSiteLayer> {
+    let trusting = public_origin.into_iter().try_fold(CsrfLayer::new(), CsrfLayer::add_trusted_origin);
     Ok(trusting.map_err(Error::internal)?.with_rejection_response(refuse as fn(_) -> _))
 }
 

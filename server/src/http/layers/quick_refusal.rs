@@ -18,7 +18,7 @@ use weir_edge::Peer;
 
 use super::edge::EarlyPass;
 use super::observe;
-use crate::http::{Arrival, Class, RequestCounts, Rule, RuleIndex, asks_for_html, refusal_page};
+use crate::http::{Arrival, Class, RequestCounts, Rule, RuleIndex, asks_for_html, refusal_page, sub_path};
 use crate::limits::Limits;
 use crate::logging::{REQUEST_ID, RequestId};
 use crate::settings::Settings;
@@ -64,7 +64,9 @@ where
 {
     /// The peer comes beside the request, since an extension would cost each refusal an allocation.
     pub fn answer(&self, mut request: Request, peer: Peer) -> impl Future<Output = Response> + Send + use<S> {
-        let Shared { rules, limits, counts, .. } = &*self.shared;
+        let Shared { rules, limits, counts, settings } = &*self.shared;
+        let base = settings.server.base_path();
+        sub_path::take_off(base, request.uri_mut());
         let Some(rule) = rules.find(request.method(), request.uri().path()) else {
             // Scanners ask for thousands of files, so those get a bare 404 that renders nothing and spends nothing.
             return Either::Left(ready(StatusCode::NOT_FOUND.into_response()));
@@ -76,7 +78,7 @@ where
                 Err(refusal) => {
                     let mut response = refusal.into_response();
                     if asks_for_html(request.headers()) {
-                        refusal_page::put_in(&mut response, &refusal.to_string());
+                        refusal_page::put_in(&mut response, &refusal.to_string(), base, limits);
                     }
                     return Either::Left(ready(observe::finish(counts, &arrival, response)));
                 }
@@ -97,8 +99,8 @@ impl Shared {
         if let Some(Ok(host)) = client.forwarded(headers, "x-forwarded-host").map(HeaderValue::from_str) {
             headers.insert(header::HOST, host);
         }
-        let is_https = self.settings.is_https()
+        let is_https = self.settings.server.is_https()
             || client.forwarded(headers, "x-forwarded-proto").is_some_and(|it| it.eq_ignore_ascii_case("https"));
-        Arrival { id: RequestId::random(), at: Instant::now(), client, is_https, rule }
+        Arrival { id: RequestId::random(), at: Instant::now(), client, peer: peer.0.ip(), is_https, rule }
     }
 }

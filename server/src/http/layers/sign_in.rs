@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
+use axum::http::{HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use tower_sessions::cookie::{Key, SameSite};
+use tower_sessions::cookie::{Cookie, Key, SameSite};
 use tower_sessions::service::SignedCookie;
 use tower_sessions::{Expiry, Session, SessionManagerLayer};
 
@@ -14,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::http::Arrival;
 use crate::rights::Operator;
 use crate::secret::SigningKey;
+use crate::settings::ServerSettings;
 
 pub type SessionLayer = SessionManagerLayer<SignInStore, SignedCookie>;
 
@@ -21,10 +23,10 @@ pub type SessionLayer = SessionManagerLayer<SignInStore, SignedCookie>;
 #[derive(Clone)]
 pub(super) struct Unreadable(pub Error);
 
-pub fn sessions(sign_ins: &SignIns, signing_key: &SigningKey, is_https: bool) -> Result<SessionLayer> {
+pub fn sessions(sign_ins: &SignIns, signing_key: &SigningKey, settings: &ServerSettings) -> Result<SessionLayer> {
     Ok(SessionManagerLayer::new(sign_ins.session_store())
-        .with_name(if is_https { "__Host-weir" } else { "weir" })
-        .with_secure(is_https)
+        .with_name(settings.cookie_name("weir"))
+        .with_secure(settings.is_https())
         .with_same_site(SameSite::Lax)
         // The cookie's own life. The idle limit is the server's to keep.
         .with_expiry(Expiry::OnInactivity(time::Duration::seconds(SignIns::LIFE_SECONDS)))
@@ -45,6 +47,19 @@ pub async fn read_sign_in(
         Err(error) => drop(request.extensions_mut().insert(Unreadable(error))),
     }
     next.run(request).await
+}
+
+/// A cookie for a response's extensions, which is set after the sign-in's own. Scripts take the first for that.
+#[derive(Clone)]
+pub struct LateCookie(pub Cookie<'static>);
+
+pub async fn set_late_cookie(mut response: Response) -> Response {
+    if let Some(LateCookie(cookie)) = response.extensions_mut().remove()
+        && let Ok(line) = HeaderValue::try_from(cookie.to_string())
+    {
+        response.headers_mut().append(header::SET_COOKIE, line);
+    }
+    response
 }
 
 pub fn signed_in(request: &Request) -> Option<&Operator> {

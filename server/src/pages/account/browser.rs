@@ -1,24 +1,52 @@
-use axum::extract::FromRequestParts;
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::{FromRef, FromRequestParts};
 use axum::http::header;
 use axum::http::request::Parts;
 use tower_sessions::Session;
 use weir_edge::Client;
+use weir_model::ProviderSession;
 
-use crate::accounts::{SignIns, Stage};
+use crate::accounts::{KnownBrowsers, NewSignIn, SignIns, Stage, Vouchers};
 use crate::error::{Error, Result};
-use crate::http::Arrival;
 use crate::http::extract::header_text;
+use crate::http::layers::sign_in::LateCookie;
+use crate::http::{Arrival, cookies};
+use crate::settings::Settings;
 
 /// A browser that may be about to get a sign-in, or to give one up.
 pub struct Browser {
     pub client: Client,
+    pub vouchers: Vouchers,
     session: Session,
     user_agent: String,
+    known_browsers: Arc<KnownBrowsers>,
+    settings: Arc<Settings>,
 }
 
 impl Browser {
-    pub async fn sign_in(&self, user_id: &str, stage: Stage) -> Result<()> {
-        SignIns::start(&self.session, user_id, stage, self.client, &self.user_agent).await
+    /// Put what it returns in the response.
+    pub async fn sign_in(
+        &self,
+        user_id: String,
+        stage: Stage,
+        provider: ProviderSession,
+    ) -> Result<Option<Extension<LateCookie>>> {
+        let address = self.client.to_string();
+        let known = match stage {
+            Stage::Complete => {
+                self.known_browsers.remember(&self.vouchers, &user_id, address.clone(), &self.user_agent).await?
+            }
+            Stage::OwesCode => None,
+        };
+        let browser_id = known.as_ref().map(|known| known.browser.id.clone());
+        let cookie = known.map(|it| {
+            cookies::for_known_browser(&self.settings.server, &user_id, it.token, KnownBrowsers::LIFE_SECONDS)
+        });
+        let new = NewSignIn { user_id, stage, address, user_agent: self.user_agent.clone(), browser_id, provider };
+        SignIns::start(&self.session, new).await?;
+        Ok(cookie.map(|cookie| Extension(LateCookie(cookie))))
     }
 
     pub async fn sign_out(&self) -> Result<()> {
@@ -26,14 +54,21 @@ impl Browser {
     }
 }
 
-impl<S: Sync> FromRequestParts<S> for Browser {
+impl<S: Sync> FromRequestParts<S> for Browser
+where
+    Arc<KnownBrowsers>: FromRef<S>,
+    Arc<Settings>: FromRef<S>,
+{
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         Ok(Self {
             client: Arrival::from_request_parts(parts, state).await?.client,
+            vouchers: cookies::vouchers(&parts.headers),
             session: parts.extensions.get().cloned().ok_or_else(|| Error::internal("a browser has no session"))?,
             user_agent: header_text(&parts.headers, header::USER_AGENT).unwrap_or_default().to_owned(),
+            known_browsers: FromRef::from_ref(state),
+            settings: FromRef::from_ref(state),
         })
     }
 }

@@ -32,7 +32,7 @@ pub async fn login(
     Form(destination): Form<Destination>,
     Form(form): Form<LoginForm>,
 ) -> Result<Outcome> {
-    let user = lockout.check_password(browser.client, &form.email, &form.password).await?;
+    let user = lockout.check_password(browser.client, &browser.vouchers, &form.email, &form.password).await?;
     let return_to = local_path(&destination.return_to);
     if user.has_second_factor {
         let code_page = with_query("/account/code", &[(Destination::return_to().name, return_to)]);
@@ -64,7 +64,10 @@ pub async fn code(
     let onward = Outcome::at(local_path(&destination.return_to));
     match visitor {
         Some(Extension(Visitor::OwesCode { user_id })) => {
-            second_factor.check(browser.client, &user_id, &form.code).await.map_err(|error| error.about("code"))?;
+            second_factor
+                .check(browser.client, &browser.vouchers, &user_id, &form.code)
+                .await
+                .map_err(|error| error.about("code"))?;
             Ok(onward.signing_in(user_id, Stage::Complete))
         }
         Some(Extension(Visitor::SignedIn(_))) => Ok(onward),

@@ -3,10 +3,10 @@ use std::sync::Arc;
 use axum::extract::State;
 use leptos::view;
 use weir_app::pages::account::entrance::NewPasswordForm;
-use weir_app::pages::account::profile::{Confirmation, EndSignInForm, ProfilePage, TokenForm};
+use weir_app::pages::account::profile::{Confirmation, OneOrOthers, ProfilePage, TokenForm};
 use weir_app::pages::account::second_factor::RecoveryCodesPage;
 
-use crate::accounts::{Credentials, Profiles, TokenTerms};
+use crate::accounts::{Credentials, KnownBrowsers, Profiles, TokenTerms};
 use crate::error::Result;
 use crate::http::Page;
 use crate::http::extract::Path;
@@ -63,8 +63,17 @@ pub async fn revoke_token(
 pub async fn end_sign_ins(
     State(profiles): State<Arc<Profiles>>,
     by: Authorized<to::ManageOwnAccount>,
-    Form(form): Form<EndSignInForm>,
+    Form(form): Form<OneOrOthers>,
 ) -> Result<Outcome> {
     profiles.end_sign_ins(&by, form.id).await?;
+    Ok(Outcome::at(PROFILE).saying(Done::Saved))
+}
+
+pub async fn forget_browsers(
+    State(browsers): State<Arc<KnownBrowsers>>,
+    by: Authorized<to::ManageOwnAccount>,
+    Form(form): Form<OneOrOthers>,
+) -> Result<Outcome> {
+    browsers.forget(&by, form.id).await?;
     Ok(Outcome::at(PROFILE).saying(Done::Saved))
 }

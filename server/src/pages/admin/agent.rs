@@ -28,7 +28,7 @@ pub async fn page(
     let mut keys = credentials.keys(&by).await?;
     keys.retain(|key| key.endpoint_id.as_ref() == Some(&id));
     let new_key = if let Some(Shown::Credential(key)) = shown { Some(key) } else { None };
-    let base_url = settings.base_url();
+    let base_url = settings.server.base_url();
     Ok(Page::new(move || view! { <AgentPage health=&health keys=&keys new_key=new_key.as_ref() base_url=&base_url/> }))
 }
 

@@ -24,7 +24,7 @@ pub async fn page(
     let activity = audits.search(&by.viewing(), via_mcp, &Paging::first(20)).await?.audits;
     let access = limits.mcp_access(&by);
     let ceiling = limits.mcp_ceiling(&by);
-    let url = format!("{}/mcp", settings.base_url());
+    let url = format!("{}/mcp", settings.server.base_url());
     Ok(Page::new(move || view! { <McpPage access ceiling activity=&activity url=&url/> }))
 }
 

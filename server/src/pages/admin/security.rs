@@ -23,3 +23,8 @@ pub async fn require_factor(
     security.require_second_factor(&by, form.required).await?;
     Ok(Outcome::at("/admin/security").saying(Done::Saved))
 }
+
+pub async fn end_sign_ins(State(security): State<Arc<Security>>, by: Authorized<to::ManageUsers>) -> Result<Outcome> {
+    security.end_all_sign_ins(&by).await?;
+    Ok(Outcome::at("/admin/security").saying(Done::SignedOut))
+}

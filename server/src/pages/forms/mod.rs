@@ -1,6 +1,7 @@
 //! The layer around every form's handler. It reads the fields, has the handler act [`once`], and turns its [`Outcome`]
 //! into a response. After an error it shows the form's page again, with what was typed.
 
+mod ask_again;
 mod extract;
 mod once;
 mod outcome;
@@ -8,7 +9,8 @@ mod unsent;
 
 use std::sync::Arc;
 
-use axum::extract::{RawPathParams, Request, State};
+pub use ask_again::ask_again;
+use axum::extract::{RawPathParams, Request};
 use axum::http::Extensions;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
@@ -49,7 +51,7 @@ struct Submission {
 }
 
 pub async fn submit(
-    State(route): State<FormRoute>,
+    Extension(route): Extension<FormRoute>,
     browser: Browser,
     request: Request,
     next: Next,
@@ -85,11 +87,14 @@ pub async fn back_to(page: &'static str, request: Request) -> Redirect {
 impl Submission {
     async fn follow(mut self, outcome: Outcome, browser: &Browser) -> Result<Response> {
         let Outcome { address, done, shown, sign_in } = outcome;
-        if let Some(sign_in) = sign_in {
-            browser.sign_in(&sign_in.user_id, sign_in.stage).await?;
-        }
+        let cookie = match sign_in {
+            Some(sign_in) => browser.sign_in(sign_in.user_id, sign_in.stage, Default::default()).await?,
+            None => None,
+        };
         let Some(shown) = shown else {
-            return Ok(Redirect::to(&done.map_or(address.clone(), |done| done.told_at(&address))).into_response());
+            return Ok(
+                (cookie, Redirect::to(&done.map_or(address.clone(), |done| done.told_at(&address)))).into_response()
+            );
         };
         let submitted = shown.is_preview().then_some(self.submitted);
         self.extensions.insert(shown);

@@ -45,6 +45,7 @@ pub enum Done {
     Retired,
     Applied,
     Revoked,
+    SignedOut,
     #[serde(rename = "sent")]
     TestSent,
     Purged,
@@ -128,6 +129,7 @@ impl Done {
             Self::Retired => News::Good("Retired."),
             Self::Applied => News::Good("Applied."),
             Self::Revoked => News::Good("Revoked."),
+            Self::SignedOut => News::Good("Everyone else has been signed out."),
             Self::TestSent => News::Good("A test event has been sent."),
             Self::Purged => News::Good("Purged."),
             Self::PasswordSet => News::Good("Your password is set, and any other sign-ins have ended."),

@@ -18,20 +18,20 @@ use crate::http::layers::sign_in::is_signed_out;
 use crate::http::{Arrival, Page};
 
 pub struct Unsent {
-    public_url: Option<String>,
+    public_origin: Option<String>,
     /// Apart from the other bodies' memory, since anybody can send these.
     buffers: BufferBudget,
 }
 
 impl Unsent {
-    pub fn new(public_url: Option<String>) -> Self {
-        Self { public_url, buffers: BufferBudget::new(8 << 20, Duration::from_secs(10)) }
+    pub fn new(public_origin: Option<String>) -> Self {
+        Self { public_origin, buffers: BufferBudget::new(8 << 20, Duration::from_secs(10)) }
     }
 }
 
 pub async fn keep_unsent(State(this): State<Arc<Unsent>>, arrival: Arrival, request: Request, next: Next) -> Response {
     // Or another site could have us offer its own form, one click from being sent.
-    if !is_signed_out(&request) || !arrival.is_same_origin(this.public_url.as_deref(), request.headers()) {
+    if !is_signed_out(&request) || !arrival.is_same_origin(this.public_origin.as_deref(), request.headers()) {
         return next.run(request).await;
     }
     let (head, body) = request.into_parts();

@@ -3,15 +3,14 @@
 mod lanes;
 pub(super) mod locks;
 mod notifications;
+mod options;
 mod pool;
 mod queue_tx;
 mod statement;
 
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::postgres::PgConnectOptions;
 use sqlx::{ConnectOptions, Connection as _};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
@@ -25,6 +24,7 @@ use crate::error::Result;
 use crate::signals::Changes;
 use lanes::Lanes;
 use notifications::{Notifications, Outbox};
+pub(super) use options::options;
 pub(super) use pool::{Connection, Pool};
 
 const ATTEMPTS: usize = 4;
@@ -42,11 +42,6 @@ struct Replica {
     lane_pool: Pool,
     memory: Arc<Memory>,
     outbox: Arc<Outbox>,
-}
-
-/// Without the parameters that PgBouncer refuses.
-pub(super) fn options(url: &str) -> Result<PgConnectOptions> {
-    Ok(PgConnectOptions::from_str(url)?.application_name("weir").extra_float_digits(None).disable_statement_logging())
 }
 
 pub(super) async fn open(url: &str, max_connections: u32, clock: Clock) -> Result<Parts> {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod files;
+pub(super) mod mounts;
 mod queue_tx;
 mod writes;
 
@@ -60,6 +61,7 @@ pub(super) async fn open(url: &str, clock: Clock) -> Result<Parts> {
         tracing::info!(file = %file.display(), "creating a new database");
     }
     create_privately(&file)?;
+    mounts::warn_if_networked(&file);
     // On a connection of its own, which sorts a new index in temporary files, so that memory does not grow with it.
     let mut connection = options.clone().synchronous(SqliteSynchronous::Full).connect().await?;
     migrate(&mut connection).await?;

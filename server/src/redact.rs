@@ -17,7 +17,7 @@ const SECRETS: [&str; 6] = [
 static COMPILED: LazyLock<Option<Vec<Regex>>> =
     LazyLock::new(|| SECRETS.iter().map(|secret| Regex::new(secret).ok()).collect());
 
-pub(super) fn redact(text: &str) -> String {
+pub fn redact(text: &str) -> String {
     let strip = |text: String, secret: &Regex| secret.replace_all(&text, "${1}[redacted]").into_owned();
     // If the expressions were ever broken, nothing would leave rather than everything.
     COMPILED.as_ref().map(|secrets| secrets.iter().fold(text.to_owned(), strip)).unwrap_or_default()

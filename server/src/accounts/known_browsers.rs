@@ -1,0 +1,147 @@
+//! OWASP's device cookies. A token is `user.secret.signature`, and the database has its hash.
+
+use std::sync::Arc;
+
+use weir_model::{KnownBrowser, Timestamp};
+
+use super::dead_ids::DeadIds;
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::rights::{Authorized, to};
+use crate::secret::{self, SigningKey};
+use crate::store::Store;
+use crate::text::cut;
+
+pub struct KnownBrowsers {
+    store: Store,
+    limits: Arc<Limits>,
+    signing_key: SigningKey,
+    is_on: bool,
+    dead: DeadIds,
+}
+
+/// What a browser that is not signed in brings, to show that it is no part of an attack.
+#[derive(Clone, Default)]
+pub struct Vouchers {
+    pub browser_tokens: Vec<String>,
+    /// Of a proof of work.
+    pub solution: Option<String>,
+}
+
+pub struct Recognised {
+    pub browser: KnownBrowser,
+    pub token: String,
+}
+
+impl KnownBrowsers {
+    pub const LIFE_SECONDS: i64 = 365 * Timestamp::DAY;
+
+    pub fn new(store: Store, limits: Arc<Limits>, signing_key: SigningKey, is_on: bool) -> Self {
+        Self { store, limits, signing_key, is_on, dead: DeadIds::default() }
+    }
+
+    /// Whether overload should let a page through. Each browser has a window, so that one cannot be a flood itself.
+    pub async fn vouch_for_a_page(&self, vouchers: &Vouchers) -> bool {
+        for token in &vouchers.browser_tokens {
+            if let Some(id) = self.id_in(token)
+                && self.limits.gate.users.spend(&format!("browser:{}", &id[..16])).is_ok()
+                && matches!(self.find(&id).await, Ok(Some(_)))
+            {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// The browser, if it is known for the user whose id passes `is_user`.
+    pub(super) async fn recognise(
+        &self,
+        vouchers: &Vouchers,
+        is_user: impl Fn(&str) -> bool,
+    ) -> Result<Option<Recognised>> {
+        for token in vouchers.browser_tokens.iter().filter(|token| token.split('.').next().is_some_and(&is_user)) {
+            if let Some(id) = self.id_in(token)
+                && let Some(browser) = self.find(&id).await?
+            {
+                return Ok(Some(Recognised { browser, token: token.clone() }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// After a complete sign-in.
+    pub async fn remember(
+        &self,
+        vouchers: &Vouchers,
+        user_id: &str,
+        address: String,
+        user_agent: &str,
+    ) -> Result<Option<Recognised>> {
+        if !self.is_on {
+            return Ok(None);
+        }
+        let token = match self.recognise(vouchers, |id| id == user_id).await? {
+            Some(known) => known.token,
+            None => self.signed(&format!("{user_id}.{}", secret::random_hex(16)?)),
+        };
+        let now = self.store.now();
+        let browser = KnownBrowser {
+            id: secret::hash(&token),
+            user_id: user_id.to_owned(),
+            address,
+            user_agent: cut(user_agent, 200),
+            failed_attempts: 0,
+            created_at: now,
+            last_used_at: now,
+        };
+        let saved = browser.clone();
+        self.store.write(move |tx| async move { tx.save_known_browser(&saved).await }).await?;
+        Ok(Some(Recognised { browser, token }))
+    }
+
+    /// `None` if they are turned off.
+    pub async fn list(&self, by: &Authorized<to::ManageOwnAccount>) -> Result<Option<Vec<KnownBrowser>>> {
+        if self.is_on { self.store.known_browsers(&by.operator().user_id).await.map(Some) } else { Ok(None) }
+    }
+
+    /// Forgets one of the operator's browsers, or with no id all but the one in use.
+    pub async fn forget(&self, by: &Authorized<to::ManageOwnAccount>, id: Option<String>) -> Result<()> {
+        by.operator().check_confirmed()?;
+        let audit = by.audit();
+        let operator = by.operator().clone();
+        self.store
+            .write(move |tx| async move {
+                let Some(id) = id else {
+                    tx.delete_known_browsers(&operator.user_id, operator.sign_in_id()).await?;
+                    return tx.audit(audit.saying("Forgot their other browsers")).await;
+                };
+                if !tx.delete_known_browser(&operator.user_id, &id).await? {
+                    return Err(Error::conflict("browser_forgotten", "That browser has been forgotten already."));
+                }
+                tx.audit(audit.saying("Forgot one of their browsers")).await
+            })
+            .await
+    }
+
+    pub(super) fn is_on(&self) -> bool {
+        self.is_on
+    }
+
+    async fn find(&self, id: &str) -> Result<Option<KnownBrowser>> {
+        let found = self.store.known_browser(id).await?;
+        if found.is_none() {
+            self.dead.insert(id);
+        }
+        Ok(found)
+    }
+
+    /// `None` for a token that is forged, or is known to be dead.
+    fn id_in(&self, token: &str) -> Option<String> {
+        let (unsigned, _) = token.rsplit_once('.').filter(|_| self.is_on)?;
+        secret::equal(token, &self.signed(unsigned)).then(|| secret::hash(token)).filter(|id| !self.dead.contains(id))
+    }
+
+    fn signed(&self, unsigned: &str) -> String {
+        format!("{unsigned}.{}", hex::encode(self.signing_key.sign(&format!("browser {unsigned}"))))
+    }
+}

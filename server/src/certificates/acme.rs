@@ -1,0 +1,180 @@
+//! When to order a certificate, and what replicas share of that. All of it is in the database's options.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use instant_acme::{
+    Account, AuthorizationStatus, ChallengeType, Identifier, NewAccount, NewOrder, Order, OrderStatus, RetryPolicy,
+};
+use rustls::sign::CertifiedKey;
+use serde::{Deserialize, Serialize};
+use weir_model::Timestamp;
+
+use super::{Certificates, authority, pem};
+use crate::error::{Error, Result};
+use crate::secret;
+use crate::settings::{AcmeSettings, LETS_ENCRYPT};
+use crate::store::{Options, Store};
+use crate::text::cut;
+
+const CHALLENGE: &str = "acme.challenge";
+const LONGEST_ORDER: Duration = Duration::from_secs(120);
+/// Authorities allow only a few failures an hour.
+const RETRY_SECONDS: [i64; 6] = [10, 60, 300, 1_200, 3_600, 14_400];
+/// Other replicas see the challenge within this long.
+const SPREAD: Duration = Duration::from_secs(3);
+const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.5).timeout(Duration::from_secs(50));
+
+/// Kept for each host and authority, so that a trial against another leaves them alone.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Progress {
+    /// The chain and its key.
+    pem: Option<String>,
+    /// It is also the lease of the replica that is ordering.
+    next_order_unix_ms: i64,
+    failures: usize,
+    last_error: Option<String>,
+}
+
+pub(super) fn stored(store: &Store, acme: &AcmeSettings) -> Option<String> {
+    Progress::read(&store.directory().options, acme).pem
+}
+
+pub(super) fn challenge(store: &Store) -> Option<CertifiedKey> {
+    pem::unchecked(&store.directory().options.get::<String>(CHALLENGE)?).ok()
+}
+
+pub(super) fn problem(store: &Store, acme: &AcmeSettings) -> Option<String> {
+    if !can_be_certified(acme) {
+        return Some(format!("No public authority certifies {}. Set Server:PublicUrl to a public name.", acme.host));
+    }
+    let progress = Progress::read(&store.directory().options, acme);
+    let next = Timestamp(progress.next_order_unix_ms);
+    progress.last_error.map(|error| format!("The last order failed, and the next is at {next}: {error}"))
+}
+
+fn can_be_certified(acme: &AcmeSettings) -> bool {
+    let is_local = !acme.host.contains('.') || acme.host.ends_with(".localhost");
+    acme.directory != LETS_ENCRYPT || !(is_local || acme.host.parse::<std::net::IpAddr>().is_ok())
+}
+
+pub(super) async fn renew_if_due(certificates: &Certificates, acme: &AcmeSettings) -> Result<()> {
+    let store = &certificates.store;
+    let is_due = Progress::read(&store.directory().options, acme).next_order_unix_ms <= store.now().0;
+    if !is_due || !can_be_certified(acme) {
+        return Ok(());
+    }
+    let Some(mut progress) = take_lease(store, acme).await? else { return Ok(()) };
+    let ordering = tokio::time::timeout(LONGEST_ORDER, order(certificates, acme));
+    let issued = ordering.await.context("the authority took too long").flatten();
+    match issued.and_then(|issued| Ok((pem::load(&issued)?.report, issued))) {
+        Ok((report, issued)) => {
+            let life = report.expires_at.0 - report.valid_from.0;
+            let next_order_unix_ms = (report.expires_at.0 - life / 3).max(store.now().plus_seconds(RETRY_SECONDS[0]).0);
+            progress = Progress { pem: Some(issued), next_order_unix_ms, ..Progress::default() };
+        }
+        Err(error) => {
+            let why = cut(&format!("{error:#}"), 1_000);
+            let retry_in_seconds = RETRY_SECONDS[progress.failures.min(RETRY_SECONDS.len() - 1)];
+            tracing::error!(why, retry_in_seconds, "could not get a certificate");
+            progress.next_order_unix_ms = store.now().plus_seconds(retry_in_seconds).0;
+            progress.failures += 1;
+            progress.last_error = Some(why);
+        }
+    }
+    set_option(store, Progress::option(acme), progress.to_json()?).await?;
+    set_option(store, CHALLENGE.into(), String::new()).await?;
+    certificates.reload();
+    Ok(())
+}
+
+async fn take_lease(store: &Store, acme: &AcmeSettings) -> Result<Option<Progress>> {
+    let acme = acme.clone();
+    store
+        .write(move |tx| async move {
+            tx.lock_accounts().await?;
+            let mut progress = Progress::read(&tx.options().await?, &acme);
+            if progress.next_order_unix_ms > tx.now().0 {
+                return Ok(None);
+            }
+            progress.next_order_unix_ms = tx.now().plus_seconds(LONGEST_ORDER.as_secs() as i64 + 10).0;
+            tx.set_option(&Progress::option(&acme), &progress.to_json()?).await?;
+            Ok(Some(progress))
+        })
+        .await
+}
+
+/// Returns the chain and its key.
+async fn order(certificates: &Certificates, acme: &AcmeSettings) -> anyhow::Result<String> {
+    let identifier = acme.host.parse().map_or_else(|_| Identifier::Dns(acme.host.clone()), Identifier::Ip);
+    let mut order = place(&certificates.store, acme, &NewOrder::new(&[identifier])).await?;
+    prove_control(certificates, acme, &mut order).await?;
+    let key = order.finalize().await?;
+    Ok(format!("{}\n{key}", order.poll_certificate(&POLLING).await?))
+}
+
+/// With the stored account, or with a new one if there is none or the authority has forgotten it.
+async fn place(store: &Store, acme: &AcmeSettings, new: &NewOrder<'_>) -> anyhow::Result<Order> {
+    let option = format!("acme.account.{}", secret::hash(&acme.directory));
+    let builder = || anyhow::Ok(Account::builder_with_http(authority::client(acme)?));
+    if let Some(credentials) = store.directory().options.get::<String>(&option) {
+        match builder()?.from_credentials(serde_json::from_str(&credentials)?).await?.new_order(new).await {
+            Err(instant_acme::Error::Api(problem))
+                if problem.r#type.as_deref() == Some("urn:ietf:params:acme:error:accountDoesNotExist") => {}
+            placed => return Ok(placed?),
+        }
+    }
+    let contact = format!("mailto:{}", acme.email);
+    let contact: &[&str] = if acme.email.is_empty() { &[] } else { &[&contact] };
+    let terms = NewAccount { contact, terms_of_service_agreed: true, only_return_existing: false };
+    let (account, credentials) = builder()?.create(&terms, acme.directory.clone(), None).await?;
+    set_option(store, option, serde_json::to_string(&credentials)?).await?;
+    Ok(account.new_order(new).await?)
+}
+
+async fn prove_control(certificates: &Certificates, acme: &AcmeSettings, order: &mut Order) -> anyhow::Result<()> {
+    let store = &certificates.store;
+    if let Some(mut authorization) = order.authorizations().next().await.transpose()?
+        && authorization.status == AuthorizationStatus::Pending
+    {
+        let mut challenge =
+            authorization.challenge(ChallengeType::TlsAlpn01).context("the authority does not offer TLS-ALPN-01")?;
+        let answer = pem::for_challenge(&acme.host, challenge.key_authorization().digest().as_ref())?;
+        set_option(store, CHALLENGE.into(), answer).await?;
+        certificates.reload();
+        if store.is_shared() {
+            tokio::time::sleep(SPREAD).await;
+        }
+        challenge.set_ready().await?;
+    }
+    let why = match order.poll_ready(&POLLING).await {
+        Ok(OrderStatus::Ready) => return Ok(()),
+        Ok(_) => refusal(order).await.unwrap_or_default(),
+        Err(error) => error.to_string(),
+    };
+    bail!("the authority could not validate {}, whose port 443 must lead straight to Weir: {why}", acme.host)
+}
+
+async fn refusal(order: &mut Order) -> Option<String> {
+    let mut authorizations = order.authorizations();
+    let mut authorization = authorizations.next().await?.ok()?;
+    authorization.refresh().await.ok()?.challenges.iter().find_map(|it| Some(it.error.as_ref()?.to_string()))
+}
+
+async fn set_option(store: &Store, name: String, value: String) -> Result<()> {
+    store.write(move |tx| async move { tx.set_option(&name, &value).await }).await
+}
+
+impl Progress {
+    fn option(acme: &AcmeSettings) -> String {
+        format!("acme.certificate.{}", secret::hash(&format!("{} {}", acme.host, acme.directory)))
+    }
+
+    fn read(options: &Options, acme: &AcmeSettings) -> Self {
+        options.get::<String>(&Self::option(acme)).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
+    }
+
+    fn to_json(&self) -> Result<String> {
+        serde_json::to_string(self).map_err(Error::internal)
+    }
+}

@@ -1,0 +1,102 @@
+//! The certificate that Weir serves, and keeping it current: from files, or from an ACME authority.
+
+mod acme;
+mod authority;
+mod pem;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use weir_edge::Tls;
+use weir_model::CertificateReport;
+
+use crate::error::Result;
+use crate::rights::{Authorized, to};
+use crate::settings::CertificateSource;
+use crate::store::Store;
+use pem::Loaded;
+
+pub struct Certificates {
+    pub tls: Arc<Tls>,
+    source: CertificateSource,
+    store: Store,
+    served: Mutex<Served>,
+}
+
+struct Served {
+    /// The chain and the key, as they were last read. They are not in use if they had a problem.
+    pem: String,
+    report: CertificateReport,
+}
+
+impl Certificates {
+    /// Until an authority has issued one, it serves a self-signed certificate, so that probes get an answer.
+    pub fn open(source: CertificateSource, store: Store) -> anyhow::Result<Self> {
+        let pem = match &source {
+            CertificateSource::Files { certificate, key } => read_files(certificate, key)?,
+            CertificateSource::Acme(acme) => {
+                acme::stored(&store, acme).map_or_else(|| pem::self_signed(&acme.host), Ok)?
+            }
+        };
+        let Loaded { key, report } =
+            pem::load(&pem).context("Server:Tls:Certificate and Server:Tls:Key cannot be used")?;
+        let tls = Arc::new(Tls::new(key, store.clock().clone())?);
+        Ok(Self { tls, source, store, served: Mutex::new(Served { pem, report }) })
+    }
+
+    pub fn report(&self, _: &Authorized<to::View>) -> CertificateReport {
+        let report = self.served.lock().report.clone();
+        match &self.source {
+            CertificateSource::Files { .. } => report,
+            CertificateSource::Acme(acme) => CertificateReport { problem: acme::problem(&self.store, acme), ..report },
+        }
+    }
+
+    /// Takes up a new certificate, if there is one. After a problem, the old one stays in use.
+    pub fn reload(&self) {
+        match &self.source {
+            CertificateSource::Files { certificate, key } => self.serve(read_files(certificate, key)),
+            CertificateSource::Acme(acme) => {
+                self.tls.set_acme_challenge(acme::challenge(&self.store));
+                acme::stored(&self.store, acme).into_iter().for_each(|pem| self.serve(Ok(pem)));
+            }
+        }
+    }
+
+    /// Orders a certificate if one is due, and no other replica is at it.
+    pub async fn renew(&self) -> Result<()> {
+        match &self.source {
+            CertificateSource::Files { .. } => Ok(()),
+            CertificateSource::Acme(acme) => acme::renew_if_due(self, acme).await,
+        }
+    }
+
+    fn serve(&self, read: anyhow::Result<String>) {
+        let served = &mut *self.served.lock();
+        let before = std::mem::replace(&mut served.pem, read.as_ref().cloned().unwrap_or_default());
+        if served.pem == before {
+            return;
+        }
+        match read.and_then(|pem| pem::load(&pem)) {
+            Ok(Loaded { key, report }) => {
+                tracing::info!(expires_at = %report.expires_at, "serving a new certificate");
+                self.tls.set_certificate(key);
+                served.report = report;
+            }
+            Err(error) => {
+                let problem = format!("The new certificate cannot be used, so the old one stays: {error:#}");
+                tracing::error!("{problem}");
+                served.report.problem = Some(problem);
+            }
+        }
+    }
+}
+
+fn read_files(certificate: &Path, key: &Path) -> anyhow::Result<String> {
+    let read = |setting: &str, file: &Path| {
+        std::fs::read_to_string(file).with_context(|| format!("{setting} = {} cannot be read as PEM", file.display()))
+    };
+    Ok(format!("{}\n{}", read("Server:Tls:Certificate", certificate)?, read("Server:Tls:Key", key)?))
+}

@@ -1,0 +1,57 @@
+//! A chain and its key, as one PEM text.
+
+use anyhow::Context;
+use rcgen::{CertificateParams, CustomExtension, KeyPair};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+use weir_model::{CertificateReport, Timestamp};
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
+use x509_cert::time::Time;
+
+pub(super) struct Loaded {
+    pub key: CertifiedKey,
+    pub report: CertificateReport,
+}
+
+pub(super) fn load(pem: &str) -> anyhow::Result<Loaded> {
+    let key = unchecked(pem)?;
+    let leaf = Certificate::from_der(key.end_entity_cert().context("there is no certificate")?)?;
+    key.keys_match().context("the key is not that of the first certificate")?;
+    let fields = leaf.tbs_certificate();
+    let at = |time: Time| Timestamp(time.to_unix_duration().as_millis() as i64);
+    let report = CertificateReport {
+        issuer: fields.issuer().to_string(),
+        is_self_signed: fields.issuer() == fields.subject(),
+        valid_from: at(fields.validity().not_before),
+        expires_at: at(fields.validity().not_after),
+        problem: None,
+    };
+    Ok(Loaded { key, report })
+}
+
+/// rustls cannot check a challenge's certificate, which has an extension that it does not know.
+pub(super) fn unchecked(pem: &str) -> anyhow::Result<CertifiedKey> {
+    let chain = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>()?;
+    let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).context("there is no private key without a passphrase")?;
+    #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
+    let provider = rustls::crypto::ring::default_provider();
+    Ok(CertifiedKey::new(chain, provider.key_provider.load_private_key(key)?))
+}
+
+pub(super) fn self_signed(host: &str) -> anyhow::Result<String> {
+    sign(CertificateParams::new([host.to_owned()])?)
+}
+
+/// RFC 8737.
+pub(super) fn for_challenge(host: &str, digest: &[u8]) -> anyhow::Result<String> {
+    let mut fields = CertificateParams::new([host.to_owned()])?;
+    fields.custom_extensions.push(CustomExtension::new_acme_identifier(digest));
+    sign(fields)
+}
+
+fn sign(fields: CertificateParams) -> anyhow::Result<String> {
+    let key = KeyPair::generate()?;
+    Ok(fields.self_signed(&key)?.pem() + &key.serialize_pem())
+}

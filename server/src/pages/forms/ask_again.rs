@@ -1,0 +1,69 @@
+//! The layer that asks an old sign-in for its password before a sensitive change, and then sends the form on.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use leptos::view;
+use weir_app::forms::{Fields, FormData, Submitted};
+use weir_app::pages::account::unsent::{AskAgainPage, ProofForm};
+
+use super::extract::{action, parse};
+use crate::accounts::SecondFactor;
+use crate::error::{Error, Result};
+use crate::http::{Arrival, Page};
+use crate::limits::Limits;
+use crate::rights::{CONFIRMATION_REQUIRED, Caller, Operator, Via};
+
+pub async fn ask_again(
+    State(second_factor): State<Arc<SecondFactor>>,
+    State(limits): State<Arc<Limits>>,
+    arrival: Arrival,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    let Some(Caller::Operator(mut operator)) = request.extensions().get().cloned() else {
+        return Ok(next.run(request).await);
+    };
+    let (mut head, body) = request.into_parts();
+    let (bytes, reservation) = limits.buffers.read(body, arrival.rule.max_body).await?;
+    let sent: Fields = parse(&bytes).collect();
+    let proof = ProofForm::read(&sent).ok().filter(|proof| !proof.password.is_empty());
+    let own_fields =
+        sent.iter().filter(|(name, _)| ![ProofForm::password().name, ProofForm::code().name].contains(name));
+    let form = Submitted {
+        action: action(&head),
+        fields: own_fields.map(|(name, text)| (name.into(), text.into())).collect(),
+        fault: None,
+    };
+    drop(sent);
+
+    let mut body = Body::from(bytes);
+    if let Some(proof) = proof {
+        if let Via::SignIn { is_confirmed: is_confirmed @ false, .. } = &mut operator.via {
+            *is_confirmed = true;
+            match second_factor.confirm_sign_in(&operator, &proof.password, &proof.code).await {
+                Err(error) if error.is_correctable() => {
+                    return Ok(ask(&second_factor, &operator, form, Some(error.detail)));
+                }
+                outcome => outcome?,
+            }
+            head.extensions.insert(Caller::Operator(operator.clone()));
+        }
+        // Without the proof, so that it is the same form as any repeat of it.
+        body = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(form.fields.iter()).finish().into();
+    }
+    drop(reservation);
+    let response = next.run(Request::from_parts(head, body)).await;
+    let must_ask = response.extensions().get::<Error>().is_some_and(|error| error.code == CONFIRMATION_REQUIRED);
+    Ok(if must_ask { ask(&second_factor, &operator, form, None) } else { response })
+}
+
+fn ask(second_factor: &SecondFactor, operator: &Operator, form: Submitted, error: Option<String>) -> Response {
+    let asked = second_factor.asked_again(operator);
+    let page = Page::new(move || view! { <AskAgainPage form=&form asked error=error.clone()/> });
+    (StatusCode::UNAUTHORIZED, page).into_response()
+}
