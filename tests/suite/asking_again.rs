@@ -18,7 +18,7 @@ impl Asked {
 
     async fn in_browser(app: TestApp, browser: Caller) -> Self {
         let form =
-            browser.get("/admin/users").await.after("Invite").form("/admin/users").with("email", "new@example.com");
+            browser.get("/admin/users").await.after("</table>").form("/admin/users").with("email", "new@example.com");
         app.advance(900).await;
         Self { page: form.send(&browser).await, app, browser }
     }

@@ -48,7 +48,7 @@ async fn a_late_repeat_neither_shows_the_secret_nor_makes_another() {
     let new_key = owner.get("/admin/agents/billing").await.form("/billing/keys");
     new_key.send(&owner).await.is(200);
     app.advance(16 * 60).await;
-    let late = new_key.send(&owner).await;
+    let late = new_key.with("_password", PASSWORD).send(&owner).await;
     owner.get(late.is(303).header("location")).await.says("done earlier, and not again");
     assert_eq!(key_count(&owner).await, 2);
 }
