@@ -1,19 +1,28 @@
-use leptos::prelude::use_context;
-use weir_model::{Action, Role, Timestamp};
+use leptos::prelude::with_context;
+use weir_model::{Action, Reach, Timestamp};
 
 /// What any component may ask of Leptos's context. It names no user, so that circuits can share a render.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Viewing {
     /// `None` before signing in.
-    pub role: Option<Role>,
+    pub reach: Option<Reach>,
     pub now: Timestamp,
 }
 
-/// For showing or hiding a button. The route behind it makes the check that counts.
+/// For showing or hiding a button. The operation behind it makes the check that counts.
+pub(crate) fn viewer_passes(test: impl FnOnce(&Reach) -> bool) -> bool {
+    with_context(|viewing: &Viewing| viewing.reach.as_ref().is_some_and(test)).unwrap_or(false)
+}
+
+/// At some endpoint, at least.
 pub(crate) fn may(action: Action) -> bool {
-    use_context::<Viewing>().unwrap_or_default().role >= Some(action.role())
+    viewer_passes(|reach| reach.may_somewhere(action))
+}
+
+pub(crate) fn may_at(action: Action, endpoint: &str) -> bool {
+    viewer_passes(|reach| reach.may_at(action, endpoint))
 }
 
 pub(crate) fn now() -> Timestamp {
-    use_context::<Viewing>().unwrap_or_default().now
+    with_context(|viewing: &Viewing| viewing.now).unwrap_or_default()
 }

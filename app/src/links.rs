@@ -57,3 +57,15 @@ pub fn session(id: &str) -> String {
 pub fn event_type_admin(id: &str) -> String {
     format!("/admin/event-types/{}", escape(id))
 }
+
+pub fn sensitive_fields(event_type: &str) -> String {
+    format!("{}/sensitive", event_type_admin(event_type))
+}
+
+pub fn user(id: &str) -> String {
+    format!("/admin/users/{}", escape(id))
+}
+
+pub fn team(id: &str) -> String {
+    format!("/admin/teams/{}", escape(id))
+}

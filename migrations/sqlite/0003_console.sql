@@ -12,7 +12,7 @@ WHERE paused;
 
 CREATE INDEX messages_retried ON messages (endpoint_id, (failures + lapses))
     WHERE failures + lapses > 0 AND status IN ('pending', 'processing');
-CREATE INDEX messages_by_failure ON messages (updated_at, seq) WHERE group_id IS NOT NULL;
+CREATE INDEX messages_by_failure ON messages (updated_at, seq, endpoint_id) WHERE group_id IS NOT NULL;
 CREATE INDEX failure_groups_by_endpoint ON failure_groups (endpoint_id, (count + waiting), id) WHERE count > 0;
 
 -- Resubmitted messages that have no outcome yet.

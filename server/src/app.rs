@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use weir_edge::Clock;
 
 use crate::accounts::{
-    Credentials, KnownBrowsers, Links, Lockout, Profiles, SecondFactor, Security, SignIns, SingleSignOn, Users,
+    Credentials, KnownBrowsers, Links, Lockout, Profiles, SecondFactor, Security, SignIns, SingleSignOn, Teams, Users,
 };
 use crate::certificates::Certificates;
 use crate::classify::Classifier;
@@ -15,7 +15,7 @@ use crate::limits::Limits;
 use crate::queue::{Queue, QueueSettings};
 use crate::recovery::{
     Audits, Configurator, Endpoints, EventTypes, Exports, Groups, Health, JobReports, JobRunner, Jobs, Messages,
-    Recovery, Regrouping, Retention, Selector, Webhook,
+    Recovery, Regrouping, Retention, Selector, Sensitivity, Webhook,
 };
 use crate::repeats::Repeats;
 use crate::rights::Rights;
@@ -48,6 +48,7 @@ pub struct App {
     pub security: Arc<Security>,
     pub sign_ins: Arc<SignIns>,
     pub single_sign_on: Option<Arc<SingleSignOn>>,
+    pub teams: Arc<Teams>,
     pub users: Arc<Users>,
 
     pub audits: Arc<Audits>,
@@ -64,6 +65,7 @@ pub struct App {
     pub recovery: Arc<Recovery>,
     pub regrouping: Arc<Regrouping>,
     pub retention: Arc<Retention>,
+    pub sensitivity: Arc<Sensitivity>,
 
     pub job_runner: JobRunner,
     pub webhook: Option<Webhook>,
@@ -115,6 +117,7 @@ impl App {
             security: Arc::new(Security::new(store.clone(), limits.clone(), users.clone(), certificates.clone())),
             sign_ins: Arc::new(SignIns::new(store.clone(), settings.confirm_after_seconds)),
             single_sign_on: settings.oidc.clone().map(single_sign_on),
+            teams: Arc::new(Teams::new(store.clone())),
 
             audits: Arc::new(Audits::new(store.clone(), key.clone())),
             classifier: Arc::new(Classifier::new(store.clone(), settings.classifier.clone())),
@@ -129,6 +132,7 @@ impl App {
             recovery: Arc::new(Recovery::new(store.clone(), queue.clone(), words.clone())),
             regrouping: Arc::new(Regrouping::new(store.clone())),
             retention: Arc::new(Retention::new(store.clone(), &settings)),
+            sensitivity: Arc::new(Sensitivity::new(store.clone())),
 
             job_runner: JobRunner::new(store.clone(), settings.max_backlog),
             webhook: settings.webhook.clone().map(|webhook| Webhook::new(store.clone(), webhook, base_url)),

@@ -1,10 +1,8 @@
--- For wrk: each request comes from another address, after a pause. Its arguments are the pause in milliseconds, and any
--- value for the Connection header.
+-- For wrk: each request comes from another address, after a pause. Its argument is the mean pause in milliseconds.
 local pause
 
 function init(arguments)
   pause = tonumber(arguments[1])
-  wrk.headers["Connection"] = arguments[2]
 end
 
 function request()

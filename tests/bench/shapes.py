@@ -164,10 +164,13 @@ def wide(make):
             == 200
         )
     time.sleep(3)
-    headers = {"Cookie": weir.cookie()}
+    member = "member@example.com"
+    weir.command("user", "add", member, "--role", "member", "--password-stdin")
+    team = {"endpoints": [f"endpoint{n}" for n in range(500, 510)], "members": [{"email": member, "role": "reader"}]}
+    assert weir.call("/api/admin/teams/ten", team, key=weir.token, method="PUT").status == 200
 
-    async def milliseconds(path):
-        connection = await Connection.open(weir, headers)
+    async def milliseconds(cookie, path):
+        connection = await Connection.open(weir, {"Cookie": cookie})
         times = []
         for _ in range(21):
             began = time.perf_counter()
@@ -175,11 +178,16 @@ def wide(make):
             times.append((time.perf_counter() - began) * 1000)
         return median(times)
 
-    paths = ["/", "/api/overview", "/metrics", "/endpoints/endpoint500"]
-    print(
-        "  1,000 endpoints with 20 types:",
-        ", ".join(f"{path} {asyncio.run(milliseconds(path)):.0f} ms" for path in paths),
-    )
+    def report(who, cookie):
+        paths = ["/", "/api/overview", "/metrics", "/endpoints/endpoint500", "/messages", "/failures", "/event-types"]
+        print(f"  {who}:", ", ".join(f"{path} {asyncio.run(milliseconds(cookie, path)):.0f} ms" for path in paths))
+
+    report("1,000 endpoints with 20 types", weir.cookie())
+    report("a member of ten of them", weir.cookie(member))
+    for name in types:
+        masking = {"paths": ["$.card"]}
+        assert weir.call(f"/api/admin/event-types/{name}/sensitive", masking, key=weir.token, method="PUT").status == 200
+    report("the same, with a sensitive field in each type", weir.cookie(member))
     weir.kill()
 
 

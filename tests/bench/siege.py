@@ -7,6 +7,7 @@ import json
 import os
 import random
 import re
+import ssl
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -74,7 +75,7 @@ class Siege:
         self.settled = set()
         self.failed = []
         self.scheme = "https" if weir.tls else "http"
-        self.floods = {}
+        self.pages = 0
 
     async def connect(self, headers, source):
         """Tries until its handshake gets a turn."""
@@ -97,13 +98,14 @@ class Siege:
                 connection = await self.connect(headers, source)
             await step(connection)
 
-    async def flood(self, name, connections, pause_ms, *header):
+    async def flood(self, connections, pause_ms, late=0):
+        await asyncio.sleep(late)
         script = Path(__file__).with_name("rotating.lua")
         url = f"{self.scheme}://127.0.0.1:{self.weir.port}/account/login"
         options = [
             "-t1",
             f"-c{connections}",
-            f"-d{SECONDS}s",
+            f"-d{SECONDS - late}s",
             "--timeout",
             "20s",
             "-s",
@@ -111,13 +113,35 @@ class Siege:
             url,
             "--",
             str(pause_ms),
-            *header,
         ]
         wrk = await asyncio.create_subprocess_exec("wrk", *options, stdout=asyncio.subprocess.PIPE)
         report = (await wrk.communicate())[0].decode()
-        self.floods[name] = "; ".join(
-            " ".join(it.split()) for it in re.findall(r"(?:Requests/sec|Socket errors).*", report)
-        )
+        self.pages += int(re.search(r"(\d+) requests in", report)[1])
+
+    async def begin_handshake(self, hello):
+        with suppress(OSError):
+            reader, writer = await asyncio.open_connection("127.0.0.1", self.weir.port)
+            writer.write(hello)
+            self.statuses["hostile handshakes answered"][bool(await reader.read(1))] += 1
+            writer.close()
+
+    async def flood_with_handshakes(self, rate, late):
+        """Each is a recorded first message, which costs the server its key exchange and its signature."""
+        sent = ssl.MemoryBIO()
+        with suppress(ssl.SSLWantReadError):
+            self.weir.tls.wrap_bio(ssl.MemoryBIO(), sent, server_hostname="localhost").do_handshake()
+        hello = sent.read()
+        due = time.monotonic() + late
+        async with asyncio.TaskGroup() as handshakes:
+            while (due := due + 1 / rate) < self.end:
+                await asyncio.sleep(due - time.monotonic())
+                handshakes.create_task(self.begin_handshake(hello))
+
+    def floods(self):
+        if not self.weir.tls:
+            return [self.flood(1_000, 170)]
+        # wrk does not recover from a refused handshake, so it connects a few at a time, and first.
+        return [*(self.flood(50, 30, late) for late in range(2, 12, 2)), self.flood_with_handshakes(500, 12)]
 
     async def sign_in_afresh(self, email, cookie, solvers):
         """As a browser at a new address would: it asks for the form, sends it, and does any work that it is offered."""
@@ -224,8 +248,7 @@ class Siege:
             return self.note("bad keys", connection.send("/api/agent/receive"))
 
         await asyncio.gather(
-            self.flood("pages", 1_000, 170),
-            *([self.flood("new handshakes", 1_000, 1_400, "close")] if self.weir.tls else []),
+            *self.floods(),
             *(self.paced(1, guess, {}, "127.0.0.1") for _ in range(50)),
             *(self.paced(5, bad_key, {"Authorization": "Bearer weir_a_b"}, "127.0.0.1") for _ in range(10)),
             *(self.stall() for _ in range(2_000)),
@@ -261,8 +284,7 @@ def siege(make, over_tls=False):
         attack = Siege(weir)
         cpu = cpu_seconds(weir)
         asyncio.run(attack.run(cookies_of(weir, EMAIL), readers_cookies, solvers))
-        for name, report in attack.floods.items():
-            print(f"{name}: {report}")
+        print(f"hostile pages: {attack.pages / SECONDS:.0f}/s")
         for who, statuses in sorted(attack.statuses.items()):
             waits = attack.latencies[who] or [0]
             times = ", ".join(f"p{share} {percentile(waits, share / 100) * 1000:.0f} ms" for share in [50, 95, 99])

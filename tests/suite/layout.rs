@@ -6,7 +6,7 @@ use std::path::Path;
 use regex::Regex;
 
 /// From the ground up. A module may import those before it, and no other.
-const BELOW_THE_DOORS: [&str; 21] = [
+const BELOW_THE_DOORS: [&str; 23] = [
     "error",
     "ids",
     "text",
@@ -14,11 +14,13 @@ const BELOW_THE_DOORS: [&str; 21] = [
     "seen",
     "pacer",
     "redact",
+    "sensitive",
     "outbound",
     "settings",
     "logging",
     "signals", //
     "store",   //
+    "masks",
     "word_index",
     "rights",
     "certificates",

@@ -9,7 +9,7 @@ async fn assistant_with(app: &TestApp, role: Role, terms: TokenTerms) -> Caller 
     token.with("accept", "application/json, text/event-stream")
 }
 
-async fn assistant(app: &TestApp, role: Role, client: &str) -> Caller {
+pub async fn assistant(app: &TestApp, role: Role, client: &str) -> Caller {
     assistant_with(app, role, TokenTerms { client: client.into(), write: true, ..TokenTerms::default() }).await
 }
 
@@ -17,12 +17,12 @@ async fn read_only_assistant(app: &TestApp, role: Role) -> Caller {
     assistant_with(app, role, TokenTerms { client: "a".into(), write: false, ..TokenTerms::default() }).await
 }
 
-async fn list(caller: &Caller) -> Answer {
+pub async fn list(caller: &Caller) -> Answer {
     caller.post("/mcp", json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})).await
 }
 
 /// The structured result, or the text of a tool error.
-async fn call(caller: &Caller, name: &str, arguments: Value) -> Result<Value, String> {
+pub async fn call(caller: &Caller, name: &str, arguments: Value) -> Result<Value, String> {
     let request =
         json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}});
     let mut result = caller.post("/mcp", request).await.ok()["result"].take();

@@ -22,6 +22,10 @@ async fn every_page() -> Vec<(String, Answer)> {
     let version =
         json!({"eventTypeId": TYPE, "version": 2, "jsonSchema": {"examples": [MARKUP]}, "description": MARKUP});
     worker.post("/api/agent/event-types", version).await.ok();
+    let team = json!({"endpoints": ["<script>"], "claims": [{"value": MARKUP, "role": "reader"}],
+        "members": [{"email": "owner@example.com", "role": "reader"}]});
+    owner.put("/api/admin/teams/%3Cscript%3E", team).await.ok();
+    owner.put("/api/admin/event-types/order.placed/sensitive", json!({"paths": ["$['<script>']"]})).await.ok();
     let fixed = [
         "/",
         "/?range=week",
@@ -37,6 +41,9 @@ async fn every_page() -> Vec<(String, Answer)> {
     ];
     let admin = [
         "/admin/users",
+        "/admin/teams",
+        "/admin/teams/%3Cscript%3E",
+        "/admin/event-types/order.placed/sensitive",
         "/admin/agents",
         "/admin/agents/%3Cscript%3E",
         "/admin/security",
@@ -52,6 +59,7 @@ async fn every_page() -> Vec<(String, Answer)> {
         format!("/failures/{}", text(&group)),
         format!("/jobs/new?action=skip&group={}", text(&group)),
         format!("/jobs/new?action=erase&search=true&q={markup}"),
+        format!("/admin/users/{}", app.user(Owner).await),
         format!("/sessions?id={markup}"),
         format!("/messages?q={markup}&session={markup}"),
         format!("/account/login?returnTo={markup}"),

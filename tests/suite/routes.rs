@@ -24,11 +24,16 @@ fn is_public(path: &str) -> bool {
     PUBLIC.contains(&path) || path.strip_prefix("/account/").is_some_and(|rest| ENTRANCES.contains(&rest))
 }
 
+fn reveals(path: &str) -> bool {
+    path.contains("/reveal") && !path.contains("/admin/")
+}
+
 fn documented_policy(Rule { method, path, .. }: &Rule) -> Option<&'static str> {
     Some(match (method.as_str(), *path) {
         ("GET", "/api/agent/receive" | "/api/agent/receive-batch") => "nimbus-agent-receive",
         ("POST", "/api/messages/search" | "/api/audits/search") | ("GET", "/messages" | "/audit") => "nimbus-search",
         ("POST", "/api/messages/export") | ("GET", "/messages/export") => "nimbus-search",
+        ("POST", _) if reveals(path) => "nimbus-search",
         ("POST", "/account/login") | ("GET", "/account/sso/callback") => "nimbus-login",
         ("POST", _) if path.ends_with("/classification") || path.ends_with("/classify") => "nimbus-intelligence",
         (_, "/mcp") => "nimbus-mcp",
@@ -50,6 +55,7 @@ fn documented_role(Rule { method, path, .. }: &Rule) -> Role {
     match *path {
         _ if path.contains("/admin/") => Owner,
         _ if path.starts_with("/account/") || path.ends_with("/search") || path.ends_with("/export") => Reader,
+        _ if reveals(path) => Reader,
         _ if method != Method::GET || *path == "/jobs/new" || path.ends_with("/edit") || path.ends_with("/publish") => {
             Contributor
         }
@@ -64,13 +70,13 @@ async fn call(caller: &Caller, rule: &Rule) -> Answer {
     caller.with("origin", &caller.url).call(rule.method.clone(), &path).await
 }
 
-async fn unthrottled() -> TestApp {
+pub async fn unthrottled() -> TestApp {
     let roomy =
         ["Admin", "Search", "Login", "Intelligence", "Mcp"].map(|name| format!("RateLimiting__{name}__PermitLimit"));
-    let mut settings: Vec<_> = roomy.iter().map(|name| (&**name, "9999")).collect();
+    let mut settings: Vec<_> = roomy.iter().map(|name| (&**name, "99999")).collect();
     settings.extend([
         ("Mcp__Enabled", "true"),
-        ("UiRateLimiting__PermitLimit", "9999"),
+        ("UiRateLimiting__PermitLimit", "99999"),
         ("Lockout__MaxFailedAttempts", "9999"),
     ]);
     TestApp::with(&settings).await
@@ -79,6 +85,7 @@ async fn unthrottled() -> TestApp {
 #[tokio::test]
 async fn each_route_spends_its_documented_policy_and_no_other() {
     let app = unthrottled().await;
+    app.let_reveal(Owner).await;
     let owner = app.signed_in(Owner).await;
     let agent = app.agent("billing").await;
     let assistant = app.token_with(Owner, TokenTerms { client: "c".into(), mcp: true, ..Default::default() }).await;
@@ -154,6 +161,7 @@ async fn assert_reaches_only(caller: &Caller, who: &str, is_allowed: impl Fn(&Ru
 async fn a_sign_in_reaches_the_routes_of_its_role_alone() {
     let app = unthrottled().await;
     for role in [Reader, Contributor, Owner] {
+        app.let_reveal(role).await;
         let browser = app.signed_in(role).await;
         let is_allowed = |rule: &Rule| is_for_people(rule) && role >= documented_role(rule);
         assert_reaches_only(&browser, &role.to_string(), is_allowed).await;
@@ -164,6 +172,7 @@ async fn a_sign_in_reaches_the_routes_of_its_role_alone() {
 async fn a_token_reaches_the_api_routes_of_its_role_alone() {
     let app = unthrottled().await;
     for role in [Reader, Contributor, Owner] {
+        app.let_reveal(role).await;
         let token = app.token(role).await;
         let is_allowed = |rule: &Rule| takes_tokens(rule) && role >= documented_role(rule);
         assert_reaches_only(&token, &role.to_string(), is_allowed).await;
@@ -174,8 +183,13 @@ async fn a_token_reaches_the_api_routes_of_its_role_alone() {
 async fn a_read_only_token_reaches_the_api_routes_that_read_alone() {
     let app = unthrottled().await;
     let token = app.token_with(Owner, TokenTerms { client: "c".into(), write: false, ..Default::default() }).await;
-    let only_reads =
-        |rule: &Rule| rule.method == Method::GET || rule.path.ends_with("/search") || rule.path.ends_with("/export");
+    app.let_reveal(Owner).await;
+    let only_reads = |rule: &Rule| {
+        rule.method == Method::GET
+            || reveals(rule.path)
+            || rule.path.ends_with("/search")
+            || rule.path.ends_with("/export")
+    };
     assert_reaches_only(&token, "read-only", |rule| takes_tokens(rule) && only_reads(rule)).await;
 }
 

@@ -270,3 +270,39 @@ async fn what_is_not_a_sound_logout_token_ends_nothing() {
     federation.log_out(json!({"iat": federation.app.now().0 / 1000 - 30})).await.is(200);
     browser.get("/").await.is(200);
 }
+
+impl Federation {
+    /// The team `payments` has the endpoint `billing`, and `people` says who is in it.
+    async fn with_team(mut people: Value) -> Self {
+        let federation = Self::start().await;
+        federation.app.agent("billing").await;
+        people["endpoints"] = json!(["billing"]);
+        federation.app.token(Owner).await.put("/api/admin/teams/payments", people).await.ok();
+        federation
+    }
+}
+
+#[tokio::test]
+async fn a_claim_makes_someone_without_a_role_a_member() {
+    let federation = Federation::with_team(json!({"claims": [{"value": "Payments", "role": "contributor"}]})).await;
+    let browser = federation.browser(json!({"realm_access": {}, "groups": ["staff", "payments"]})).await;
+    browser.post("/api/endpoints/billing/pause", json!({})).await.ok();
+    browser.get("/admin/users").await.is(403);
+}
+
+#[tokio::test]
+async fn a_claim_that_is_gone_at_the_next_sign_in_takes_its_team_from_earlier_ones() {
+    let federation = Federation::with_team(json!({"claims": [{"value": "payments", "role": "contributor"}]})).await;
+    let earlier = federation.browser(json!({"groups": ["payments"]})).await;
+    federation.browser(json!({"groups": []})).await;
+    earlier.post("/api/endpoints/billing/pause", json!({})).await.is(403);
+}
+
+#[tokio::test]
+async fn an_email_that_the_provider_calls_unverified_joins_no_team() {
+    let federation = Federation::with_team(json!({"members": [{"email": "a@example.com", "role": "reader"}]})).await;
+    let claims =
+        |is_verified: bool| json!({"realm_access": {}, "email": "a@example.com", "email_verified": is_verified});
+    federation.sign_in(&federation.key, claims(false)).await.is(403);
+    federation.browser(claims(true)).await.get("/endpoints/billing").await.is(200);
+}

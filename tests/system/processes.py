@@ -186,15 +186,16 @@ class Weir:
         metrics = self.call("/metrics", key=self.token).text
         return int(metrics.partition('weir_permits_in_use{policy="nimbus-agent-receive"} ')[2].split()[0])
 
-    def cookie(self):
-        return sign_in(self.port, tls=self.tls).headers["Set-Cookie"].split(";")[0]
+    def cookie(self, email=EMAIL):
+        return sign_in(self.port, email=email, tls=self.tls).headers["Set-Cookie"].split(";")[0]
 
 
 class Postgres:
     """A cluster of its own, with TLS, which a test may stop and start."""
 
-    def __init__(self, prefix=(), within=None):
+    def __init__(self, prefix=(), within=None, options=""):
         self.prefix = prefix
+        self.options = options
         self.folder = Path(tempfile.mkdtemp(dir=within))
         self.port = free_port()
 
@@ -221,7 +222,7 @@ class Postgres:
         ).stdout
 
     def start(self):
-        options = f"-p {self.port} -k '' -h 127.0.0.1 -c ssl=on"
+        options = f"-p {self.port} -k '' -h 127.0.0.1 -c ssl=on {self.options}"
         self.run(*self.prefix, self.bin / "pg_ctl", "-D", "data", "-l", "log", "-o", options, "start")
 
     def stop(self):

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use leptos::prelude::*;
-use weir_model::Role;
+use weir_model::{Reach, Role};
 
 use super::{Button, Content, Emphasis, Form, Layout, Notice, Returned, Tone};
 
 #[derive(Clone, Debug)]
 pub struct Viewer {
     pub email: String,
-    pub role: Role,
+    pub reach: Reach,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -105,14 +105,14 @@ fn Brand(icon: String) -> impl IntoView {
 fn Sidebar<'a>(shell: &'a Shell, viewer: &'a Viewer) -> impl IntoView + use<> {
     let here = match shell.address.split('?').next().unwrap_or_default() {
         "/admin/configuration" => "/admin/agents",
-        "/admin/event-types" => "/event-types",
+        path if path.starts_with("/admin/event-types") => "/event-types",
         path => path,
     };
-    let settings = (viewer.role == Role::Owner).then(|| {
+    let settings = (viewer.reach.role == Role::Owner).then(|| {
         view! {
             <span class="nav-heading">"Settings"</span>
             <Section here path="/admin/agents" label="Agents" icon="M6 2v3M10 2v3M4 5h8v3a4 4 0 0 1-8 0zM8 12v2"/>
-            <Section here path="/admin/users" label="Users"
+            <Section here path="/admin/users" also="/admin/teams" label="Users"
                 icon="M8 8a2.5 2.5 0 1 0 0-5 2.5 2.5 0 0 0 0 5M3 13.5c1-4 9-4 10 0"/>
             <Section here path="/admin/security" label="Security" icon="M8 2 3 4v4c0 3 2 5 5 6 3-1 5-3 5-6V4z"/>
             <Section here path="/admin/mcp" label="MCP access" icon="M8 2l1.5 4.5L14 8l-4.5 1.5L8 14l-1.5-4.5L2 8l4.5-1.5z"/>
@@ -134,7 +134,7 @@ fn Sidebar<'a>(shell: &'a Shell, viewer: &'a Viewer) -> impl IntoView + use<> {
             <div class="viewer">
                 <a href="/account/profile" title="Your profile">
                     <b>{viewer.email.clone()}</b>
-                    <small>{viewer.role.as_str()}</small>
+                    <small>{viewer.reach.role.as_str()}</small>
                 </a>
                 <Form action="/account/logout" layout=Layout::Plain repeatable=true>
                     <Button emphasis=Emphasis::Quiet>"Sign out"</Button>

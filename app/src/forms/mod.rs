@@ -7,7 +7,7 @@ mod value;
 
 pub use fields::Fields;
 pub use period::Period;
-pub use value::{FieldValue, Problem};
+pub use value::{FieldValue, Lines, Problem};
 
 /// A hidden field that is new on each page. The same fields with the same value of this act only once.
 pub const ONCE: &str = "_once";

@@ -62,6 +62,17 @@ impl FieldValue for Names {
     }
 }
 
+/// Values that may hold spaces and commas, one on each line.
+#[derive(Clone, Debug, Default)]
+pub struct Lines(pub Vec<String>);
+
+impl FieldValue for Lines {
+    fn read(texts: &[&str]) -> Result<Self, Problem> {
+        let lines = texts.iter().flat_map(|text| text.lines()).map(str::trim);
+        Ok(Self(lines.filter(|line| !line.is_empty()).map(str::to_owned).collect()))
+    }
+}
+
 macro_rules! parsed {
     ($expected:literal: $($type:ty),+) => {$(
         impl FieldValue for $type {

@@ -50,6 +50,7 @@ pub fn EditorPage<'a>(
                 {format!("The edit applies at {} alone, and must fit ", message.endpoint_id)}
                 <a href=links::event_type(&message.event_type_id)>"the schema"</a>
                 ". History keeps the original."
+                {detail.is_masked.then_some(" A mask that you leave as it is keeps its real value.")}
             </Heading>
             {review.map(|_| view! {
                 <Notice tone=Tone::Good>"The edit fits the schema. Nothing has been resubmitted yet."</Notice>

@@ -157,6 +157,17 @@ fn About<'a>(detail: &'a EventTypeDetail) -> AnyView {
                 }}
             </Fact>
             <Fact name="Subscribers"><Subscribers ids=&detail.subscribers/></Fact>
+            <Fact name="Masked">
+                <Actions>
+                    {match [&event_type.sensitive_paths[..], &detail.marked_paths].concat().join(", ") {
+                        none if none.is_empty() => view! { <Muted>"Nothing"</Muted> }.into_any(),
+                        paths => view! { <code>{paths}</code> }.into_any(),
+                    }}
+                    {may(Action::ManageSettings).then(|| view! {
+                        <LinkButton href=links::sensitive_fields(&event_type.event_type_id) small=true>"Sensitive fields…"</LinkButton>
+                    })}
+                </Actions>
+            </Fact>
             <Fact name="By hand">
                 <Actions>{if is_allowed { "Operators may publish it" } else { "Only agents publish it" }}{switch}</Actions>
             </Fact>

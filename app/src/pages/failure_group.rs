@@ -4,7 +4,7 @@ use weir_model::{Action, FailureGroup, JobAction, Length, MessagePage};
 use super::grouping::{Grouping, Neighbours, Redirected};
 use super::new_job::JobChoice;
 use crate::components::*;
-use crate::context::may;
+use crate::context::may_at;
 use crate::forms::PageQuery;
 use crate::{format, links};
 
@@ -21,7 +21,7 @@ pub fn GroupPage<'a>(
             <Live id="summary">
                 <Heading title=group.name()>
                     <a href="/failures">"Failures"</a>" at "<EndpointLink id=&group.endpoint_id/>
-                    <Aside slot>{(may(Action::StartJob) && group.count > 0).then(|| view! { <JobButtons group/> })}</Aside>
+                    <Aside slot>{(may_at(Action::StartJob, &group.endpoint_id) && group.count > 0).then(|| view! { <JobButtons group/> })}</Aside>
                 </Heading>
                 <Redirected group/>
                 <Stats>
@@ -40,7 +40,7 @@ pub fn GroupPage<'a>(
                             <Fact name="Advice">
                                 <Actions>
                                     <GroupAdvice group/>
-                                    {(may(Action::Classify) && group.count > 0).then(|| view! {
+                                    {(may_at(Action::Classify, &group.endpoint_id) && group.count > 0).then(|| view! {
                                         <PostButton action=format!("{}/classify", links::group(&group.id)) small=true>"Classify"</PostButton>
                                     })}
                                 </Actions>

@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use weir_model::{Action, FailureGroup};
 
 use crate::components::*;
-use crate::context::may;
+use crate::context::may_at;
 use crate::forms::form;
 use crate::{format, links};
 
@@ -30,12 +30,12 @@ pub fn Redirected<'a>(group: &'a FailureGroup) -> Option<AnyView> {
         Some(target) => view! { "This group was merged into "<a href=links::group(target)>"another"</a>", which takes its failures." }.into_any(),
         None => group.is_split.then_some("This group was split by event type. Its parts take its failures.")?.into_any(),
     };
-    Some(view! { <Notice tone=Tone::Info>{told}{may(Action::Regroup).then(|| view! { <RestoreButton group/> })}</Notice> }.into_any())
+    Some(view! { <Notice tone=Tone::Info>{told}{may_at(Action::Regroup, &group.endpoint_id).then(|| view! { <RestoreButton group/> })}</Notice> }.into_any())
 }
 
 #[component]
 pub fn Grouping<'a>(group: &'a FailureGroup, neighbours: &'a Neighbours) -> AnyView {
-    let can_be_changed = may(Action::Regroup) && group.merged_into.is_none() && !group.is_split;
+    let can_be_changed = may_at(Action::Regroup, &group.endpoint_id) && group.merged_into.is_none() && !group.is_split;
     view! {
         <Panel title="What decided this group">
             <Facts>

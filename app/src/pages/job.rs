@@ -4,7 +4,7 @@ use weir_model::{
 };
 
 use crate::components::*;
-use crate::context::may;
+use crate::context::viewer_passes;
 use crate::{format, links};
 
 #[component]
@@ -12,7 +12,8 @@ pub fn JobPage<'a>(detail: &'a JobDetail) -> AnyView {
     let JobDetail { report, failures } = detail;
     let job = &report.job;
     let title = &format::job_title(job.action, job.total);
-    let may_cancel = job.state.is_active() && may(Action::CancelJob);
+    let may_cancel = job.state.is_active()
+        && viewer_passes(|reach| reach.may_everywhere(Action::CancelJob) || job.is_allowed_by(reach));
     view! {
         <Page title>
             <Live id="progress">

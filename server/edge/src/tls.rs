@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::RwLock;
-use rustls::ServerConfig;
 use rustls::server::{Acceptor, ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use rustls::{NamedGroup, ServerConfig};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio_rustls::LazyConfigAcceptor;
@@ -52,7 +52,10 @@ impl Tls {
         let certificates =
             Arc::new(Certificates { served: RwLock::new(certificate.into()), challenge: RwLock::default() });
         #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
-        let provider = rustls::crypto::ring::default_provider();
+        let mut provider = rustls::crypto::ring::default_provider();
+        // P-384 costs many times as much, and a client that can be made to use it can spend everyone's budget.
+        provider.kx_groups.retain(|group| [NamedGroup::X25519, NamedGroup::secp256r1].contains(&group.name()));
+        provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
         let mut config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()

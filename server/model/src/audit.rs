@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text_enum::text_enum;
-use crate::{Role, Timestamp};
+use crate::{Role, Timestamp, Within};
 
 text_enum! {
     /// What an operator may try to do. It decides the role needed, and is the audit's type.
@@ -16,6 +16,7 @@ text_enum! {
         Replay = "replay",
         Publish = "publish",
         Export = "export",
+        Reveal = "reveal",
         Report = "report",
         Classify = "classify",
         Regroup = "regroup",
@@ -37,10 +38,12 @@ text_enum! {
 }
 
 impl Action {
+    /// For an action at an endpoint, a team may give it there.
     pub fn role(self) -> Role {
         use Action::*;
         match self {
-            View | Export | SignIn | Lockout | ManageOwnAccount => Role::Reader,
+            View | SignIn | Lockout | ManageOwnAccount => Role::Member,
+            Export | Reveal => Role::Reader,
             Resubmit | ResubmitWithChanges | Skip | Report | Classify | Regroup | StartJob | CancelJob | Pause
             | Resume | SendNow | TakeBack | Replay | Publish => Role::Contributor,
             ViewAdministration | ManageUsers | ManageCredentials | ManageEndpoints | ManageSettings | Purge | Erase => {
@@ -55,7 +58,7 @@ impl Action {
     }
 
     pub fn is_read_only(self) -> bool {
-        matches!(self, Self::View | Self::Export | Self::ViewAdministration)
+        matches!(self, Self::View | Self::Export | Self::Reveal | Self::ViewAdministration)
     }
 }
 
@@ -97,6 +100,8 @@ pub struct AuditFilter {
     pub created_at_to: Option<Timestamp>,
     /// When true, only what came through MCP.
     pub via_mcp: Option<bool>,
+    #[serde(skip)]
+    pub within: Within,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]

@@ -62,6 +62,8 @@ pub struct VersionedType {
     pub description: Option<String>,
     /// Whether operators may publish it by hand.
     pub allows_manual_publish: bool,
+    /// Those that an Owner has set. Its schemas may mark more.
+    pub sensitive_paths: Vec<String>,
     pub retired_at: Option<Timestamp>,
     /// Oldest first.
     pub versions: Vec<TypeVersion>,
@@ -75,6 +77,7 @@ impl VersionedType {
             name: None,
             description: None,
             allows_manual_publish: false,
+            sensitive_paths: Vec::new(),
             retired_at: None,
             versions: Vec::new(),
         }
@@ -116,6 +119,8 @@ pub struct EventTypeSummary {
 pub struct EventTypeDetail {
     #[serde(flatten)]
     pub event_type: VersionedType,
+    /// What its schemas mark with `x-sensitive`.
+    pub marked_paths: Vec<String>,
     pub subscribers: Vec<String>,
     pub counts: Counts,
 }

@@ -7,6 +7,8 @@ use crate::text_enum::text_enum;
 text_enum! {
     /// Each role may do all that the one before it may.
     Role {
+        /// Has only what teams give.
+        Member = "member",
         Reader = "reader",
         Contributor = "contributor",
         Owner = "owner",
@@ -20,6 +22,10 @@ pub struct User {
     pub email: String,
     pub role: Role,
     pub disabled: bool,
+    /// Whether they may see masked values, in the messages that they may read.
+    pub may_reveal: bool,
+    /// Their provider says that it has not checked their email, so no team takes them by it.
+    pub has_unverified_email: bool,
     pub has_password: bool,
     pub has_second_factor: bool,
     /// The single sign-on provider that vouches for this user, if one does.

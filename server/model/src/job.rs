@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::text_enum::text_enum;
-use crate::{Action, Condition, Message, MessageFilter, Status, Timestamp};
+use crate::{Action, Condition, Message, MessageFilter, Reach, Role, Status, Timestamp};
 
 text_enum! {
     JobAction {
@@ -132,11 +132,22 @@ pub struct Job {
     pub failure_group_id: Option<String>,
     pub cause: Option<String>,
     pub endpoint_id: Option<String>,
+    /// Every endpoint that it reads or acts at. `None` if that is not known.
+    #[serde(skip)]
+    pub touches: Option<Vec<String>>,
     pub started_by: String,
     pub created_at: Timestamp,
 }
 
 impl Job {
+    /// Whether someone with this reach could start it. A replay only reads its sources.
+    pub fn is_allowed_by(&self, reach: &Reach) -> bool {
+        let needed = Action::from(self.action).role();
+        let Some(touches) = &self.touches else { return reach.role >= needed };
+        let is_source = |id: &String| self.action == JobAction::Replay && self.endpoint_id.as_ref() != Some(id);
+        touches.iter().all(|id| reach.role_at(id) >= if is_source(id) { Role::Reader } else { needed })
+    }
+
     pub fn failures(&self) -> i64 {
         self.failed_again + self.failed_otherwise
     }

@@ -13,6 +13,8 @@ mod job;
 pub mod life_cycle;
 mod message;
 mod security;
+mod sensitive;
+mod team;
 mod timestamp;
 
 pub use audit::*;
@@ -25,4 +27,6 @@ pub use identity::*;
 pub use job::*;
 pub use message::*;
 pub use security::*;
+pub use sensitive::*;
+pub use team::*;
 pub use timestamp::Timestamp;

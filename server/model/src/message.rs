@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text_enum::text_enum;
-use crate::{Classification, EndpointLimits, Timestamp};
+use crate::{Classification, EndpointLimits, Timestamp, Within};
 
 text_enum! {
     Status {
@@ -88,9 +88,9 @@ pub struct Message {
 }
 
 /// Where a search's text was found. The API gives only the field, since its lists hold no payloads.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Match {
-    /// Such as `payload.shipping.city`, `error`, `earlier error`, `session`, `type`, `ticket` or `id`.
+    /// Such as `payload.shipping.city`, `error`, `earlier error`, `session`, `type`, `ticket`, `id` or `a masked value`.
     pub field: String,
     #[serde(skip)]
     pub before: String,
@@ -152,8 +152,10 @@ pub struct HistoryEntry {
 pub struct MessageDetail {
     #[serde(flatten)]
     pub message: Message,
-    /// The payload as this endpoint receives it, byte for byte.
+    /// The payload as this endpoint receives it, byte for byte, but for masks.
     pub event_content: String,
+    /// Whether masks apply to it.
+    pub is_masked: bool,
     #[serde(flatten)]
     pub origin: Origin,
     /// Oldest first.
@@ -268,6 +270,8 @@ pub struct MessageFilter {
     /// A date or a minute is included to its end.
     #[serde(default, deserialize_with = "Timestamp::deserialize_end")]
     pub enqueued_at_to: Option<Timestamp>,
+    #[serde(skip)]
+    pub within: Within,
 }
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]

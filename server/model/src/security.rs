@@ -67,6 +67,8 @@ pub struct FailingAddress {
 pub struct SecurityReport {
     pub limits: LimitsReport,
     pub require_second_factor: bool,
+    /// Whether card numbers and emails are masked in the errors of every type.
+    pub masks_all_errors: bool,
     pub locked_accounts: Vec<User>,
     pub failing_addresses: Vec<FailingAddress>,
     /// Null unless Weir itself has TLS.

@@ -15,6 +15,7 @@ mod second_factor;
 mod security;
 mod sign_in_store;
 mod sign_ins;
+mod teams;
 mod users;
 
 pub use credentials::{Credentials, Expiry, KeyChange, KeyLimits, KeyTerms, NewCredential, TokenTerms};
@@ -27,4 +28,6 @@ pub use second_factor::SecondFactor;
 pub use security::Security;
 pub use sign_in_store::SignInStore;
 pub use sign_ins::{NewSignIn, SignIns, Stage, Visitor};
+pub use teams::Teams;
+pub(crate) use teams::{describe_team, save_team, tidy_team};
 pub use users::{UserChange, Users};

@@ -1,4 +1,4 @@
-//! How the defences stand, and whether everyone must have a second factor.
+//! How the defences stand, and those that an Owner can switch.
 
 use std::sync::Arc;
 
@@ -9,8 +9,9 @@ use super::Users;
 use crate::certificates::Certificates;
 use crate::error::Result;
 use crate::limits::Limits;
+use crate::masks::{MASKS_ALL_ERRORS, masks_all_errors};
 use crate::rights::{Authorized, to};
-use crate::store::{Directory, Store};
+use crate::store::{Directory, NewAudit, Store};
 
 const SECOND_FACTOR_REQUIRED: &str = "second_factor.required";
 
@@ -32,6 +33,7 @@ impl Security {
         Ok(SecurityReport {
             limits: self.limits.report(by),
             require_second_factor: requires_second_factor(&self.store.directory()),
+            masks_all_errors: masks_all_errors(&self.store.directory()),
             locked_accounts,
             certificate: self.certificates.as_ref().map(|certificates| certificates.report(&by.viewing())),
             failing_addresses: self.store.failing_addresses(self.store.now().plus_seconds(-Timestamp::DAY)).await?,
@@ -54,10 +56,20 @@ impl Security {
 
     pub async fn require_second_factor(&self, by: &Authorized<to::ManageSettings>, required: bool) -> Result<()> {
         let comment = if required { "Required a second factor of everyone" } else { "Made the second factor optional" };
-        let audit = by.audit().saying(comment);
+        self.switch(SECOND_FACTOR_REQUIRED, required, by.audit().saying(comment)).await
+    }
+
+    /// Card numbers and emails, in the errors of types that have no sensitive path.
+    pub async fn mask_all_errors(&self, by: &Authorized<to::ManageSettings>, is_on: bool) -> Result<()> {
+        let comment =
+            format!("{} masking card numbers and emails in all errors", if is_on { "Began" } else { "Stopped" });
+        self.switch(MASKS_ALL_ERRORS, is_on, by.audit().saying(comment)).await
+    }
+
+    async fn switch(&self, option: &'static str, is_on: bool, audit: NewAudit) -> Result<()> {
         self.store
             .write(move |tx| async move {
-                tx.set_option(SECOND_FACTOR_REQUIRED, &required.to_string()).await?;
+                tx.set_option(option, &is_on.to_string()).await?;
                 tx.audit(audit).await
             })
             .await

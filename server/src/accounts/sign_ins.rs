@@ -91,7 +91,12 @@ impl SignIns {
         let Some(held) = session.get::<Held>(HELD).await? else { return Ok(None) };
         let is_confirmed = self.store.now().seconds_since(held.confirmed_at) < self.confirm_after_seconds;
         Ok(self.enabled_user(&held.user_id).await?.map(|user| match held.complete {
-            true => Visitor::SignedIn(Operator::new(&user, Via::SignIn { id, is_confirmed }, client)),
+            true => Visitor::SignedIn(Operator::new(
+                &user,
+                &self.store.directory(),
+                Via::SignIn { id, is_confirmed },
+                client,
+            )),
             false => Visitor::OwesCode { user_id: user.id },
         }))
     }
@@ -131,7 +136,8 @@ impl SignIns {
     }
 
     async fn still_holds(&self, operator: &Operator) -> bool {
-        let is_unchanged = |user: Option<User>| user.is_some_and(|user| user.role == operator.role);
+        let is_unchanged =
+            |user: Option<User>| user.is_some_and(|user| self.store.directory().reach_of(&user) == operator.reach);
         if !self.enabled_user(&operator.user_id).await.is_ok_and(is_unchanged) || self.owes_second_factor(operator) {
             return false;
         }

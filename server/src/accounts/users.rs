@@ -26,6 +26,8 @@ pub struct Users {
 pub struct UserChange {
     pub role: Option<Role>,
     pub disabled: Option<bool>,
+    /// Whether they may see masked values.
+    pub may_reveal: Option<bool>,
 }
 
 impl Users {
@@ -78,7 +80,10 @@ impl Users {
             user.role = change.role.unwrap_or(user.role);
             user.disabled = change.disabled.unwrap_or(user.disabled);
             let state = if user.disabled { "a disabled" } else { "an active" };
-            Ok(format!("Made {} {state} {}", user.email, user.role))
+            user.may_reveal = change.may_reveal.unwrap_or(user.may_reveal);
+            let revealing =
+                change.may_reveal.map_or("", |may| if may { ", who may reveal" } else { ", who may not reveal" });
+            Ok(format!("Made {} {state} {}{revealing}", user.email, user.role))
         })
         .await
     }

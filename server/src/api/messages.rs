@@ -31,6 +31,21 @@ pub async fn detail(
     messages.detail(&by, &at).await.map(Json)
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Reveal {
+    /// For the audit.
+    reason: String,
+}
+
+pub async fn reveal(
+    State(messages): State<Arc<Messages>>,
+    by: Authorized<to::Reveal>,
+    Path(at): Path<MessageRef>,
+    Json(body): Json<Reveal>,
+) -> Result<Json<MessageDetail>> {
+    messages.reveal(&by, &at, &body.reason).await.map(Json)
+}
+
 pub async fn chain(
     State(messages): State<Arc<Messages>>,
     by: Authorized<to::View>,

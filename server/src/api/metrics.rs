@@ -13,7 +13,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use weir_edge::Clock;
-use weir_model::{EndpointHealth, LimitsReport, Timestamp};
+use weir_model::{Action, EndpointHealth, LimitsReport, Timestamp};
 
 use crate::certificates::Certificates;
 use crate::error::{Error, Result};
@@ -38,8 +38,11 @@ pub async fn scrape(
     by: Authorized<to::View>,
 ) -> Result<Exposition> {
     let mut registry = Registry::with_prefix("weir");
-    registry.register("http_requests", "Requests answered", counts.0.clone());
-    register_limits(&mut registry, &limits.usage(&by));
+    // These count every team's traffic.
+    if by.reach().may_everywhere(Action::View) {
+        registry.register("http_requests", "Requests answered", counts.0.clone());
+        register_limits(&mut registry, &limits.usage(&by));
+    }
     // In an outage, the limiters are still worth scraping.
     let endpoints = health.overview(&by).await.map(|overview| overview.endpoints);
     let is_up = i64::from(endpoints.is_ok());

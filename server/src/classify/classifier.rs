@@ -5,7 +5,8 @@ use weir_model::{Classification, HistoryKind, Message, MessageFilter, MessageRef
 
 use super::chat;
 use crate::error::{Error, Result};
-use crate::recovery::{find_message, no_such_message};
+use crate::masks::Masks;
+use crate::recovery::{find_group, find_message, no_such_message};
 use crate::rights::{Authorized, to};
 use crate::settings::ClassifierSettings;
 use crate::store::{Classified, Cursor, Store};
@@ -21,16 +22,20 @@ impl Classifier {
         Self { store, outside }
     }
 
-    pub async fn latest(&self, _: &Authorized<to::View>, at: &MessageRef) -> Result<Classification> {
-        let message = find_message(&self.store, at).await?;
+    pub async fn latest(&self, by: &Authorized<to::View>, at: &MessageRef) -> Result<Classification> {
+        let message = find_message(&self.store, by, at).await?;
         let stored = self.store.classification(message.seq).await?;
         let detail = "This message has not been classified. POST to this route to classify it.";
-        stored.map(|stored| stored.classification).ok_or_else(|| Error::not_found("not_classified", detail))
+        let stored = stored.ok_or_else(|| Error::not_found("not_classified", detail))?;
+        self.masked(message.seq, stored.classification).await
     }
 
     /// Classifies the group's newest message, which stands for the rest.
     pub async fn classify_group(&self, by: &Authorized<to::Classify>, id: &str) -> Result<Classification> {
-        let members = MessageFilter { failure_group_id: Some(id.to_owned()), ..MessageFilter::default() };
+        let members = MessageFilter {
+            failure_group_id: Some(find_group(&self.store, by, id).await?.id),
+            ..MessageFilter::default()
+        };
         let newest = self.store.messages(&members, Cursor::START, 1).await?.pop();
         let newest =
             newest.ok_or_else(|| Error::conflict("group_empty", "No message in this group is still failed."))?;
@@ -44,13 +49,13 @@ impl Classifier {
         at: &MessageRef,
         force: bool,
     ) -> Result<Classification> {
-        let message = find_message(&self.store, at).await?;
+        let message = find_message(&self.store, by, at).await?;
         let attempt = message.attempt;
         let stands = move |stored: &Classified| stored.attempt == attempt && !force;
         if let Some(stored) = self.store.classification(message.seq).await?.filter(stands) {
-            return Ok(stored.classification);
+            return self.masked(message.seq, stored.classification).await;
         }
-        let mut new = self.judge(&message).await?;
+        let mut new = self.judge(message.clone()).await?;
         let group_id = message.failure_group_id;
         let audit = by.audit();
         let at = at.clone();
@@ -76,9 +81,17 @@ impl Classifier {
             .await
     }
 
-    /// As a first revision.
-    async fn judge(&self, message: &Message) -> Result<Classification> {
-        let error_text = error_of(message)?;
+    /// It may have been made before the mask was.
+    async fn masked(&self, seq: i64, mut classification: Classification) -> Result<Classification> {
+        Masks::of(&self.store).for_seq(seq).await?.error(&mut classification.evidence);
+        Ok(classification)
+    }
+
+    /// As a first revision. No classifier sees what is masked.
+    async fn judge(&self, mut message: Message) -> Result<Classification> {
+        let mask = Masks::of(&self.store).for_seq(message.seq).await?;
+        mask.message(&mut message);
+        let error_text = error_of(&message)?;
         let resubmits = match self.store.group(message.failure_group_id.as_deref().unwrap_or_default()).await? {
             Some(group) => Resubmits { completed: group.resubmits_completed, failed: group.resubmits_failed },
             None => Resubmits::default(),
@@ -87,7 +100,9 @@ impl Classifier {
         let verdict = match &self.outside {
             None => category::classify(&case),
             Some(settings) => {
-                let payload = if settings.send_payloads { Some(self.store.payload(message.seq).await?) } else { None };
+                let mut payload =
+                    if settings.send_payloads { Some(self.store.payload(message.seq).await?) } else { None };
+                payload.iter_mut().for_each(|json| mask.payload(json));
                 chat::classify(settings, &case, payload.as_deref()).await?
             }
         };

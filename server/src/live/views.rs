@@ -13,7 +13,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use weir_app::{Region, Viewing};
 use weir_edge::Rate;
-use weir_model::{Role, Timestamp};
+use weir_model::{Reach, Timestamp};
 
 use super::Live;
 use super::search_turns::SearchTurns;
@@ -52,7 +52,7 @@ pub struct Views {
 #[derive(PartialEq, Eq, Hash)]
 struct Audience {
     address: Option<String>,
-    role: Role,
+    reach: Reach,
 }
 
 struct Watched {
@@ -72,7 +72,7 @@ impl Live {
         if watched.is_empty() {
             tokio::spawn(self.clone().keep_rendering());
         }
-        let view = watched.entry(Audience { address, role: operator.role }).or_insert_with(|| {
+        let view = watched.entry(Audience { address, reach: operator.reach.clone() }).or_insert_with(|| {
             self.views.added.notify_one();
             Arc::new(Watched {
                 subject,
@@ -132,7 +132,7 @@ impl Live {
                 asking.insert(Caller::Operator(operator.clone()));
                 asking.insert(Purpose::Circuit);
                 let page = loader.load(address, asking).await?;
-                let viewing = Viewing { role: Some(operator.role), now: Timestamp(self.clock.unix_ms()) };
+                let viewing = Viewing { reach: Some(operator.reach.clone()), now: Timestamp(self.clock.unix_ms()) };
                 let piece = |Region { id, html }| {
                     Piece::new(id, &Region { id, html: sub_path::put_on_links(&self.base_path, html) })
                 };
@@ -148,7 +148,7 @@ impl Live {
                     )
                 });
                 let unrouted = json!({"endpointId": null, "counts": {"unrouted": overview.counts.unrouted}});
-                endpoints.chain([Piece::new("", &unrouted)]).collect()
+                endpoints.chain(operator.reach.may_read("").then(|| Piece::new("", &unrouted))).collect()
             }
         }
     }

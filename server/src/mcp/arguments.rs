@@ -82,6 +82,7 @@ impl From<SearchMessages> for MessageFilter {
             correlation_id: given.correlation_id,
             enqueued_at_from: given.enqueued_at_from,
             enqueued_at_to: given.enqueued_at_to,
+            ..Self::default()
         }
     }
 }
@@ -121,7 +122,7 @@ impl From<SearchAudits> for AuditFilter {
             audit_type: given.audit_type,
             created_at_from: given.created_at_from,
             created_at_to: given.created_at_to,
-            via_mcp: None,
+            ..Self::default()
         }
     }
 }

@@ -29,7 +29,7 @@ pub async fn page(
         text: query.text.clone(),
         created_at_from: period.start(Timestamp(clock.unix_ms())),
         created_at_to: period.end(),
-        via_mcp: None,
+        ..AuditFilter::default()
     };
     let length = audits.count(&by, &filter).await?;
     let found = audits.search(&by, filter, &Paging::after(at.page.clone())).await?;

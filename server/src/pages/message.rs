@@ -3,7 +3,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use leptos::view;
 use weir_app::links;
-use weir_app::pages::message::{ClassifyForm, EditPage, MessagePage, ReasonForm, ReportForm};
+use weir_app::pages::message::{ClassifyForm, EditPage, MessagePage, ReasonForm, ReportForm, RevealForm, RevealedPage};
 use weir_model::{HistoryKind, MessageRef};
 
 use super::forms::{Done, Form, Outcome};
@@ -48,6 +48,17 @@ pub async fn download(
     Path(at): Path<MessageRef>,
 ) -> Result<Download> {
     Ok(Download::json("payload.json", messages.payload(&by, &at).await?))
+}
+
+/// It answers with a page and no [`Outcome`], so that nothing that it shows is kept.
+pub async fn reveal(
+    State(messages): State<Arc<Messages>>,
+    by: Authorized<to::Reveal>,
+    Path(at): Path<MessageRef>,
+    Form(form): Form<RevealForm>,
+) -> Result<Page> {
+    let detail = messages.reveal(&by, &at, &form.reason).await?;
+    Ok(Page::new(move || view! { <RevealedPage detail=&detail/> }))
 }
 
 pub async fn resubmit(

@@ -29,7 +29,8 @@ pub async fn render(
     request: Request,
     next: Next,
 ) -> Response {
-    let viewer = signed_in(&request).map(|operator| Viewer { email: operator.email.clone(), role: operator.role });
+    let viewer =
+        signed_in(&request).map(|operator| Viewer { email: operator.email.clone(), reach: operator.reach.clone() });
     let as_forwarded = arrival.origin_as_forwarded(request.headers());
     let origins = Vec::from_iter(settings.server.public_origin().into_iter().chain(as_forwarded.as_deref())).join(" ");
     let mut shell = Shell { viewer, origins, assets_version: &assets::VERSION, ..Shell::default() };
@@ -56,7 +57,8 @@ pub async fn render(
             page.clone()
         }
     };
-    let viewing = Viewing { role: shell.viewer.as_ref().map(|viewer| viewer.role), now: Timestamp(clock.unix_ms()) };
+    let viewing =
+        Viewing { reach: shell.viewer.as_ref().map(|viewer| viewer.reach.clone()), now: Timestamp(clock.unix_ms()) };
     match html(viewing, shell, submitted, page).await {
         Ok(html) => {
             head.headers.remove(header::CONTENT_LENGTH);

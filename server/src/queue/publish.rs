@@ -6,6 +6,7 @@ use super::schemas::Checked;
 use crate::error::{Error, Result};
 use crate::ids::new_id;
 use crate::rights::Agent;
+use crate::sensitive;
 use crate::store::NewAudit;
 use crate::store::queue::{EventContext, NewEvent, Publish, Published};
 use crate::text::{self, check_length, check_name, check_range};
@@ -105,6 +106,9 @@ impl Queue {
         let Publication { event_type_id, payload, session_id, idempotency_key, schedule, context } = publication;
         check_length("The idempotency key", idempotency_key.as_deref().unwrap_or_default(), MAX_ID)?;
         let deliver_at = schedule.time(self.store.now())?;
+        if let Some(sensitivity) = self.store.routing().sensitivity(&event_type_id) {
+            sensitive::refuse_masks(&sensitivity.all, &payload)?;
+        }
         let checking = self.schemas.check(&self.store, &event_type_id, "payload", payload);
         let checked = checking.await.map_err(|error| error.about("payload"))?;
         let session_id = session_id.filter(|id| !id.is_empty()).or(checked.session_key).unwrap_or_else(new_id);

@@ -5,6 +5,7 @@ use weir_model::{Audit, AuditFilter, AuditPage, Length};
 use super::paging::MAX_COUNTED;
 use super::{Pager, Paging, filters};
 use crate::error::Result;
+use crate::masks::Masks;
 use crate::rights::{Authorized, to};
 use crate::secret::SigningKey;
 use crate::store::{Cursor, Store};
@@ -24,23 +25,25 @@ impl Audits {
         Self { store, pager: Pager::new(signing_key, "audits") }
     }
 
-    pub async fn search(&self, _: &Authorized<to::View>, filter: AuditFilter, paging: &Paging) -> Result<AuditPage> {
-        let filter = self.tidy(filter);
+    pub async fn search(&self, by: &Authorized<to::View>, filter: AuditFilter, paging: &Paging) -> Result<AuditPage> {
+        let filter = self.tidy(by, filter);
         let after = self.pager.cursor(paging)?;
         if let Some(text) = &filter.text {
             return self.with_text(text, &filter, after, paging).await;
         }
-        Ok(self.page(paging, self.store.audits(&filter, after, paging.rows_to_read()?).await?))
+        let mut audits = self.store.audits(&filter, after, paging.rows_to_read()?).await?;
+        Masks::of(&self.store).audits(&mut audits).await?;
+        Ok(self.page(paging, audits))
     }
 
-    pub async fn count(&self, _: &Authorized<to::View>, filter: &AuditFilter) -> Result<Length> {
+    pub async fn count(&self, by: &Authorized<to::View>, filter: &AuditFilter) -> Result<Length> {
         if filter.text.is_some() {
             return Ok(Length::Unknown);
         }
-        Ok(Length::counted(self.store.audit_count(&self.tidy(filter.clone()), MAX_COUNTED + 1).await?, MAX_COUNTED))
+        Ok(Length::counted(self.store.audit_count(&self.tidy(by, filter.clone()), MAX_COUNTED + 1).await?, MAX_COUNTED))
     }
 
-    fn tidy(&self, filter: AuditFilter) -> AuditFilter {
+    fn tidy(&self, by: &Authorized<to::View>, filter: AuditFilter) -> AuditFilter {
         // Emails are stored in lower case, and Weir's own name is not.
         let as_stored = |name: String| if name.contains('@') { name.to_lowercase() } else { name };
         AuditFilter {
@@ -48,6 +51,7 @@ impl Audits {
             event_id: filters::own_id(filter.event_id),
             endpoint_id: filters::endpoint(&self.store, filter.endpoint_id),
             auditor_name: filters::trimmed(filter.auditor_name).map(as_stored),
+            within: by.within(&self.store.routing()),
             ..filter
         }
     }
@@ -63,9 +67,11 @@ impl Audits {
         let text = text.to_lowercase();
         let mut found = Vec::new();
         for _ in 0..CHUNKS {
-            let chunk = self.store.audits(filter, after, CHUNK_ROWS).await?;
+            let mut chunk = self.store.audits(filter, after, CHUNK_ROWS).await?;
             let last_of_full_chunk = chunk.get(CHUNK_ROWS as usize - 1);
             let next = last_of_full_chunk.map(|last| Cursor { at: last.audit_timestamp, seq: last.seq });
+            chunk.retain(|audit| mentions(audit, &text));
+            Masks::of(&self.store).audits(&mut chunk).await?;
             found.extend(chunk.into_iter().filter(|audit| mentions(audit, &text)));
             match next {
                 Some(next) if (found.len() as i64) < paging.rows_to_read()? => after = next,

@@ -13,7 +13,7 @@ use crate::accounts::{Credentials, KeyTerms};
 use crate::error::{Error, Result};
 use crate::ids::new_id;
 use crate::queue::{self, Author, Definition, JsonText, Queue};
-use crate::rights::{Authorized, Right, to};
+use crate::rights::{Authorized, Right, Target, to};
 use crate::seen::Seen;
 use crate::store::queue::{NewEvent, Publish};
 use crate::store::{Cursor, NewAudit, Pause, Store, Tx};
@@ -99,7 +99,7 @@ impl Endpoints {
         seen: Seen<bool>,
     ) -> Result<Endpoint> {
         let reason = text::optional("reason", reason, MAX_REASON)?;
-        let audit = NewAudit { comment: reason.clone(), ..self.audit_at(by, id)? };
+        let audit = NewAudit { comment: reason.clone(), ..self.audit_at(by, id).await? };
         let pause = Pause { by: audit.actor.clone(), reason };
         let own_id = id.to_owned();
         self.store
@@ -112,7 +112,7 @@ impl Endpoints {
                 tx.audit(audit).await
             })
             .await?;
-        find_endpoint(&self.store, id)
+        find_endpoint(&self.store, by, id).await
     }
 
     /// `seen` is when the pause began that the caller means to end.
@@ -122,7 +122,7 @@ impl Endpoints {
         id: &str,
         seen: Seen<Option<Timestamp>>,
     ) -> Result<Endpoint> {
-        let audit = self.audit_at(by, id)?;
+        let audit = self.audit_at(by, id).await?;
         let own_id = id.to_owned();
         self.store
             .write(move |tx| async move {
@@ -134,7 +134,7 @@ impl Endpoints {
                 tx.audit(audit).await
             })
             .await?;
-        find_endpoint(&self.store, id)
+        find_endpoint(&self.store, by, id).await
     }
 
     pub async fn set_retry_policy(
@@ -144,7 +144,7 @@ impl Endpoints {
         policy: RetryPolicy,
         seen: Seen<RetryPolicy>,
     ) -> Result<Endpoint> {
-        let audit = self.audit_at(by, id)?.saying(format!("Set retries: {}", check_retries(policy)?));
+        let audit = self.audit_at(by, id).await?.saying(format!("Set retries: {}", check_retries(policy)?));
         let own_id = id.to_owned();
         self.store
             .write(move |tx| async move {
@@ -153,7 +153,7 @@ impl Endpoints {
                 tx.audit(audit).await
             })
             .await?;
-        find_endpoint(&self.store, id)
+        find_endpoint(&self.store, by, id).await
     }
 
     pub async fn set_limits(
@@ -163,7 +163,7 @@ impl Endpoints {
         limits: EndpointLimits,
         seen: Seen<EndpointLimits>,
     ) -> Result<Endpoint> {
-        let audit = self.audit_at(by, id)?.saying(format!("Set limits: {}", check_limits(limits)?));
+        let audit = self.audit_at(by, id).await?.saying(format!("Set limits: {}", check_limits(limits)?));
         let own_id = id.to_owned();
         self.store
             .write(move |tx| async move {
@@ -172,12 +172,12 @@ impl Endpoints {
                 tx.audit(audit).await
             })
             .await?;
-        find_endpoint(&self.store, id)
+        find_endpoint(&self.store, by, id).await
     }
 
     /// `event_type` may be a prefix.
     pub async fn subscribe(&self, by: &Authorized<to::ManageEndpoints>, id: &str, event_type: &str) -> Result<()> {
-        let audit = self.audit_at(by, id)?.saying(format!("Subscribed to {event_type}"));
+        let audit = self.audit_at(by, id).await?.saying(format!("Subscribed to {event_type}"));
         check_name("eventTypeId", event_type)?;
         let id = id.to_owned();
         let patterns = [event_type.to_owned()];
@@ -195,7 +195,7 @@ impl Endpoints {
     /// Ends a subscription and the delivery of its backlog, and starts the job that skips that. Types that another of its
     /// subscriptions covers go on.
     pub async fn unsubscribe(&self, by: &Authorized<to::ManageEndpoints>, id: &str, event_type: &str) -> Result<Job> {
-        let audit = self.audit_at(by, id)?.saying(format!("Unsubscribed from {event_type}"));
+        let audit = self.audit_at(by, id).await?.saying(format!("Unsubscribed from {event_type}"));
         let skipping = Skipping::after(&audit, self.store.now());
         let id = id.to_owned();
         let event_type = event_type.to_owned();
@@ -216,7 +216,7 @@ impl Endpoints {
 
     /// Ends its keys and subscriptions. Its messages stay readable, and a new key brings it back.
     pub async fn retire(&self, by: &Authorized<to::ManageEndpoints>, id: &str, backlog: Backlog) -> Result<Retired> {
-        let audit = self.audit_at(by, id)?.saying(format!("Retired the endpoint {id}"));
+        let audit = self.audit_at(by, id).await?.saying(format!("Retired the endpoint {id}"));
         let skipping = Skipping::after(&audit, self.store.now());
         let id = id.to_owned();
         self.store
@@ -234,7 +234,7 @@ impl Endpoints {
 
     /// Gives one endpoint a harmless message, whatever it subscribes to.
     pub async fn send_test_event(&self, by: &Authorized<to::ManageEndpoints>, id: &str) -> Result<MessageRef> {
-        let audit = self.audit_at(by, id)?.saying("Sent a test event");
+        let audit = self.audit_at(by, id).await?.saying("Sent a test event");
         if self.store.routing().versions(TEST_EVENT_TYPE).is_empty() {
             let test_type = Definition {
                 event_type_id: TEST_EVENT_TYPE.into(),
@@ -268,14 +268,22 @@ impl Endpoints {
         self.store.messages(&sent, Cursor::START, 1).await?.first().map(MessageRef::from).ok_or_else(no_such_message)
     }
 
-    /// An error if there is no such endpoint.
-    fn audit_at(&self, by: &Authorized<impl Right>, id: &str) -> Result<NewAudit> {
-        Ok(NewAudit { endpoint_id: Some(find_endpoint(&self.store, id)?.id), ..by.audit() })
+    /// An error if there is no such endpoint, or they may not do this there.
+    async fn audit_at(&self, by: &Authorized<impl Right>, id: &str) -> Result<NewAudit> {
+        Ok(NewAudit { endpoint_id: Some(find_endpoint(&self.store, by, id).await?.id), ..by.audit() })
     }
 }
 
-pub(super) fn find_endpoint(store: &Store, id: &str) -> Result<Endpoint> {
-    store.routing().of(id).map(|routes| routes.endpoint.clone()).ok_or_else(no_such_endpoint)
+pub(super) async fn find_endpoint(store: &Store, by: &Authorized<impl Right>, id: &str) -> Result<Endpoint> {
+    let endpoint = store.routing().of(id).map(|routes| routes.endpoint.clone()).ok_or_else(no_such_endpoint)?;
+    by.check_at(id, Target::default(), no_such_endpoint).await.map(|()| endpoint)
+}
+
+/// For the name of an author, which may be a person or an agent.
+pub(super) fn hide_others_agent(store: &Store, by: &Authorized<to::View>, name: &mut String) {
+    if store.routing().has_had(name) && !by.reach().may_read(name) {
+        *name = "another team".into();
+    }
 }
 
 /// False if it exists.

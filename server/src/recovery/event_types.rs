@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use weir_model::{Counts, EventType, EventTypeDetail, EventTypeSummary, VersionedType};
+use weir_model::{Action, Counts, EventType, EventTypeDetail, EventTypeSummary, VersionedType, Within};
 
+use super::endpoints::hide_others_agent;
 use super::withdrawal::Skipping;
 use super::{Backlog, MAX_REASON, Retired, example};
 use crate::error::{Error, Result};
 use crate::queue::{self, Author, Definition, Publication, Published, Queue};
-use crate::rights::{Authorized, to};
+use crate::rights::{Authorized, Target, to};
+use crate::sensitive::{self, FieldPath};
 use crate::store::{Db, Store, TypeDescription};
 use crate::text;
 
@@ -25,33 +27,40 @@ impl EventTypes {
 
     /// Those that are not retired.
     pub async fn list(&self, by: &Authorized<to::View>) -> Result<Vec<EventTypeSummary>> {
+        let within = by.within(&self.store.routing());
         let mut summaries = BTreeMap::new();
         for TypeDescription { id, description } in self.store.event_type_descriptions().await? {
             let summary =
                 EventTypeSummary { subscribers: self.subscribers(by, &id), id, description, counts: Counts::default() };
             summaries.insert(summary.id.clone(), summary);
         }
-        for total in self.store.event_type_totals(None).await? {
+        for total in self.store.event_type_totals(None, &within).await? {
             if let Some(summary) = summaries.get_mut(&total.id) {
                 summary.counts.add(total.status, total.count);
             }
         }
-        Ok(summaries.into_values().collect())
+        Ok(summaries.into_values().filter(|it| is_theirs(&within, &it.subscribers, it.counts)).collect())
     }
 
     /// A retired one too.
     pub async fn find(&self, by: &Authorized<to::View>, id: &str) -> Result<EventTypeDetail> {
-        let event_type = self.store.versioned_type(id).await?.ok_or_else(no_such_type)?;
+        let within = by.within(&self.store.routing());
+        let subscribers = self.subscribers(by, id);
         let mut counts = Counts::default();
-        for total in self.store.event_type_totals(Some(id)).await? {
+        for total in self.store.event_type_totals(Some(id), &within).await? {
             counts.add(total.status, total.count);
         }
-        Ok(EventTypeDetail { event_type, subscribers: self.subscribers(by, id), counts })
+        let found = self.store.versioned_type(id).await?.filter(|_| is_theirs(&within, &subscribers, counts));
+        let mut event_type = found.ok_or_else(no_such_type)?;
+        for version in &mut event_type.versions {
+            version.created_by.iter_mut().for_each(|name| hide_others_agent(&self.store, by, name));
+        }
+        Ok(EventTypeDetail { event_type, marked_paths: marked_paths(&self.store, id), subscribers, counts })
     }
 
     /// A type may have some before it is defined.
-    pub fn subscribers(&self, _: &Authorized<to::View>, id: &str) -> Vec<String> {
-        self.store.routing().subscribers(id).iter().cloned().collect()
+    pub fn subscribers(&self, by: &Authorized<to::View>, id: &str) -> Vec<String> {
+        self.store.routing().subscribers(id).iter().filter(|endpoint| by.reach().may_read(endpoint)).cloned().collect()
     }
 
     /// As an agent would, and it also brings back a retired version that it names.
@@ -123,8 +132,8 @@ impl EventTypes {
     }
 
     /// A payload to start from, made from the newest schema. It holds no real message's values.
-    pub async fn example(&self, _: &Authorized<to::Publish>, id: &str) -> Result<String> {
-        let event_type = self.publishable(id).await?;
+    pub async fn example(&self, by: &Authorized<to::Publish>, id: &str) -> Result<String> {
+        let event_type = self.publishable(by, id).await?;
         Ok(example::of(event_type.current().map_or("{}", |version| &version.json_schema)))
     }
 
@@ -135,13 +144,25 @@ impl EventTypes {
         reason: Option<&str>,
     ) -> Result<Published> {
         let id = &publication.event_type_id;
-        self.publishable(id).await?;
+        self.publishable(by, id).await?;
+        sensitive::refuse_masks(&[FieldPath::default()], &publication.payload)?;
         let why = text::optional("reason", reason, MAX_REASON)?.map(|reason| format!(": {reason}")).unwrap_or_default();
         let audit = by.audit().saying(format!("Published {id}{why}"));
         self.queue.publish_by_hand(publication, audit).await
     }
 
-    async fn publishable(&self, id: &str) -> Result<VersionedType> {
+    /// An event goes to every subscriber, so it needs the right at each.
+    async fn publishable(&self, by: &Authorized<to::Publish>, id: &str) -> Result<VersionedType> {
+        if !by.reach().may_everywhere(Action::Publish) {
+            self.find(&by.viewing(), id).await?;
+            let subscribers = self.store.routing().subscribers(id).clone();
+            if subscribers.is_empty()
+                || !subscribers.iter().all(|endpoint| by.reach().may_at(Action::Publish, endpoint))
+            {
+                let detail = "This needs the contributor role wherever the type goes. Ask an Owner for it.";
+                return Err(by.deny(Target::default(), detail).await);
+            }
+        }
         let detail = "This type may not be published by hand. An Owner can allow it on the type's page.";
         let found = Some(live_type(&self.store, id).await?).filter(|event_type| event_type.allows_manual_publish);
         found.ok_or_else(|| Error::forbidden("manual_publish_not_allowed", detail))
@@ -152,6 +173,17 @@ async fn live_type(db: &Db, id: &str) -> Result<VersionedType> {
     db.versioned_type(id).await?.filter(|found| found.retired_at.is_none()).ok_or_else(no_such_type)
 }
 
-fn no_such_type() -> Error {
+/// To a member, a type exists if one of their endpoints gets it, or has messages of it.
+fn is_theirs(within: &Within, own_subscribers: &[String], own_counts: Counts) -> bool {
+    *within == Within::All
+        || !own_subscribers.is_empty()
+        || own_counts.unresolved() + own_counts.completed + own_counts.skipped > 0
+}
+
+pub(super) fn marked_paths(store: &Store, id: &str) -> Vec<String> {
+    store.routing().sensitivity(id).iter().flat_map(|it| it.marked.iter()).map(ToString::to_string).collect()
+}
+
+pub(super) fn no_such_type() -> Error {
     Error::not_found("event_type_not_found", "This event type has not been defined, or has been retired. Check its id.")
 }

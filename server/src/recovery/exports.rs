@@ -8,9 +8,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use weir_app::format;
 use weir_model::{ExportFormat, Message, MessageFilter};
 
-use super::selection::Guessing;
+use super::selection::Aim;
 use super::{Selector, filters};
 use crate::error::{Error, Kind, Result};
+use crate::masks::Masks;
 use crate::rights::{Authorized, to};
 use crate::store::{NewAudit, Store};
 use crate::text::cut;
@@ -32,6 +33,8 @@ pub struct Exports {
 
 struct Writing {
     store: Store,
+    /// Their rights may change while it is written.
+    user_id: String,
     format: ExportFormat,
     seqs: std::vec::IntoIter<i64>,
     read: std::vec::IntoIter<Message>,
@@ -63,8 +66,8 @@ impl Exports {
             Error::unavailable("exports_busy", format!("{AT_ONCE} exports are running. Try again when one has ended."))
         };
         let turn = self.turns.clone().try_acquire_owned().map_err(busy)?;
-        let filter = filters::tidy(&self.store, filter).await?;
-        let seqs = self.selector.all(&filter, Guessing::AsInSearch).await?;
+        let filter = filters::tidy(&self.store, filter, by.within(&self.store.routing())).await?;
+        let seqs = self.selector.all(by, &filter, Aim::Search).await?;
         // Without the search's words, which may be a person's name.
         let audit = by.audit().saying(format!("Exported {} as {format}", format::count(seqs.len() as i64, "message")));
         let audit = NewAudit { endpoint_id: filter.endpoint_id.map(|id| cut(&id, 200)), ..audit };
@@ -72,6 +75,7 @@ impl Exports {
 
         let writing = Writing {
             store: self.store.clone(),
+            user_id: by.operator().user_id.clone(),
             format,
             seqs: seqs.into_iter(),
             read: Vec::new().into_iter(),
@@ -87,10 +91,26 @@ impl Exports {
 impl Writing {
     async fn next_chunk(&mut self) -> Result<Option<Vec<u8>>> {
         while self.chunk.len() < CHUNK_BYTES
-            && let Some(message) = self.next_message().await?
+            && let Some(mut message) = self.next_message().await?
         {
+            if !self
+                .store
+                .directory()
+                .present_reach(&self.user_id)
+                .is_some_and(|reach| reach.may_read(&message.endpoint_id))
+            {
+                return Err(Error::forbidden(
+                    "role_required",
+                    "Your rights changed while this export was being written.",
+                ));
+            }
             match self.store.payload(message.seq).await {
-                Ok(payload) => self.write(&message, &payload)?,
+                Ok(mut payload) => {
+                    let mask = Masks::of(&self.store).for_seq(message.seq).await?;
+                    mask.message(&mut message);
+                    mask.payload(&mut payload);
+                    self.write(&message, &payload)?;
+                }
                 // It has been purged meanwhile.
                 Err(error) if error.kind == Kind::NotFound => {}
                 Err(error) => return Err(error),

@@ -1,15 +1,48 @@
 //! Reads a filter as people type it: with spaces around it, and in any case where that leaves no doubt.
 
-use weir_model::MessageFilter;
+use weir_model::{Message, MessageFilter, Within};
 
 use crate::error::Result;
-use crate::store::Store;
+use crate::masks::Masks;
+use crate::store::{Cursor, Store};
 use crate::text::{check_range, cut};
 
 /// Of a pasted stack trace, far less than this is used.
 const MAX_TEXT_BYTES: usize = 16 * 1024;
 
-pub(super) async fn tidy(store: &Store, filter: MessageFilter) -> Result<MessageFilter> {
+/// A session or a correlation whose id is masked is found by its alias, and not by a guess at the id.
+pub(super) async fn tidy(store: &Store, filter: MessageFilter, within: Within) -> Result<MessageFilter> {
+    let masks = Masks::of(store);
+    let is_real = |id: &Option<String>| id.as_ref().is_some_and(|id| masks.aliased(id).is_none());
+    let names_session = is_real(&filter.session_id);
+    let names_correlation = is_real(&filter.correlation_id);
+    let mut filter = tidy_with_masked_ids(store, filter, within).await?;
+    if masks.are_off() || !(names_session || names_correlation) {
+        return Ok(filter);
+    }
+    if let Some(newest) = store.messages(&filter, Cursor::START, 1).await?.first() {
+        let mask = masks.for_seq(newest.seq).await?;
+        let is_guessed_session = names_session && filter.session_id.is_some() && mask.session_alias.is_some();
+        if is_guessed_session
+            || names_correlation && filter.correlation_id.is_some() && mask.correlation_alias.is_some()
+        {
+            filter.within = Within::NOWHERE;
+        }
+    }
+    Ok(filter)
+}
+
+pub(super) async fn tidy_with_masked_ids(
+    store: &Store,
+    mut filter: MessageFilter,
+    within: Within,
+) -> Result<MessageFilter> {
+    if let Some(message) = aliased(store, &filter.session_id).await? {
+        filter.session_id = Some(message.session_id);
+    }
+    if let Some(message) = aliased(store, &filter.correlation_id).await? {
+        filter.correlation_id = Some(store.origin(&message.event_id).await?.correlation_id);
+    }
     check_range("The number of event types", filter.event_type_id.as_ref().map_or(0, Vec::len), 0..=100)?;
     check_range("The number of statuses", filter.status.as_ref().map_or(0, Vec::len), 0..=100)?;
     Ok(MessageFilter {
@@ -20,10 +53,18 @@ pub(super) async fn tidy(store: &Store, filter: MessageFilter) -> Result<Message
         message_id: own_id(filter.message_id),
         failure_group_id: own_id(filter.failure_group_id),
         correlation_id: trimmed(filter.correlation_id),
-        session_id: session(store, filter.session_id).await?,
+        session_id: session(store, filter.session_id, &within).await?,
         event_type_id: event_types(store, filter.event_type_id.unwrap_or_default()).await?,
+        within,
         ..filter
     })
+}
+
+async fn aliased(store: &Store, id: &Option<String>) -> Result<Option<Message>> {
+    match id.as_ref().and_then(|id| Masks::of(store).aliased(id)) {
+        Some(seq) => Ok(store.messages_by_seq(&[seq]).await?.pop()),
+        None => Ok(None),
+    }
 }
 
 pub(super) fn trimmed(text: Option<String>) -> Option<String> {
@@ -50,10 +91,10 @@ async fn event_types(store: &Store, ids: Vec<String>) -> Result<Option<Vec<Strin
 }
 
 /// A session's id may begin or end with a space, so it is first tried as it is.
-async fn session(store: &Store, id: Option<String>) -> Result<Option<String>> {
+async fn session(store: &Store, id: Option<String>, within: &Within) -> Result<Option<String>> {
     let Some(id) = id.filter(|id| !id.is_empty()) else { return Ok(None) };
     for spelling in [&id, id.trim(), &id.trim().to_lowercase(), &id.trim().to_uppercase()] {
-        if store.has_session(spelling).await? {
+        if store.has_session(spelling, within).await? {
             return Ok(Some(spelling.to_owned()));
         }
     }

@@ -1,6 +1,6 @@
 //! Goes through the messages that an order names, a piece at a time, and keeps those that its action applies to.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use weir_model::{JobAction, MessageFilter, Selection, Status, Timestamp};
 
@@ -18,7 +18,8 @@ pub(super) struct Gathering {
     events: HashSet<i64>,
     pub total: i64,
     pub waiting: i64,
-    pub endpoint: Shared,
+    /// Empty stands for unrouted events.
+    pub endpoints: BTreeSet<String>,
     pub group: Shared,
 }
 
@@ -41,7 +42,7 @@ impl Gathering {
             events: HashSet::new(),
             total: 0,
             waiting: 0,
-            endpoint: Shared::default(),
+            endpoints: BTreeSet::new(),
             group: Shared::default(),
         }
     }
@@ -70,7 +71,7 @@ impl Gathering {
         }
         self.total += 1;
         self.waiting += message.behind.unwrap_or(0);
-        self.endpoint.add(Some(&message.endpoint_id).filter(|id| !id.is_empty()));
+        self.endpoints.insert(message.endpoint_id.clone());
         self.group.add(message.group_id.as_ref());
         true
     }

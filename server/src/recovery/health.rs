@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use tokio::sync::watch;
-use weir_model::{Activity, Counts, EndpointHealth, Overview, Range, Subscription, Timestamp, is_recent_poll};
+use weir_model::{Activity, Counts, EndpointHealth, Overview, Range, Subscription, Timestamp, Within, is_recent_poll};
 
 use super::conditions::{self, LONG_LEASE_SECONDS, Symptoms, WINDOW_SECONDS};
 use super::endpoints::find_endpoint;
 use crate::error::{Error, Result};
+use crate::masks::Masks;
 use crate::rights::{Authorized, to};
 use crate::store::{EndpointTimes, Store, TypeAtEndpoint};
 
@@ -20,30 +21,31 @@ impl Health {
         Self { store }
     }
 
-    pub async fn overview(&self, _: &Authorized<to::View>) -> Result<Overview> {
-        self.read(None).await
+    pub async fn overview(&self, by: &Authorized<to::View>) -> Result<Overview> {
+        self.read(&by.within(&self.store.routing())).await
     }
 
-    pub async fn endpoint(&self, _: &Authorized<to::View>, id: &str) -> Result<EndpointHealth> {
-        find_endpoint(&self.store, id)?;
-        self.read(Some(id)).await?.endpoints.pop().ok_or_else(|| Error::internal("an endpoint has vanished"))
+    pub async fn endpoint(&self, by: &Authorized<to::View>, id: &str) -> Result<EndpointHealth> {
+        find_endpoint(&self.store, by, id).await?;
+        self.read(&Within::one(id)).await?.endpoints.pop().ok_or_else(|| Error::internal("an endpoint has vanished"))
     }
 
-    pub async fn counts_by_type(&self, _: &Authorized<to::View>, id: &str) -> Result<HashMap<String, Counts>> {
+    pub async fn counts_by_type(&self, by: &Authorized<to::View>, id: &str) -> Result<HashMap<String, Counts>> {
         let mut counts = HashMap::<String, Counts>::new();
-        for total in self.store.type_totals_at(id).await? {
+        for total in self.store.event_type_totals(None, &by.within(&self.store.routing()).narrowed_to(Some(id))).await?
+        {
             counts.entry(total.id).or_default().add(total.status, total.count);
         }
         Ok(counts)
     }
 
     /// When it was retired, if it has been.
-    pub fn retirement(&self, _: &Authorized<to::View>, id: &str) -> Option<Timestamp> {
-        self.store.routing().retired(id)?.retired_at
+    pub fn retirement(&self, by: &Authorized<to::View>, id: &str) -> Option<Timestamp> {
+        self.store.routing().retired(id).filter(|_| by.reach().may_read(id))?.retired_at
     }
 
-    pub fn endpoint_ids(&self, _: &Authorized<to::View>) -> Vec<String> {
-        self.store.routing().endpoint_ids()
+    pub fn endpoint_ids(&self, by: &Authorized<to::View>) -> Vec<String> {
+        self.store.routing().endpoint_ids().into_iter().filter(|id| by.reach().may_read(id)).collect()
     }
 
     /// It changes after each commit that an operator could see.
@@ -51,18 +53,17 @@ impl Health {
         self.store.signals().visible.subscribe()
     }
 
-    /// Of one endpoint, or of all.
-    async fn read(&self, only: Option<&str>) -> Result<Overview> {
+    async fn read(&self, within: &Within) -> Result<Overview> {
         let mut counts = Counts::default();
         let mut counts_by_endpoint = HashMap::<String, Counts>::new();
-        for total in self.store.endpoint_totals(only).await? {
+        for total in self.store.endpoint_totals(within).await? {
             counts.add(total.status, total.count);
             counts_by_endpoint.entry(total.id).or_default().add(total.status, total.count);
         }
-        let type_polls = self.store.type_polls(only).await?;
+        let type_polls = self.store.type_polls(within).await?;
         let type_polls: HashMap<(&str, &str), Timestamp> =
             type_polls.iter().map(|poll| ((&*poll.endpoint_id, &*poll.event_type_id), poll.last_poll_at)).collect();
-        let mut times = self.store.endpoint_times(only).await?;
+        let mut times = self.store.endpoint_times(within).await?;
         times.sort_unstable_by(|one, other| one.id.cmp(&other.id));
 
         let routing = self.store.routing();
@@ -86,7 +87,7 @@ impl Health {
         });
         let mut endpoints: Vec<EndpointHealth> = endpoints.collect();
 
-        let mut symptoms = self.symptoms(only, &times, &endpoints).await?;
+        let mut symptoms = self.symptoms(within, &times, &endpoints).await?;
         for health in &mut endpoints {
             let symptoms = symptoms.remove(&health.endpoint.id).unwrap_or_default();
             health.conditions = conditions::of(health, &symptoms, self.store.now());
@@ -97,7 +98,7 @@ impl Health {
     /// By endpoint.
     async fn symptoms(
         &self,
-        only: Option<&str>,
+        within: &Within,
         times: &[EndpointTimes],
         endpoints: &[EndpointHealth],
     ) -> Result<HashMap<String, Symptoms>> {
@@ -108,20 +109,25 @@ impl Health {
             symptoms.ready_since = times.ready_since;
             symptoms.last_refused_poll_at = times.last_refused_poll_at;
         }
-        for group in self.store.weightiest_groups(only).await? {
+        let masks = Masks::of(&self.store);
+        let mut groups = self.store.weightiest_groups(within).await?;
+        masks.groups(&mut groups).await?;
+        for group in groups {
             all.entry(group.endpoint_id.clone()).or_default().weightiest_group.get_or_insert(group);
         }
-        for example in self.store.most_retried(only).await? {
+        let mut most_retried = self.store.most_retried(within).await?;
+        masks.examples(&mut most_retried).await?;
+        for example in most_retried {
             all.entry(example.endpoint_id.clone()).or_default().most_retried.get_or_insert(example);
         }
-        for example in self.store.oldest_leases(only, now.plus_seconds(-LONG_LEASE_SECONDS)).await? {
+        for example in self.store.oldest_leases(within, now.plus_seconds(-LONG_LEASE_SECONDS)).await? {
             all.entry(example.endpoint_id.clone()).or_default().long_lease.get_or_insert(example);
         }
-        for found in self.store.longest_postponed(only).await? {
+        for found in self.store.longest_postponed(within).await? {
             all.entry(found.example.endpoint_id.clone()).or_default().postponed.get_or_insert(found);
         }
         let window_start = now.plus_seconds(-WINDOW_SECONDS).floor(Timestamp::MINUTE);
-        for sums in self.store.activity_by_endpoint(only, window_start).await? {
+        for sums in self.store.activity_by_endpoint(within, window_start).await? {
             all.entry(sums.endpoint_id).or_default().activity = sums.activity;
         }
         for unpolled in self.store.untouched_types(&passed_over_types(endpoints, now)).await? {
@@ -133,7 +139,7 @@ impl Health {
     /// One point for each step of the range, oldest first.
     pub async fn activity(
         &self,
-        _: &Authorized<to::View>,
+        by: &Authorized<to::View>,
         range: Range,
         endpoint: Option<&str>,
     ) -> Result<Vec<Activity>> {
@@ -141,7 +147,8 @@ impl Health {
         let from = self.store.now().floor(step).plus_seconds(-step * (range.points() - 1));
         let empty_point = |index| Activity { at: from.plus_seconds(index * step), ..Activity::default() };
         let mut points: Vec<Activity> = (0..range.points()).map(empty_point).collect();
-        for row in self.store.activity(step.min(Timestamp::HOUR), from, endpoint).await? {
+        let within = by.within(&self.store.routing()).narrowed_to(endpoint);
+        for row in self.store.activity(step.min(Timestamp::HOUR), from, &within).await? {
             if let Some(point) = points.get_mut((row.at.seconds_since(from) / step) as usize) {
                 point.completed += row.completed;
                 point.failed += row.failed;

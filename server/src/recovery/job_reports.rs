@@ -6,9 +6,10 @@ use std::sync::Arc;
 use weir_app::format;
 use weir_model::{Holdup, Job, JobDetail, JobPage, JobReport, JobState, Timestamp};
 
-use super::jobs::no_such_job;
+use super::jobs::{no_such_job, reader};
 use super::{Health, Pager, Paging};
 use crate::error::Result;
+use crate::masks::Masks;
 use crate::rights::{Authorized, to};
 use crate::secret::SigningKey;
 use crate::store::{JobCursor, Store};
@@ -28,19 +29,24 @@ impl JobReports {
     }
 
     pub async fn find(&self, by: &Authorized<to::View>, id: &str) -> Result<JobDetail> {
-        let job = self.store.job(id).await?.ok_or_else(no_such_job)?;
+        let mut job = self.store.job(id, &reader(&self.store, by)).await?.ok_or_else(no_such_job)?;
+        let mut failures = self.store.job_failures(id).await?;
+        let masks = Masks::of(&self.store);
+        masks.jobs(vec![&mut job]).await?;
+        masks.job_failures(&mut failures).await?;
         let report = self.report(by, job, &mut KnownHoldups::new()).await?;
-        Ok(JobDetail { report, failures: self.store.job_failures(id).await? })
+        Ok(JobDetail { report, failures })
     }
 
     /// Running ones first, then those that await outcomes, then the rest. Within each, the newest first.
     pub async fn list(&self, by: &Authorized<to::View>, paging: &Paging) -> Result<JobPage> {
         let after =
             self.pager.key(paging)?.map(|(urgency, at, id)| JobCursor { urgency, created_at: Timestamp(at), id });
-        let mut found = self.store.jobs(after.as_ref(), paging.rows_to_read()?).await?;
+        let mut found = self.store.jobs(&reader(&self.store, by), after.as_ref(), paging.rows_to_read()?).await?;
         let continuation_token = self
             .pager
             .finish(paging, &mut found, |last| (last.urgency, last.job.created_at.0, last.job.job_id.clone()));
+        Masks::of(&self.store).jobs(found.iter_mut().map(|ranked| &mut ranked.job).collect()).await?;
         let mut known = KnownHoldups::new();
         let mut jobs = Vec::new();
         for ranked in found {
@@ -49,8 +55,8 @@ impl JobReports {
         Ok(JobPage { jobs, continuation_token })
     }
 
-    pub async fn count(&self, _: &Authorized<to::View>) -> Result<i64> {
-        self.store.job_count().await
+    pub async fn count(&self, by: &Authorized<to::View>) -> Result<i64> {
+        self.store.job_count(&reader(&self.store, by)).await
     }
 
     async fn report(&self, by: &Authorized<to::View>, job: Job, known: &mut KnownHoldups) -> Result<JobReport> {

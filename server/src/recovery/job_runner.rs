@@ -59,8 +59,8 @@ impl JobRunner {
 
     fn starter_has_right(&self, stored: &StoredJob) -> bool {
         let directory = self.store.directory();
-        let starter = stored.user_id.as_ref().and_then(|id| directory.users.get(id));
-        starter.is_none_or(|user| !user.disabled && user.role >= Action::from(stored.job.action).role())
+        let known_starter = stored.user_id.as_ref().filter(|id| directory.users.contains_key(*id));
+        known_starter.is_none_or(|id| directory.present_reach(id).is_some_and(|reach| stored.job.is_allowed_by(&reach)))
     }
 
     fn has_lost_its_target(&self, job: &Job) -> bool {

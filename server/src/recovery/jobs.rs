@@ -9,14 +9,15 @@ use weir_model::{
 
 use super::endpoints::find_endpoint;
 use super::gathering::{Gathering, narrowed};
-use super::groups::find_group;
-use super::selection::Guessing;
+use super::groups::{find_group, stored_group};
+use super::selection::Aim;
 use super::{MAX_REASON, Selector, filters};
 use crate::error::{Error, Result};
 use crate::ids::new_id;
 use crate::limits::{Budget, Limits};
+use crate::masks::Masks;
 use crate::rights::{Authorized, Rights, Target, to};
-use crate::store::{Db, NewAudit, Store, StoredJob, Tx};
+use crate::store::{Db, JobReader, NewAudit, Store, StoredJob, Tx};
 use crate::text::{self, check_range};
 
 const MAX_TICKED: usize = 200;
@@ -61,8 +62,11 @@ impl Jobs {
         while let Some(piece) = gathering.next_piece(&self.store).await? {
             sample.extend(piece.iter().take(shown - sample.len()).map(|message| message.seq));
         }
-        let sample = self.store.messages_by_seq(&sample).await?;
-        let rivals = self.store.jobs_listing(&sample).await?;
+        let mut sample = self.store.messages_by_seq(&sample).await?;
+        let mut rivals = self.store.jobs_listing(&sample, &reader(&self.store, &by.viewing())).await?;
+        let masks = Masks::of(&self.store);
+        masks.messages(&mut sample).await?;
+        masks.jobs(rivals.iter_mut().collect()).await?;
         Ok(JobPreview { total: gathering.total, waiting: gathering.waiting, sample, as_of, rivals })
     }
 
@@ -76,7 +80,7 @@ impl Jobs {
     ) -> Result<Job> {
         self.check_right(by, order.action).await?;
         let terms = terms.checked()?;
-        let target = self.target(order)?;
+        let target = self.target(by, order).await?;
         check_room(&self.store).await?;
 
         let mut audit = by.audit();
@@ -100,20 +104,33 @@ impl Jobs {
             JobAction::Resubmit | JobAction::Skip => {
                 self.name_subject(&mut new.job, &order.selection, gathering).await?
             }
-            JobAction::Replay => new.job.endpoint_id = target,
+            JobAction::Replay => {
+                gathering.endpoints.extend(target.clone());
+                new.job.touches = Some(gathering.endpoints.into_iter().collect());
+                new.job.endpoint_id = target;
+            }
             JobAction::Erase => {
                 new.job.reason = without_search_terms(new.job.reason, &order.selection);
                 audit.action = Action::Erase;
             }
         }
-        self.store.write(move |tx| async move { insert(&tx, new, audit).await }).await
+        let mut job = self.store.write(move |tx| async move { insert(&tx, new, audit).await }).await?;
+        Masks::of(&self.store).jobs(vec![&mut job]).await.map(|()| job)
     }
 
     /// What is done stays done. A job that has ended stays as it is.
     pub async fn cancel(&self, by: &Authorized<to::CancelJob>, id: &str) -> Result<Job> {
+        let job = self.store.job(id, &reader(&self.store, &by.viewing())).await?.ok_or_else(no_such_job)?;
+        if !by.reach().may_everywhere(Action::CancelJob) && !job.is_allowed_by(by.reach()) {
+            let target = Target { endpoint_id: job.endpoint_id, ..Target::default() };
+            return Err(by
+                .deny(target, "This needs the contributor role wherever the job acts. Ask an Owner for it.")
+                .await);
+        }
         let audit = by.audit();
         let id = id.to_owned();
-        self.store
+        let mut job = self
+            .store
             .write(move |tx| async move {
                 let mut job = tx.lock_job(&id).await?.ok_or_else(no_such_job)?;
                 if job.state.is_active() {
@@ -123,7 +140,8 @@ impl Jobs {
                 }
                 Ok(job)
             })
-            .await
+            .await?;
+        Masks::of(&self.store).jobs(vec![&mut job]).await.map(|()| job)
     }
 
     async fn check_right(&self, by: &Authorized<to::StartJob>, action: JobAction) -> Result<()> {
@@ -133,10 +151,10 @@ impl Jobs {
         Ok(())
     }
 
-    fn target(&self, order: &JobOrder) -> Result<Option<String>> {
+    async fn target(&self, by: &Authorized<to::StartJob>, order: &JobOrder) -> Result<Option<String>> {
         match (order.action, filters::endpoint(&self.store, order.target.clone())) {
             (JobAction::Replay, Some(id)) => {
-                Ok(Some(find_endpoint(&self.store, &id).map_err(|it| it.about("endpointId"))?.id))
+                Ok(Some(find_endpoint(&self.store, by, &id).await.map_err(|it| it.about("endpointId"))?.id))
             }
             (JobAction::Replay, None) => {
                 Err(Error::invalid("missing_value", "endpointId must name the endpoint that is to get the events.")
@@ -151,21 +169,40 @@ impl Jobs {
     }
 
     async fn gathering(&self, by: &Authorized<to::StartJob>, order: &JobOrder, as_of: Timestamp) -> Result<Gathering> {
+        let is_erasure = order.action == JobAction::Erase;
+        let readable = by.viewing().within(&self.store.routing());
+        // A replay only reads its sources.
+        let only_reads = order.action == JobAction::Replay;
+        let within = if only_reads { readable.clone() } else { by.within(&self.store.routing()) };
         let filter = match &order.selection {
             Selection::Messages(ids) => {
                 check_range("The number of ticked messages", ids.len(), 1..=MAX_TICKED)?;
-                return Ok(Gathering::new(order.action, &order.selection, as_of, self.store.seqs_with_ids(ids).await?));
+                let seqs = self.store.seqs_with_ids(ids, &within).await?;
+                if within != readable && self.store.seqs_with_ids(ids, &readable).await? != seqs {
+                    return Err(by
+                        .deny(Target::default(), "Some of these are where you are only a reader. Untick them.")
+                        .await);
+                }
+                return Ok(Gathering::new(order.action, &order.selection, as_of, seqs));
             }
-            Selection::Group(id) => MessageFilter {
-                failure_group_id: Some(find_group(&self.store, id).await?.id),
-                ..MessageFilter::default()
-            },
+            Selection::Group(id) => {
+                let group = match only_reads {
+                    true => find_group(&self.store, &by.viewing(), id).await?,
+                    false => find_group(&self.store, by, id).await?,
+                };
+                MessageFilter { failure_group_id: Some(group.id), ..MessageFilter::default() }
+            }
             Selection::Search(filter) => {
                 self.limits.spend(Budget::Search, &by.operator().partition).await?;
-                filters::tidy(&self.store, (**filter).clone()).await?
+                match is_erasure {
+                    true => filters::tidy_with_masked_ids(&self.store, (**filter).clone(), within.clone()).await?,
+                    false => filters::tidy(&self.store, (**filter).clone(), within.clone()).await?,
+                }
             }
         };
-        let is_erasure = order.action == JobAction::Erase;
+        if let Some(id) = filter.endpoint_id.as_ref().filter(|id| readable.has(id) && !within.has(id)) {
+            find_endpoint(&self.store, by, id).await?;
+        }
         if is_erasure && filter == MessageFilter::default() {
             return Err(Error::invalid(
                 "missing_value",
@@ -173,10 +210,7 @@ impl Jobs {
             ));
         }
         let seqs = match narrowed(filter, order.action) {
-            // A second erasure of one customer must not go on to those whose ids begin alike.
-            Some(filter) => {
-                self.selector.all(&filter, if is_erasure { Guessing::Never } else { Guessing::AsInSearch }).await?
-            }
+            Some(filter) => self.selector.all(by, &filter, if is_erasure { Aim::Erasure } else { Aim::Search }).await?,
             None => Vec::new(),
         };
         Ok(Gathering::new(order.action, &order.selection, as_of, seqs))
@@ -184,16 +218,24 @@ impl Jobs {
 
     /// Gives the job the endpoint and the cause that its messages share.
     async fn name_subject(&self, job: &mut Job, selection: &Selection, gathered: Gathering) -> Result<()> {
-        job.endpoint_id = gathered.endpoint.into_value();
+        job.endpoint_id =
+            gathered.endpoints.first().filter(|only| gathered.endpoints.len() == 1 && !only.is_empty()).cloned();
+        let mut touches = gathered.endpoints;
         job.failure_group_id =
             if let Selection::Group(id) = selection { Some(id.clone()) } else { gathered.group.into_value() };
         if let Some(id) = &job.failure_group_id {
-            let group = find_group(&self.store, id).await?;
+            let group = stored_group(&self.store, id).await?;
             job.cause = Some(group.name());
-            job.endpoint_id = Some(group.endpoint_id);
+            job.endpoint_id = Some(group.endpoint_id.clone());
+            touches.insert(group.endpoint_id);
         }
+        job.touches = Some(touches.into_iter().collect());
         Ok(())
     }
+}
+
+pub(super) fn reader(store: &Store, by: &Authorized<to::View>) -> JobReader {
+    JobReader { within: by.within(&store.routing()), user_id: by.operator().user_id.clone() }
 }
 
 fn chosen_by(selection: &Selection) -> ChosenBy {
@@ -258,6 +300,7 @@ pub(super) fn new_job(
         failure_group_id: None,
         cause: None,
         endpoint_id: None,
+        touches: None,
         started_by: audit.actor.clone(),
         created_at: now,
     };

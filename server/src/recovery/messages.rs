@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use weir_model::{
-    Chain, Edit, HistoryEntry, HistoryKind, Length, Message, MessageDetail, MessageFilter, MessagePage, MessageRef,
-    Status, Surroundings,
+    Action, Chain, Edit, HistoryEntry, HistoryKind, Length, Message, MessageDetail, MessageFilter, MessagePage,
+    MessageRef, Origin, Status, Surroundings,
 };
 
-use super::filters::tidy;
+use super::endpoints::hide_others_agent;
+use super::masked_matches::MaskedMatches;
 use super::paging::MAX_COUNTED;
-use super::{Pager, Paging, chains};
+use super::{MAX_REASON, Pager, Paging, chains, filters};
 use crate::error::{Error, Result};
-use crate::rights::{Authorized, to};
+use crate::masks::Masks;
+use crate::rights::{Authorized, Right, Target, to};
 use crate::secret::SigningKey;
-use crate::store::{Classified, Cursor, Db, Store};
+use crate::store::{Classified, Cursor, NewAudit, Store};
+use crate::text;
 use crate::word_index::{Found, Query, WordIndex};
 
 pub struct Messages {
@@ -39,28 +42,41 @@ impl Messages {
         filter: MessageFilter,
         paging: &Paging,
     ) -> Result<MessagePage> {
-        let filter = tidy(&self.store, filter).await?;
+        let filter = self.tidy(by, filter).await?;
         let after = self.pager.cursor(paging)?;
         let limit = paging.rows_to_read()?;
-        let Found { mut messages, stopped_at } = match &filter.text {
+        let found = match &filter.text {
             Some(text) => self.with_text(by, text, &filter, after, limit).await?,
             None => Found { messages: self.store.messages(&filter, after, limit).await?, stopped_at: None },
         };
+        let mut masked = MaskedMatches::default();
+        masked.note(&found);
+        masked.audit(&self.store, by).await?;
+        let Found { mut messages, stopped_at } = found;
         let continuation_token = self.pager.finish(paging, &mut messages, |last| (last.enqueued_time_utc.0, last.seq));
         let from_stop = || stopped_at.and_then(|last| self.pager.token(&(last.at.0, last.seq)));
+        let messages = self.masked(messages).await?;
         Ok(MessagePage { messages, continuation_token: continuation_token.or_else(from_stop) })
     }
 
-    pub async fn count(&self, _: &Authorized<to::View>, filter: &MessageFilter) -> Result<Length> {
-        match tidy(&self.store, filter.clone()).await? {
+    pub async fn count(&self, by: &Authorized<to::View>, filter: &MessageFilter) -> Result<Length> {
+        match self.tidy(by, filter.clone()).await? {
             MessageFilter { text: Some(_), .. } => Ok(Length::Unknown),
             filter => self.store.message_count(&filter, MAX_COUNTED).await,
         }
     }
 
     /// By the time at which they failed.
-    pub async fn latest_failures(&self, _: &Authorized<to::View>, count: i64) -> Result<Vec<Message>> {
-        self.store.latest_failures(count).await
+    pub async fn latest_failures(&self, by: &Authorized<to::View>, count: i64) -> Result<Vec<Message>> {
+        self.masked(self.store.latest_failures(&by.within(&self.store.routing()), count).await?).await
+    }
+
+    async fn tidy(&self, by: &Authorized<to::View>, filter: MessageFilter) -> Result<MessageFilter> {
+        filters::tidy(&self.store, filter, by.within(&self.store.routing())).await
+    }
+
+    async fn masked(&self, mut messages: Vec<Message>) -> Result<Vec<Message>> {
+        Masks::of(&self.store).messages(&mut messages).await.map(|()| messages)
     }
 
     async fn with_text(
@@ -71,7 +87,7 @@ impl Messages {
         after: Cursor,
         limit: i64,
     ) -> Result<Found> {
-        let query = Query::parse(text, by.may_see_payloads());
+        let query = Query::parse(text, by.may_see_payloads()).matching_masked_values(by.reach().may_reveal);
         if query.is_empty() {
             // A session's id need have no words.
             return Ok(Found {
@@ -89,7 +105,10 @@ impl Messages {
 
     /// Empty for a caller who may not see payloads.
     pub async fn payload(&self, by: &Authorized<to::View>, at: &MessageRef) -> Result<String> {
-        self.payload_of(by, &find_message(&self.store, at).await?).await
+        let message = find_message(&self.store, by, at).await?;
+        let mut payload = self.payload_of(by, &message).await?;
+        Masks::of(&self.store).for_seq(message.seq).await?.payload(&mut payload);
+        Ok(payload)
     }
 
     async fn payload_of(&self, by: &Authorized<to::View>, message: &Message) -> Result<String> {
@@ -98,7 +117,25 @@ impl Messages {
 
     /// For a caller who may not see payloads, `event_content` is empty and edits lack what they replaced.
     pub async fn detail(&self, by: &Authorized<to::View>, at: &MessageRef) -> Result<MessageDetail> {
-        let message = find_message(&self.store, at).await?;
+        let mut detail = self.unmasked(by, find_message(&self.store, by, at).await?).await?;
+        Masks::of(&self.store).for_seq(detail.message.seq).await?.detail(&mut detail);
+        Ok(detail)
+    }
+
+    /// The message as it is stored. It is audited first.
+    pub async fn reveal(&self, by: &Authorized<to::Reveal>, at: &MessageRef, reason: &str) -> Result<MessageDetail> {
+        let message = find_message(&self.store, by, at).await?;
+        let audit = NewAudit {
+            event_id: Some(message.event_id.clone()),
+            message_id: Some(message.message_id.clone()),
+            endpoint_id: Some(message.endpoint_id.clone()),
+            ..by.audit().saying(text::required("reason", reason, MAX_REASON)?)
+        };
+        self.store.write(move |tx| async move { tx.audit(audit).await }).await?;
+        self.unmasked(&by.viewing(), message).await
+    }
+
+    async fn unmasked(&self, by: &Authorized<to::View>, message: Message) -> Result<MessageDetail> {
         let mut history = self.store.history(message.seq, by.may_see_payloads()).await?;
         if message.status == Status::Completed && !history.iter().any(|entry| entry.kind == HistoryKind::Completed) {
             history.insert(history.partition_point(|entry| entry.at <= message.updated_at), completion(&message));
@@ -110,41 +147,68 @@ impl Messages {
         let classified = self.store.classification(message.seq).await?;
         Ok(MessageDetail {
             event_content: self.payload_of(by, &message).await?,
-            origin: self.store.origin(&message.event_id).await?,
+            is_masked: false,
+            origin: self.origin(by, &message).await?,
             classification: classified.filter(|it| is_current(it, &message, &history)).map(|it| it.classification),
-            blocked_by,
+            blocked_by: self.masked(blocked_by.into_iter().collect()).await?.pop(),
             history,
             message,
         })
     }
 
-    pub async fn chain(&self, _: &Authorized<to::View>, at: &MessageRef) -> Result<Chain> {
-        let message = find_message(&self.store, at).await?;
-        let correlation_id = self.store.origin(&message.event_id).await?.correlation_id;
-        let found = self.store.correlated(&correlation_id, &message, chains::MAX_LINKS as i64 + 1).await?;
+    async fn origin(&self, by: &Authorized<to::View>, message: &Message) -> Result<Origin> {
+        let mut origin = self.store.origin(&message.event_id).await?;
+        hide_others_agent(&self.store, by, &mut origin.publisher);
+        if let Some(cause) = origin.originating_message_id.as_ref().filter(|_| !by.reach().may_everywhere(Action::View))
+            && self.store.endpoint_of_message(cause).await?.is_some_and(|endpoint| !by.reach().may_read(&endpoint))
+        {
+            origin.originating_message_id = None;
+        }
+        Ok(origin)
+    }
+
+    pub async fn chain(&self, by: &Authorized<to::View>, at: &MessageRef) -> Result<Chain> {
+        let message = find_message(&self.store, by, at).await?;
+        let mut correlation_id = self.store.origin(&message.event_id).await?.correlation_id;
+        let within = by.within(&self.store.routing());
+        let mut found = self.store.correlated(&correlation_id, &message, &within, chains::MAX_LINKS as i64 + 1).await?;
+        let masks = Masks::of(&self.store);
+        masks
+            .apply(&mut found, |caused| Some(caused.message.seq), |mask, caused| mask.message(&mut caused.message))
+            .await?;
+        masks.for_seq(message.seq).await?.correlation(&mut correlation_id);
         Ok(chains::arrange(correlation_id, found))
     }
 
-    pub async fn surroundings(&self, _: &Authorized<to::View>, message: &Message) -> Result<Surroundings> {
+    pub async fn surroundings(&self, by: &Authorized<to::View>, message: &Message) -> Result<Surroundings> {
+        by.check_at(&message.endpoint_id, Target::default(), no_such_message).await?;
         let is_paused = self.store.routing().of(&message.endpoint_id).is_some_and(|routes| routes.endpoint.paused);
         let last_poll_at = self.store.last_poll_for(&message.endpoint_id, &message.event_type_id).await?;
         Ok(Surroundings { is_paused, last_poll_at, limits: self.store.routing().limits(&message.endpoint_id) })
     }
 
     /// The failed messages that a session is waiting for, one at each endpoint that has any.
-    pub async fn blockers(&self, _: &Authorized<to::View>, session_id: &str) -> Result<Vec<Message>> {
-        self.store.failed_leaders(session_id).await
+    pub async fn blockers(&self, by: &Authorized<to::View>, session_id: &str) -> Result<Vec<Message>> {
+        let in_session = MessageFilter { session_id: Some(session_id.to_owned()), ..MessageFilter::default() };
+        let MessageFilter { session_id, within, .. } = self.tidy(by, in_session).await?;
+        let mut leaders = self.store.failed_leaders(&session_id.unwrap_or_default()).await?;
+        leaders.retain(|leader| within.has(&leader.endpoint_id));
+        self.masked(leaders).await
     }
 
     /// The edit that replaced this attempt.
     pub async fn edit(&self, by: &Authorized<to::View>, at: &MessageRef) -> Result<Edit> {
-        let message = find_message(&self.store, at).await?;
+        let mut message = find_message(&self.store, by, at).await?;
         // Before the edits, so that one made meanwhile is among them.
         let current = self.payload_of(by, &message).await?;
         let mut edits = self.store.edits_from(message.seq, &at.message_id).await?.into_iter();
         let entry = edits.next().filter(|_| by.may_see_payloads());
-        let entry = entry.ok_or_else(|| Error::not_found("edit_not_found", "That attempt was not edited."))?;
-        let content = edits.next().and_then(|next| next.previous_content).unwrap_or(current);
+        let mut entry = entry.ok_or_else(|| Error::not_found("edit_not_found", "That attempt was not edited."))?;
+        let mut content = edits.next().and_then(|next| next.previous_content).unwrap_or(current);
+        let mask = Masks::of(&self.store).for_seq(message.seq).await?;
+        mask.message(&mut message);
+        mask.history(&mut entry);
+        mask.payload(&mut content);
         Ok(Edit { message, entry, content })
     }
 }
@@ -155,8 +219,10 @@ fn is_current(classified: &Classified, message: &Message, history: &[HistoryEntr
     classified.attempt == message.attempt && !since.any(|entry| entry.kind == HistoryKind::Failed)
 }
 
-pub(crate) async fn find_message(db: &Db, at: &MessageRef) -> Result<Message> {
-    db.message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)
+/// Not masked yet.
+pub(crate) async fn find_message(store: &Store, by: &Authorized<impl Right>, at: &MessageRef) -> Result<Message> {
+    let message = store.message(&at.event_id, &at.message_id).await?.ok_or_else(no_such_message)?;
+    by.check_at(&message.endpoint_id, at.into(), no_such_message).await.map(|()| message)
 }
 
 pub(crate) fn no_such_message() -> Error {

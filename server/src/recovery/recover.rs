@@ -9,6 +9,7 @@ use weir_model::{EditReview, ErrorContent, HistoryKind, Message, MessageRef, Ses
 
 use super::{find_message, no_such_message};
 use crate::error::{Error, Result};
+use crate::masks::Masks;
 use crate::queue::Queue;
 use crate::rights::{Authorized, Right, to};
 use crate::seen::Seen;
@@ -44,11 +45,11 @@ impl Recovery {
         at: &MessageRef,
         reason: Option<&str>,
     ) -> Result<Message> {
-        self.change(at, Command::Resubmit { job: None }, audit(by, reason)?, Details::None).await
+        self.change(by, at, Command::Resubmit { job: None }, reason, Details::None).await
     }
 
     pub async fn skip(&self, by: &Authorized<to::Skip>, at: &MessageRef, reason: Option<&str>) -> Result<Message> {
-        self.change(at, Command::Skip, audit(by, reason)?, Details::None).await
+        self.change(by, at, Command::Skip, reason, Details::None).await
     }
 
     /// A scheduled message joins the tail of its session at once.
@@ -58,7 +59,7 @@ impl Recovery {
         at: &MessageRef,
         reason: Option<&str>,
     ) -> Result<Message> {
-        self.change(at, Command::SendNow, audit(by, reason)?, Details::None).await
+        self.change(by, at, Command::SendNow, reason, Details::None).await
     }
 
     /// Ends a lease. Its agent is not told, and may go on working while another has the message.
@@ -68,17 +69,17 @@ impl Recovery {
         at: &MessageRef,
         reason: Option<&str>,
     ) -> Result<Message> {
-        self.change(at, Command::TakeBack, audit(by, reason)?, Details::None).await
+        self.change(by, at, Command::TakeBack, reason, Details::None).await
     }
 
     /// Checks an edit as [`Self::edit`] would, and changes nothing.
     pub async fn review_edit(
         &self,
-        _: &Authorized<to::ResubmitWithChanges>,
+        by: &Authorized<to::ResubmitWithChanges>,
         at: &MessageRef,
         content: String,
     ) -> Result<EditReview> {
-        let message = find_message(&self.store, at).await?;
+        let message = find_message(&self.store, by, at).await?;
         if message.message_id != at.message_id || !message.status.is_failure() {
             return Err(refusal(&self.store, &message, at).await?);
         }
@@ -86,12 +87,17 @@ impl Recovery {
             let checked = self.queue.check_edit(&message.event_type_id, content).await;
             checked.map(|checked| checked.session_key.unwrap_or_default())
         };
-        let to = session_key(content).await?;
-        let from = session_key(self.store.payload(message.seq).await?).await.unwrap_or(message.session_id.clone());
-        Ok(EditReview { session_key: (from != to).then_some(SessionKeyChange { from, to }) })
+        let stored = self.store.payload(message.seq).await?;
+        let mask = Masks::of(&self.store).for_seq(message.seq).await?;
+        let to = session_key(mask.restore(content, &stored)?).await?;
+        let from = session_key(stored).await.unwrap_or(message.session_id.clone());
+        // Whether a masked key has changed would tell whether it was guessed rightly.
+        let is_told = from != to && mask.session_alias.is_none() && !mask.hides_id(&from);
+        Ok(EditReview { session_key: is_told.then_some(SessionKeyChange { from, to }) })
     }
 
     /// Resubmits an edit in the original's place. The event, and its other endpoints' messages, stay as they were.
+    /// A mask that the edit keeps gets its real value back.
     pub async fn edit(
         &self,
         by: &Authorized<to::ResubmitWithChanges>,
@@ -99,12 +105,12 @@ impl Recovery {
         content: String,
         reason: Option<&str>,
     ) -> Result<Message> {
-        let audit = audit(by, reason)?;
-        let message = find_message(&self.store, at).await?;
-        let payload = self.queue.check_edit(&message.event_type_id, content).await?.text;
+        let message = find_message(&self.store, by, at).await?;
         // Any other edit would change the id, and so refuse this one.
         let previous = self.store.payload(message.seq).await?;
-        let edited = self.change(at, Command::Edit, audit, Details::Edit { previous, payload }).await?;
+        let content = Masks::of(&self.store).for_seq(message.seq).await?.restore(content, &previous)?;
+        let payload = self.queue.check_edit(&message.event_type_id, content).await?.text;
+        let edited = self.change(by, at, Command::Edit, reason, Details::Edit { previous, payload }).await?;
         self.words.note_message();
         Ok(edited)
     }
@@ -126,6 +132,8 @@ impl Recovery {
             None => Some("Report withdrawn".to_owned()),
         };
         audit.comment = what.into_iter().chain(audit.comment).reduce(|what, why| format!("{what}: {why}"));
+        let mask = Masks::of(&self.store).for_seq(find_message(&self.store, by, at).await?.seq).await?;
+        let mask = Arc::new(mask);
         let at = at.clone();
         self.store
             .write(move |tx| async move {
@@ -133,10 +141,13 @@ impl Recovery {
                 if message.message_id != at.message_id {
                     return Err(refusal(&tx, &message, &at).await?);
                 }
-                seen.check(&message.ticket_id, "changed its ticket")?;
-                let message = Message { reported, ticket_id, ..message };
+                let mut shown_ticket = message.ticket_id.clone();
+                shown_ticket.iter_mut().for_each(|ticket| mask.remark(ticket));
+                seen.check(&shown_ticket, "changed its ticket")?;
+                let mut message = Message { reported, ticket_id, ..message };
                 tx.save_report(&message).await?;
                 tx.record_action(&message, HistoryKind::Reported, audit).await?;
+                mask.message(&mut message);
                 Ok(message)
             })
             .await
@@ -144,15 +155,22 @@ impl Recovery {
     }
 
     /// Returns the message as the change left it, whatever an agent has done to it since.
-    async fn change(&self, at: &MessageRef, command: Command, audit: NewAudit, details: Details) -> Result<Message> {
-        let by = Actor::Operator(Box::new(audit));
-        let change = Change::new(at.event_id.clone(), at.message_id.clone(), command, by).with(details);
-        let before = find_message(&self.store, at).await?;
+    async fn change(
+        &self,
+        by: &Authorized<impl Right>,
+        at: &MessageRef,
+        command: Command,
+        reason: Option<&str>,
+        details: Details,
+    ) -> Result<Message> {
+        let actor = Actor::Operator(Box::new(audit(by, reason)?));
+        let change = Change::new(at.event_id.clone(), at.message_id.clone(), command, actor).with(details);
+        let before = find_message(&self.store, by, at).await?;
         let Some(Ok(after)) = self.store.change(vec![change]).await?.pop() else {
-            return Err(refusal(&self.store, &find_message(&self.store, at).await?, at).await?);
+            return Err(refusal(&self.store, &find_message(&self.store, by, at).await?, at).await?);
         };
         let is_skipped = after.status == Status::Skipped;
-        Ok(Message {
+        let changed = Message {
             message_id: after.message_id,
             status: after.status,
             updated_at: after.updated_at,
@@ -162,7 +180,8 @@ impl Recovery {
             failure_group_id: None,
             error_content: if is_skipped { before.error_content } else { ErrorContent::default() },
             ..before
-        })
+        };
+        Masks::of(&self.store).message(changed).await
     }
 }
 

@@ -6,8 +6,9 @@ use weir_model::life_cycle::Command;
 use weir_model::{FailureGroup, Message, MessageFilter};
 
 use super::descriptions::complaint_of;
-use super::groups::find_group;
+use super::groups::{find_group, stored_group};
 use crate::error::{Error, Result};
+use crate::masks::Masks;
 use crate::queue::{Complaint, GroupFinder};
 use crate::rights::{Authorized, to};
 use crate::store::queue::{Actor, Change};
@@ -31,14 +32,16 @@ impl Regrouping {
 
     /// Returns the group that now has both's members.
     pub async fn merge(&self, by: &Authorized<to::Regroup>, id: &str, into: &str) -> Result<FailureGroup> {
+        find_group(&self.store, by, id).await?;
+        find_group(&self.store, &by.viewing(), into).await.map_err(|error| error.about("into"))?;
         let audit = by.audit();
         let source_id = id.to_owned();
         let target_id = into.to_owned();
         self.store
             .write(move |tx| async move {
                 tx.lock_groups(&source_id, &target_id).await?;
-                let source = find_group(&tx, &source_id).await?;
-                let target = find_group(&tx, &target_id).await.map_err(|error| error.about("into"))?;
+                let source = stored_group(&tx, &source_id).await?;
+                let target = stored_group(&tx, &target_id).await.map_err(|error| error.about("into"))?;
                 if source.merged_into.as_ref() == Some(&target.id) {
                     return Ok(());
                 }
@@ -53,18 +56,19 @@ impl Regrouping {
                 tx.audit(about(audit, &source, format!("Merged the group {} into {}", source.id, target.id))).await
             })
             .await?;
-        self.move_members(&find_group(&self.store, id).await?).await?;
-        find_group(&self.store, into).await
+        self.move_members(&stored_group(&self.store, id).await?).await?;
+        Masks::of(&self.store).group(stored_group(&self.store, into).await?).await
     }
 
     /// Into one group for each event type. Returns those.
     pub async fn split(&self, by: &Authorized<to::Regroup>, id: &str) -> Result<Vec<FailureGroup>> {
+        find_group(&self.store, by, id).await?;
         let audit = by.audit();
         let own_id = id.to_owned();
         self.store
             .write(move |tx| async move {
                 tx.lock_groups(&own_id, &own_id).await?;
-                let group = find_group(&tx, &own_id).await?;
+                let group = stored_group(&tx, &own_id).await?;
                 if group.is_split {
                     return Ok(());
                 }
@@ -73,25 +77,28 @@ impl Regrouping {
                 tx.audit(about(audit, &group, format!("Split the group {} by event type", group.id))).await
             })
             .await?;
-        self.move_members(&find_group(&self.store, id).await?).await?;
+        self.move_members(&stored_group(&self.store, id).await?).await?;
         let mut parts = self.store.related_groups(id, PIECE).await?;
         parts.retain(|related| related.split_from.as_deref() == Some(id));
-        Ok(parts)
+        Masks::of(&self.store).groups(&mut parts).await.map(|()| parts)
     }
 
     /// Ends a merge or a split, for later failures. Those that it has moved stay where they are.
     pub async fn restore(&self, by: &Authorized<to::Regroup>, id: &str) -> Result<FailureGroup> {
+        find_group(&self.store, by, id).await?;
         let audit = by.audit();
         let id = id.to_owned();
-        self.store
+        let restored = self
+            .store
             .write(move |tx| async move {
-                let group = find_group(&tx, &id).await?;
+                let group = stored_group(&tx, &id).await?;
                 tx.redirect_group(&id, None, false).await?;
                 tx.audit(about(audit, &group, format!("Let the group {} take its own failures again", group.id)))
                     .await?;
-                find_group(&tx, &id).await
+                stored_group(&tx, &id).await
             })
-            .await
+            .await?;
+        Masks::of(&self.store).group(restored).await
     }
 
     /// Finishes large moves, and moves what failed into a group just as it was merged or split.

@@ -57,7 +57,7 @@ impl Retention {
     ) -> Result<Purged> {
         let days = check_range("olderThanDays", purge.older_than_days, 0..=36_500)?;
         if let Some(id) = &purge.endpoint_id {
-            find_endpoint(&self.store, id)?;
+            find_endpoint(&self.store, by, id).await?;
         }
         let now = self.store.now();
         let before = previewed_at.unwrap_or(now).min(now).plus_seconds(-days * Timestamp::DAY);

@@ -8,7 +8,9 @@ use tokio::time::Instant;
 use weir_app::format;
 use weir_model::MessageFilter;
 
+use super::masked_matches::MaskedMatches;
 use crate::error::{Error, Result};
+use crate::rights::{Authorized, Right};
 use crate::store::{Cursor, Store};
 use crate::word_index::{Found, Query, WordIndex};
 
@@ -22,11 +24,13 @@ pub struct Selector {
     turns: Semaphore,
 }
 
-/// Whether a text that finds nothing is tried again as the start of an id, as the search page does.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Guessing {
-    AsInSearch,
-    Never,
+pub(super) enum Aim {
+    /// All that the search page would show.
+    Search,
+    /// It finds masked values too, and never tries a text as the start of an id: a second erasure of one customer must
+    /// not go on to those whose ids begin alike.
+    Erasure,
 }
 
 impl Selector {
@@ -35,11 +39,11 @@ impl Selector {
     }
 
     /// The `seq` of each message, oldest first. The filter must be tidy.
-    pub(super) async fn all(&self, filter: &MessageFilter, guessing: Guessing) -> Result<Vec<i64>> {
+    pub(super) async fn all(&self, by: &Authorized<impl Right>, filter: &MessageFilter, aim: Aim) -> Result<Vec<i64>> {
         let _turn = self.turns.acquire().await.map_err(Error::internal)?;
         let mut seqs = match &filter.text {
             None => self.store.seqs_matching(filter, MAX_SELECTED + 1).await?,
-            Some(text) => self.with_text(text, filter, guessing).await?,
+            Some(text) => self.with_text(by, text, filter, aim).await?,
         };
         if seqs.len() > MAX_SELECTED {
             return Err(too_many());
@@ -48,8 +52,14 @@ impl Selector {
         Ok(seqs)
     }
 
-    async fn with_text(&self, text: &str, filter: &MessageFilter, guessing: Guessing) -> Result<Vec<i64>> {
-        let query = Query::parse(text, true);
+    async fn with_text(
+        &self,
+        by: &Authorized<impl Right>,
+        text: &str,
+        filter: &MessageFilter,
+        aim: Aim,
+    ) -> Result<Vec<i64>> {
+        let query = Query::parse(text, true).matching_masked_values(aim == Aim::Erasure || by.reach().may_reveal);
         if query.is_empty() {
             // A session's id need have no words.
             let in_session = MessageFilter { session_id: Some(text.to_owned()), ..filter.clone() };
@@ -61,24 +71,27 @@ impl Selector {
             };
         }
         self.words.catch_up().await?;
-        let seqs = self.with_words(&query, filter).await?;
-        match query.as_start_of_an_id().filter(|_| seqs.is_empty() && guessing == Guessing::AsInSearch) {
-            Some(guess) => self.with_words(&guess, filter).await,
+        let seqs = self.with_words(by, &query, filter).await?;
+        match query.as_start_of_an_id().filter(|_| seqs.is_empty() && aim == Aim::Search) {
+            Some(guess) => self.with_words(by, &guess, filter).await,
             None => Ok(seqs),
         }
     }
 
-    async fn with_words(&self, query: &Query, filter: &MessageFilter) -> Result<Vec<i64>> {
+    async fn with_words(&self, by: &Authorized<impl Right>, query: &Query, filter: &MessageFilter) -> Result<Vec<i64>> {
         let deadline = Instant::now() + LONGEST_SEARCH;
         let mut seqs = Vec::new();
+        let mut masked = MaskedMatches::default();
         let mut after = Cursor::START;
         while seqs.len() <= MAX_SELECTED && Instant::now() < deadline {
-            let Found { messages, stopped_at } = self.words.find(query.clone(), filter, after, PAGE).await?;
+            let found = self.words.find(query.clone(), filter, after, PAGE).await?;
+            masked.note(&found);
+            let Found { messages, stopped_at } = found;
             seqs.extend(messages.iter().map(|message| message.seq));
             let last_of_full_page = messages.last().filter(|_| messages.len() >= PAGE);
             match stopped_at.or(last_of_full_page.map(|last| Cursor { at: last.enqueued_time_utc, seq: last.seq })) {
                 Some(next) => after = next,
-                None => return Ok(seqs),
+                None => return masked.audit(&self.store, by).await.map(|()| seqs),
             }
         }
         Err(too_many())

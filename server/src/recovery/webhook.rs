@@ -7,6 +7,7 @@ use serde_json::json;
 use weir_model::{FailureGroup, Timestamp};
 
 use crate::error::Result;
+use crate::masks::Masks;
 use crate::outbound;
 use crate::secret;
 use crate::settings::WebhookSettings;
@@ -45,7 +46,7 @@ impl Webhook {
     async fn announce(&self, Announcement { id, group_id, attempts }: Announcement) -> Result<()> {
         let mut retry_in_seconds = None;
         if let Some(group) = self.store.group(&group_id).await?
-            && let Err(why) = self.call(&id, &group).await
+            && let Err(why) = self.call(&id, &Masks::of(&self.store).group(group).await?).await
         {
             retry_in_seconds = RETRY_SECONDS.get(attempts as usize - 1).copied();
             tracing::warn!(group = group_id, attempt = attempts, retry_in_seconds, %why, "the webhook call failed");

@@ -43,6 +43,7 @@ impl Skipping {
         // It names no user: it finishes a change that has been made, so it must not stop with its starter's right.
         let mut new = jobs::new_job(audit, JobAction::Skip, ChosenBy::Withdrawal, terms, now);
         new.job.endpoint_id = audit.endpoint_id.clone();
+        new.job.touches = audit.endpoint_id.clone().map(|id| vec![id]);
         Self { new, audit: NewAudit { action: Action::StartJob, ..audit.clone() } }
     }
 

@@ -1,8 +1,8 @@
 use weir_edge::Client;
-use weir_model::{Action, Role, User, allows};
+use weir_model::{Action, Reach, Role, User, allows};
 
 use crate::error::{Error, Result};
-use crate::store::NewAudit;
+use crate::store::{Directory, NewAudit};
 
 pub const CONFIRMATION_REQUIRED: &str = "confirmation_required";
 pub const INSUFFICIENT_SCOPE: &str = "insufficient_scope";
@@ -27,7 +27,7 @@ pub struct Agent {
 pub struct Operator {
     pub user_id: String,
     pub email: String,
-    pub role: Role,
+    pub reach: Reach,
     pub via: Via,
     pub client: Client,
     /// The key of this operator's own budgets.
@@ -76,10 +76,12 @@ impl Agent {
 }
 
 impl Operator {
-    pub fn new(user: &User, via: Via, client: Client) -> Self {
+    pub fn new(user: &User, directory: &Directory, via: Via, client: Client) -> Self {
         // Two single sign-on users may claim one email.
         let partition = format!("user:{}", if user.issuer.is_some() { &user.id } else { &user.email });
-        Self { user_id: user.id.clone(), email: user.email.clone(), role: user.role, via, client, partition }
+        let mut reach = directory.reach_of(user);
+        reach.may_reveal &= !matches!(via, Via::Mcp { .. });
+        Self { user_id: user.id.clone(), email: user.email.clone(), reach, via, client, partition }
     }
 
     pub(super) fn command_line() -> Self {
@@ -87,7 +89,7 @@ impl Operator {
         Self {
             user_id: String::new(),
             email: NAME.into(),
-            role: Role::Owner,
+            reach: Reach::of_role(Role::Owner),
             via: Via::CommandLine,
             client: Client::default(),
             partition: NAME.into(),

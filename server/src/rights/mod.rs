@@ -1,24 +1,24 @@
 //! Who is calling, and the proof that they may do what they ask.
 
 mod caller;
+mod denials;
 mod proof;
 pub mod to;
 
+use std::sync::Arc;
+
 pub use caller::{Agent, CONFIRMATION_REQUIRED, Caller, INSUFFICIENT_SCOPE, Operator, Via};
 pub use proof::{Authorized, Grant, Right};
-use weir_model::{Action, MessageRef};
+use weir_model::{Action, MessageRef, Role};
 
 use crate::error::{Error, Result};
-use crate::pacer::Pacer;
-use crate::store::{NewAudit, Store};
-use crate::text::cut;
+use crate::store::Store;
+use denials::Denials;
 
-const DENIALS_AUDITED_A_MINUTE: u32 = 120;
-
-/// Gives out proofs, and audits each denial.
+/// Gives out proofs.
 pub struct Rights {
     store: Store,
-    pacer: Pacer,
+    denials: Arc<Denials>,
 }
 
 /// What an attempt was aimed at, as the caller named it.
@@ -38,7 +38,7 @@ impl From<&MessageRef> for Target {
 
 impl Rights {
     pub fn new(store: Store) -> Self {
-        Self { pacer: Pacer::new(store.clock().clone()), store }
+        Self { denials: Arc::new(Denials::new(store.clone())), store }
     }
 
     pub async fn authorize<R: Right>(&self, operator: &Operator, target: Target) -> Result<Authorized<R>> {
@@ -47,31 +47,23 @@ impl Rights {
 
     /// As [`Self::authorize`], for an action that is known only at run time, such as a route's.
     pub async fn grant(&self, operator: &Operator, action: Action, target: Target) -> Result<Grant> {
-        let denial = match Grant::check(operator, action) {
-            Ok(grant) if action.is_sensitive() => return operator.check_confirmed().map(|()| grant),
-            Ok(grant) => return Ok(grant),
-            Err(denial) => denial,
-        };
-        tracing::warn!(operator = operator.email, %action, "access denied");
-        // Some of these routes have no budget, and a script in a loop must not fill the disk.
-        if (0..DENIALS_AUDITED_A_MINUTE).any(|slot| self.pacer.is_due((&operator.user_id, slot), 60)) {
-            Box::pin(self.audit_denial(operator.audit(action), target, &denial)).await?;
+        match Grant::check(operator, action, &self.denials) {
+            Ok(grant) if action.is_sensitive() => operator.check_confirmed().map(|()| grant),
+            Ok(grant) => Ok(grant),
+            Err(denial) => Err(Box::pin(self.deny(operator, action, target, denial)).await?),
         }
-        Err(denial)
     }
 
-    async fn audit_denial(&self, audit: NewAudit, mut target: Target, denial: &Error) -> Result<()> {
+    async fn deny(&self, operator: &Operator, action: Action, mut target: Target, denial: Error) -> Result<Error> {
+        let names_something = target.message_id.is_some() || target.endpoint_id.is_some();
         if let (Some(event_id), Some(message_id)) = (&target.event_id, &target.message_id) {
             target.endpoint_id = self.store.message(event_id, message_id).await?.map(|found| found.endpoint_id);
         }
-        let bounded = |id: Option<String>| id.map(|id| cut(&id, 200));
-        let audit = NewAudit {
-            event_id: bounded(target.event_id),
-            message_id: bounded(target.message_id),
-            endpoint_id: bounded(target.endpoint_id),
-            denied: true,
-            ..audit.saying(&denial.detail)
-        };
-        self.store.write(move |tx| async move { tx.audit(audit).await }).await
+        let is_readable = operator.reach.may_read(target.endpoint_id.as_deref().unwrap_or_default());
+        self.denials.record(operator, action, target, &denial).await?;
+        if names_something && !is_readable && action.role() < Role::Owner {
+            return Ok(Error::not_found("not_found", "There is no such message or endpoint. Check its id."));
+        }
+        Ok(denial)
     }
 }

@@ -1,36 +1,44 @@
 //! Proofs have private fields, so the only way to one is through the check.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
-use weir_model::Action;
+use weir_model::{Action, Reach, Within};
 
-use super::{INSUFFICIENT_SCOPE, Operator, Via, to};
+use super::{Denials, INSUFFICIENT_SCOPE, Operator, Target, Via, to};
 use crate::error::{Error, Result};
-use crate::store::NewAudit;
+use crate::store::{NewAudit, Routing};
 
 pub trait Right: Send + Sync + 'static {
     const ACTION: Action;
 }
 
-/// Proof that an operator has the right `R`. Every operation takes one, reads included.
+/// Proof that an operator has the right `R`, at least at some endpoint. Every operation takes one, reads included, and
+/// keeps to [`Self::within`] or asks [`Self::check_at`].
 pub struct Authorized<R> {
     operator: Operator,
+    /// The command line is denied nothing.
+    denials: Option<Arc<Denials>>,
     may_see_payloads: bool,
     right: PhantomData<R>,
 }
 
 /// A passed check, whose action is not yet a type.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Grant {
     operator: Operator,
+    denials: Arc<Denials>,
     action: Action,
 }
 
 impl Grant {
-    pub(super) fn check(operator: &Operator, action: Action) -> Result<Self> {
-        if operator.role < action.role() {
-            let detail =
-                format!("This needs the {} role, and you are a {}. Ask an Owner for it.", action.role(), operator.role);
+    pub(super) fn check(operator: &Operator, action: Action, denials: &Arc<Denials>) -> Result<Self> {
+        if action == Action::Reveal && !operator.reach.may_reveal {
+            return Err(Error::forbidden("reveal_not_granted", "This needs the right to reveal. Ask an Owner for it."));
+        }
+        if !operator.reach.may_somewhere(action) {
+            let role = operator.reach.highest_role();
+            let detail = format!("This needs the {} role, and you are a {role}. Ask an Owner for it.", action.role());
             return Err(Error::forbidden("role_required", detail));
         }
         let is_read_only = matches!(operator.via, Via::Token { write: false, .. } | Via::Mcp { write: false, .. });
@@ -42,25 +50,62 @@ impl Grant {
             };
             return Err(Error::forbidden(code, "This token is read-only. Use one that may write."));
         }
-        Ok(Self { operator: operator.clone(), action })
+        Ok(Self { operator: operator.clone(), denials: denials.clone(), action })
     }
 
     pub fn into_proof<R: Right>(self) -> Result<Authorized<R>> {
         if self.action != R::ACTION {
             return Err(Error::internal(format!("{} was granted, but {} is wanted", self.action, R::ACTION)));
         }
-        Ok(Authorized { operator: self.operator, may_see_payloads: true, right: PhantomData })
+        Ok(Authorized {
+            operator: self.operator,
+            denials: Some(self.denials),
+            may_see_payloads: true,
+            right: PhantomData,
+        })
     }
 }
 
 impl<R: Right> Authorized<R> {
     /// Whoever can run the binary against the database owns the installation.
     pub fn command_line() -> Self {
-        Self { operator: Operator::command_line(), may_see_payloads: true, right: PhantomData }
+        Self { operator: Operator::command_line(), denials: None, may_see_payloads: true, right: PhantomData }
     }
 
     pub fn operator(&self) -> &Operator {
         &self.operator
+    }
+
+    pub fn reach(&self) -> &Reach {
+        &self.operator.reach
+    }
+
+    /// The endpoints at which they have this right, retired ones too.
+    pub fn within(&self, routing: &Routing) -> Within {
+        if self.reach().may_everywhere(R::ACTION) {
+            return Within::All;
+        }
+        Within::Only(routing.every_id().filter(|id| self.reach().may_at(R::ACTION, id)).cloned().collect())
+    }
+
+    /// An endpoint that they may not read does not exist for them, so that is the error `missing`.
+    pub async fn check_at(&self, endpoint: &str, target: Target, missing: fn() -> Error) -> Result<()> {
+        if !self.reach().may_read(endpoint) {
+            return Err(missing());
+        }
+        if self.reach().may_at(R::ACTION, endpoint) {
+            return Ok(());
+        }
+        let detail =
+            format!("This needs the {} role there, and you are a reader. Ask an Owner for it.", R::ACTION.role());
+        Err(self.deny(Target { endpoint_id: Some(endpoint.to_owned()), ..target }, detail).await)
+    }
+
+    /// Audits that they lack this right at some endpoint, and returns the error to give them.
+    pub async fn deny(&self, target: Target, detail: impl Into<String>) -> Error {
+        let denial = Error::forbidden("role_required", detail.into());
+        let Some(denials) = &self.denials else { return denial };
+        Box::pin(denials.record(&self.operator, R::ACTION, target, &denial)).await.err().unwrap_or(denial)
     }
 
     /// The row to commit together with what this right is used for.
@@ -70,7 +115,12 @@ impl<R: Right> Authorized<R> {
 
     /// Whoever may do anything may also look.
     pub fn viewing(&self) -> Authorized<to::View> {
-        Authorized { operator: self.operator.clone(), may_see_payloads: self.may_see_payloads, right: PhantomData }
+        Authorized {
+            operator: self.operator.clone(),
+            denials: self.denials.clone(),
+            may_see_payloads: self.may_see_payloads,
+            right: PhantomData,
+        }
     }
 
     /// Reads with this proof neither return a payload nor match one.

@@ -21,6 +21,7 @@ rights!(
     TakeBack,
     Publish,
     Export,
+    Reveal,
     Report,
     Classify,
     Regroup,

@@ -81,7 +81,13 @@ fn with_rule(rule: &Rule, mut operation: Operation) -> Value {
     let mut sentences = Vec::new();
     let scheme = if let Access::Operator(action) = rule.access {
         operation.tags.push(if rule.path.starts_with("/api/admin") { "Administration" } else { "Operators" }.into());
-        sentences.push(format!("Needs the {} role.", action.role()));
+        sentences.push(match action.role() {
+            weir_model::Role::Owner => "Needs the owner role.".into(),
+            role => format!(
+                "Needs the {} role, which a team may give at its endpoints.",
+                role.max(weir_model::Role::Reader)
+            ),
+        });
         "personalToken"
     } else {
         operation.tags.push("Agents".into());

@@ -8,7 +8,7 @@ use weir_edge::Clock;
 
 use super::openapi;
 use crate::accounts::{
-    Credentials, KnownBrowsers, Links, Lockout, Profiles, SecondFactor, Security, SingleSignOn, Users,
+    Credentials, KnownBrowsers, Links, Lockout, Profiles, SecondFactor, Security, SingleSignOn, Teams, Users,
 };
 use crate::app::App;
 use crate::certificates::Certificates;
@@ -21,7 +21,7 @@ use crate::mcp::{Mcp, Tools};
 use crate::queue::Queue;
 use crate::recovery::{
     Audits, Configurator, Endpoints, EventTypes, Exports, Groups, Health, JobReports, Jobs, Messages, Recovery,
-    Regrouping, Retention,
+    Regrouping, Retention, Sensitivity,
 };
 use crate::settings::Settings;
 
@@ -76,7 +76,9 @@ handlers_may_take! {
     Arc<Retention> = app.retention,
     Arc<SecondFactor> = app.second_factor,
     Arc<Security> = app.security,
+    Arc<Sensitivity> = app.sensitivity,
     Arc<Settings> = app.settings,
+    Arc<Teams> = app.teams,
     Arc<Users> = app.users,
     Clock = app.clock,
     Option<Arc<Certificates>> = app.certificates,

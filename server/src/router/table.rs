@@ -38,6 +38,10 @@ const PUBLISH: &str = "/event-types/{id}/publish";
 const AGENT: &str = "/admin/agents/{endpointId}";
 const AGENTS: &str = "/admin/agents";
 const USERS: &str = "/admin/users";
+const USER: &str = "/admin/users/{id}";
+const TEAMS: &str = "/admin/teams";
+const TEAM: &str = "/admin/teams/{id}";
+const SENSITIVE: &str = "/admin/event-types/{id}/sensitive";
 const PROFILE: &str = "/account/profile";
 
 pub(super) fn routes() -> Vec<Route> {
@@ -100,6 +104,7 @@ fn operator_api() -> Vec<Route> {
         api(POST, "/api/audits/search",                         SEARCH,       Operator(View),                audits::search,           "Search audits"),
         api(GET,  "/api/event/{eventId}/{messageId}",           UNLIMITED,    Operator(View),                messages::detail,         "Read a message"),
         api(GET,  "/api/event/chain/{eventId}/{messageId}",     UNLIMITED,    Operator(View),                messages::chain,          "Read a message's chain"),
+        api(POST, "/api/event/reveal/{eventId}/{messageId}",    SEARCH,       Operator(Reveal),              messages::reveal,         "Read a message without its masks, if granted that"),
         api(POST, "/api/event/resubmit/{eventId}/{messageId}",  UNLIMITED,    Operator(Resubmit),            messages::resubmit,       "Resubmit a failed message"),
         api(POST, "/api/event/skip/{eventId}/{messageId}",      UNLIMITED,    Operator(Skip),                messages::skip,           "Skip a message"),
         api(POST, "/api/event/send-now/{eventId}/{messageId}",  UNLIMITED,    Operator(SendNow),             messages::send_now,       "Send a scheduled message now"),
@@ -129,20 +134,26 @@ fn operator_api() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn admin_api() -> Vec<Route> {
-    use crate::api::admin::{configuration, credentials, endpoints, event_types, security, users};
+    use crate::api::admin::{configuration, credentials, endpoints, event_types, security, teams, users};
     vec![
         api(GET,    "/api/admin/limits",                              ADMIN, Operator(ViewAdministration), security::limits,                  "Read the limiters"),
         api(GET,    "/api/admin/security",                            ADMIN, Operator(ViewAdministration), security::report,                  "Read the limiters, locks and failed sign-ins"),
         api(PUT,    "/api/admin/second-factor",                       ADMIN, Operator(ManageSettings),     security::require_factor,          "Require a second factor, or stop"),
+        api(PUT,    "/api/admin/error-masking",                       ADMIN, Operator(ManageSettings),     security::mask_all_errors,         "Mask card numbers and emails in all errors, or stop"),
         api(DELETE, "/api/admin/sign-ins",                            ADMIN, Operator(ManageUsers),        security::end_sign_ins,            "End everyone's sign-ins"),
         api(GET,    "/api/admin/mcp-access",                          ADMIN, Operator(ViewAdministration), security::mcp_access,              "Read MCP access"),
         api(PUT,    "/api/admin/mcp-access",                          ADMIN, Operator(ManageSettings),     security::set_mcp_access,          "Change MCP access"),
         api(GET,    "/api/admin/users",                               ADMIN, Operator(ViewAdministration), users::list,                       "List users"),
         api(POST,   "/api/admin/users",                               ADMIN, Operator(ManageUsers),        users::invite,                     "Invite a user"),
-        api(PUT,    "/api/admin/users/{id}",                          ADMIN, Operator(ManageUsers),        users::change,                     "Change a role, disable or enable"),
+        api(PUT,    "/api/admin/users/{id}",                          ADMIN, Operator(ManageUsers),        users::change,                     "Change a role or the right to reveal, disable or enable"),
         api(POST,   "/api/admin/users/{id}/link",                     ADMIN, Operator(ManageUsers),        users::password_link,              "Make a password link"),
         api(POST,   "/api/admin/users/{id}/unlock",                   ADMIN, Operator(ManageUsers),        users::unlock,                     "Unlock an account"),
         api(DELETE, "/api/admin/users/{id}/second-factor",            ADMIN, Operator(ManageUsers),        users::reset_factor,               "Remove a user's second factor"),
+        api(GET,    "/api/admin/users/{id}/rights",                   ADMIN, Operator(ViewAdministration), teams::rights,                     "Say what a user may do, and why"),
+        api(GET,    "/api/admin/teams",                               ADMIN, Operator(ViewAdministration), teams::list,                       "List teams"),
+        api(GET,    "/api/admin/teams/{id}",                          ADMIN, Operator(ViewAdministration), teams::find,                       "Read a team"),
+        api(PUT,    "/api/admin/teams/{id}",                          ADMIN, Operator(ManageUsers),        teams::put,                        "Create or replace a team"),
+        api(DELETE, "/api/admin/teams/{id}",                          ADMIN, Operator(ManageUsers),        teams::delete,                     "Delete a team"),
         api(GET,    "/api/admin/tokens",                              ADMIN, Operator(ViewAdministration), credentials::tokens,               "List personal tokens"),
         api(POST,   "/api/admin/users/{id}/tokens",                   ADMIN, Operator(ManageCredentials),  credentials::create_token,         "Create a personal token (not with a token)"),
         api(DELETE, "/api/admin/tokens/{id}",                         ADMIN, Operator(ManageCredentials),  credentials::revoke,               "Revoke a token"),
@@ -162,6 +173,8 @@ fn admin_api() -> Vec<Route> {
         api(DELETE, "/api/admin/event-types/{id}",                    ADMIN, Operator(ManageEndpoints),    event_types::retire,               "Retire an event type"),
         api(DELETE, "/api/admin/event-types/{id}/versions/{version}", ADMIN, Operator(ManageEndpoints),    event_types::retire_version,       "Retire a version"),
         api(PUT,    "/api/admin/event-types/{id}/manual-publish",     ADMIN, Operator(ManageEndpoints),    event_types::allow_manual_publish, "Allow or forbid publishing by hand"),
+        api(GET,    "/api/admin/event-types/{id}/sensitive",          ADMIN, Operator(ViewAdministration), event_types::sensitive_fields,     "List sensitive fields, and suggest more"),
+        api(PUT,    "/api/admin/event-types/{id}/sensitive",          ADMIN, Operator(ManageSettings),     event_types::set_sensitive_paths,  "Set the sensitive fields"),
         api(GET,    "/api/admin/export",                              ADMIN, Operator(ViewAdministration), configuration::export,             "Read the configuration"),
         api(POST,   "/api/admin/apply",                               ADMIN, Operator(ManageEndpoints),    configuration::apply,              "Apply a configuration, whole or not at all").carrying_a_payload(),
         api(POST,   "/api/admin/purges",                              ADMIN, Operator(Purge),              endpoints::purge,                  "Purge resolved messages, or preview that"),
@@ -204,27 +217,28 @@ fn account_pages() -> Vec<Route> {
 fn console_pages() -> Vec<Route> {
     use crate::pages::{api_reference, audit, editor, endpoints, event_types, failures, jobs, message, messages, overview};
     vec![
-        page("/",                                       UNLIMITED, Operator(View),                overview::page).watched(OnCommit),
-        page("/failures",                               UNLIMITED, Operator(View),                failures::list).watched(OnCommit),
-        page("/failures/{id}",                          UNLIMITED, Operator(View),                failures::group).watched(OnCommit),
-        page("/jobs",                                   UNLIMITED, Operator(View),                jobs::list).watched(OnCommit),
-        page("/jobs/new",                               UNLIMITED, Operator(StartJob),            jobs::preview),
-        page("/jobs/{id}",                              UNLIMITED, Operator(View),                jobs::page).watched(OnCommit),
-        page("/messages",                               SEARCH,    Operator(View),                messages::list).watched(OnCommit),
-        page("/messages/export",                        SEARCH,    Operator(Export),              messages::export),
-        page("/sessions",                               UNLIMITED, Operator(View),                messages::session).watched(OnCommit),
-        page(MESSAGE,                                   UNLIMITED, Operator(View),                message::page).watched(OnCommit),
-        page("/messages/{eventId}/{messageId}/payload", UNLIMITED, Operator(View),                message::download),
+        page("/",                                          UNLIMITED, Operator(View),                overview::page).watched(OnCommit),
+        page("/failures",                                  UNLIMITED, Operator(View),                failures::list).watched(OnCommit),
+        page("/failures/{id}",                             UNLIMITED, Operator(View),                failures::group).watched(OnCommit),
+        page("/jobs",                                      UNLIMITED, Operator(View),                jobs::list).watched(OnCommit),
+        page("/jobs/new",                                  UNLIMITED, Operator(StartJob),            jobs::preview),
+        page("/jobs/{id}",                                 UNLIMITED, Operator(View),                jobs::page).watched(OnCommit),
+        page("/messages",                                  SEARCH,    Operator(View),                messages::list).watched(OnCommit),
+        page("/messages/export",                           SEARCH,    Operator(Export),              messages::export),
+        page("/sessions",                                  UNLIMITED, Operator(View),                messages::session).watched(OnCommit),
+        page(MESSAGE,                                      UNLIMITED, Operator(View),                message::page).watched(OnCommit),
+        page("/messages/{eventId}/{messageId}/payload",    UNLIMITED, Operator(View),                message::download),
         page("/messages/{eventId}/{messageId}/difference", UNLIMITED, Operator(View),                message::difference),
-        page(EDITOR,                                    UNLIMITED, Operator(ResubmitWithChanges), editor::page),
-        page("/endpoints",                              UNLIMITED, Operator(View),                endpoints::list).watched(OnCommit),
-        page(ENDPOINT,                                  UNLIMITED, Operator(View),                endpoints::page).watched(OnCommit),
-        page("/event-types",                            UNLIMITED, Operator(View),                event_types::list).watched(OnCommit),
-        page(EVENT_TYPE,                                UNLIMITED, Operator(View),                event_types::page).watched(OnCommit),
-        page(PUBLISH,                                   UNLIMITED, Operator(Publish),             event_types::publish_page),
-        page("/audit",                                  SEARCH,    Operator(View),                audit::page).watched(Never),
-        page("/api-reference",                          UNLIMITED, Operator(View),                api_reference::page),
+        page(EDITOR,                                       UNLIMITED, Operator(ResubmitWithChanges), editor::page),
+        page("/endpoints",                                 UNLIMITED, Operator(View),                endpoints::list).watched(OnCommit),
+        page(ENDPOINT,                                     UNLIMITED, Operator(View),                endpoints::page).watched(OnCommit),
+        page("/event-types",                               UNLIMITED, Operator(View),                event_types::list).watched(OnCommit),
+        page(EVENT_TYPE,                                   UNLIMITED, Operator(View),                event_types::page).watched(OnCommit),
+        page(PUBLISH,                                      UNLIMITED, Operator(Publish),             event_types::publish_page),
+        page("/audit",                                     SEARCH,    Operator(View),                audit::page).watched(Never),
+        page("/api-reference",                             UNLIMITED, Operator(View),                api_reference::page),
 
+        form("/messages/{eventId}/{messageId}/reveal",    SEARCH,       Operator(Reveal),              message::reveal,      MESSAGE),
         form("/messages/{eventId}/{messageId}/resubmit",  UNLIMITED,    Operator(Resubmit),            message::resubmit,    MESSAGE),
         form("/messages/{eventId}/{messageId}/skip",      UNLIMITED,    Operator(Skip),                message::skip,        MESSAGE),
         form("/messages/{eventId}/{messageId}/send-now",  UNLIMITED,    Operator(SendNow),             message::send_now,    MESSAGE),
@@ -246,10 +260,14 @@ fn console_pages() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn admin_pages() -> Vec<Route> {
-    use crate::pages::admin::{agent, agents, configuration, event_types, mcp, security, users};
+    use crate::pages::admin::{agent, agents, configuration, event_types, mcp, security, teams, users};
     use crate::pages::endpoints;
     vec![
         page(USERS,                         ADMIN, Operator(ViewAdministration), users::page).watched(OnCommit),
+        page(USER,                          ADMIN, Operator(ViewAdministration), users::rights).watched(OnCommit),
+        page(TEAMS,                         ADMIN, Operator(ViewAdministration), teams::list).watched(OnCommit),
+        page(TEAM,                          ADMIN, Operator(ViewAdministration), teams::page),
+        page(SENSITIVE,                     ADMIN, Operator(ViewAdministration), event_types::sensitive_page),
         page(AGENTS,                        ADMIN, Operator(ViewAdministration), agents::page).watched(OnCommit),
         page(AGENT,                         ADMIN, Operator(ViewAdministration), agent::page).watched(OnCommit),
         page("/admin/security",             ADMIN, Operator(ViewAdministration), security::page).watched(EverySecond),
@@ -258,33 +276,39 @@ fn admin_pages() -> Vec<Route> {
         page("/admin/configuration",        ADMIN, Operator(ViewAdministration), configuration::page),
         page("/admin/configuration/export", ADMIN, Operator(ViewAdministration), configuration::export),
 
-        form("/admin/users",                           ADMIN, Operator(ManageUsers),       users::invite,                     USERS),
-        form("/admin/users/{id}/link",                 ADMIN, Operator(ManageUsers),       users::password_link,              USERS),
-        form("/admin/users/{id}/role",                 ADMIN, Operator(ManageUsers),       users::change_role,                USERS),
-        form("/admin/users/{id}/disable",              ADMIN, Operator(ManageUsers),       users::disable,                    USERS),
-        form("/admin/users/{id}/enable",               ADMIN, Operator(ManageUsers),       users::enable,                     USERS),
-        form("/admin/users/{id}/unlock",               ADMIN, Operator(ManageUsers),       users::unlock,                     USERS),
-        form("/admin/users/{id}/reset-second-factor",  ADMIN, Operator(ManageUsers),       users::reset_factor,               USERS),
-        form("/admin/tokens/{id}/revoke",              ADMIN, Operator(ManageCredentials), users::revoke_token,               USERS),
-        form("/admin/agents",                          ADMIN, Operator(ManageCredentials), agents::connect,                   AGENTS),
-        form("/admin/purge",                           ADMIN, Operator(Purge),             agents::purge,                     AGENTS),
-        form("/admin/agents/{endpointId}/keys",        ADMIN, Operator(ManageCredentials), agent::add_key,                    AGENT),
-        form("/admin/agents/{endpointId}/test",        ADMIN, Operator(ManageEndpoints),   agent::send_test_event,            AGENT),
-        form("/admin/agents/{endpointId}/retries",     ADMIN, Operator(ManageEndpoints),   endpoints::set_retries,            ENDPOINT),
-        form("/admin/agents/{endpointId}/limits",      ADMIN, Operator(ManageEndpoints),   endpoints::set_limits,             ENDPOINT),
-        form("/admin/agents/{endpointId}/retire",      ADMIN, Operator(ManageEndpoints),   endpoints::retire,                 ENDPOINT),
-        form("/admin/agents/{endpointId}/subscribe",   ADMIN, Operator(ManageEndpoints),   endpoints::subscribe,              ENDPOINT),
-        form("/admin/agents/{endpointId}/unsubscribe", ADMIN, Operator(ManageEndpoints),   endpoints::unsubscribe,            ENDPOINT),
-        form("/admin/event-types",                     ADMIN, Operator(ManageEndpoints),   event_types::define,               "/admin/event-types").carrying_a_payload(),
-        form("/admin/event-types/{id}/retire",         ADMIN, Operator(ManageEndpoints),   event_types::retire,               EVENT_TYPE),
+        form("/admin/users",                                      ADMIN, Operator(ManageUsers),       users::invite,                     USERS),
+        form("/admin/users/{id}/link",                            ADMIN, Operator(ManageUsers),       users::password_link,              USERS),
+        form("/admin/users/{id}/role",                            ADMIN, Operator(ManageUsers),       users::change_role,                USERS),
+        form("/admin/users/{id}/disable",                         ADMIN, Operator(ManageUsers),       users::disable,                    USERS),
+        form("/admin/users/{id}/enable",                          ADMIN, Operator(ManageUsers),       users::enable,                     USERS),
+        form("/admin/users/{id}/unlock",                          ADMIN, Operator(ManageUsers),       users::unlock,                     USERS),
+        form("/admin/users/{id}/reset-second-factor",             ADMIN, Operator(ManageUsers),       users::reset_factor,               USERS),
+        form("/admin/users/{id}/reveal",                          ADMIN, Operator(ManageUsers),       users::grant_reveal,               USER),
+        form(TEAMS,                                               ADMIN, Operator(ManageUsers),       teams::create,                     TEAMS),
+        form(TEAM,                                                ADMIN, Operator(ManageUsers),       teams::save,                       TEAM),
+        form("/admin/teams/{id}/delete",                          ADMIN, Operator(ManageUsers),       teams::delete,                     TEAM),
+        form(SENSITIVE,                                           ADMIN, Operator(ManageSettings),    event_types::set_sensitive_paths,  SENSITIVE),
+        form("/admin/security/error-masking",                     ADMIN, Operator(ManageSettings),    security::mask_all_errors,         "/admin/security"),
+        form("/admin/tokens/{id}/revoke",                         ADMIN, Operator(ManageCredentials), users::revoke_token,               USERS),
+        form("/admin/agents",                                     ADMIN, Operator(ManageCredentials), agents::connect,                   AGENTS),
+        form("/admin/purge",                                      ADMIN, Operator(Purge),             agents::purge,                     AGENTS),
+        form("/admin/agents/{endpointId}/keys",                   ADMIN, Operator(ManageCredentials), agent::add_key,                    AGENT),
+        form("/admin/agents/{endpointId}/test",                   ADMIN, Operator(ManageEndpoints),   agent::send_test_event,            AGENT),
+        form("/admin/agents/{endpointId}/retries",                ADMIN, Operator(ManageEndpoints),   endpoints::set_retries,            ENDPOINT),
+        form("/admin/agents/{endpointId}/limits",                 ADMIN, Operator(ManageEndpoints),   endpoints::set_limits,             ENDPOINT),
+        form("/admin/agents/{endpointId}/retire",                 ADMIN, Operator(ManageEndpoints),   endpoints::retire,                 ENDPOINT),
+        form("/admin/agents/{endpointId}/subscribe",              ADMIN, Operator(ManageEndpoints),   endpoints::subscribe,              ENDPOINT),
+        form("/admin/agents/{endpointId}/unsubscribe",            ADMIN, Operator(ManageEndpoints),   endpoints::unsubscribe,            ENDPOINT),
+        form("/admin/event-types",                                ADMIN, Operator(ManageEndpoints),   event_types::define,               "/admin/event-types").carrying_a_payload(),
+        form("/admin/event-types/{id}/retire",                    ADMIN, Operator(ManageEndpoints),   event_types::retire,               EVENT_TYPE),
         form("/admin/event-types/{id}/versions/{version}/retire", ADMIN, Operator(ManageEndpoints),   event_types::retire_version,       EVENT_TYPE),
-        form("/admin/event-types/{id}/manual-publish", ADMIN, Operator(ManageEndpoints),   event_types::allow_manual_publish, EVENT_TYPE),
-        form("/admin/configuration",                   ADMIN, Operator(ManageEndpoints),   configuration::apply,              "/admin/configuration").carrying_a_payload(),
-        form("/admin/keys/{id}/terms",                 ADMIN, Operator(ManageCredentials), agent::set_key_terms,              AGENT),
-        form("/admin/keys/{id}/rotate",                ADMIN, Operator(ManageCredentials), agent::rotate_key,                 AGENT),
-        form("/admin/keys/{id}/revoke",                ADMIN, Operator(ManageCredentials), agent::revoke_key,                 AGENT),
-        form("/admin/security/second-factor",          ADMIN, Operator(ManageSettings),    security::require_factor,          "/admin/security"),
-        form("/admin/security/sign-ins/end",           ADMIN, Operator(ManageUsers),       security::end_sign_ins,            "/admin/security"),
-        form("/admin/mcp",                             ADMIN, Operator(ManageSettings),    mcp::save,                         "/admin/mcp"),
+        form("/admin/event-types/{id}/manual-publish",            ADMIN, Operator(ManageEndpoints),   event_types::allow_manual_publish, EVENT_TYPE),
+        form("/admin/configuration",                              ADMIN, Operator(ManageEndpoints),   configuration::apply,              "/admin/configuration").carrying_a_payload(),
+        form("/admin/keys/{id}/terms",                            ADMIN, Operator(ManageCredentials), agent::set_key_terms,              AGENT),
+        form("/admin/keys/{id}/rotate",                           ADMIN, Operator(ManageCredentials), agent::rotate_key,                 AGENT),
+        form("/admin/keys/{id}/revoke",                           ADMIN, Operator(ManageCredentials), agent::revoke_key,                 AGENT),
+        form("/admin/security/second-factor",                     ADMIN, Operator(ManageSettings),    security::require_factor,          "/admin/security"),
+        form("/admin/security/sign-ins/end",                      ADMIN, Operator(ManageUsers),       security::end_sign_ins,            "/admin/security"),
+        form("/admin/mcp",                                        ADMIN, Operator(ManageSettings),    mcp::save,                         "/admin/mcp"),
     ]
 }

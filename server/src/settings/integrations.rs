@@ -63,7 +63,8 @@ pub struct OidcSettings {
     pub subject_claim: String,
     pub role_claim: String,
     /// Claim values for each role, the highest role first.
-    pub role_values: [(Role, String); 3],
+    pub role_values: [(Role, String); 4],
+    pub team_claim: String,
     pub default_role: Option<Role>,
     pub mcp_audience: String,
     pub mcp_scope: String,
@@ -94,11 +95,13 @@ impl OidcSettings {
                 ),
                 (Role::Contributor, reader.text("Oidc:ContributorValues", "contributor", "")),
                 (Role::Reader, reader.text("Oidc:ReaderValues", "reader", "")),
+                (Role::Member, reader.text("Oidc:MemberValues", "member", "")),
             ],
+            team_claim: reader.text("Oidc:TeamClaim", "groups", "The claim that teams take members from."),
             default_role: reader.optional(
                 "Oidc:DefaultRole",
-                "reader, contributor or owner",
-                "For users with none of those values. Unset, they are refused.",
+                "member, reader, contributor or owner",
+                "For users with none of those values. Unset, they are refused, unless a team has them.",
                 |text| text.parse().ok(),
             ),
             mcp_audience: reader.text(

@@ -64,6 +64,7 @@ fn tests<'a>(filter: &'a AuditFilter, binder: &mut Binder<'a>) -> String {
     [
         binder.and("event_id =", &filter.event_id),
         binder.and("endpoint_id =", &filter.endpoint_id),
+        binder.and_within("endpoint_id", &filter.within),
         binder.and("actor =", &filter.auditor_name),
         binder.and("action =", &filter.audit_type),
         binder.and("at >=", &filter.created_at_from),

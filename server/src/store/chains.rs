@@ -1,10 +1,11 @@
 //! Where events came from, and which led to which.
 
-use weir_model::{Message, Origin};
+use weir_model::{Message, Origin, Within};
 
 use super::Db;
 use super::messages::COLUMNS;
 use super::record::record;
+use super::value::Binder;
 use crate::error::Result;
 
 /// A message, with the one that caused its event.
@@ -28,8 +29,19 @@ impl Db {
         self.scalar(&format!("SELECT event_id FROM messages WHERE seq = {}", seq_with_id("$1")), &[&message_id]).await
     }
 
+    pub async fn endpoint_of_message(&self, message_id: &str) -> Result<Option<String>> {
+        self.scalar(&format!("SELECT endpoint_id FROM messages WHERE seq = {}", seq_with_id("$1")), &[&message_id])
+            .await
+    }
+
     /// Up to `limit` messages of a correlation, nearest to `around` first. Ids begin with the time.
-    pub async fn correlated(&self, correlation_id: &str, around: &Message, limit: i64) -> Result<Vec<Caused>> {
+    pub async fn correlated(
+        &self,
+        correlation_id: &str,
+        around: &Message,
+        within: &Within,
+        limit: i64,
+    ) -> Result<Vec<Caused>> {
         let side = |test, order| {
             format!(
                 "SELECT * FROM (SELECT id FROM events WHERE correlation_id = $1 AND id {test} $2 ORDER BY id {order} LIMIT {limit}) AS side"
@@ -40,15 +52,17 @@ impl Db {
             side("<=", "DESC"),
             side(">", "ASC")
         ));
+        let mut binder = Binder(vec![&correlation_id, &around.event_id, &around.seq]);
         let nearest = self.among(&format!(
-            "SELECT seq FROM messages {} WHERE event_id {events} ORDER BY abs(seq - $3) LIMIT {limit}",
-            self.using("messages_by_event")
+            "SELECT seq FROM messages {} WHERE event_id {events}{} ORDER BY abs(seq - $3) LIMIT {limit}",
+            self.using("messages_by_event"),
+            binder.and_within("endpoint_id", within)
         ));
         let sql = format!(
             "SELECT {COLUMNS}, (SELECT {} FROM events e WHERE e.id = m.event_id) AS cause_seq FROM messages m WHERE m.seq {nearest}",
             seq_with_id("e.originating_message_id")
         );
-        self.all(&sql, &[&correlation_id, &around.event_id, &around.seq]).await
+        self.all(&sql, &binder.0).await
     }
 }
 

@@ -1,6 +1,7 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use weir_model::{Timestamp, User};
+use weir_model::{Membership, Reach, Team, Timestamp, User};
 
 use super::record::record;
 use super::{Db, StoredCredential, Tx};
@@ -13,6 +14,9 @@ pub struct Directory {
     pub(super) revision: Option<i64>,
     pub users: HashMap<String, User>,
     credentials: HashMap<String, StoredCredential>,
+    pub teams: BTreeMap<String, Team>,
+    /// By user.
+    memberships: HashMap<String, Arc<[Membership]>>,
     pub options: Options,
 }
 
@@ -28,6 +32,16 @@ struct NamedOption {
 record!(NamedOption { name, value });
 
 impl Directory {
+    pub fn reach_of(&self, user: &User) -> Reach {
+        let memberships = self.memberships.get(&user.id).cloned().unwrap_or_default();
+        Reach { role: user.role, memberships, may_reveal: user.may_reveal }
+    }
+
+    /// `None` if they are disabled.
+    pub fn present_reach(&self, user_id: &str) -> Option<Reach> {
+        self.users.get(user_id).filter(|user| !user.disabled).map(|user| self.reach_of(user))
+    }
+
     /// `None` if it has been revoked or has expired.
     pub fn live_credential(&self, id: &str, now: Timestamp) -> Option<&StoredCredential> {
         self.credentials.get(id).filter(|stored| !stored.credential.has_expired(now))
@@ -43,9 +57,13 @@ impl Options {
 impl Db {
     pub(super) async fn load_directory(&self, revision: i64) -> Result<Directory> {
         let credentials: Vec<StoredCredential> = self.all("SELECT * FROM credentials", &[]).await?;
+        let users = self.users().await?.into_iter().map(|user| (user.id.clone(), user)).collect();
+        let teams = self.teams().await?;
         Ok(Directory {
             revision: Some(revision),
-            users: self.users().await?.into_iter().map(|user| (user.id.clone(), user)).collect(),
+            memberships: self.memberships(&teams, &users).await?,
+            users,
+            teams,
             credentials: credentials.into_iter().map(|stored| (stored.credential.id.clone(), stored)).collect(),
             options: self.options().await?,
         })

@@ -1,4 +1,4 @@
-use weir_model::{Endpoint, EndpointLimits, RetryPolicy, Timestamp};
+use weir_model::{Endpoint, EndpointLimits, RetryPolicy, Timestamp, Within};
 
 use super::dialect::{json, oldest_first_with};
 use super::record::record;
@@ -59,8 +59,7 @@ impl Db {
         self.count("SELECT count(*) FROM endpoints WHERE retired_at IS NULL", &[]).await
     }
 
-    /// Of one endpoint, or of all.
-    pub async fn endpoint_times(&self, only: Option<&str>) -> Result<Vec<EndpointTimes>> {
+    pub async fn endpoint_times(&self, within: &Within) -> Result<Vec<EndpointTimes>> {
         let next_ready = format!(
             "FROM messages {} WHERE status = 'pending' AND retry_at IS NULL AND {} LIMIT 1",
             self.using("messages_ready"),
@@ -74,17 +73,16 @@ impl Db {
                     ORDER BY enqueued_at LIMIT 1) AS oldest_held
              FROM endpoints e WHERE retired_at IS NULL{}",
             self.using("messages_held"),
-            binder.and("id =", &only)
+            binder.and_within("id", within)
         );
         self.all(&sql, &binder.0).await
     }
 
-    /// Of one endpoint, or of all.
-    pub async fn type_polls(&self, only: Option<&str>) -> Result<Vec<TypePoll>> {
+    pub async fn type_polls(&self, within: &Within) -> Result<Vec<TypePoll>> {
         let mut binder = Binder::default();
         let sql = format!(
             "SELECT endpoint_id, event_type_id, last_poll_at FROM subscriptions WHERE last_poll_at IS NOT NULL{}",
-            binder.and("endpoint_id =", &only)
+            binder.and_within("endpoint_id", within)
         );
         self.all(&sql, &binder.0).await
     }

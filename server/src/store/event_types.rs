@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use weir_model::{EventType, TypeVersion, VersionedType};
 
+use super::dialect::json;
 use super::record::record;
 use super::subscriptions::REVISION;
 use super::value::Binder;
@@ -34,7 +35,15 @@ struct VersionRow {
 
 record!(VersionRow { event_type_id, version: nested });
 record!(TypeVersion { version, json_schema, session_key_path, created_at, created_by, last_used_at, retired_at });
-record!(VersionedType { event_type_id: "id", name, description, allows_manual_publish, retired_at, versions: default });
+record!(VersionedType {
+    event_type_id: "id",
+    name,
+    description,
+    allows_manual_publish,
+    sensitive_paths,
+    retired_at,
+    versions: default
+});
 record!(EventType { event_type_id, name, description, version, json_schema, session_key_path });
 
 const AT_VERSIONS: &str = "SELECT event_type_id, name, description, version, json_schema, session_key_path
@@ -91,7 +100,7 @@ impl Db {
 
 // Call `lock_subscriptions` before any of these.
 impl Tx {
-    /// Stores all but its versions, and gives it to the prefixes that cover it. A retired one comes back.
+    /// Stores all but its versions and its sensitive paths, and gives it to the prefixes that cover it. A retired one comes back.
     pub async fn save_event_type(&self, event_type: &VersionedType) -> Result<()> {
         self.next_revision().await?;
         let sql = format!(
@@ -102,6 +111,12 @@ impl Tx {
         let VersionedType { event_type_id, name, description, allows_manual_publish, .. } = event_type;
         self.execute(&sql, &[event_type_id, name, description, allows_manual_publish]).await?;
         self.imply_subscriptions(None, Some(event_type_id)).await
+    }
+
+    pub async fn save_sensitive_paths(&self, id: &str, paths: &[String]) -> Result<()> {
+        self.next_revision().await?;
+        let sql = format!("UPDATE event_types SET sensitive_paths = $2, revision = {REVISION} WHERE id = $1");
+        self.execute(&sql, &[&id, &json(paths)?]).await.map(drop)
     }
 
     /// Of one that exists, it stores only whether it is retired. Call [`Tx::save_event_type`] too.

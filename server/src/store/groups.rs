@@ -1,7 +1,8 @@
 //! Failure groups.
 
-use weir_model::{Classification, FailureGroup, Timestamp};
+use weir_model::{Classification, FailureGroup, Timestamp, Within};
 
+use super::dialect::json;
 use super::record::record;
 use super::value::Binder;
 use super::{Db, Tx};
@@ -51,12 +52,12 @@ impl Db {
     /// Open groups, those that hold up the most messages first.
     pub async fn open_groups(
         &self,
-        endpoint: Option<&str>,
+        within: &Within,
         after: Option<&GroupCursor>,
         limit: i64,
     ) -> Result<Vec<FailureGroup>> {
         let mut binder = Binder::default();
-        let wanted = binder.and("endpoint_id =", &endpoint);
+        let wanted = binder.and_within("endpoint_id", within);
         let page = after.map(|last| {
             format!("AND (count + waiting, id) < ({}, {})", binder.bind(&last.weight), binder.bind(&last.id))
         });
@@ -68,15 +69,20 @@ impl Db {
         self.all(&sql, &binder.0).await
     }
 
-    pub async fn open_group_count(&self, endpoint: Option<&str>) -> Result<i64> {
+    pub async fn open_group_count(&self, within: &Within) -> Result<i64> {
         let mut binder = Binder::default();
         let sql =
-            format!("SELECT count(*) FROM failure_groups WHERE count > 0{}", binder.and("endpoint_id =", &endpoint));
+            format!("SELECT count(*) FROM failure_groups WHERE count > 0{}", binder.and_within("endpoint_id", within));
         self.count(&sql, &binder.0).await
     }
 
     pub async fn group(&self, id: &str) -> Result<Option<FailureGroup>> {
         self.first("SELECT *, count AS blocked_sessions FROM failure_groups WHERE id = $1", &[&id]).await
+    }
+
+    pub async fn groups(&self, ids: &[String]) -> Result<Vec<FailureGroup>> {
+        let sql = format!("SELECT *, count AS blocked_sessions FROM failure_groups WHERE id {}", self.among_texts());
+        self.all(&sql, &[&json(ids.chunks(1))?]).await
     }
 
     pub async fn fill_trends(&self, groups: &mut [FailureGroup], now: Timestamp) -> Result<()> {

@@ -1,12 +1,12 @@
 //! The messages that a job is about. Its list is gathered, used up and thrown away a piece at a time.
 
-use weir_model::{Job, JobAction, Message, Status, Timestamp};
+use weir_model::{Job, JobAction, Message, Status, Timestamp, Within};
 
 use super::dialect::json;
 use super::queue::JobStep;
 use super::record::record;
 use super::value::Binder;
-use super::{Db, Tx, failure};
+use super::{Db, JobReader, Tx, failure};
 use crate::error::Result;
 
 const PIECE: i64 = 2_000;
@@ -48,9 +48,9 @@ record!(Listed { seq, event_id, message_id });
 
 impl Db {
     /// The messages that have these ids now, in the order of their `seq`.
-    pub async fn seqs_with_ids(&self, message_ids: &[String]) -> Result<Vec<i64>> {
+    pub async fn seqs_with_ids(&self, message_ids: &[String], within: &Within) -> Result<Vec<i64>> {
         let mut binder = Binder::default();
-        let named = binder.and_in("message_id", message_ids);
+        let named = binder.and_in("message_id", message_ids) + &binder.and_within("endpoint_id", within);
         let sql = format!("SELECT seq FROM messages {} WHERE TRUE{named} ORDER BY seq", self.using("messages_by_id"));
         self.column(&sql, &binder.0).await
     }
@@ -75,13 +75,16 @@ impl Db {
     }
 
     /// The running jobs that have any of these still to do.
-    pub async fn jobs_listing(&self, messages: &[Message]) -> Result<Vec<Job>> {
+    pub async fn jobs_listing(&self, messages: &[Message], reader: &JobReader) -> Result<Vec<Job>> {
+        let seqs = json(messages.iter().map(|message| [message.seq]))?;
+        let mut binder = Binder(vec![&seqs]);
         let sql = format!(
-            "SELECT * FROM jobs WHERE state IN ('trial', 'running')
+            "SELECT * FROM jobs WHERE state IN ('trial', 'running'){}
                 AND EXISTS (SELECT 1 FROM job_items WHERE job_id = jobs.id AND message_seq {}) ORDER BY created_at",
+            self.seen_by(reader, &mut binder),
             self.among_listed()
         );
-        self.all(&sql, &[&json(messages.iter().map(|message| [message.seq]))?]).await
+        self.all(&sql, &binder.0).await
     }
 
     /// Skips go newest first, so that skipping a message never sets free one that is still to be skipped.

@@ -1,5 +1,6 @@
-use weir_model::{ChosenBy, Job, JobFailure, Timestamp};
+use weir_model::{ChosenBy, Job, JobFailure, Timestamp, Within};
 
+use super::dialect::json;
 use super::record::record;
 use super::value::Binder;
 use super::{Db, Tx};
@@ -42,6 +43,12 @@ pub struct JobCursor {
     pub id: String,
 }
 
+/// A job is seen by those who may read all that it touches. One that touches nothing is its starter's alone.
+pub struct JobReader {
+    pub within: Within,
+    pub user_id: String,
+}
+
 record!(JobFailure {
     event_id,
     message_id,
@@ -73,31 +80,48 @@ record!(Job {
     failure_group_id: "group_id",
     cause,
     endpoint_id,
+    touches,
     started_by: "actor",
     created_at,
 });
 
 impl Db {
-    pub async fn job(&self, id: &str) -> Result<Option<Job>> {
-        self.first("SELECT * FROM jobs WHERE id = $1", &[&id]).await
+    pub async fn job(&self, id: &str, reader: &JobReader) -> Result<Option<Job>> {
+        let mut binder = Binder(vec![&id]);
+        self.first(&format!("SELECT * FROM jobs WHERE id = $1{}", self.seen_by(reader, &mut binder)), &binder.0).await
     }
 
-    pub async fn jobs(&self, after: Option<&JobCursor>, limit: i64) -> Result<Vec<RankedJob>> {
+    pub async fn jobs(&self, reader: &JobReader, after: Option<&JobCursor>, limit: i64) -> Result<Vec<RankedJob>> {
         let mut binder = Binder::default();
+        let seen = self.seen_by(reader, &mut binder);
         let page = after.map(|last| {
             let key = [binder.bind(&last.urgency), binder.bind(&last.created_at), binder.bind(&last.id)];
             format!("WHERE (urgency, created_at, id) < ({})", key.join(", "))
         });
         let sql = format!(
             "SELECT * FROM (SELECT *, CAST(CASE WHEN state IN ('trial', 'running') THEN 2 WHEN in_flight > 0 THEN 1 ELSE 0 END
-                AS BIGINT) AS urgency FROM jobs) AS ranked {} ORDER BY urgency DESC, created_at DESC, id DESC LIMIT {limit}",
+                AS BIGINT) AS urgency FROM jobs WHERE TRUE{seen}) AS ranked {} ORDER BY urgency DESC, created_at DESC, id DESC LIMIT {limit}",
             page.unwrap_or_default()
         );
         self.all(&sql, &binder.0).await
     }
 
-    pub async fn job_count(&self) -> Result<i64> {
-        self.count("SELECT count(*) FROM jobs", &[]).await
+    pub async fn job_count(&self, reader: &JobReader) -> Result<i64> {
+        let mut binder = Binder::default();
+        self.count(&format!("SELECT count(*) FROM jobs WHERE TRUE{}", self.seen_by(reader, &mut binder)), &binder.0)
+            .await
+    }
+
+    pub(super) fn seen_by<'a>(&self, reader: &'a JobReader, binder: &mut Binder<'a>) -> String {
+        if reader.within == Within::All {
+            return String::new();
+        }
+        format!(
+            " AND touches IS NOT NULL AND (touches <> '[]' OR user_id = {}) AND NOT EXISTS (SELECT 1 FROM {} WHERE NOT (TRUE{}))",
+            binder.bind(&reader.user_id),
+            self.pick("json_each(touches)", "jsonb_array_elements_text(touches::jsonb)"),
+            binder.and_within("value", &reader.within)
+        )
     }
 
     pub async fn active_jobs(&self) -> Result<Vec<ActiveJob>> {
@@ -122,8 +146,8 @@ impl Tx {
     pub async fn insert_job(&self, StoredJob { job, user_id, client }: &StoredJob) -> Result<()> {
         let sql =
             "INSERT INTO jobs (id, action, state, total, reason, rate_per_second, trial_size, group_id, actor, user_id,
-            client, created_at, next_at, max_in_flight, cause, endpoint_id, chosen_by)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, $13, $14, $15, $16)";
+            client, created_at, next_at, max_in_flight, cause, endpoint_id, chosen_by, touches)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, $13, $14, $15, $16, $17)";
         self.execute(
             sql,
             &[
@@ -143,6 +167,7 @@ impl Tx {
                 &job.cause,
                 &job.endpoint_id,
                 &job.chosen_by,
+                &job.touches.as_ref().map(json).transpose()?,
             ],
         )
         .await?;

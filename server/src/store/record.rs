@@ -4,7 +4,8 @@ use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use weir_model::{
-    Action, Category, ChosenBy, Guidance, HistoryKind, JobAction, JobState, Names, Role, Status, StopReason, Timestamp,
+    Action, Category, ChosenBy, Guidance, HistoryKind, JobAction, JobState, Names, Role, Status, StopReason, TeamClaim,
+    TeamMember, Timestamp,
 };
 
 use crate::error::{Error, Result};
@@ -104,6 +105,18 @@ macro_rules! stored_as_text {
 
 decoded_by_sqlx!(i64, f64, bool, String);
 stored_as_text!(Action, Category, ChosenBy, Guidance, HistoryKind, JobAction, JobState, Role, Status, StopReason);
+
+macro_rules! stored_as_json {
+    ($($type:ty),+) => {$(
+        impl Column for $type {
+            fn read(row: &Row, at: At<'_>) -> Result<Option<Self>> {
+                String::read(row, at)?.map(|text| serde_json::from_str(&text).map_err(Error::internal)).transpose()
+            }
+        }
+    )+};
+}
+
+stored_as_json!(Vec<String>, Vec<TeamClaim>, Vec<TeamMember>);
 
 /// Only PostgreSQL has arrays.
 impl Column for Vec<i64> {

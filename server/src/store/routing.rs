@@ -8,6 +8,7 @@ use weir_model::{Endpoint, EndpointLimits};
 use super::record::record;
 use super::{Db, Withdrawal};
 use crate::error::Result;
+use crate::sensitive::{FieldPath, MARK, marked_paths};
 
 /// A commit that relies on it checks its revision, so one that is behind does no harm.
 #[derive(Clone, Default)]
@@ -19,7 +20,31 @@ pub struct Routing {
     heirs: BTreeMap<String, String>,
     /// By event type, those that are not retired, newest first.
     versions: HashMap<String, Vec<i64>>,
+    /// By event type, for those that have any sensitive path.
+    sensitivities: BTreeMap<String, Sensitivity>,
 }
+
+#[derive(Clone)]
+pub struct Sensitivity {
+    /// By any of its schemas, retired ones too.
+    pub marked: Arc<[FieldPath]>,
+    /// Those, and the ones that an Owner has set.
+    pub all: Arc<[FieldPath]>,
+}
+
+struct SensitivePaths {
+    id: String,
+    sensitive_paths: Vec<String>,
+}
+
+record!(SensitivePaths { id, sensitive_paths });
+
+struct MarkedSchema {
+    event_type_id: String,
+    json_schema: String,
+}
+
+record!(MarkedSchema { event_type_id, json_schema });
 
 /// One endpoint, and what reaches it.
 pub struct Routes {
@@ -38,6 +63,7 @@ pub(super) struct Update {
     subscriptions: Vec<Subscription>,
     withdrawals: Vec<Withdrawal>,
     versions: Vec<LiveVersion>,
+    sensitivities: BTreeMap<String, Sensitivity>,
 }
 
 struct LiveVersion {
@@ -65,6 +91,23 @@ impl Routing {
 
     pub fn endpoint_ids(&self) -> Vec<String> {
         self.all().map(|routes| routes.endpoint.id.clone()).collect()
+    }
+
+    /// Retired ones too.
+    pub fn every_id(&self) -> impl Iterator<Item = &String> {
+        self.endpoints.keys()
+    }
+
+    pub fn has_had(&self, endpoint: &str) -> bool {
+        self.endpoints.contains_key(endpoint)
+    }
+
+    pub fn sensitivity(&self, event_type: &str) -> Option<&Sensitivity> {
+        self.sensitivities.get(event_type)
+    }
+
+    pub fn sensitive_types(&self) -> impl Iterator<Item = &String> {
+        self.sensitivities.keys()
     }
 
     /// `None` if it is retired.
@@ -137,6 +180,8 @@ impl Routing {
             let live = of_type.iter().filter_map(|row| row.version).collect();
             self.versions.extend(of_type.first().map(|row| (row.event_type_id.clone(), live)));
         }
+        self.sensitivities.extend(update.sensitivities);
+        self.sensitivities.retain(|_, sensitivity| !sensitivity.all.is_empty());
         let ids = changed.keys().cloned().collect();
         self.endpoints.extend(changed.into_iter().map(|(id, routes)| (id, Arc::new(routes))));
         self.revision = Some(update.revision);
@@ -168,10 +213,32 @@ impl Db {
             ON v.event_type_id = t.id AND v.retired_at IS NULL WHERE t.revision > $1 ORDER BY t.id, v.version DESC";
         Ok(Update {
             versions: self.all(versions, &[&since]).await?,
+            // After the versions, so that none is known before its marks are.
+            sensitivities: self.load_sensitivities(since).await?,
             revision,
             endpoints: self.all("SELECT * FROM endpoints WHERE revision > $1", &[&since]).await?,
             subscriptions: self.all(&format!("SELECT * FROM subscriptions WHERE {changed}"), &[&since]).await?,
             withdrawals: self.all(&format!("SELECT * FROM withdrawals WHERE {changed}"), &[&since]).await?,
         })
+    }
+
+    async fn load_sensitivities(&self, since: i64) -> Result<BTreeMap<String, Sensitivity>> {
+        let types: Vec<SensitivePaths> =
+            self.all("SELECT id, sensitive_paths FROM event_types WHERE revision > $1", &[&since]).await?;
+        let sql = format!(
+            "SELECT event_type_id, json_schema FROM event_type_versions
+             WHERE event_type_id IN (SELECT id FROM event_types WHERE revision > $1) AND json_schema LIKE '%{MARK}%'"
+        );
+        let mut marks = HashMap::<String, BTreeSet<FieldPath>>::new();
+        for MarkedSchema { event_type_id, json_schema } in self.all(&sql, &[&since]).await? {
+            marks.entry(event_type_id).or_default().extend(marked_paths(&json_schema));
+        }
+        let sensitivity = |SensitivePaths { id, sensitive_paths }| {
+            let marked = marks.remove(&id).unwrap_or_default();
+            // The default masks the whole payload.
+            let set = sensitive_paths.iter().map(|path| FieldPath::parse(path).unwrap_or_default());
+            (id, Sensitivity { all: set.chain(marked.iter().cloned()).collect(), marked: marked.into_iter().collect() })
+        };
+        Ok(types.into_iter().map(sensitivity).collect())
     }
 }

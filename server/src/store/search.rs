@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use weir_model::{Length, Message, MessageFilter, Timestamp};
+use weir_model::{Length, Message, MessageFilter, Timestamp, Within};
 
 use super::dialect::json;
 use super::messages::COLUMNS;
@@ -87,20 +87,25 @@ impl Db {
         Ok(lists.iter().flat_map(|list| list.split(' ')).filter_map(|seq| seq.parse().ok()).collect())
     }
 
-    pub async fn has_session(&self, id: &str) -> Result<bool> {
-        Ok(self
-            .count("SELECT count(*) FROM (SELECT 1 FROM messages WHERE session_id = $1 LIMIT 1) AS found", &[&id])
-            .await?
-            > 0)
+    pub async fn has_session(&self, id: &str, within: &Within) -> Result<bool> {
+        let mut binder = Binder(vec![&id]);
+        let sql = format!(
+            "SELECT count(*) FROM (SELECT 1 FROM messages {} WHERE session_id = $1{} LIMIT 1) AS found",
+            self.using("messages_by_session"),
+            binder.and_within("endpoint_id", within)
+        );
+        Ok(self.count(&sql, &binder.0).await? > 0)
     }
 
     /// The open failures that failed last.
-    pub async fn latest_failures(&self, limit: i64) -> Result<Vec<Message>> {
+    pub async fn latest_failures(&self, within: &Within, limit: i64) -> Result<Vec<Message>> {
+        let mut binder = Binder::default();
         let sql = format!(
-            "SELECT {COLUMNS} FROM messages m {} WHERE group_id IS NOT NULL ORDER BY updated_at DESC, seq DESC LIMIT {limit}",
-            self.using("messages_by_failure")
+            "SELECT {COLUMNS} FROM messages m {} WHERE group_id IS NOT NULL{} ORDER BY updated_at DESC, seq DESC LIMIT {limit}",
+            self.using("messages_by_failure"),
+            binder.and_within("endpoint_id", within)
         );
-        self.all(&sql, &[]).await
+        self.all(&sql, &binder.0).await
     }
 
     /// Messages whose entries in the index satisfy the clauses. Each part is in the index's own order, which lets it stop
@@ -239,7 +244,7 @@ impl Db {
         let times = times(filter, &mut binder);
         let kinds = kinds(filter, "t.", &mut binder);
         let ids = ids(filter, &mut binder);
-        if binder.0.is_empty() {
+        if [&times, &kinds, &ids].iter().all(|tests| tests.is_empty()) {
             return Ok(vec![ALL]);
         }
         let allowed = self.allowed_by(filter, &times, &kinds, &ids);
@@ -290,6 +295,7 @@ fn times<'a>(filter: &'a MessageFilter, binder: &mut Binder<'a>) -> String {
 /// The tests that a row of `runs` can answer as well as a message can.
 fn kinds<'a>(filter: &'a MessageFilter, table: &str, binder: &mut Binder<'a>) -> String {
     binder.and(&format!("{table}endpoint_id ="), &filter.endpoint_id)
+        + &binder.and_within(&format!("{table}endpoint_id"), &filter.within)
         + &binder.and_in(&format!("{table}event_type_id"), filter.event_type_id.as_deref().unwrap_or_default())
         + &binder.and_in(&format!("{table}status"), filter.status.as_deref().unwrap_or_default())
 }

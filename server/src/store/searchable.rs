@@ -12,7 +12,7 @@ const EARLIER_ERRORS: i64 = 20;
 const EARLIER_PAYLOADS: i64 = 3;
 
 /// The texts of an event, or of one message.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Searchable {
     /// Rises through its batch.
     pub mark: i64,

@@ -1,6 +1,6 @@
 //! What an endpoint's health is judged by. Each read costs a few rows for each endpoint, however many messages it has.
 
-use weir_model::{Activity, FailureGroup, Timestamp};
+use weir_model::{Activity, FailureGroup, Timestamp, Within};
 
 use super::Db;
 use super::dialect::{json, oldest_first_with};
@@ -10,6 +10,7 @@ use crate::error::Result;
 
 /// A message that shows what is wrong.
 pub struct Example {
+    pub seq: i64,
     pub endpoint_id: String,
     pub event_id: String,
     pub message_id: String,
@@ -19,9 +20,10 @@ pub struct Example {
     pub error_text: Option<String>,
 }
 
-record!(Example { endpoint_id, event_id, message_id, updated_at, bad_attempts, error_text });
+record!(Example { seq, endpoint_id, event_id, message_id, updated_at, bad_attempts, error_text });
 
-const EXAMPLE: &str = "endpoint_id, event_id, message_id, updated_at, failures + lapses AS bad_attempts, error_text";
+const EXAMPLE: &str =
+    "seq, endpoint_id, event_id, message_id, updated_at, failures + lapses AS bad_attempts, error_text";
 
 /// A message that its agent keeps handing back.
 pub struct Postponement {
@@ -47,61 +49,60 @@ pub struct TypeAtEndpoint {
 
 record!(TypeAtEndpoint { endpoint_id, event_type_id });
 
-// `only` names one endpoint. Without it, these read all.
 impl Db {
     /// Each endpoint's group that holds up the most messages.
-    pub async fn weightiest_groups(&self, only: Option<&str>) -> Result<Vec<FailureGroup>> {
+    pub async fn weightiest_groups(&self, within: &Within) -> Result<Vec<FailureGroup>> {
         let mut binder = Binder::default();
         let ids = self.among(&format!(
             "SELECT (SELECT id FROM failure_groups {} WHERE endpoint_id = e.id AND count > 0
                 ORDER BY count + waiting DESC, id DESC LIMIT 1) FROM endpoints e WHERE TRUE{}",
             self.using("failure_groups_by_endpoint"),
-            binder.and("e.id =", &only)
+            binder.and_within("e.id", within)
         ));
         self.all(&format!("SELECT *, count AS blocked_sessions FROM failure_groups WHERE id {ids}"), &binder.0).await
     }
 
     /// Each endpoint's message that is still being tried, and has gone wrong most often.
-    pub async fn most_retried(&self, only: Option<&str>) -> Result<Vec<Example>> {
+    pub async fn most_retried(&self, within: &Within) -> Result<Vec<Example>> {
         let mut binder = Binder::default();
         let seqs = self.among(&format!(
             "SELECT (SELECT seq FROM messages {} WHERE endpoint_id = e.id AND failures + lapses > 0
                 AND status IN ('pending', 'processing') ORDER BY failures + lapses DESC LIMIT 1) FROM endpoints e WHERE TRUE{}",
             self.using("messages_retried"),
-            binder.and("e.id =", &only)
+            binder.and_within("e.id", within)
         ));
         self.all(&format!("SELECT {EXAMPLE} FROM messages WHERE seq {seqs}"), &binder.0).await
     }
 
     /// Each endpoint's message that has been handed back for longest.
-    pub async fn longest_postponed(&self, only: Option<&str>) -> Result<Vec<Postponement>> {
+    pub async fn longest_postponed(&self, within: &Within) -> Result<Vec<Postponement>> {
         let mut binder = Binder::default();
         let seqs = self.among(&format!(
             "SELECT (SELECT seq FROM messages {} WHERE endpoint_id = e.id AND postponed_since IS NOT NULL
                 ORDER BY postponed_since LIMIT 1) FROM endpoints e WHERE TRUE{}",
             self.using("messages_postponed"),
-            binder.and("e.id =", &only)
+            binder.and_within("e.id", within)
         ));
         self.all(&format!("SELECT {EXAMPLE}, postponed_since, postponements FROM messages WHERE seq {seqs}"), &binder.0)
             .await
     }
 
     /// Each endpoint's oldest lease, if it began before `before`.
-    pub async fn oldest_leases(&self, only: Option<&str>, before: Timestamp) -> Result<Vec<Example>> {
+    pub async fn oldest_leases(&self, within: &Within, before: Timestamp) -> Result<Vec<Example>> {
         let mut binder = Binder(vec![&before]);
         let seqs = self.among(&format!(
             "SELECT seq FROM (SELECT seq, row_number() OVER (PARTITION BY endpoint_id ORDER BY updated_at) AS place
                 FROM messages {} WHERE lease_ends_at IS NOT NULL AND updated_at <= $1{}) AS leases WHERE place = 1",
             self.using("messages_leased"),
-            binder.and("endpoint_id =", &only)
+            binder.and_within("endpoint_id", within)
         ));
         self.all(&format!("SELECT {EXAMPLE} FROM messages WHERE seq {seqs}"), &binder.0).await
     }
 
     /// Each endpoint's sums since `from`, which is the start of a minute. A quiet one has no row.
-    pub async fn activity_by_endpoint(&self, only: Option<&str>, from: Timestamp) -> Result<Vec<EndpointActivity>> {
+    pub async fn activity_by_endpoint(&self, within: &Within, from: Timestamp) -> Result<Vec<EndpointActivity>> {
         let mut binder = Binder(vec![&from]);
-        let wanted = binder.and("endpoint_id =", &only);
+        let wanted = binder.and_within("endpoint_id", within);
         let sql = format!(
             "SELECT endpoint_id, min(at) AS at, CAST(sum(completed) AS BIGINT) AS completed, CAST(sum(failed) AS BIGINT) AS failed,
                 CAST(sum(latency_ms) AS BIGINT) AS latency_ms FROM (

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use weir_model::{Activity, Status, Timestamp};
+use weir_model::{Activity, Status, Timestamp, Within};
 
 use super::dialect::json;
 use super::record::record;
@@ -42,26 +42,19 @@ record!(ActivityChange { endpoint_id, activity: nested });
 record!(Activity { at, completed, failed, latency_ms });
 
 impl Db {
-    /// Of one endpoint, or of all. Unrouted events have the empty id.
-    pub async fn endpoint_totals(&self, only: Option<&str>) -> Result<Vec<Total>> {
-        self.totals_by("endpoint_id", "endpoint_totals", only).await
+    /// Unrouted events have the empty id.
+    pub async fn endpoint_totals(&self, within: &Within) -> Result<Vec<Total>> {
+        self.totals_by("endpoint_id", "endpoint_totals", None, within).await
     }
 
     /// Of one event type, or of all.
-    pub async fn event_type_totals(&self, only: Option<&str>) -> Result<Vec<Total>> {
-        self.totals_by("event_type_id", "type_totals", only).await
+    pub async fn event_type_totals(&self, only: Option<&str>, within: &Within) -> Result<Vec<Total>> {
+        self.totals_by("event_type_id", "type_totals", only, within).await
     }
 
-    /// One endpoint's, by event type.
-    pub async fn type_totals_at(&self, endpoint: &str) -> Result<Vec<Total>> {
-        let sql = "SELECT event_type_id AS id, status, CAST(sum(count) AS BIGINT) AS count
-            FROM (SELECT * FROM type_totals UNION ALL SELECT * FROM total_changes) AS counts WHERE endpoint_id = $1 GROUP BY 1, 2";
-        self.all(sql, &[&endpoint]).await
-    }
-
-    async fn totals_by(&self, column: &str, table: &str, only: Option<&str>) -> Result<Vec<Total>> {
+    async fn totals_by(&self, column: &str, table: &str, only: Option<&str>, within: &Within) -> Result<Vec<Total>> {
         let mut binder = Binder::default();
-        let wanted = binder.and(&format!("{column} ="), &only);
+        let wanted = binder.and(&format!("{column} ="), &only) + &binder.and_within("endpoint_id", within);
         let sql = format!(
             "SELECT {column} AS id, status, CAST(sum(count) AS BIGINT) AS count FROM (
                 SELECT {column}, status, count FROM {table} WHERE count <> 0{wanted}
@@ -71,9 +64,9 @@ impl Db {
     }
 
     /// Activity since `from`, in rows of `step` seconds. Quiet steps have no row.
-    pub async fn activity(&self, step: i64, from: Timestamp, endpoint: Option<&str>) -> Result<Vec<Activity>> {
+    pub async fn activity(&self, step: i64, from: Timestamp, within: &Within) -> Result<Vec<Activity>> {
         let mut binder = Binder(vec![&step, &from]);
-        let wanted = binder.and("endpoint_id =", &endpoint);
+        let wanted = binder.and_within("endpoint_id", within);
         let sql = format!(
             "SELECT at, CAST(sum(completed) AS BIGINT) AS completed, CAST(sum(failed) AS BIGINT) AS failed,
                 CAST(sum(latency_ms) AS BIGINT) AS latency_ms FROM (

@@ -4,7 +4,8 @@ use super::record::record;
 use super::{Db, Tx};
 use crate::error::Result;
 
-const COLUMNS: &str = "id, email, role, disabled, password_hash IS NOT NULL AS has_password,
+const COLUMNS: &str =
+    "id, email, role, disabled, may_reveal, has_unverified_email, password_hash IS NOT NULL AS has_password,
     totp_secret IS NOT NULL AS has_second_factor, issuer, locked_until, created_at, last_sign_in_at,
     (SELECT max(expires_at) FROM links WHERE user_id = users.id) AS link_expires_at";
 const SECRETS: &str = "password_hash, totp_secret, totp_step, recovery_codes, failed_attempts";
@@ -57,6 +58,8 @@ record!(User {
     email,
     role,
     disabled,
+    may_reveal,
+    has_unverified_email,
     has_password,
     has_second_factor,
     issuer,
@@ -132,12 +135,16 @@ impl Tx {
 
     pub async fn save_account(&self, account: &Account) -> Result<()> {
         self.save_attempt(account).await?;
-        let sql =
-            "UPDATE users SET email = $2, role = $3, disabled = $4, password_hash = $5, totp_secret = $6 WHERE id = $1";
-        let Account { user, password_hash, totp_secret, .. } = account;
-        self.change_directory(sql, &[&user.id, &user.email, &user.role, &user.disabled, password_hash, totp_secret])
-            .await
-            .map(drop)
+        let sql = "UPDATE users SET email = $2, role = $3, disabled = $4, may_reveal = $5, has_unverified_email = $6,
+            password_hash = $7, totp_secret = $8 WHERE id = $1";
+        let User { id, email, role, disabled, may_reveal, has_unverified_email, .. } = &account.user;
+        let Account { password_hash, totp_secret, .. } = account;
+        self.change_directory(
+            sql,
+            &[id, email, role, disabled, may_reveal, has_unverified_email, password_hash, totp_secret],
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn insert_link(&self, token_hash: &str, user_id: Option<&str>, expires_at: Timestamp) -> Result<()> {

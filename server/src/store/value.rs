@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use weir_model::{
-    Action, Category, ChosenBy, Guidance, HistoryKind, JobAction, JobState, Role, Status, StopReason, Timestamp,
+    Action, Category, ChosenBy, Guidance, HistoryKind, JobAction, JobState, Role, Status, StopReason, Timestamp, Within,
 };
 
 /// Nulls keep their type, which PostgreSQL needs.
@@ -94,6 +94,18 @@ impl<'a> Binder<'a> {
     pub fn and_in<T: Param>(&mut self, column: &str, values: &'a [T]) -> String {
         let list: Vec<String> = values.iter().map(|value| self.bind(value)).collect();
         if list.is_empty() { String::new() } else { format!(" AND {column} IN ({})", list.join(", ")) }
+    }
+
+    /// As [`Binder::and_in`], but without values no row passes.
+    pub fn and_one_of(&mut self, column: &str, values: &'a [String]) -> String {
+        if values.is_empty() { " AND 0 = 1".into() } else { self.and_in(column, values) }
+    }
+
+    pub fn and_within(&mut self, column: &str, within: &'a Within) -> String {
+        match within {
+            Within::All => String::new(),
+            Within::Only(ids) => self.and_one_of(column, ids),
+        }
     }
 }
 

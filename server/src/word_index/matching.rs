@@ -24,9 +24,9 @@ struct Progress {
 }
 
 /// What matched, or `None` if any term did not. `matched_ids` are the terms that the message has as an id.
-pub(super) fn matches(query: &Query, source: &Searchable, matched_ids: &[&str]) -> Option<Vec<Match>> {
+pub(super) fn matches(query: &Query, source: &Searchable, matched_ids: &[String]) -> Option<Vec<Match>> {
     let as_id = |term: &Term| {
-        let id = term.id.as_ref().filter(|id| matched_ids.contains(&&***id))?;
+        let id = term.id.as_ref().filter(|id| matched_ids.contains(id))?;
         Some(Match { field: "id".into(), before: String::new(), text: id.clone(), after: String::new() })
     };
     let mut all = Vec::from_iter(query.terms.iter().map(|term| Progress { whole: as_id(term), ..Progress::default() }));

@@ -25,6 +25,7 @@ static TERM: LazyLock<Option<Regex>> = LazyLock::new(|| {
 pub struct Query {
     pub(super) terms: Vec<Term>,
     pub(super) may_see_payloads: bool,
+    pub(super) matches_masked_values: bool,
 }
 
 #[derive(Clone)]
@@ -90,7 +91,11 @@ impl Query {
             }
             Some(Term { value, field, id: as_id(written) })
         });
-        Self { terms: terms.take(MAX_TERMS).collect(), may_see_payloads }
+        Self { terms: terms.take(MAX_TERMS).collect(), may_see_payloads, matches_masked_values: false }
+    }
+
+    pub fn matching_masked_values(self, matches_masked_values: bool) -> Self {
+        Self { matches_masked_values, ..self }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -9,7 +9,8 @@ use super::entries::Entries;
 use super::matching::matches;
 use super::{Query, WordIndex};
 use crate::error::{Error, Result};
-use crate::store::{Clause, Cursor, Span, WordList};
+use crate::masks::{Mask, Masks};
+use crate::store::{Clause, Cursor, Searchable, Span, WordList};
 
 /// One page reads no more than this, and the next goes on from there.
 const MAX_CANDIDATES: usize = 5_000;
@@ -18,10 +19,39 @@ const LARGEST_ROUND: usize = 800;
 const MAX_IDS_LOOKED_UP: usize = 3;
 
 pub struct Found {
-    /// Newest first, with what matched.
+    /// Newest first, with what matched. Only that is masked yet.
     pub messages: Vec<Message>,
     /// The last that was read, if the search stopped short of both a full page and the end.
     pub stopped_at: Option<Cursor>,
+}
+
+/// The field of a match that only a masked value made.
+const MASKED_VALUE: &str = "a masked value";
+
+impl Found {
+    pub fn by_masked_values(&self) -> impl Iterator<Item = &Message> {
+        self.messages.iter().filter(|message| message.matches.iter().any(|found| found.field == MASKED_VALUE))
+    }
+}
+
+/// A message that matches, if nothing is masked.
+struct Hit {
+    texts: Searchable,
+    /// The terms that it has as an id.
+    ids: Vec<String>,
+    matches: Option<Vec<Match>>,
+}
+
+impl Hit {
+    fn match_again(&mut self, query: &Query, mask: &Mask) {
+        if mask.session_alias.is_some() {
+            let session_id = self.texts.session_id.to_lowercase();
+            self.ids.retain(|id| !session_id.starts_with(&id.to_lowercase()));
+        }
+        mask.searchable(&mut self.texts);
+        let of_masked_value = || vec![Match { field: MASKED_VALUE.into(), ..Match::default() }];
+        self.matches = matches(query, &self.texts, &self.ids).or(query.matches_masked_values.then(of_masked_value));
+    }
 }
 
 struct Search<'a> {
@@ -140,12 +170,19 @@ impl<'a> Search<'a> {
             let query = self.query.clone();
             let ids = ids.clone();
             let reading = tokio::task::spawn_blocking(move || {
-                Vec::from_iter(batch.items.iter().filter_map(|item| {
-                    let own_ids = Vec::from_iter(ids.get(&item.mark)?.iter().map(String::as_str));
-                    Some((item.mark, matches(&query, item, &own_ids)?))
+                Vec::from_iter(batch.items.into_iter().filter_map(|texts| {
+                    let ids = ids.get(&texts.mark)?.clone();
+                    Some(Hit { matches: Some(matches(&query, &texts, &ids)?), texts, ids })
                 }))
             });
-            matched.extend(reading.await.map_err(Error::internal)?);
+            let mut hits = reading.await.map_err(Error::internal)?;
+            let match_again = |mask: &Mask, hit: &mut Hit| {
+                if mask.is_needed() {
+                    hit.match_again(&self.query, mask);
+                }
+            };
+            Masks::of(&self.index.store).apply(&mut hits, |hit| Some(hit.texts.mark), match_again).await?;
+            matched.extend(hits.into_iter().filter_map(|hit| Some((hit.texts.mark, hit.matches?))));
         }
         let with_matches =
             |Candidate { message, .. }| Some(Message { matches: matched.remove(&message.seq)?, ..message });

@@ -20,7 +20,7 @@ use weir::rights::Authorized;
 use weir::server::Server;
 use weir::settings::Settings;
 use weir_edge::Clock;
-pub use weir_model::Role::{self, Contributor, Owner, Reader};
+pub use weir_model::Role::{self, Contributor, Member, Owner, Reader};
 use weir_model::Timestamp;
 
 pub const PASSWORD: &str = "plum tractor violin harbour";
@@ -115,6 +115,11 @@ impl TestApp {
         self.anonymous().with("cookie", &answer.is(303).cookie())
     }
 
+    pub async fn let_reveal(&self, role: Role) {
+        let path = format!("/api/admin/users/{}", self.user(role).await);
+        self.token(Owner).await.put(&path, json!({"mayReveal": true})).await.ok();
+    }
+
     pub async fn token(&self, role: Role) -> Caller {
         self.token_with(role, TokenTerms { client: "script".into(), write: true, ..TokenTerms::default() }).await
     }
@@ -147,6 +152,20 @@ impl Team {
         let started = self.owner.post("/api/jobs", order).await.is(202).json();
         self.app.advance(0).await;
         self.owner.get(&format!("/api/jobs/{}", text(&started["jobId"]))).await.ok()
+    }
+
+    /// Makes `<who>@example.com` the one member of a team.
+    pub async fn put_team(&self, id: &str, endpoint: &str, who: Role, role: Role) {
+        let members = json!([{"email": format!("{who}@example.com"), "role": role}]);
+        self.owner
+            .put(&format!("/api/admin/teams/{id}"), json!({"endpoints": [endpoint], "members": members}))
+            .await
+            .ok();
+    }
+
+    /// Sets the sensitive fields of [`TYPE`].
+    pub async fn mask(&self, paths: &[&str]) -> Answer {
+        self.owner.put(&format!("/api/admin/event-types/{TYPE}/sensitive"), json!({"paths": paths})).await
     }
 
     /// The kinds of the first endpoint's conditions.

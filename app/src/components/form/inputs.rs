@@ -2,7 +2,8 @@
 
 use leptos::prelude::*;
 
-use super::state::FieldState;
+use super::enclosing;
+use super::state::{FieldState, Returned};
 use crate::components::Content;
 use crate::format;
 use crate::forms::Field;
@@ -167,6 +168,14 @@ pub fn Checkbox(field: Field, checked: bool) -> impl IntoView {
     }
 }
 
+/// One of several boxes that share a field. Each is sent with its own value.
+#[component]
+pub fn ListBox(field: Field, #[prop(into)] value: String, children: Content) -> impl IntoView {
+    let was_ticked = |sent: &Returned| sent.form.fields.iter().any(|(name, text)| name == field.name && text == value);
+    let is_ticked = enclosing().is_some_and(|form| form.returned.as_deref().is_some_and(was_ticked));
+    view! { <label class="check"><input type="checkbox" name=field.name value=value checked=is_ticked autocomplete="off"/>{children.0}</label> }
+}
+
 /// Something that the page showed, and that the form's handler is to check is still so.
 #[component]
 pub fn Seen(field: Field, #[prop(into)] value: String) -> impl IntoView {
@@ -180,14 +189,20 @@ pub fn Hidden(field: Field, #[prop(into)] value: String) -> impl IntoView {
 
 /// Leptos does not escape what is inside a textarea, so every textarea must be this one.
 #[component]
-pub fn Textarea(field: Field, #[prop(into)] value: String) -> impl IntoView {
+pub fn Textarea(
+    field: Field,
+    #[prop(into)] value: String,
+    #[prop(default = 22)] rows: u8,
+    #[prop(optional)] hint: Option<&'static str>,
+) -> impl IntoView {
     let state = FieldState::of(field, value);
     // Browsers drop the first newline, so one is added for them to drop.
     let escaped = format!("\n{}", state.text.replace('&', "&amp;").replace('<', "&lt;"));
     view! {
         <Labelled label=field.label remarks=state.remarks(in_quotes)>
-            <textarea name=field.name rows="22" spellcheck="false" autofocus=state.takes_focus(false)
+            <textarea name=field.name rows=rows spellcheck="false" autofocus=state.takes_focus(false)
                 aria-invalid=state.aria_invalid() aria-describedby=state.error_id() inner_html=escaped></textarea>
+            {hint.map(|hint| view! { <small>{hint}</small> })}
         </Labelled>
     }
 }

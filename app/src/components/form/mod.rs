@@ -45,7 +45,7 @@ pub fn Form<'a>(
     /// Its inputs show stored values. They are sent too, so that its handler can refuse it if they have changed.
     #[prop(optional)]
     guarded: bool,
-    /// It acts each time that it is sent. Only signing in and out should.
+    /// It acts each time that it is sent. Only signing in and out, and what changes nothing, should.
     #[prop(optional)]
     repeatable: bool,
     children: LazyContent<'a>,

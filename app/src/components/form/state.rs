@@ -57,7 +57,7 @@ impl FieldState {
         let seen = sent.get(&field.seen_name());
         Self {
             field,
-            has_changed: seen.is_some_and(|seen| seen != value),
+            has_changed: seen.is_some_and(|seen| !seen.lines().eq(value.lines())),
             text: if seen == Some(typed) { value } else { typed.to_owned() },
             stored,
             error: returned.error_about(field),

@@ -2,7 +2,7 @@ use leptos::prelude::*;
 use weir_model::{Action, JobAction, Match, Message};
 
 use crate::components::*;
-use crate::context::may;
+use crate::context::may_at;
 use crate::pages::new_job::JobChoice;
 use crate::{format, links};
 
@@ -17,7 +17,7 @@ pub fn MessageTable<'a>(
     by_failure: bool,
     #[prop(optional)] empty: Option<Empty>,
 ) -> AnyView {
-    let has_ticks = tickable && may(Action::StartJob) && !messages.is_empty();
+    let has_ticks = tickable && messages.iter().any(|message| may_at(Action::StartJob, &message.endpoint_id));
     let table =
         view! { <Table rows=messages nostrip:empty let:message><MessageRow message has_ticks by_failure/></Table> };
     if !has_ticks {
@@ -81,7 +81,7 @@ fn error_line(message: &Message) -> Option<String> {
 
 #[component]
 fn Tick<'a>(message: &'a Message) -> impl IntoView + use<> {
-    message.status.can_be_skipped().then(|| {
+    (message.status.can_be_skipped() && may_at(Action::StartJob, &message.endpoint_id)).then(|| {
         let session = format::shorten(&message.session_id, 24);
         let label = format!("Tick {} in {session} at {}", message.event_type_id, message.endpoint_id);
         view! {

@@ -16,6 +16,13 @@ form! {
     }
 }
 
+form! {
+    pub struct ErrorMaskingForm {
+        #[field(name = "enabled")]
+        pub is_on: bool,
+    }
+}
+
 #[component]
 pub fn SecurityPage<'a>(report: &'a SecurityReport) -> AnyView {
     let limits = &report.limits;
@@ -54,6 +61,7 @@ pub fn SecurityPage<'a>(report: &'a SecurityReport) -> AnyView {
                         </Padded>
                     </Panel>
                 </Columns>
+                <Panel title="Errors"><Padded><ErrorMasking is_on=report.masks_all_errors/></Padded></Panel>
             </Live>
         </Page>
     }
@@ -193,6 +201,19 @@ fn Requirement(is_required: bool) -> impl IntoView {
         <Form action="/admin/security/second-factor" layout=Layout::Plain>
             <Button nostrip:sets=(!is_required).then(RequireFactorForm::required)>
                 {if is_required { "Make it optional" } else { "Require it of everyone" }}
+            </Button>
+        </Form>
+    }
+}
+
+#[component]
+fn ErrorMasking(is_on: bool) -> impl IntoView {
+    let types = if is_on { "every event type" } else { "event types that have sensitive fields" };
+    view! {
+        <p>{format!("Card numbers and emails are masked in the errors of {types}.")}</p>
+        <Form action="/admin/security/error-masking" layout=Layout::Plain>
+            <Button nostrip:sets=(!is_on).then(ErrorMaskingForm::is_on)>
+                {if is_on { "Only where there are sensitive fields" } else { "Mask them in all errors" }}
             </Button>
         </Form>
     }

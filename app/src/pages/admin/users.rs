@@ -3,8 +3,8 @@ use weir_model::{Credential, Role, User};
 
 use crate::components::*;
 use crate::context::now;
-use crate::format;
 use crate::forms::form;
+use crate::{format, links};
 
 const OWNER_WARNING: &str = "This is an Owner. If it is you, only another Owner can undo this.";
 
@@ -30,7 +30,8 @@ pub fn UsersPage<'a>(users: &'a [User], tokens: &'a [Credential], new_link: Opti
     view! {
         <Page title="Users">
             <Heading title="Users">
-                "A Reader looks. A Contributor also resubmits, skips, reports, classifies, regroups and pauses. An Owner also administers."
+                "A Reader looks. A Contributor also resubmits, skips, reports, classifies, regroups and pauses. An Owner also administers. A Member has only what teams give."
+                <Aside slot><LinkButton href="/admin/teams">"Teams"</LinkButton></Aside>
             </Heading>
             {new_link.map(|link| view! {
                 <Notice tone=Tone::Good>
@@ -42,7 +43,7 @@ pub fn UsersPage<'a>(users: &'a [User], tokens: &'a [Credential], new_link: Opti
                 <footer>
                     <Form action="/admin/users" layout=Layout::Inline>
                         <Input field=InviteForm::email() kind=InputKind::Email required=true/>
-                        <Select field=InviteForm::role() choices=Choice::of_variants(Role::ALL)/>
+                        <Select field=InviteForm::role() choices=Choice::of_variants(Role::ALL) value=Role::Reader.as_str()/>
                         <Button emphasis=Emphasis::Primary>"Invite"</Button>
                     </Form>
                 </footer>
@@ -73,7 +74,7 @@ fn UserRow<'a>(user: &'a User) -> AnyView {
     };
     view! {
         <Row id=format!("u{}", user.id)>
-            <Cell column="User"><Stacked>{user.email.clone()}<Beneath slot>{proof}</Beneath></Stacked></Cell>
+            <Cell column="User"><Stacked><a href=links::user(&user.id)>{user.email.clone()}</a><Beneath slot>{proof}{user.may_reveal.then_some(" · may reveal")}</Beneath></Stacked></Cell>
             <Cell column="Role"><RoleChoice user/></Cell>
             <Cell column="State"><UserBadge user/></Cell>
             <Cell column="Last sign-in" wide_only=true><Ago at=user.last_sign_in_at/></Cell>
@@ -143,5 +144,5 @@ fn has_live_link(user: &User) -> bool {
 }
 
 fn action(user: &User, name: &str) -> String {
-    format!("/admin/users/{}/{name}", user.id)
+    format!("{}/{name}", links::user(&user.id))
 }

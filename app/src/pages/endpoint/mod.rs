@@ -11,7 +11,7 @@ use weir_model::{
 
 use super::failures::FailuresQuery;
 use crate::components::*;
-use crate::context::may;
+use crate::context::{may, may_at};
 use crate::forms::form;
 use crate::{format, links};
 
@@ -56,7 +56,7 @@ pub fn EndpointPage<'a>(
                 <Heading title=id>
                     <EndpointBadges health/>" Last poll: "<Ago at=health.last_poll_at/>
                     <Aside slot>
-                        {may(Action::Pause).then(|| view! { <PauseSwitch endpoint/> })}
+                        {may_at(Action::Pause, id).then(|| view! { <PauseSwitch endpoint/> })}
                         {may(Action::ManageCredentials).then(|| view! { <LinkButton href=links::agent(id)>"Keys"</LinkButton> })}
                     </Aside>
                 </Heading>

@@ -2,6 +2,7 @@ mod actions;
 mod chain;
 mod edit;
 mod explanation;
+mod reveal;
 mod timeline;
 
 use actions::{ClassifyButton, Toolbar};
@@ -10,12 +11,14 @@ use chain::ChainPanel;
 pub use edit::EditPage;
 use explanation::Explanation;
 use leptos::prelude::*;
+use reveal::RevealOffer;
+pub use reveal::{RevealForm, RevealedPage};
 use timeline::Timeline;
 use weir_model::{Action, Chain, Classification, HistoryKind, MessageDetail, Surroundings};
 
 use super::messages::MessageQuery;
 use crate::components::*;
-use crate::context::may;
+use crate::context::may_at;
 use crate::links;
 
 #[component]
@@ -33,7 +36,7 @@ pub fn MessagePage<'a>(detail: &'a MessageDetail, chain: &'a Chain, surroundings
                 <Explanation detail surroundings/>
             </Live>
             <Live id="error"><ErrorPanel detail/></Live>
-            <Live id="actions">{may(Action::Resubmit).then(|| view! { <Toolbar message/> })}</Live>
+            <Live id="actions">{may_at(Action::Resubmit, &message.endpoint_id).then(|| view! { <Toolbar message/> })}</Live>
             <Live id="story">
                 <Columns>
                     <Panel title="Timeline"><Timeline detail/></Panel>
@@ -58,6 +61,7 @@ fn Payload<'a>(detail: &'a MessageDetail) -> AnyView {
                 <LinkButton href=format!("{}/payload", links::message(&detail.message)) small=true>"Download"</LinkButton>
             </Aside>
             <FormattedJson json=&detail.event_content/>
+            {detail.is_masked.then(|| view! { <RevealOffer message=&detail.message/> })}
         </Panel>
         {original.map(|original| view! {
             <Panel title="Changed from the original"><Difference before=original after=&detail.event_content/></Panel>
@@ -76,7 +80,7 @@ fn ErrorPanel<'a>(detail: &'a MessageDetail) -> Option<AnyView> {
             <footer>
                 {classification.as_ref().map(|classification| view! { <Verdict classification/> })}
                 <Actions>
-                    {may(Action::Classify).then(|| view! { <ClassifyButton message again=classification.is_some()/> })}
+                    {may_at(Action::Classify, &message.endpoint_id).then(|| view! { <ClassifyButton message again=classification.is_some()/> })}
                     {message.failure_group_id.as_ref().map(|id| view! {
                         <LinkButton href=links::group(id) small=true>"Others with this cause"</LinkButton>
                     })}

@@ -73,6 +73,13 @@ async fn a_new_certificate_is_served_at_once_and_old_connections_go_on() {
 }
 
 #[tokio::test]
+async fn keys_are_agreed_on_the_cheapest_curve() {
+    let server = Secured::start(1.0, ConnectionLimits::default()).await;
+    let stream = server.connect().await.unwrap();
+    assert_eq!(stream.get_ref().1.negotiated_key_exchange_group().unwrap().name(), rustls::NamedGroup::X25519);
+}
+
+#[tokio::test]
 async fn a_handshake_must_be_quick() {
     let server = Secured::start(1.0, ConnectionLimits { head_deadline: SHORT, ..ConnectionLimits::default() }).await;
     assert_eq!(ask(server.address, "\x16\x03\x01").await, "");

@@ -59,5 +59,5 @@ fn holder(credential: &Credential, directory: &Directory, client: Client) -> Opt
         true => Via::Mcp { tenant: OWN_TENANT.into(), application, write: credential.write, is_scoped: false },
         false => Via::Token { id: credential.id.clone(), application, write: credential.write },
     };
-    Some(Caller::Operator(Operator::new(user, via, client)))
+    Some(Caller::Operator(Operator::new(user, directory, via, client)))
 }

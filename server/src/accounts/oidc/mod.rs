@@ -5,8 +5,10 @@ mod flow;
 mod logout;
 mod provider;
 
+use std::collections::BTreeSet;
+
 use weir_edge::Client;
-use weir_model::{Action, Role, User};
+use weir_model::{Action, Membership, Role, Team, User};
 
 use claims::Claims;
 use provider::Provider;
@@ -19,6 +21,9 @@ use crate::settings::OidcSettings;
 use crate::store::{Account, NewAudit, NewUser, Store, Tx};
 use crate::text::cut;
 
+/// Entra ID sends no more groups than this either.
+const MAX_TEAM_CLAIMS: usize = 200;
+
 pub struct SingleSignOn {
     provider: Provider,
     store: Store,
@@ -26,13 +31,16 @@ pub struct SingleSignOn {
     base_url: String,
 }
 
-/// Whom a token names. The email is only a label.
+/// Whom a token names. The email is only a label, and a way into teams.
 #[derive(Clone)]
 struct Identity {
     issuer: String,
     subject: String,
     email: String,
+    has_unverified_email: bool,
     role: Role,
+    /// In lower case.
+    team_claims: Vec<String>,
 }
 
 impl SingleSignOn {
@@ -71,6 +79,7 @@ impl SingleSignOn {
         }
         let known = self.known_user(&claims).await?;
         let identity = self.identity(&claims)?;
+        let team_claims = identity.team_claims.clone();
         let user = match known {
             Some(user) => User { role: identity.role.min(user.role), ..user },
             None => self.store.write(move |tx| async move { find_or_create(&tx, &identity).await }).await?.user,
@@ -81,10 +90,15 @@ impl SingleSignOn {
             write: claims.has_scope(self.write_scope()),
             is_scoped: true,
         };
-        Ok(Operator::new(&user, via, client))
+        let mut operator = Operator::new(&user, &self.store.directory(), via, client);
+        // As with the role, it has only what both the token and Weir's record give.
+        let is_in_token =
+            |it: &&Membership| it.claim.as_ref().is_none_or(|value| team_claims.contains(&value.to_lowercase()));
+        operator.reach.memberships = operator.reach.memberships.iter().filter(is_in_token).cloned().collect();
+        Ok(operator)
     }
 
-    /// The provider's word on the email and the role replaces ours.
+    /// The provider's word on the email, the role and the teams replaces ours.
     async fn sign_in(&self, claims: &Claims, client: Client) -> Result<User> {
         self.known_user(claims).await?;
         let identity = self.identity(claims)?;
@@ -93,11 +107,8 @@ impl SingleSignOn {
                 let mut account = find_or_create(&tx, &identity).await?;
                 let comment = format!("Through single sign-on, as {}", identity.role);
                 tx.audit(NewAudit::new(Action::SignIn, &identity.email).sent_by(client).saying(comment)).await?;
-                account.user.email = identity.email;
-                account.user.role = identity.role;
                 account.user.last_sign_in_at = Some(tx.now());
-                tx.save_account(&account).await?;
-                Ok(account.user)
+                Ok(record(&tx, account, &identity).await?.user)
             })
             .await
     }
@@ -127,12 +138,53 @@ impl SingleSignOn {
             );
             return Err(Error::forbidden("too_many_groups", detail));
         }
-        let role = claims.role(&self.provider.settings).ok_or_else(|| {
+        let email = cut(claims.text(&["email", "preferred_username", "upn"]).unwrap_or(subject), 254).to_lowercase();
+        let has_unverified_email = claims.0.get("email_verified").is_some_and(|it| *it == false || *it == "false");
+        let team_claims = self.team_claims(claims);
+        let has_them = |team: &Team| {
+            team.claims.iter().any(|claim| team_claims.contains(&claim.value.to_lowercase()))
+                || team.members.iter().any(|member| member.email == email && !has_unverified_email)
+        };
+        let as_member = || self.store.directory().teams.values().any(has_them).then_some(Role::Member);
+        let role = claims.role(&self.provider.settings).or_else(as_member).ok_or_else(|| {
             Error::forbidden("no_role", "The provider gave you no role in Weir. Ask its administrator to assign one.")
         })?;
-        let email = cut(claims.text(&["email", "preferred_username", "upn"]).unwrap_or(subject), 254).to_lowercase();
-        Ok(Identity { issuer: self.issuer().to_owned(), subject: subject.to_owned(), email, role })
+        Ok(Identity {
+            issuer: self.issuer().to_owned(),
+            subject: subject.to_owned(),
+            email,
+            has_unverified_email,
+            role,
+            team_claims,
+        })
     }
+
+    fn team_claims(&self, claims: &Claims) -> Vec<String> {
+        let name = &self.provider.settings.team_claim;
+        let directory = self.store.directory();
+        let named = BTreeSet::from_iter(
+            directory.teams.values().flat_map(|team| &team.claims).map(|it| it.value.to_lowercase()),
+        );
+        if claims.has_left_out(name) && !named.is_empty() {
+            tracing::warn!(
+                claim = name,
+                "a user is in too many groups for the provider to list, and joins no team by them"
+            );
+        }
+        let usable = claims.list(name).into_iter().filter(|value| value.len() <= 1_000 && !value.contains('\0'));
+        let mut values = Vec::from_iter(BTreeSet::from_iter(usable.map(str::to_lowercase)));
+        values.sort_by_key(|value| !named.contains(value));
+        values.truncate(MAX_TEAM_CLAIMS);
+        values
+    }
+}
+
+async fn record(tx: &Tx, mut account: Account, identity: &Identity) -> Result<Account> {
+    account.user.email = identity.email.clone();
+    account.user.has_unverified_email = identity.has_unverified_email;
+    account.user.role = identity.role;
+    tx.save_account(&account).await?;
+    tx.save_claims(&account.user.id, &identity.team_claims).await.map(|()| account)
 }
 
 async fn find_or_create(tx: &Tx, identity: &Identity) -> Result<Account> {
@@ -148,7 +200,7 @@ async fn find_or_create(tx: &Tx, identity: &Identity) -> Result<Account> {
         issuer: Some(identity.issuer.clone()),
         subject: Some(identity.subject.clone()),
     };
-    let account = edits::insert(tx, &new).await?;
+    let account = record(tx, edits::insert(tx, &new).await?, identity).await?;
     let comment = format!("Joined through single sign-on as {}", identity.role);
     tx.audit(NewAudit::new(Action::ManageUsers, &identity.email).saying(comment)).await?;
     Ok(account)

@@ -3,15 +3,16 @@ use std::sync::Arc;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_model::{EventType, VersionRef};
+use weir_model::{EventType, SensitiveFields, VersionRef};
 
 use super::endpoints::Retirement;
 use crate::api::Done;
 use crate::error::Result;
 use crate::http::extract::{Json, Path, Query};
 use crate::queue::Definition;
-use crate::recovery::{EventTypes, Retired};
+use crate::recovery::{EventTypes, Retired, Sensitivity};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 pub async fn define(
     State(event_types): State<Arc<EventTypes>>,
@@ -51,4 +52,28 @@ pub async fn allow_manual_publish(
     Json(body): Json<ManualPublish>,
 ) -> Result<Json<Done>> {
     event_types.allow_manual_publish(&by, &id, body.allowed).await.map(|()| Json(Done {}))
+}
+
+pub async fn sensitive_fields(
+    State(sensitivity): State<Arc<Sensitivity>>,
+    by: Authorized<to::ViewAdministration>,
+    Path(id): Path<String>,
+) -> Result<Json<SensitiveFields>> {
+    sensitivity.fields(&by, &id).await.map(Json)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SensitivePaths {
+    /// Such as `$.card`, `$.customers[*].email` or `$..password`. They replace those that are set.
+    paths: Vec<String>,
+}
+
+pub async fn set_sensitive_paths(
+    State(sensitivity): State<Arc<Sensitivity>>,
+    by: Authorized<to::ManageSettings>,
+    Path(id): Path<String>,
+    Json(body): Json<SensitivePaths>,
+) -> Result<Json<SensitiveFields>> {
+    sensitivity.set_paths(&by, &id, &body.paths, Seen::Anything).await.map(Json)
 }

@@ -5,4 +5,5 @@ pub mod credentials;
 pub mod endpoints;
 pub mod event_types;
 pub mod security;
+pub mod teams;
 pub mod users;

@@ -40,6 +40,20 @@ pub async fn require_factor(
     Ok(Json(body))
 }
 
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ErrorMasking {
+    enabled: bool,
+}
+
+pub async fn mask_all_errors(
+    State(security): State<Arc<Security>>,
+    by: Authorized<to::ManageSettings>,
+    Json(body): Json<ErrorMasking>,
+) -> Result<Json<ErrorMasking>> {
+    security.mask_all_errors(&by, body.enabled).await.map(|()| Json(body))
+}
+
 #[derive(Serialize, JsonSchema)]
 pub struct Ended {
     /// Sign-ins. The caller's own is kept.

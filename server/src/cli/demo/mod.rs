@@ -5,10 +5,10 @@ mod scenario;
 use tokio::task::JoinSet;
 use weir_agent::Client;
 use weir_edge::Clock;
-use weir_model::{Names, RetryPolicy, Role};
+use weir_model::{Names, RetryPolicy, Role, Team, TeamMember, TeamRole};
 
 use super::say;
-use crate::accounts::{KeyTerms, TokenTerms};
+use crate::accounts::{KeyTerms, TokenTerms, UserChange};
 use crate::app::App;
 use crate::rights::Authorized;
 use crate::secret;
@@ -17,6 +17,7 @@ use crate::server::Server;
 use crate::settings::{ServerSettings, Settings};
 
 const EMAIL: &str = "demo@example.com";
+const MEMBER: &str = "logistics@example.com";
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
@@ -38,9 +39,16 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let retries = RetryPolicy { max_attempts: 3, backoff_seconds: 5, max_backoff_seconds: 60 };
     app.endpoints.set_retry_policy(&Authorized::command_line(), "mail", retries, Seen::Anything).await?;
 
+    let revealing = UserChange { may_reveal: Some(true), ..UserChange::default() };
+    app.users.change(&Authorized::command_line(), &user.id, revealing, Seen::Anything).await?;
+    app.users.add(&Authorized::command_line(), MEMBER, Role::Member, Some(&password)).await?;
+    let members = vec![TeamMember { email: MEMBER.into(), role: TeamRole::Contributor }];
+    let team = Team { id: "logistics".into(), endpoints: vec!["shipping".into()], members, claims: Vec::new() };
+    app.teams.put(&Authorized::command_line(), team, Seen::Anything).await?;
+
     let url = app.settings.server.base_url();
     say(format_args!(
-        "\nThe demo is at {url}\n\n  Email:     {EMAIL}\n  Password:  {password}\n\n  MCP:       {url}/mcp\n  MCP token: {token}\n"
+        "\nThe demo is at {url}\n\n  Email:     {EMAIL}\n  Or:        {MEMBER}, who sees only one team's endpoint\n  Password:  {password}\n\n  MCP:       {url}/mcp\n  MCP token: {token}\n"
     ));
     let mut agents = JoinSet::new();
     for agent in [scenario::erp(erp), scenario::shipping(shipping), scenario::mail(mail)] {

@@ -41,7 +41,7 @@ pub async fn shop(client: Client) -> Result<(), Error> {
     let with_channel = json!({
         "type": "object",
         "required": ["orderId", "customerId", "lines", "total", "channel"],
-        "properties": {"orderId": {"type": "integer"}, "total": {"type": "number", "minimum": 0}, "lines": {"type": "array"}, "channel": {"enum": ["web", "app"]}},
+        "properties": {"orderId": {"type": "integer"}, "total": {"type": "number", "minimum": 0}, "lines": {"type": "array"}, "channel": {"enum": ["web", "app"]}, "email": {"type": "string", "x-sensitive": true}},
     });
     client.define_version("order.placed", 2, &with_channel, None).await?;
     for order in FIRST_ORDER..LAST_ORDER {
@@ -52,8 +52,7 @@ pub async fn shop(client: Client) -> Result<(), Error> {
         let postcode = (order % 41 != 5).then(|| (10_115 + order % 800).to_string());
         let lines = json!([{"sku": sku, "name": name, "quantity": quantity}]);
         let total = if order % 53 == 7 { 12_400 } else { price * quantity };
-        let mut placed =
-            json!({"orderId": order, "customerId": customer, "lines": lines, "total": total, "currency": "EUR"});
+        let mut placed = json!({"orderId": order, "customerId": customer, "email": format!("{}@example.com", customer.to_lowercase().replace("c-", "buyer")), "lines": lines, "total": total, "currency": "EUR"});
         if order % 4 > 0 {
             placed["channel"] = json!("web");
         }
@@ -98,8 +97,10 @@ pub fn erp(client: Client) -> Agent {
             return Err(Failure::new(
                 "CreditLimitException",
                 format!(
-                    "Order {order} of {} EUR exceeds the credit limit of customer {}.",
-                    body["total"], body["customerId"]
+                    "Order {order} of {} EUR exceeds the credit limit of customer {} ({}).",
+                    body["total"],
+                    body["customerId"],
+                    body["email"].as_str().unwrap_or_default()
                 ),
             )
             .fingerprint("Over the credit limit"));

@@ -5,6 +5,7 @@ use leptos::view;
 use weir_app::links;
 use weir_app::pages::RetireForm;
 use weir_app::pages::admin::define::{DefineForm, DefinePage, DefineQuery};
+use weir_app::pages::admin::sensitive::{SensitiveForm, SensitivePage};
 use weir_app::pages::event_type::ManualPublishForm;
 use weir_model::VersionRef;
 
@@ -13,8 +14,9 @@ use crate::http::Page;
 use crate::http::extract::Path;
 use crate::pages::forms::{Done, Form, Outcome, as_typed};
 use crate::queue::{Definition, JsonText};
-use crate::recovery::{Backlog, EventTypes};
+use crate::recovery::{Backlog, EventTypes, Sensitivity};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 pub async fn page(
     State(event_types): State<Arc<EventTypes>>,
@@ -71,5 +73,25 @@ pub async fn allow_manual_publish(
     Form(form): Form<ManualPublishForm>,
 ) -> Result<Outcome> {
     event_types.allow_manual_publish(&by, &id, form.is_allowed).await?;
+    Ok(Outcome::at(links::event_type(&id)).saying(Done::Saved))
+}
+
+pub async fn sensitive_page(
+    State(sensitivity): State<Arc<Sensitivity>>,
+    by: Authorized<to::ViewAdministration>,
+    Path(id): Path<String>,
+) -> Result<Page> {
+    let fields = sensitivity.fields(&by, &id).await?;
+    Ok(Page::new(move || view! { <SensitivePage id=&id fields=&fields/> }))
+}
+
+pub async fn set_sensitive_paths(
+    State(sensitivity): State<Arc<Sensitivity>>,
+    by: Authorized<to::ManageSettings>,
+    Path(id): Path<String>,
+    Form(form): Form<SensitiveForm>,
+    seen: Seen<SensitiveForm>,
+) -> Result<Outcome> {
+    sensitivity.set_paths(&by, &id, &[form.paths.0, form.suggested.0].concat(), seen.map(|seen| seen.paths.0)).await?;
     Ok(Outcome::at(links::event_type(&id)).saying(Done::Saved))
 }

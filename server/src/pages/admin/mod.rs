@@ -6,4 +6,5 @@ pub mod configuration;
 pub mod event_types;
 pub mod mcp;
 pub mod security;
+pub mod teams;
 pub mod users;

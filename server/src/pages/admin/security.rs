@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use leptos::view;
-use weir_app::pages::admin::security::{RequireFactorForm, SecurityPage};
+use weir_app::pages::admin::security::{ErrorMaskingForm, RequireFactorForm, SecurityPage};
 
 use crate::accounts::Security;
 use crate::error::Result;
@@ -27,4 +27,13 @@ pub async fn require_factor(
 pub async fn end_sign_ins(State(security): State<Arc<Security>>, by: Authorized<to::ManageUsers>) -> Result<Outcome> {
     security.end_all_sign_ins(&by).await?;
     Ok(Outcome::at("/admin/security").saying(Done::SignedOut))
+}
+
+pub async fn mask_all_errors(
+    State(security): State<Arc<Security>>,
+    by: Authorized<to::ManageSettings>,
+    Form(form): Form<ErrorMaskingForm>,
+) -> Result<Outcome> {
+    security.mask_all_errors(&by, form.is_on).await?;
+    Ok(Outcome::at("/admin/security").saying(Done::Saved))
 }

@@ -2,10 +2,11 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use leptos::view;
+use weir_app::pages::admin::rights::{RevealRightForm, RightsPage};
 use weir_app::pages::admin::users::{InviteForm, RoleForm, UsersPage};
 use weir_model::Role;
 
-use crate::accounts::{Credentials, Links, UserChange, Users};
+use crate::accounts::{Credentials, Links, Teams, UserChange, Users};
 use crate::error::Result;
 use crate::http::Page;
 use crate::http::extract::Path;
@@ -25,6 +26,27 @@ pub async fn page(
     let tokens = credentials.tokens(&by).await?;
     let new_link = if let Some(Shown::PasswordLink(link)) = shown { Some(link) } else { None };
     Ok(Page::new(move || view! { <UsersPage users=&users tokens=&tokens new_link=new_link.as_deref()/> }))
+}
+
+pub async fn rights(
+    State(teams): State<Arc<Teams>>,
+    by: Authorized<to::ViewAdministration>,
+    Path(id): Path<String>,
+) -> Result<Page> {
+    let rights = teams.rights_of(&by, &id).await?;
+    Ok(Page::new(move || view! { <RightsPage rights=&rights/> }))
+}
+
+pub async fn grant_reveal(
+    State(users): State<Arc<Users>>,
+    by: Authorized<to::ManageUsers>,
+    Path(id): Path<String>,
+    Form(form): Form<RevealRightForm>,
+) -> Result<Outcome> {
+    let user = users
+        .change(&by, &id, UserChange { may_reveal: Some(form.is_granted), ..UserChange::default() }, Seen::Anything)
+        .await?;
+    Ok(Outcome::at(weir_app::links::user(&user.id)).saying(Done::Saved))
 }
 
 pub async fn invite(
@@ -54,7 +76,9 @@ pub async fn change_role(
     Form(form): Form<RoleForm>,
     seen: Seen<RoleForm>,
 ) -> Result<Outcome> {
-    users.change(&by, &id, UserChange { role: Some(form.role), disabled: None }, seen.map(|seen| seen.role)).await?;
+    users
+        .change(&by, &id, UserChange { role: Some(form.role), ..UserChange::default() }, seen.map(|seen| seen.role))
+        .await?;
     let has_lost_this_page = id == by.operator().user_id && form.role < Role::Owner;
     Ok(Outcome::at(if has_lost_this_page { "/" } else { HERE }).saying(Done::Saved))
 }
@@ -64,7 +88,7 @@ pub async fn disable(
     by: Authorized<to::ManageUsers>,
     Path(id): Path<String>,
 ) -> Result<Outcome> {
-    users.change(&by, &id, UserChange { role: None, disabled: Some(true) }, Seen::Anything).await?;
+    users.change(&by, &id, UserChange { disabled: Some(true), ..UserChange::default() }, Seen::Anything).await?;
     Ok(Outcome::at(HERE).saying(Done::Saved))
 }
 
@@ -73,7 +97,7 @@ pub async fn enable(
     by: Authorized<to::ManageUsers>,
     Path(id): Path<String>,
 ) -> Result<Outcome> {
-    users.change(&by, &id, UserChange { role: None, disabled: Some(false) }, Seen::Anything).await?;
+    users.change(&by, &id, UserChange { disabled: Some(false), ..UserChange::default() }, Seen::Anything).await?;
     Ok(Outcome::at(HERE).saying(Done::Saved))
 }
 

@@ -6,7 +6,7 @@ use jsonc_parser::JsonValue;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use weir_model::{Endpoint, EndpointLimits, RetryPolicy, TEST_EVENT_TYPE, VersionedType};
+use weir_model::{Endpoint, EndpointLimits, RetryPolicy, TEST_EVENT_TYPE, Team, VersionedType};
 
 use crate::error::{Error, Result};
 use crate::queue::payload;
@@ -19,6 +19,7 @@ use crate::text::cut;
 pub struct Configuration {
     pub endpoints: Option<Vec<EndpointEntry>>,
     pub event_types: Option<Vec<TypeEntry>>,
+    pub teams: Option<Vec<Team>>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +41,7 @@ pub struct TypeEntry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     pub allows_manual_publish: Option<bool>,
+    pub sensitive_paths: Option<Vec<String>>,
     pub versions: Vec<VersionEntry>,
 }
 
@@ -60,6 +62,7 @@ pub(super) struct Present {
     pub endpoints: BTreeMap<String, PresentEndpoint>,
     /// Retired ones too.
     pub event_types: BTreeMap<String, VersionedType>,
+    pub teams: BTreeMap<String, Team>,
 }
 
 pub(super) struct PresentEndpoint {
@@ -117,7 +120,7 @@ impl Present {
         endpoints.values_mut().for_each(|present| present.subscriptions.sort_unstable());
         let mut event_types = db.versioned_types(None).await?;
         event_types.remove(TEST_EVENT_TYPE);
-        Ok(Self { endpoints, event_types })
+        Ok(Self { endpoints, event_types, teams: db.teams().await? })
     }
 
     pub fn into_configuration(self) -> Result<Configuration> {
@@ -131,6 +134,7 @@ impl Present {
         Ok(Configuration {
             endpoints: Some(endpoints.collect()),
             event_types: Some(event_types.collect::<Result<_>>()?),
+            teams: Some(self.teams.into_values().collect()),
         })
     }
 }
@@ -149,6 +153,7 @@ fn type_entry(event_type: VersionedType) -> Result<TypeEntry> {
         name: event_type.name,
         description: event_type.description,
         allows_manual_publish: Some(event_type.allows_manual_publish),
+        sensitive_paths: Some(event_type.sensitive_paths),
         versions: versions.collect::<Result<_>>()?,
     })
 }

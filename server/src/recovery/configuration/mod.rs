@@ -1,4 +1,4 @@
-//! Endpoints, types, subscriptions and policies as one document, which can be kept in git and applied.
+//! Endpoints, types, subscriptions, policies and teams as one document, which can be kept in git and applied.
 
 mod document;
 mod plan;
@@ -15,6 +15,7 @@ use plan::{Plan, Step, within};
 use super::Backlog;
 use super::endpoints::create_in;
 use super::withdrawal::Skipping;
+use crate::accounts::save_team;
 use crate::error::{Error, Result};
 use crate::queue::{self, Definition, JsonText, Queue};
 use crate::rights::{Authorized, to};
@@ -87,6 +88,9 @@ impl Configurator {
         if plan.steps.is_empty() {
             return Ok(applied);
         }
+        if !terms.dry_run && plan.steps.iter().any(Step::changes_who_sees_what) {
+            by.operator().check_confirmed()?;
+        }
         self.check_schemas(&plan.steps).await?;
 
         let steps = Arc::new(plan.steps);
@@ -149,6 +153,10 @@ fn audit_of(audit: NewAudit, applied: &Applied) -> NewAudit {
 }
 
 impl Step {
+    fn changes_who_sees_what(&self) -> bool {
+        matches!(self, Self::SetSensitivePaths { .. } | Self::SaveTeam(_) | Self::DeleteTeam { .. })
+    }
+
     /// What covers the types whose publishes it must wait for.
     fn patterns(&self) -> &[String] {
         match self {
@@ -176,6 +184,9 @@ impl Step {
             Self::Unsubscribe { id, patterns } => tx.delete_subscriptions(id, patterns, job_id).await,
             Self::RetireEndpoint { id, .. } => tx.retire_endpoint(id, job_id).await,
             Self::RetireType { id } => tx.retire_event_type(id, job_id).await,
+            Self::SetSensitivePaths { id, paths } => tx.save_sensitive_paths(id, paths).await,
+            Self::SaveTeam(team) => save_team(tx, team).await,
+            Self::DeleteTeam { id } => tx.delete_team(id).await.map(drop),
         }
     }
 }

@@ -1,13 +1,16 @@
 //! The difference between what the database has and what a configuration asks for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use weir_model::{EndpointLimits, RetryPolicy, Timestamp, TypeVersion, VersionedType};
+use weir_model::{EndpointLimits, RetryPolicy, Team, Timestamp, TypeVersion, VersionedType};
 
 use super::document::{Configuration, EndpointEntry, Present, PresentEndpoint, TypeEntry, VersionEntry};
+use crate::accounts::{describe_team, tidy_team};
 use crate::error::{Error, Result};
 use crate::queue::is_same_schema;
 use crate::recovery::policies::{check_limits, check_retries};
+use crate::recovery::sensitivity::describe_paths;
+use crate::sensitive::FieldPath;
 use crate::text::{self, check_event_types, check_name};
 
 pub(super) enum Step {
@@ -40,6 +43,14 @@ pub(super) enum Step {
         patterns: Vec<String>,
     },
     RetireType {
+        id: String,
+    },
+    SetSensitivePaths {
+        id: String,
+        paths: Vec<String>,
+    },
+    SaveTeam(Team),
+    DeleteTeam {
         id: String,
     },
 }
@@ -83,7 +94,27 @@ impl Plan {
                 self.steps.push(Step::RetireType { id });
             }
         }
+        if let Some(teams) = &wanted.teams {
+            self.compare_teams(present.teams, teams)?;
+        }
         Ok(self)
+    }
+
+    fn compare_teams(&mut self, mut stored: BTreeMap<String, Team>, wanted: &[Team]) -> Result<()> {
+        check_once("teams", wanted.iter().map(|team| team.id.trim()))?;
+        for entry in wanted {
+            let team = tidy_team(entry.clone()).map_err(|error| within("team", &entry.id, error))?;
+            if stored.remove(&team.id).as_ref() != Some(&team) {
+                self.changes.push(format!("Set the team {}", describe_team(&team)));
+                self.steps.push(Step::SaveTeam(team));
+            }
+        }
+        for id in stored.into_keys() {
+            if self.may_delete(format!("Delete the team {id}")) {
+                self.steps.push(Step::DeleteTeam { id });
+            }
+        }
+        Ok(())
     }
 
     fn may_delete(&mut self, sentence: String) -> bool {
@@ -119,8 +150,14 @@ impl Plan {
             self.changes.push(format!("{verb} publishing {id} by hand"));
         }
         let changed = self.compare_versions(&mut event_type, &entry.versions)?;
+        let paths = entry.sensitive_paths.as_deref().map(FieldPath::tidy_all).transpose()?;
+        let new_paths = paths.filter(|paths| *paths != event_type.sensitive_paths);
         if self.changes.len() > changes_before {
             self.steps.push(Step::SaveType { event_type, changed });
+        }
+        if let Some(paths) = new_paths {
+            self.changes.push(describe_paths(id, &paths));
+            self.steps.push(Step::SetSensitivePaths { id: id.clone(), paths });
         }
         Ok(())
     }

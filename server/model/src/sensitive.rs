@@ -1,0 +1,31 @@
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::text_enum::text_enum;
+
+/// What is masked in one event type's messages.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SensitiveFields {
+    /// Those that an Owner has set.
+    pub paths: Vec<String>,
+    /// What its schemas mark with `x-sensitive`.
+    pub marked_paths: Vec<String>,
+    pub suggestions: Vec<Suggestion>,
+}
+
+/// A field that is not masked, and whose recent values look as if it should be.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Suggestion {
+    pub path: String,
+    pub looks_like: Look,
+}
+
+text_enum! {
+    Look {
+        Card = "card",
+        Email = "email",
+        Secret = "secret",
+    }
+}

@@ -1,0 +1,143 @@
+//! Teams, and what they come to for each user.
+
+use std::cmp::Reverse;
+
+use weir_model::{EndpointRight, Membership, Team, TeamRight, UserRights, as_prefix};
+
+use super::{edits, rules};
+use crate::error::{Error, Result};
+use crate::rights::{Authorized, to};
+use crate::seen::Seen;
+use crate::store::{Store, Tx};
+use crate::text::{self, check_name, check_range, cut};
+
+const MAX_TEAMS: usize = 200;
+const MAX_ENDPOINTS: usize = 200;
+const MAX_MEMBERS: usize = 500;
+const MAX_CLAIMS: usize = 20;
+const MAX_AUDITED_BYTES: usize = 8_000;
+
+pub struct Teams {
+    store: Store,
+}
+
+impl Teams {
+    pub fn new(store: Store) -> Self {
+        Self { store }
+    }
+
+    pub async fn list(&self, _: &Authorized<to::ViewAdministration>) -> Result<Vec<Team>> {
+        Ok(self.store.teams().await?.into_values().collect())
+    }
+
+    pub async fn find(&self, _: &Authorized<to::ViewAdministration>, id: &str) -> Result<Team> {
+        self.store.teams().await?.remove(id).ok_or_else(no_such_team)
+    }
+
+    /// Creates it, or replaces it whole. `seen` is `None` for a team that is meant to be new.
+    pub async fn put(&self, by: &Authorized<to::ManageUsers>, team: Team, seen: Seen<Option<Team>>) -> Result<Team> {
+        let team = tidy_team(team)?;
+        let seen = seen.map(|seen| seen.and_then(|seen| tidy_team(seen).ok()));
+        let audit = by.audit().saying(cut(&format!("Set the team {}", describe_team(&team)), MAX_AUDITED_BYTES));
+        self.store
+            .write(move |tx| async move {
+                tx.lock_accounts().await?;
+                let stored = tx.teams().await?.remove(&team.id);
+                if stored.is_some() && matches!(seen, Seen::Value(None)) {
+                    let detail = format!(
+                        "The team {} exists already. Choose another name, or change it on its own page.",
+                        team.id
+                    );
+                    return Err(Error::conflict("team_exists", detail).about("id"));
+                }
+                seen.check(&stored, "changed this team")?;
+                save_team(&tx, &team).await?;
+                tx.audit(audit).await.map(|()| team)
+            })
+            .await
+    }
+
+    pub async fn delete(&self, by: &Authorized<to::ManageUsers>, id: &str) -> Result<()> {
+        let audit = by.audit().saying(format!("Deleted the team {id}"));
+        let id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                if tx.delete_team(&id).await? { tx.audit(audit).await } else { Err(no_such_team()) }
+            })
+            .await
+    }
+
+    pub async fn rights_of(&self, _: &Authorized<to::ViewAdministration>, user_id: &str) -> Result<UserRights> {
+        let user = edits::find(&self.store, user_id).await?.user;
+        let reach = self.store.directory().reach_of(&user);
+        let raised = self.store.routing().endpoint_ids().into_iter().filter(|id| reach.role_at(id) > user.role);
+        let endpoints = raised.map(|endpoint_id| {
+            let role = reach.role_at(&endpoint_id);
+            let giving = reach.memberships.iter().filter(|it| it.role == role && it.covers(&endpoint_id));
+            let mut team_ids = Vec::from_iter(giving.map(|it| it.team_id.clone()));
+            team_ids.dedup();
+            EndpointRight { endpoint_id, role, team_ids }
+        });
+        let teams = reach.memberships.iter().cloned().map(|Membership { team_id, role, endpoints, claim }| TeamRight {
+            team_id,
+            role,
+            endpoints: endpoints.to_vec(),
+            claim,
+        });
+        Ok(UserRights { teams: teams.collect(), endpoints: endpoints.collect(), user })
+    }
+}
+
+/// Checked, trimmed and sorted. Someone who is listed twice keeps the higher role.
+pub(crate) fn tidy_team(mut team: Team) -> Result<Team> {
+    team.id = team.id.trim().to_owned();
+    check_name("id", &team.id)?;
+    for pattern in &mut team.endpoints {
+        *pattern = pattern.trim().to_owned();
+        check_name("endpoints", pattern)?;
+        if as_prefix(pattern).unwrap_or(pattern).contains('*') {
+            let detail = format!("In {pattern}, * can only come last, as in billing-*.");
+            return Err(Error::invalid("invalid_name", detail).about("endpoints"));
+        }
+    }
+    team.endpoints.sort_unstable();
+    team.endpoints.dedup();
+    for member in &mut team.members {
+        let named =
+            |error: Error| Error { detail: format!("{:?}: {}", cut(&member.email, 100), error.detail), ..error };
+        member.email = rules::checked_email(&member.email).map_err(named)?;
+    }
+    team.members.sort_by_key(|member| (member.email.clone(), Reverse(member.role)));
+    team.members.dedup_by_key(|member| member.email.clone());
+    for claim in &mut team.claims {
+        claim.value = text::required("A claim's value", &claim.value, 255)?;
+    }
+    team.claims.sort_by_key(|claim| (claim.value.to_lowercase(), Reverse(claim.role)));
+    team.claims.dedup_by_key(|claim| claim.value.to_lowercase());
+    check_range("The number of endpoints", team.endpoints.len(), 0..=MAX_ENDPOINTS)?;
+    check_range("The number of members", team.members.len(), 0..=MAX_MEMBERS)?;
+    check_range("The number of claims", team.claims.len(), 0..=MAX_CLAIMS)?;
+    Ok(team)
+}
+
+/// The team must be tidy.
+pub(crate) async fn save_team(tx: &Tx, team: &Team) -> Result<()> {
+    tx.lock_accounts().await?;
+    tx.save_team(team).await?;
+    if tx.team_count().await? > MAX_TEAMS as i64 {
+        return Err(Error::conflict("too_many_teams", format!("Weir holds at most {MAX_TEAMS} teams. Delete one.")));
+    }
+    Ok(())
+}
+
+pub(crate) fn describe_team(team: &Team) -> String {
+    let members = team.members.iter().map(|member| format!("{} as {}", member.email, member.role));
+    let claims = team.claims.iter().map(|claim| format!("the claim {} as {}", claim.value, claim.role));
+    let or_none = |list: String| if list.is_empty() { "none".into() } else { list };
+    let people = Vec::from_iter(members.chain(claims)).join(", ");
+    format!("{} (endpoints: {}; members: {})", team.id, or_none(team.endpoints.join(", ")), or_none(people))
+}
+
+fn no_such_team() -> Error {
+    Error::not_found("team_not_found", "There is no such team. List the teams to check its id.")
+}

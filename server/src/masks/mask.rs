@@ -1,0 +1,114 @@
+//! What is masked in one message, and in each record that is about it.
+
+use std::sync::Arc;
+
+use weir_model::{HistoryEntry, HistoryKind, Message, MessageDetail};
+
+use crate::error::Result;
+use crate::sensitive::{self, FieldPath, Fields, Quotes, mask_cards_and_emails};
+use crate::store::Searchable;
+
+#[derive(Default)]
+pub struct Mask {
+    pub(super) paths: Arc<[FieldPath]>,
+    pub(super) quotes: Quotes,
+    pub(super) finds_cards_and_emails: bool,
+    /// What stands for its session's id, if that is sensitive. Filters take it in the id's place.
+    pub session_alias: Option<String>,
+    pub correlation_alias: Option<String>,
+}
+
+impl Mask {
+    pub(super) fn of_everything(alias: String) -> Self {
+        Self {
+            paths: [FieldPath::default()].into(),
+            quotes: Quotes::of_unknown_values(),
+            finds_cards_and_emails: false,
+            session_alias: Some(alias.clone()),
+            correlation_alias: Some(alias),
+        }
+    }
+
+    pub fn is_needed(&self) -> bool {
+        !self.paths.is_empty() || !self.quotes.is_empty() || self.finds_cards_and_emails
+    }
+
+    pub fn payload(&self, json: &mut String) {
+        *json = self.fields().mask(json);
+    }
+
+    /// An edit of the masked payload, with the real values in place of the masks that it kept.
+    pub fn restore(&self, edited: String, stored: &str) -> Result<String> {
+        sensitive::restore(edited, stored, self.fields())
+    }
+
+    /// For what an agent wrote, and whatever is made from that.
+    pub fn error(&self, text: &mut String) {
+        // First, or a masked part would keep the rest from being recognised.
+        if self.finds_cards_and_emails {
+            *text = mask_cards_and_emails(text);
+        }
+        *text = self.quotes.mask_any(text);
+    }
+
+    /// For what an operator wrote.
+    pub fn remark(&self, text: &mut String) {
+        *text = self.quotes.mask_copies(text);
+    }
+
+    pub fn hides_id(&self, id: &str) -> bool {
+        self.quotes.is_quoted_in_id(id)
+    }
+
+    pub fn session(&self, id: &mut String) {
+        self.session_alias.iter().for_each(|alias| id.clone_from(alias));
+    }
+
+    pub fn correlation(&self, id: &mut String) {
+        self.correlation_alias.iter().for_each(|alias| id.clone_from(alias));
+    }
+
+    pub fn message(&self, message: &mut Message) {
+        self.session(&mut message.session_id);
+        let error = &mut message.error_content;
+        error.error_text.iter_mut().chain(&mut error.error_type).for_each(|text| self.error(text));
+        message.ticket_id.iter_mut().for_each(|text| self.remark(text));
+    }
+
+    /// But for the message that blocks it, which has a mask of its own.
+    pub fn detail(&self, detail: &mut MessageDetail) {
+        detail.is_masked = self.is_needed();
+        self.message(&mut detail.message);
+        self.payload(&mut detail.event_content);
+        self.correlation(&mut detail.origin.correlation_id);
+        detail.origin.originating_message_id.iter_mut().for_each(|id| self.remark(id));
+        detail.history.iter_mut().for_each(|entry| self.history(entry));
+        detail.classification.iter_mut().for_each(|it| self.error(&mut it.evidence));
+    }
+
+    pub fn history(&self, entry: &mut HistoryEntry) {
+        entry.error_text.iter_mut().chain(&mut entry.error_type).for_each(|text| self.error(text));
+        entry.previous_content.iter_mut().for_each(|json| self.payload(json));
+        match (&mut entry.comment, entry.kind) {
+            (Some(text), HistoryKind::Completed | HistoryKind::Postponed) => self.error(text),
+            (Some(text), _) => self.remark(text),
+            (None, _) => {}
+        }
+    }
+
+    pub fn searchable(&self, texts: &mut Searchable) {
+        self.session(&mut texts.session_id);
+        self.payload(&mut texts.payload);
+        texts.correlation_id.iter_mut().for_each(|id| self.correlation(id));
+        texts.ticket_id.iter_mut().for_each(|text| self.remark(text));
+        texts.error_text.iter_mut().chain(&mut texts.error_type).for_each(|text| self.error(text));
+        for earlier in &mut texts.earlier {
+            earlier.error_text.iter_mut().chain(&mut earlier.error_type).for_each(|text| self.error(text));
+            earlier.previous_content.iter_mut().for_each(|json| self.payload(json));
+        }
+    }
+
+    fn fields(&self) -> Fields<'_> {
+        Fields { paths: &self.paths, copies: &self.quotes }
+    }
+}

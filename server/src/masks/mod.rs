@@ -1,0 +1,163 @@
+//! Masks are put on as records are read. So a new path covers what is stored, and agents get the real bytes.
+
+mod mask;
+mod records;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+pub use mask::Mask;
+
+use crate::error::Result;
+use crate::sensitive::{FieldPath, Secrets};
+use crate::store::{Directory, MaskContext, Routing, Searchable, Store};
+
+pub const MASKS_ALL_ERRORS: &str = "masks.all_errors";
+const ALIAS: &str = "masked-";
+
+/// The masks as they are set at one moment. With none set, it costs no query.
+pub struct Masks<'a> {
+    store: &'a Store,
+    routing: Arc<Routing>,
+    masks_all_errors: bool,
+}
+
+/// A session or a chain goes on through types that have no sensitive path. Its id is masked in all of them, if its first
+/// message of a sensitive type, its witness, took it from a sensitive value. These are such witnesses.
+#[derive(Default)]
+struct Witnesses {
+    of_sessions: HashSet<i64>,
+    of_chains: HashSet<i64>,
+}
+
+pub fn masks_all_errors(directory: &Directory) -> bool {
+    directory.options.get(MASKS_ALL_ERRORS).unwrap_or(false)
+}
+
+impl<'a> Masks<'a> {
+    pub fn of(store: &'a Store) -> Self {
+        Self { store, routing: store.routing(), masks_all_errors: masks_all_errors(&store.directory()) }
+    }
+
+    pub fn are_off(&self) -> bool {
+        !self.masks_all_errors && self.routing.sensitive_types().next().is_none()
+    }
+
+    /// Of one message.
+    pub async fn for_seq(&self, seq: i64) -> Result<Mask> {
+        let mut found = Mask::default();
+        self.each(BTreeSet::from([seq]), |_, mask| found = mask).await?;
+        Ok(found)
+    }
+
+    /// Gives each item the mask of the message that it is about.
+    pub async fn apply<T: Send>(
+        &self,
+        items: &mut [T],
+        seq_of: impl Fn(&T) -> Option<i64>,
+        put_on: impl Fn(&Mask, &mut T) + Sync,
+    ) -> Result<()> {
+        if self.are_off() {
+            return Ok(());
+        }
+        let mut by_seq = BTreeMap::<i64, Vec<&mut T>>::new();
+        for item in items {
+            if let Some(seq) = seq_of(item) {
+                by_seq.entry(seq).or_default().push(item);
+            }
+        }
+        let seqs = by_seq.keys().copied().collect();
+        self.each(seqs, |seq, mask| by_seq.remove(&seq).into_iter().flatten().for_each(|item| put_on(&mask, item)))
+            .await
+    }
+
+    /// The `seq` of the message whose session or correlation an alias stands for.
+    pub fn aliased(&self, id: &str) -> Option<i64> {
+        id.trim().strip_prefix(ALIAS)?.parse().ok().filter(|_| !self.are_off())
+    }
+
+    /// One mask at a time, since each may be large. A message that has just been deleted gets one that hides all.
+    async fn each(&self, mut seqs: BTreeSet<i64>, mut take: impl FnMut(i64, Mask) + Send) -> Result<()> {
+        if self.are_off() || seqs.is_empty() {
+            return Ok(());
+        }
+        let types = Vec::from_iter(self.routing.sensitive_types().cloned());
+        let contexts = self.store.mask_contexts(&Vec::from_iter(seqs.iter().copied()), &types).await?;
+        let witnesses = self.hear_witnesses(&contexts).await?;
+        let mut sensitive = BTreeMap::new();
+        for context in contexts {
+            if self.paths(&context.event_type_id).is_empty() {
+                seqs.remove(&context.seq);
+                take(context.seq, self.mask(&context, Secrets::default(), &witnesses));
+            } else {
+                sensitive.insert(context.seq, context);
+            }
+        }
+        self.read(sensitive.keys().copied().collect(), |texts, secrets| {
+            if let Some(context) = sensitive.get(&texts.mark) {
+                seqs.remove(&context.seq);
+                take(context.seq, self.mask(context, secrets, &witnesses));
+            }
+        })
+        .await?;
+        seqs.into_iter().for_each(|seq| take(seq, Mask::of_everything(alias(seq))));
+        Ok(())
+    }
+
+    async fn hear_witnesses(&self, contexts: &[MaskContext]) -> Result<Witnesses> {
+        let others = contexts
+            .iter()
+            .flat_map(|it| it.session_witness.into_iter().chain(it.chain_witness).filter(|seq| *seq != it.seq));
+        let mut witnesses = Witnesses::default();
+        self.read(others.collect(), |texts, secrets| {
+            let quotes = secrets.quotes();
+            witnesses.of_sessions.extend(quotes.is_quoted_in_id(&texts.session_id).then_some(texts.mark));
+            let is_chain_quoted = texts.correlation_id.as_ref().is_some_and(|id| quotes.is_quoted_in_id(id));
+            witnesses.of_chains.extend(is_chain_quoted.then_some(texts.mark));
+        })
+        .await?;
+        Ok(witnesses)
+    }
+
+    /// The secrets are those of the payload, and of the ones that edits replaced.
+    async fn read(&self, mut unread: BTreeSet<i64>, mut take: impl FnMut(&Searchable, Secrets) + Send) -> Result<()> {
+        while !unread.is_empty() {
+            let batch = self.store.searchable(&Vec::from_iter(unread.iter().copied())).await?;
+            let last_read = batch.items.last().filter(|_| batch.has_more).map_or(i64::MAX, |last| last.mark);
+            unread.retain(|seq| *seq > last_read);
+            for texts in &batch.items {
+                let paths = self.paths(&texts.event_type_id);
+                let replaced = texts.earlier.iter().flat_map(|earlier| &earlier.previous_content);
+                let mut secrets = Secrets::default();
+                replaced.chain([&texts.payload]).for_each(|json| secrets.gather(&paths, json));
+                take(texts, secrets);
+            }
+        }
+        Ok(())
+    }
+
+    fn mask(&self, context: &MaskContext, mut secrets: Secrets, witnesses: &Witnesses) -> Mask {
+        let session_witness = context.session_witness.filter(|seq| witnesses.of_sessions.contains(seq));
+        let chain_witness = context.chain_witness.filter(|seq| witnesses.of_chains.contains(seq));
+        session_witness.iter().for_each(|_| secrets.add(&context.session_id));
+        chain_witness.and(context.correlation_id.as_ref()).iter().for_each(|id| secrets.add(id));
+        let quotes = secrets.quotes();
+        let own = |id: &String| quotes.is_quoted_in_id(id).then_some(context.seq);
+        let paths = self.paths(&context.event_type_id);
+        Mask {
+            session_alias: session_witness.or_else(|| own(&context.session_id)).map(alias),
+            correlation_alias: chain_witness.or_else(|| own(context.correlation_id.as_ref()?)).map(alias),
+            finds_cards_and_emails: self.masks_all_errors || !paths.is_empty(),
+            paths,
+            quotes,
+        }
+    }
+
+    fn paths(&self, event_type: &str) -> Arc<[FieldPath]> {
+        self.routing.sensitivity(event_type).map(|it| it.all.clone()).unwrap_or_default()
+    }
+}
+
+fn alias(seq: i64) -> String {
+    format!("{ALIAS}{seq}")
+}

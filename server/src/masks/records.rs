@@ -1,0 +1,128 @@
+//! Finds the message that each kind of record quotes.
+
+use std::collections::HashMap;
+
+use weir_model::{Audit, FailureGroup, Job, JobFailure, Message};
+
+use super::{Mask, Masks};
+use crate::error::Result;
+use crate::sensitive::{MASK, mask_cards_and_emails};
+use crate::store::{Example, Mention};
+
+impl Masks<'_> {
+    pub async fn messages(&self, messages: &mut [Message]) -> Result<()> {
+        self.apply(messages, |message| Some(message.seq), Mask::message).await
+    }
+
+    pub async fn message(&self, mut message: Message) -> Result<Message> {
+        self.messages(std::slice::from_mut(&mut message)).await.map(|()| message)
+    }
+
+    pub async fn audits(&self, audits: &mut [Audit]) -> Result<()> {
+        let mention =
+            |audit: &Audit| Some(Mention { event_id: audit.event_id.clone()?, message_id: audit.message_id.clone() });
+        self.apply_to_mentions(audits, mention, |mask, audit| {
+            audit.session_id.iter_mut().for_each(|id| mask.session(id));
+            audit.comment.iter_mut().for_each(|text| mask.remark(text));
+        })
+        .await
+    }
+
+    pub async fn job_failures(&self, failures: &mut [JobFailure]) -> Result<()> {
+        let mention =
+            |it: &JobFailure| Some(Mention { event_id: it.event_id.clone(), message_id: Some(it.message_id.clone()) });
+        self.apply_to_mentions(failures, mention, |mask, failure| {
+            mask.session(&mut failure.session_id);
+            mask.error(&mut failure.error);
+        })
+        .await
+    }
+
+    pub async fn examples(&self, examples: &mut [Example]) -> Result<()> {
+        self.apply(examples, |it| Some(it.seq), |mask, it| it.error_text.iter_mut().for_each(|text| mask.error(text)))
+            .await
+    }
+
+    /// A job keeps its group's title, so it takes the masked one's.
+    pub async fn jobs(&self, mut jobs: Vec<&mut Job>) -> Result<()> {
+        jobs.retain(|job| job.cause.is_some());
+        if self.are_off() || jobs.is_empty() {
+            return Ok(());
+        }
+        let mut groups =
+            self.store.groups(&Vec::from_iter(jobs.iter().filter_map(|job| job.failure_group_id.clone()))).await?;
+        self.groups(&mut groups).await?;
+        for job in jobs {
+            job.cause =
+                groups.iter().find(|group| Some(&group.id) == job.failure_group_id.as_ref()).map(FailureGroup::name);
+        }
+        Ok(())
+    }
+
+    pub async fn group(&self, mut group: FailureGroup) -> Result<FailureGroup> {
+        self.groups(std::slice::from_mut(&mut group)).await.map(|()| group)
+    }
+
+    /// A group's description is from the message that founded it, and its sample from the latest.
+    pub async fn groups(&self, groups: &mut [FailureGroup]) -> Result<()> {
+        if self.are_off() || groups.is_empty() {
+            return Ok(());
+        }
+        let types = Vec::from_iter(self.routing.sensitive_types().cloned());
+        let ids = Vec::from_iter(groups.iter().map(|group| group.id.clone()));
+        let sources = self.store.group_sources(&ids, &types).await?;
+        let sources = HashMap::<_, _>::from_iter(sources.into_iter().map(|source| (source.id.clone(), source)));
+        self.apply(
+            groups,
+            |group| sources.get(&group.id)?.sample_seq,
+            |mask, group| mask.error(&mut group.sample_error),
+        )
+        .await?;
+        self.apply(
+            groups,
+            |group| sources.get(&group.id)?.founder_seq,
+            |mask, group| {
+                description(group).for_each(|text| mask.error(text));
+            },
+        )
+        .await?;
+
+        // What a message that is gone held cannot be known.
+        for group in groups {
+            let source = sources.get(&group.id);
+            let may_quote = source.is_none_or(|source| source.has_sensitive_types);
+            if may_quote && source.is_none_or(|source| source.sample_seq.is_none()) && !group.sample_error.is_empty() {
+                group.sample_error = MASK.into();
+            }
+            if may_quote && source.is_none_or(|source| source.founder_seq.is_none()) {
+                let cause = weir_causes::read(None, &group.sample_error);
+                group.pattern = cause.pattern;
+                group.title = cause.title;
+                group.basis = Some("A message that is no longer known. The title is that of its latest error.".into());
+            }
+            if self.masks_all_errors {
+                group.sample_error = mask_cards_and_emails(&group.sample_error);
+                description(group).for_each(|text| *text = mask_cards_and_emails(text));
+            }
+        }
+        Ok(())
+    }
+
+    async fn apply_to_mentions<T: Send>(
+        &self,
+        items: &mut [T],
+        mention_in: impl Fn(&T) -> Option<Mention>,
+        put_on: impl Fn(&Mask, &mut T) + Sync,
+    ) -> Result<()> {
+        if self.are_off() {
+            return Ok(());
+        }
+        let seqs = self.store.mentioned(&Vec::from_iter(items.iter().filter_map(&mention_in))).await?;
+        self.apply(items, |item| seqs.get(&mention_in(item)?).copied(), put_on).await
+    }
+}
+
+fn description(group: &mut FailureGroup) -> impl Iterator<Item = &mut String> {
+    let quoting_basis = group.basis.as_mut().filter(|basis| basis.contains('“'));
+    [&mut group.pattern, &mut group.title].into_iter().chain(quoting_basis)
+}

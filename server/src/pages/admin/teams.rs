@@ -1,0 +1,72 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::pages::admin::teams::{TeamForm, TeamPage, TeamsPage};
+use weir_model::Team;
+
+use crate::accounts::{SingleSignOn, Teams, Users};
+use crate::error::Result;
+use crate::http::Page;
+use crate::http::extract::Path;
+use crate::pages::forms::{Done, Form, Outcome};
+use crate::recovery::Health;
+use crate::rights::{Authorized, to};
+use crate::seen::Seen;
+
+const HERE: &str = "/admin/teams";
+
+pub async fn list(
+    State(teams): State<Arc<Teams>>,
+    State(users): State<Arc<Users>>,
+    State(health): State<Arc<Health>>,
+    State(provider): State<Option<Arc<SingleSignOn>>>,
+    by: Authorized<to::ViewAdministration>,
+) -> Result<Page> {
+    let teams = teams.list(&by).await?;
+    let users = users.list(&by).await?;
+    let endpoints = health.endpoint_ids(&by.viewing());
+    let has_provider = provider.is_some();
+    Ok(Page::new(move || view! { <TeamsPage teams=&teams users=&users endpoints=&endpoints has_provider/> }))
+}
+
+pub async fn page(
+    State(teams): State<Arc<Teams>>,
+    State(provider): State<Option<Arc<SingleSignOn>>>,
+    by: Authorized<to::ViewAdministration>,
+    Path(id): Path<String>,
+) -> Result<Page> {
+    let team = teams.find(&by, &id).await?;
+    let has_provider = provider.is_some();
+    Ok(Page::new(move || view! { <TeamPage team=&team has_provider/> }))
+}
+
+pub async fn create(
+    State(teams): State<Arc<Teams>>,
+    by: Authorized<to::ManageUsers>,
+    Form(form): Form<TeamForm>,
+) -> Result<Outcome> {
+    teams.put(&by, form.into(), Seen::Value(None)).await?;
+    Ok(Outcome::at(HERE).saying(Done::Saved))
+}
+
+pub async fn save(
+    State(teams): State<Arc<Teams>>,
+    by: Authorized<to::ManageUsers>,
+    Path(id): Path<String>,
+    Form(form): Form<TeamForm>,
+    seen: Seen<TeamForm>,
+) -> Result<Outcome> {
+    let named = |form: TeamForm| Team { id: id.clone(), ..form.into() };
+    teams.put(&by, named(form), seen.map(|seen| Some(named(seen)))).await?;
+    Ok(Outcome::at(HERE).saying(Done::Saved))
+}
+
+pub async fn delete(
+    State(teams): State<Arc<Teams>>,
+    by: Authorized<to::ManageUsers>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    teams.delete(&by, &id).await?;
+    Ok(Outcome::at(HERE).saying(Done::Saved))
+}

@@ -1,0 +1,40 @@
+//! A search that matches a masked value tells its searcher that value, so it is audited as a reveal is.
+
+use weir_app::format;
+use weir_model::Action;
+
+use crate::error::Result;
+use crate::rights::{Authorized, Right};
+use crate::store::{NewAudit, Store};
+use crate::word_index::Found;
+
+const EVENTS_NAMED: usize = 10;
+
+#[derive(Default)]
+pub(super) struct MaskedMatches {
+    count: i64,
+    event_ids: Vec<String>,
+}
+
+impl MaskedMatches {
+    pub fn note(&mut self, found: &Found) {
+        for message in found.by_masked_values() {
+            self.count += 1;
+            if self.event_ids.len() < EVENTS_NAMED && !self.event_ids.contains(&message.event_id) {
+                self.event_ids.push(message.event_id.clone());
+            }
+        }
+    }
+
+    /// Without the search's words, which are the value.
+    pub async fn audit(self, store: &Store, by: &Authorized<impl Right>) -> Result<()> {
+        if self.count == 0 {
+            return Ok(());
+        }
+        let matched = format::count(self.count, "message");
+        let comment =
+            format!("A search matched masked values in {matched}. Their events include {}", self.event_ids.join(", "));
+        let audit = NewAudit { action: Action::Reveal, ..by.audit().saying(comment) };
+        store.write(move |tx| async move { tx.audit(audit).await }).await
+    }
+}

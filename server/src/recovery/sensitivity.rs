@@ -1,0 +1,79 @@
+//! Which fields of an event type are masked.
+
+use std::collections::BTreeSet;
+
+use weir_model::{MessageFilter, SensitiveFields, VersionedType};
+
+use super::event_types::{marked_paths, no_such_type};
+use crate::error::Result;
+use crate::masks::Masks;
+use crate::rights::{Authorized, to};
+use crate::seen::Seen;
+use crate::sensitive::{self, FieldPath};
+use crate::store::{Cursor, Db, Store};
+
+const MESSAGES_SAMPLED: i64 = 30;
+const BYTES_SAMPLED: usize = 1 << 20;
+
+pub struct Sensitivity {
+    store: Store,
+}
+
+impl Sensitivity {
+    pub fn new(store: Store) -> Self {
+        Self { store }
+    }
+
+    pub async fn fields(&self, _: &Authorized<to::ViewAdministration>, id: &str) -> Result<SensitiveFields> {
+        self.read(id).await
+    }
+
+    /// Replaces those that an Owner has set. A retired type's messages are still read, so it can have them too.
+    pub async fn set_paths(
+        &self,
+        by: &Authorized<to::ManageSettings>,
+        id: &str,
+        paths: &[String],
+        seen: Seen<Vec<String>>,
+    ) -> Result<SensitiveFields> {
+        let paths = FieldPath::tidy_all(paths)?;
+        let audit = by.audit().saying(describe_paths(id, &paths));
+        let own_id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                tx.lock_catalog().await?;
+                seen.check(&find_type(&tx, &own_id).await?.sensitive_paths, "changed its sensitive fields")?;
+                tx.save_sensitive_paths(&own_id, &paths).await?;
+                tx.audit(audit).await
+            })
+            .await?;
+        self.read(id).await
+    }
+
+    async fn read(&self, id: &str) -> Result<SensitiveFields> {
+        let paths = find_type(&self.store, id).await?.sensitive_paths;
+        let of_type = MessageFilter { event_type_id: Some(vec![id.to_owned()]), ..MessageFilter::default() };
+        let mut suggestions = BTreeSet::new();
+        let mut bytes = 0;
+        for message in self.store.messages(&of_type, Cursor::START, MESSAGES_SAMPLED).await? {
+            let mut payload = self.store.payload(message.seq).await?;
+            bytes += payload.len();
+            Masks::of(&self.store).for_seq(message.seq).await?.payload(&mut payload);
+            sensitive::suggestions(&payload, &mut suggestions);
+            if bytes > BYTES_SAMPLED {
+                break;
+            }
+        }
+        let mut suggestions = Vec::from_iter(suggestions);
+        suggestions.dedup_by_key(|suggestion| suggestion.path.clone());
+        Ok(SensitiveFields { paths, marked_paths: marked_paths(&self.store, id), suggestions })
+    }
+}
+
+pub(super) fn describe_paths(id: &str, paths: &[String]) -> String {
+    format!("Set the sensitive fields of {id} to {}", if paths.is_empty() { "none".into() } else { paths.join(", ") })
+}
+
+async fn find_type(db: &Db, id: &str) -> Result<VersionedType> {
+    db.versioned_type(id).await?.ok_or_else(no_such_type)
+}

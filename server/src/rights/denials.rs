@@ -1,0 +1,39 @@
+//! Logs and audits what an operator was refused.
+
+use weir_model::Action;
+
+use super::{Operator, Target};
+use crate::error::{Error, Result};
+use crate::pacer::Pacer;
+use crate::store::{NewAudit, Store};
+use crate::text::cut;
+
+const AUDITED_A_MINUTE: u32 = 120;
+
+pub(super) struct Denials {
+    store: Store,
+    pacer: Pacer,
+}
+
+impl Denials {
+    pub fn new(store: Store) -> Self {
+        Self { pacer: Pacer::new(store.clock().clone()), store }
+    }
+
+    pub async fn record(&self, operator: &Operator, action: Action, target: Target, denial: &Error) -> Result<()> {
+        tracing::warn!(operator = operator.email, %action, "access denied");
+        // Some of these routes have no budget, and a script in a loop must not fill the disk.
+        if !(0..AUDITED_A_MINUTE).any(|slot| self.pacer.is_due((&operator.user_id, slot), 60)) {
+            return Ok(());
+        }
+        let bounded = |id: Option<String>| id.map(|id| cut(&id, 200));
+        let audit = NewAudit {
+            event_id: bounded(target.event_id),
+            message_id: bounded(target.message_id),
+            endpoint_id: bounded(target.endpoint_id),
+            denied: true,
+            ..operator.audit(action).saying(&denial.detail)
+        };
+        self.store.write(move |tx| async move { tx.audit(audit).await }).await
+    }
+}

@@ -1,0 +1,101 @@
+//! Values that look sensitive, though no path names them.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use weir_model::{Look, Suggestion};
+
+use super::path::Step;
+use super::payload::{for_each_scalar, splice};
+use super::{FieldPath, MASK};
+use crate::redact::redact;
+
+const MAX_SUGGESTIONS: usize = 30;
+const MAX_BYTES_JUDGED: usize = 2_000;
+
+struct Expressions {
+    email: Regex,
+    digits: Regex,
+    secret_key: Regex,
+}
+
+static EXPRESSIONS: LazyLock<Option<Expressions>> = LazyLock::new(|| {
+    Some(Expressions {
+        email: Regex::new(r"[\w.+'-]*\w(?:@|%40)[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}").ok()?,
+        digits: Regex::new(r"[0-9]+").ok()?,
+        secret_key: Regex::new(
+            r"(?i-u)pass(?:word|wd|phrase)|secret|token|api.?key|private.?key|^(?:cv[cv]2?|pin|pwd|ssn|iban)$",
+        )
+        .ok()?,
+    })
+});
+
+pub fn mask_cards_and_emails(text: &str) -> String {
+    let Some(expressions) = EXPRESSIONS.as_ref() else { return MASK.into() };
+    let text = expressions.email.replace_all(text, MASK);
+    splice(&text, expressions.cards(&text).into_iter().map(|card| (card, MASK)))
+}
+
+/// Adds the fields of one payload to those that have been found so far.
+pub fn suggestions(json: &str, found: &mut BTreeSet<Suggestion>) {
+    let Some(expressions) = EXPRESSIONS.as_ref() else { return };
+    for_each_scalar(json, &mut |trail, text| {
+        let text = &text[..text.floor_char_boundary(MAX_BYTES_JUDGED)];
+        if let Some(looks_like) = expressions.look_of(trail, text).filter(|_| found.len() < MAX_SUGGESTIONS) {
+            // A key may be an id, or be sensitive itself.
+            let general = trail.iter().map(|step| match step {
+                Step::Key(key) if !key.contains('@') && key.matches(char::is_numeric).count() < 4 => step.clone(),
+                _ => Step::Any,
+            });
+            found.insert(Suggestion { path: FieldPath(general.collect()).to_string(), looks_like });
+        }
+    });
+}
+
+impl Expressions {
+    fn look_of(&self, trail: &[Step], text: &str) -> Option<Look> {
+        let has_secret_key = matches!(trail.last(), Some(Step::Key(key)) if self.secret_key.is_match(key));
+        // Redaction also takes any long hash for a secret.
+        let holds_credential =
+            || !text.bytes().all(|byte| byte.is_ascii_hexdigit()) && !text.contains('/') && redact(text) != text;
+        match text {
+            _ if text.is_empty() || text.starts_with(MASK.trim_end_matches(']')) => None,
+            _ if !self.cards(text).is_empty() => Some(Look::Card),
+            _ if self.email.is_match(text) => Some(Look::Email),
+            _ => (has_secret_key || holds_credential()).then_some(Look::Secret),
+        }
+    }
+
+    /// Runs of digits, with single spaces or dashes between them, that make a card's number.
+    fn cards(&self, text: &str) -> Vec<Range<usize>> {
+        let runs = Vec::from_iter(self.digits.find_iter(text).map(|run| run.range()));
+        let mut cards = Vec::<Range<usize>>::new();
+        for (index, first) in runs.iter().enumerate() {
+            let is_next = |[before, run]: &&[Range<usize>; 2]| [" ", "-"].contains(&&text[before.end..run.start]);
+            let further_ends = runs[index..].array_windows().take(4).take_while(is_next).map(|[_, run]| run.end);
+            let end =
+                [first.end].into_iter().chain(further_ends).filter(|end| is_card(&text[first.start..*end])).last();
+            if let Some(end) = end.filter(|_| cards.last().is_none_or(|last| last.end <= first.start)) {
+                cards.push(first.start..end);
+            }
+        }
+        cards
+    }
+}
+
+/// By its length, its first digit and Luhn's check.
+fn is_card(text: &str) -> bool {
+    let digits = Vec::from_iter(text.chars().filter_map(|c| c.to_digit(10)).take(20));
+    let weigh = |(place, digit): (usize, &u32)| if place % 2 == 0 { *digit } else { digit * 2 % 10 + digit * 2 / 10 };
+    (13..=19).contains(&digits.len())
+        && (2..=6).contains(&digits[0])
+        && digits.iter().rev().enumerate().map(weigh).sum::<u32>() % 10 == 0
+}
+
+#[test]
+fn cards_and_emails_are_masked_and_other_numbers_are_not() {
+    let error = "Order 12 5555 5555 5555 4444 7 of o'neil+x@mail.example.org at 1767225600000, ref 4111111111111112";
+    assert_eq!(mask_cards_and_emails(error), "Order 12 [masked] 7 of [masked] at 1767225600000, ref 4111111111111112");
+}

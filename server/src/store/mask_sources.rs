@@ -1,0 +1,109 @@
+//! Which messages' payloads say what to mask in a record.
+
+use std::collections::HashMap;
+
+use super::Db;
+use super::dialect::json;
+use super::record::record;
+use super::value::Binder;
+use crate::error::Result;
+
+/// How far into a session or a chain its witness is looked for.
+const FIRST_FEW: usize = 20;
+
+pub struct MaskContext {
+    pub seq: i64,
+    pub event_type_id: String,
+    pub session_id: String,
+    pub correlation_id: Option<String>,
+    /// The first message of its session that is of a sensitive type.
+    pub session_witness: Option<i64>,
+    pub chain_witness: Option<i64>,
+}
+
+record!(MaskContext { seq, event_type_id, session_id, correlation_id, session_witness, chain_witness });
+
+pub struct GroupSource {
+    pub id: String,
+    pub founder_seq: Option<i64>,
+    pub sample_seq: Option<i64>,
+    /// Whether its endpoint has ever had a message of one.
+    pub has_sensitive_types: bool,
+}
+
+record!(GroupSource { id, founder_seq, sample_seq, has_sensitive_types });
+
+/// An event, and perhaps one of its messages by a present or a past id.
+#[derive(PartialEq, Eq, Hash, serde::Serialize)]
+pub struct Mention {
+    pub event_id: String,
+    pub message_id: Option<String>,
+}
+
+struct Mentioned {
+    mention: Mention,
+    seq: Option<i64>,
+}
+
+record!(Mention { event_id, message_id });
+record!(Mentioned { mention: nested, seq });
+
+impl Db {
+    pub async fn mask_contexts(&self, seqs: &[i64], sensitive_types: &[String]) -> Result<Vec<MaskContext>> {
+        let seqs = json(seqs.chunks(1))?;
+        let mut binder = Binder(vec![&seqs]);
+        let is_sensitive = binder.and_one_of("w.event_type_id", sensitive_types);
+        let first_events = self.among(&format!(
+            "SELECT id FROM events WHERE correlation_id = e.correlation_id ORDER BY id LIMIT {FIRST_FEW}"
+        ));
+        let sql = format!(
+            "SELECT m.seq, m.event_type_id, m.session_id, e.correlation_id,
+                (SELECT min(seq) FROM (SELECT seq, event_type_id FROM messages {} WHERE session_id = m.session_id
+                    ORDER BY enqueued_at, seq LIMIT {FIRST_FEW}) AS w WHERE TRUE{is_sensitive}) AS session_witness,
+                (SELECT min(w.seq + 0) FROM messages w {} WHERE w.event_id {first_events}{is_sensitive}) AS chain_witness
+             FROM messages m {} CROSS JOIN events e WHERE m.seq {} AND e.id = m.event_id",
+            self.using("messages_by_session"),
+            self.using("messages_by_event"),
+            self.by_seq(),
+            self.among_listed()
+        );
+        self.all(&sql, &binder.0).await
+    }
+
+    pub async fn group_sources(&self, ids: &[String], sensitive_types: &[String]) -> Result<Vec<GroupSource>> {
+        let ids = json(ids.chunks(1))?;
+        let mut binder = Binder(vec![&ids]);
+        let seq_of = |event| {
+            format!(
+                "(SELECT max(seq + 0) FROM messages {} WHERE event_id = g.{event} AND endpoint_id || '' = g.endpoint_id)",
+                self.using("messages_by_event")
+            )
+        };
+        let sql = format!(
+            "SELECT id, {} AS founder_seq, {} AS sample_seq,
+                EXISTS (SELECT 1 FROM type_totals WHERE endpoint_id = g.endpoint_id{}) AS has_sensitive_types
+             FROM failure_groups g WHERE id {}",
+            seq_of("founder_event_id"),
+            seq_of("sample_event_id"),
+            binder.and_one_of("event_type_id", sensitive_types),
+            self.among_texts()
+        );
+        self.all(&sql, &binder.0).await
+    }
+
+    /// The `seq` of each one's message, or else of its event's first.
+    pub async fn mentioned(&self, mentions: &[Mention]) -> Result<HashMap<Mention, i64>> {
+        let of_event = format!(
+            "SELECT min(seq + 0) FROM messages m {} WHERE m.event_id = named.event_id",
+            self.using("messages_by_event")
+        );
+        let sql = format!(
+            "SELECT event_id, message_id, coalesce(({of_event} AND (m.message_id = named.message_id
+                OR m.seq IN (SELECT message_seq FROM history WHERE history.message_id = named.message_id))), ({of_event})) AS seq
+             FROM (SELECT value->>'event_id' AS event_id, value->>'message_id' AS message_id FROM {}) AS named",
+            self.json_rows()
+        );
+        let found: Vec<Mentioned> = self.all(&sql, &[&json(mentions)?]).await?;
+        Ok(found.into_iter().filter_map(|it| Some((it.mention, it.seq?))).collect())
+    }
+}
