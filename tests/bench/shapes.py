@@ -186,7 +186,9 @@ def wide(make):
     report("a member of ten of them", weir.cookie(member))
     for name in types:
         masking = {"paths": ["$.card"]}
-        assert weir.call(f"/api/admin/event-types/{name}/sensitive", masking, key=weir.token, method="PUT").status == 200
+        assert (
+            weir.call(f"/api/admin/event-types/{name}/sensitive", masking, key=weir.token, method="PUT").status == 200
+        )
     report("the same, with a sensitive field in each type", weir.cookie(member))
     weir.kill()
 

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use axum::http::Method;
+use futures_util::future::join_all;
 use weir::http::{Class, Rule};
 use weir::router::rules;
 
@@ -63,7 +64,10 @@ impl Planted {
         other.fail(&theirs, "zqerror in oslo").await.ok();
         worker.publish_with(shared).await.ok();
         other.fail(&other.receive().await.unwrap(), "zqerror in oslo").await.ok();
-        owner.post(&format!("/api/event/report/{}", ids(&theirs)), json!({"ticketId": "zqticket"})).await.ok();
+        owner
+            .post(&format!("/api/event/report/{}", ids(&theirs)), json!({"reported": true, "ticketId": "zqticket"}))
+            .await
+            .ok();
 
         let mut known =
             Vec::from(["billing", TYPE, THEIR_ENDPOINT, THEIR_TYPE, "zqsession", "zqcustomer"].map(String::from));
@@ -144,15 +148,19 @@ impl Planted {
             }
         };
         let mut browser = self.team.app.signed_in(role).await;
-        for rule in rules().filter(|rule| rule.method == Method::GET) {
+        for rule in rules().filter(|rule| rule.method == Method::GET && rule.class != Class::Hub) {
             for address in self.addresses(rule) {
                 let answer = browser.get(&address).await;
                 assert!(answer.status < 500, "{address}: {}", answer.text);
                 note(address, format!("{:?} {}", answer.headers, answer.text));
             }
         }
-        for page in rules().filter(|rule| rule.liveness.is_some()).flat_map(|rule| self.paths(rule)) {
-            note(format!("a circuit to {page}"), first_update(&browser, &page).await);
+        let pages = Vec::from_iter(rules().filter(|rule| rule.liveness.is_some()).flat_map(|rule| self.paths(rule)));
+        for pages in pages.chunks(50) {
+            let updates = join_all(pages.iter().map(|page| first_update(&browser, page))).await;
+            for (page, update) in pages.iter().zip(updates) {
+                note(format!("a circuit to {page}"), update);
+            }
         }
         note("the hub".into(), format!("{:?}", open_hub_stream(&browser).await.chunk().await.unwrap()));
         self.call_every_tool(role, &mut note).await;
@@ -206,11 +214,15 @@ impl Planted {
     }
 }
 
-/// Empty if the circuit is refused.
+/// Empty if the circuit is refused, or the page has no live part to send.
 async fn first_update(browser: &Caller, page: &str) -> String {
+    let document = browser.get(page).await;
+    if document.status == 200 && !document.text.contains("data-page") {
+        return String::new();
+    }
     let Ok(mut circuit) = open(browser, &format!("page={page}")).await else { return String::new() };
-    let hello = circuit.next().await;
-    let update = if hello.is_ok() { circuit.next().await } else { hello };
+    circuit.next().await.unwrap();
+    let update = circuit.next().await;
     circuit.0.close(None).await.ok();
     format!("{update:?}")
 }

@@ -71,7 +71,7 @@ async fn a_schema_marks_fields_too() {
     let schema = json!({"properties": {"people": {"items": {"properties": {"email": {"x-sensitive": true}}}}}});
     worker.post("/api/agent/event-types", json!({"eventTypeId": TYPE, "version": 2, "jsonSchema": schema})).await.ok();
     let failed = worker.failure("s", r#"{"people": [{"email": "a@example.com", "age": 3}]}"#, "boom").await;
-    assert_eq!(payload_of(&owner.detail(&failed).await), json!({"people": [{"email": "[masked 1]", "age": 3}]}));
+    assert_eq!(payload_of(&owner.detail(&failed).await), json!({"people": [{"email": "[masked 0]", "age": 3}]}));
 }
 
 #[tokio::test]
@@ -141,6 +141,7 @@ async fn a_validation_message_does_not_quote_a_masked_value() {
         .post("/api/agent/event-types", json!({"eventTypeId": TYPE, "version": 2, "jsonSchema": schema}))
         .await
         .ok();
+    team.owner.delete(&format!("/api/admin/event-types/{TYPE}/versions/1")).await.ok();
     team.mask(&["$.card"]).await.ok();
     let failed = team.worker.failure("s", &json!({"card": CARD, "total": 5}).to_string(), "boom").await;
     assert_clean(&Declined { team, failed }.edit(json!({"card": "[masked]", "total": 6})).await.is(400).text);
@@ -160,10 +161,10 @@ async fn a_session_taken_from_a_masked_value_is_found_by_its_alias_alone() {
 #[tokio::test]
 async fn a_search_for_a_masked_value_finds_nothing_and_one_beside_it_does() {
     let Declined { team, .. } = Declined::start().await;
-    for words in [CARD, "quillfeather", "quill*", "total quillfeather", "\"4111-1111\""] {
+    for words in [CARD, "quillfeather", "quill*", "keyerror quillfeather", "\"4111-1111\""] {
         assert_eq!(team.owner.search(json!({"text": words})).await, json!([]), "{words}");
     }
-    assert_eq!(column(&team.owner.search(json!({"text": "total"})).await, "status"), json!(["failed"]));
+    assert_eq!(column(&team.owner.search(json!({"text": "keyerror"})).await, "status"), json!(["failed"]));
 }
 
 #[tokio::test]
@@ -219,7 +220,7 @@ async fn the_right_to_reveal_ends_at_the_users_endpoints() {
 async fn a_revealers_search_is_audited_only_if_it_matches_a_masked_value() {
     let declined = Declined::start().await;
     declined.team.app.let_reveal(Owner).await;
-    declined.team.owner.search(json!({"text": "total"})).await;
+    declined.team.owner.search(json!({"text": "keyerror"})).await;
     assert_eq!(declined.reveals_audited().await, json!([]));
     assert_eq!(column(&declined.team.owner.search(json!({"text": CARD})).await, "status"), json!(["failed"]));
     let audits = declined.reveals_audited().await;
@@ -253,7 +254,8 @@ async fn an_outside_classifier_gets_no_masked_value() {
 #[tokio::test]
 async fn the_webhook_gets_no_masked_value() {
     let hook = Mock::start().await;
-    let team = Team::of(TestApp::with(&[("Webhook__Url", &hook.url)]).await).await;
+    let secret = format!("whsec_{}", "A".repeat(32));
+    let team = Team::of(TestApp::with(&[("Webhook__Url", &hook.url), ("Webhook__Secret", &secret)]).await).await;
     team.mask(&["$.holder"]).await.ok();
     team.worker.failure("s", r#"{"holder": "Quillfeather"}"#, "KeyError: 'Quillfeather'").await;
     team.app.advance(0).await;

@@ -78,6 +78,7 @@ pub async fn unthrottled() -> TestApp {
         ("Mcp__Enabled", "true"),
         ("UiRateLimiting__PermitLimit", "99999"),
         ("Lockout__MaxFailedAttempts", "9999"),
+        ("CircuitLimits__MaxPerUser", "200"),
     ]);
     TestApp::with(&settings).await
 }

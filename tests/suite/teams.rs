@@ -38,7 +38,7 @@ async fn a_member_of_no_team_sees_nothing() {
     let member = team.app.signed_in(Member).await;
     assert_eq!(member.get("/api/overview").await.ok()["endpoints"], json!([]));
     assert_eq!(member.search(json!({})).await, json!([]));
-    member.get("/").await.is(200).says("Ask an Owner");
+    member.get("/").await.is(200).says("adding you to a team");
 }
 
 #[tokio::test]
@@ -75,7 +75,7 @@ async fn a_teams_reader_is_denied_and_that_is_audited() {
     team.put_team("post", "mail", Member, Contributor).await;
     member.act("resubmit", &ours).await.problem(403, "role_required");
     let audit = &team.owner.audits(json!({"auditorName": "member@example.com"})).await[0];
-    assert_eq!([&audit["denied"], &audit["endpointId"]], [&json!(true), &json!("billing")]);
+    assert_eq!([&audit["accessDenied"], &audit["endpointId"]], [&json!(true), &json!("billing")]);
 }
 
 #[tokio::test]
@@ -114,7 +114,8 @@ async fn another_replica_follows_a_change() {
     let replica = team.app.another().await;
     team.put_team("payments", "mail", Member, Reader).await;
     let member = member.at(&replica.url);
-    until(async || column(&member.get("/api/overview").await.ok()["endpoints"], "id") == json!(["mail"])).await;
+    let shown = async || column(&member.get("/api/overview").await.ok()["endpoints"], "id");
+    until(async || replica.store.catch_up().await.is_ok() && shown().await == json!(["mail"])).await;
 }
 
 #[tokio::test]

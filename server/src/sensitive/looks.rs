@@ -26,7 +26,7 @@ static EXPRESSIONS: LazyLock<Option<Expressions>> = LazyLock::new(|| {
         email: Regex::new(r"[\w.+'-]*\w(?:@|%40)[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}").ok()?,
         digits: Regex::new(r"[0-9]+").ok()?,
         secret_key: Regex::new(
-            r"(?i-u)pass(?:word|wd|phrase)|secret|token|api.?key|private.?key|^(?:cv[cv]2?|pin|pwd|ssn|iban)$",
+            r"(?i-u)pass(?:word|wd|phrase)|secret|token|(?:api|private)[_ -]?key|^(?:cv[cv]2?|pin|pwd|ssn|iban)$",
         )
         .ok()?,
     })
