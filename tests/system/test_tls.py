@@ -16,9 +16,9 @@ from processes import ROOT, TRUSTING, TYPE, call, free_port, make_certificate, s
 
 
 def served(weir, context=TRUSTING):
-    with socket.create_connection(("127.0.0.1", weir.port), timeout=10) as plain:
-        with context.wrap_socket(plain, server_hostname="localhost") as stream:
-            return stream.getpeercert(binary_form=True)
+    plain = socket.create_connection(("127.0.0.1", weir.port), timeout=10)
+    with plain, context.wrap_socket(plain, server_hostname="localhost") as stream:
+        return stream.getpeercert(binary_form=True)
 
 
 def report(weir):
@@ -47,7 +47,7 @@ def test_new_files_are_served_once_they_fit_each_other(secured, tmp_path):
     shutil.copy(key, secured.env["Server__Tls__Key"])
     until(lambda: served(secured, ssl.create_default_context(cafile=certificate)))
     metrics = secured.call("/metrics", key=secured.token).text
-    expiry = int(re.search(r"^weir_tls_certificate_expiry_timestamp_seconds (\d+)", metrics, re.M)[1])
+    expiry = int(re.search(r"^weir_tls_certificate_expiry_timestamp_seconds (\d+)", metrics, re.MULTILINE)[1])
     assert (expiry, report(secured)["problem"]) == (pytest.approx(time.time() + 90 * 86400, abs=600), None)
 
 
@@ -148,4 +148,5 @@ def test_an_authority_that_is_down_is_reported_and_tried_again(start, authority)
 def test_a_validation_that_fails_says_why(start, authority):
     weir = start(**authority.settings)
     with authority.running(free_port()):
-        assert "port 443 must lead straight to Weir" in until(lambda it=weir.set_up(): report(it)["problem"], pause=0.1)
+        secured = weir.set_up()
+        assert "port 443 must lead straight to Weir" in until(lambda: report(secured)["problem"], pause=0.1)

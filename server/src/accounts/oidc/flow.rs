@@ -36,7 +36,7 @@ impl SingleSignOn {
         ];
         let query = query.into_iter().chain(asks_again.then_some(("prompt", "login")));
         let destination = url::Url::parse_with_params(&metadata.authorization_endpoint, query);
-        destination.map(Into::into).map_err(|error| failed(error))
+        destination.map(Into::into).map_err(failed)
     }
 
     pub async fn finish(&self, client: Client, seed: &str, state: &str, code: &str) -> Result<(User, ProviderSession)> {
