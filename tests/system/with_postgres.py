@@ -6,8 +6,8 @@ import sys
 
 from processes import Postgres
 
-# Each test makes a database, and none of them cuts the power.
-with Postgres(options="-c fsync=off -c full_page_writes=off -c autovacuum=off -c jit=off") as server:
+# In memory, since each test makes and drops a database, and none of them cuts the power.
+with Postgres(within="/dev/shm", options="-c autovacuum=off -c max_wal_size=128MB") as server:
     sys.exit(
         subprocess.call(
             sys.argv[1:], env={**os.environ, "WEIR_TEST_POSTGRES": server.url().replace("require", "disable")}

@@ -1,8 +1,9 @@
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
-/// A database for one test. PostgreSQL's are left for the server's owner to throw away with it.
+/// A database for one test, which ends with it.
 pub struct Database {
     pub url: String,
+    postgres_name: Option<String>,
     _folder: Option<tempfile::TempDir>,
 }
 
@@ -15,12 +16,16 @@ impl Database {
         sqlx::query(AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&mut connection).await.unwrap();
         let mut url = url::Url::parse(&server).unwrap();
         url.set_path(&name);
-        Self { url: url.into(), _folder: None }
+        Self { url: url.into(), postgres_name: Some(name), _folder: None }
     }
 
     pub fn sqlite() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { url: format!("sqlite://{}/weir.db", folder.path().display()), _folder: Some(folder) }
+        Self {
+            url: format!("sqlite://{}/weir.db", folder.path().display()),
+            postgres_name: None,
+            _folder: Some(folder),
+        }
     }
 
     pub fn sqlite_of_format_1() -> Self {
@@ -87,5 +92,18 @@ impl Database {
             }
         }
         database
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        let Some(name) = &self.postgres_name else { return };
+        let dropping = async {
+            let mut connection = PgConnection::connect(&std::env::var("WEIR_TEST_POSTGRES").unwrap()).await?;
+            sqlx::query(AssertSqlSafe(format!("DROP DATABASE {name} WITH (FORCE)"))).execute(&mut connection).await
+        };
+        // On a thread of its own, since the test's runtime is ending.
+        let run = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(dropping);
+        std::thread::scope(|scope| scope.spawn(run).join()).unwrap().unwrap();
     }
 }
