@@ -14,11 +14,18 @@ export const PASSWORD = "plum tractor violin harbour";
 export const TYPE = "order.placed";
 const WEIR = process.env.WEIR_BIN ?? "target/debug/weir";
 
+/** Below the ports that the kernel gives to outgoing connections, which could take it first, and those of tests/system. */
+let nextPort = 20_000 + (process.pid % 40) * 100;
+
 export async function freePort() {
-  const server = net.createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  server.close();
+  const port = nextPort++;
+  const probe = net.createServer().listen(port, "127.0.0.1");
+  try {
+    await once(probe, "listening");
+  } catch {
+    return freePort();
+  }
+  await once(probe.close(), "close");
   return port;
 }
 
@@ -35,12 +42,17 @@ export async function startWeir(t, settings = {}, prefix = []) {
   const server = spawn(command, rest, { env });
   // A hook that fails keeps the later ones from running.
   t.signal.addEventListener("abort", () => server.kill());
+  const exited = once(server, "exit");
   t.after(async () => {
     server.kill();
-    await once(server, "exit");
+    await exited;
     rmSync(folder, { recursive: true });
   });
-  await new Promise((ready) => server.stderr.on("data", (line) => line.includes("listening") && ready()));
+  let log = "";
+  await new Promise((ready, failed) => {
+    server.stderr.on("data", (text) => (log += text).includes("listening") && ready());
+    exited.then(() => failed(new Error(`Weir has exited: ${log}`)));
+  });
 
   const url = `http://${listen}`;
   const agent = async (route, body) => {

@@ -6,7 +6,7 @@ const { PASSWORD, TYPE, follow, indicates, openBrowser, pathOf, press, sees, sig
 const CARD = "4111111111111111";
 const MEMBER = "member@example.com";
 
-test("a member's open page gains an endpoint when an Owner makes their team, and loses it with the team", async (t) => {
+test("a member gains an endpoint with their team, and their open page stops when they lose it", async (t) => {
   const { page, weir, visit } = await startSlowConsole(t);
   weir.run("user", "add", MEMBER, "--role", "member", "--password-stdin");
   const member = await openBrowser(t);
@@ -20,10 +20,15 @@ test("a member's open page gains an endpoint when an Owner makes their team, and
   await page.getByLabel("Endpoints").fill("bill*");
   await page.getByLabel("Readers").fill(MEMBER);
   await press(page, "Create");
+  await indicates(member, /changed. Reload/);
+  await member.reload();
   await billing.waitFor();
+  await indicates(member, /^Live/);
 
   await weir.api("DELETE", "admin/teams/payments");
-  await billing.waitFor({ state: "detached" });
+  await indicates(member, /changed. Reload/);
+  await member.reload();
+  assert.equal(await billing.count(), 0);
 });
 
 test("an Owner masks a suggested field, edits beside it, and the agent gets the real value", async (t) => {

@@ -20,14 +20,18 @@ ROOT = Path(__file__).parents[2]
 BINARY = os.environ.get("WEIR_BIN", str(ROOT / "target/debug/weir"))
 EMAIL = "owner@example.com"
 PASSWORD = "plum tractor violin harbour"
+# Below the ports that the kernel gives to outgoing connections, which could take one first.
+PORTS = iter(range(25_000 + os.getpid() % 50 * 100, 32_768))
 TYPE = "order.placed"
 TRUSTING = ssl._create_unverified_context()
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in PORTS:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError("no port is free")
 
 
 def until(check, seconds=60, pause=0.01):
