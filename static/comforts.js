@@ -18,7 +18,8 @@ document.addEventListener("keydown", (event) => {
 for (const button of navigator.clipboard ? document.querySelectorAll("[data-copy]") : []) {
   button.removeAttribute("hidden");
   button.addEventListener("click", async () => {
-    await navigator.clipboard.writeText(button.previousElementSibling?.textContent ?? "");
+    const source = document.getElementById(button.getAttribute("data-copy") ?? "") ?? button.previousElementSibling;
+    await navigator.clipboard.writeText(source?.textContent ?? "");
     button.textContent = "Copied";
   });
 }

@@ -34,6 +34,14 @@ pub fn rough_duration(seconds: i64) -> String {
     }
 }
 
+/// In the largest unit that divides it.
+pub fn exact_duration(seconds: i64) -> String {
+    let units = [(Timestamp::DAY, "day"), (Timestamp::HOUR, "hour"), (Timestamp::MINUTE, "minute")];
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| seconds >= *size && seconds % size == 0).unwrap_or((1, "second"));
+    count(seconds / size, unit)
+}
+
 pub fn shorten(text: &str, chars: usize) -> String {
     text.char_indices().nth(chars).map_or_else(|| text.to_owned(), |(at, _)| format!("{}…", &text[..at]))
 }

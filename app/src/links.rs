@@ -69,3 +69,19 @@ pub fn user(id: &str) -> String {
 pub fn team(id: &str) -> String {
     format!("/admin/teams/{}", escape(id))
 }
+
+pub fn former_messages(group_id: &str) -> String {
+    format!("{}/messages", group(group_id))
+}
+
+pub fn proposal(id: &str) -> String {
+    format!("/proposals/{}", escape(id))
+}
+
+pub fn alert_rule(id: &str) -> String {
+    format!("/admin/alerts/rules/{}", escape(id))
+}
+
+pub fn alert_channel(id: &str) -> String {
+    format!("/admin/alerts/channels/{}", escape(id))
+}

@@ -8,14 +8,15 @@ use weir_edge::Clock;
 use crate::accounts::{
     Credentials, KnownBrowsers, Links, Lockout, Profiles, SecondFactor, Security, SignIns, SingleSignOn, Teams, Users,
 };
+use crate::alerts::{Alerts, Channels, Courier, Lookout, Rules, Sender, Watcher, Webhook};
 use crate::certificates::Certificates;
 use crate::classify::Classifier;
 use crate::error::Result;
 use crate::limits::Limits;
 use crate::queue::{Queue, QueueSettings};
 use crate::recovery::{
-    Audits, Configurator, Endpoints, EventTypes, Exports, Groups, Health, JobReports, JobRunner, Jobs, Messages,
-    Recovery, Regrouping, Retention, Selector, Sensitivity, Webhook,
+    Audits, Configurator, Endpoints, EventTypes, Exports, Flows, Groups, Health, Incidents, JobReports, JobRunner,
+    Jobs, Messages, Proposals, Recovery, Regrouping, Retention, Selector, Sensitivity,
 };
 use crate::repeats::Repeats;
 use crate::rights::Rights;
@@ -57,17 +58,26 @@ pub struct App {
     pub endpoints: Arc<Endpoints>,
     pub event_types: Arc<EventTypes>,
     pub exports: Arc<Exports>,
+    pub flows: Arc<Flows>,
     pub groups: Arc<Groups>,
     pub health: Arc<Health>,
+    pub incidents: Arc<Incidents>,
     pub job_reports: Arc<JobReports>,
     pub jobs: Arc<Jobs>,
     pub messages: Arc<Messages>,
+    pub proposals: Arc<Proposals>,
     pub recovery: Arc<Recovery>,
     pub regrouping: Arc<Regrouping>,
     pub retention: Arc<Retention>,
     pub sensitivity: Arc<Sensitivity>,
 
+    pub alerts: Arc<Alerts>,
+    pub alert_channels: Arc<Channels>,
+    pub alert_rules: Arc<Rules>,
+
+    pub courier: Courier,
     pub job_runner: JobRunner,
+    pub watcher: Watcher,
     pub webhook: Option<Webhook>,
 }
 
@@ -101,11 +111,19 @@ impl App {
         let users = Arc::new(Users::new(store.clone(), limits.clone(), lockout.clone()));
         let health = Arc::new(Health::new(store.clone()));
         let selector = Arc::new(Selector::new(store.clone(), words.clone()));
+        let jobs = Arc::new(Jobs::new(store.clone(), selector.clone(), rights.clone(), limits.clone()));
+        let sender = Arc::new(Sender { smtp: settings.smtp.clone(), base_url: base_url.clone(), clock: clock.clone() });
+        let lookout = Lookout {
+            store: store.clone(),
+            health: health.clone(),
+            limits: limits.clone(),
+            certificates: certificates.clone(),
+        };
         let single_sign_on = |oidc| Arc::new(SingleSignOn::new(oidc, store.clone(), key.clone(), base_url.clone()));
 
         Ok(Arc::new(Self {
             repeats: Arc::new(Repeats::new(store.clone(), key.clone())),
-            links: Arc::new(Links::new(store.clone(), limits.clone(), base_url.clone())),
+            links: Arc::new(Links::new(store.clone(), limits.clone(), base_url.clone(), settings.smtp.clone())),
             profiles: Arc::new(Profiles::new(
                 store.clone(),
                 limits.clone(),
@@ -124,16 +142,24 @@ impl App {
             configurator: Arc::new(Configurator::new(store.clone(), queue.clone())),
             endpoints: Arc::new(Endpoints::new(store.clone(), queue.clone(), credentials.clone())),
             event_types: Arc::new(EventTypes::new(store.clone(), queue.clone())),
-            exports: Arc::new(Exports::new(store.clone(), selector.clone())),
+            exports: Arc::new(Exports::new(store.clone(), selector)),
+            flows: Arc::new(Flows::new(store.clone(), health.clone())),
             groups: Arc::new(Groups::new(store.clone(), key.clone())),
             job_reports: Arc::new(JobReports::new(store.clone(), health.clone(), key.clone())),
-            jobs: Arc::new(Jobs::new(store.clone(), selector, rights.clone(), limits.clone())),
+            incidents: Arc::new(Incidents::new(store.clone(), key.clone(), base_url.clone())),
+            proposals: Arc::new(Proposals::new(store.clone(), jobs.clone(), rights.clone())),
             messages: Arc::new(Messages::new(store.clone(), words.clone(), key.clone(), settings.retention_days)),
             recovery: Arc::new(Recovery::new(store.clone(), queue.clone(), words.clone())),
             regrouping: Arc::new(Regrouping::new(store.clone())),
             retention: Arc::new(Retention::new(store.clone(), &settings)),
             sensitivity: Arc::new(Sensitivity::new(store.clone())),
 
+            alerts: Arc::new(Alerts::new(store.clone())),
+            alert_channels: Arc::new(Channels::new(store.clone(), sender.clone())),
+            alert_rules: Arc::new(Rules::open(store.clone()).await?),
+
+            courier: Courier::new(store.clone(), sender),
+            watcher: Watcher::new(lookout),
             job_runner: JobRunner::new(store.clone(), settings.max_backlog),
             webhook: settings.webhook.clone().map(|webhook| Webhook::new(store.clone(), webhook, base_url)),
 
@@ -153,6 +179,7 @@ impl App {
             lockout,
             users,
             health,
+            jobs,
         }))
     }
 }

@@ -37,6 +37,14 @@ impl Background {
         work.every(SECOND, "regrouping", |app| async move { app.regrouping.move_the_rest().await });
         work.every(SECOND, "adopting groups", |app| async move { app.regrouping.adopt_earlier_groups().await });
         work.every(SECOND, "describing groups", |app| async move { describe_again(&app.store).await });
+        work.every(SECOND, "resolving groups", |app| async move { app.incidents.resolve_emptied().await });
+        work.every(SECOND, "watching for alerts", |app| async move {
+            let began = Instant::now();
+            let looked = app.watcher.look().await;
+            // A look that is slow, as with a thousand busy endpoints, comes less often.
+            sleep((began.elapsed() * 20).min(2 * SECOND)).await;
+            looked
+        });
         if app.settings.rewrites_after_erase {
             work.every(SECOND, "scrubbing files", |app| async move {
                 let began = Instant::now();
@@ -74,6 +82,7 @@ impl Background {
             Ok(())
         });
         work.on_signal(|signals| &signals.jobs, "jobs", |app| async move { app.job_runner.advance().await });
+        work.on_signal(|signals| &signals.notices, "alerts", |app| async move { app.courier.advance().await });
         work.on_signal(
             |signals| &signals.announcements,
             "the webhook",

@@ -4,6 +4,7 @@
 #![doc(hidden)]
 
 pub mod accounts;
+pub mod alerts;
 mod api;
 pub mod app;
 mod background;
@@ -16,6 +17,7 @@ mod ids;
 pub mod limits;
 mod live;
 mod logging;
+mod mail;
 mod masks;
 mod mcp;
 mod outbound;

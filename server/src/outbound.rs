@@ -24,6 +24,10 @@ pub struct Failure {
     pub status: Option<StatusCode>,
     /// The start of the service's own error, without credentials.
     pub said: String,
+    /// The header, as it came.
+    pub retry_after: Option<String>,
+    /// The service has understood the call and refused it, so the same again is unlikely to help.
+    pub is_permanent: bool,
 }
 
 impl From<String> for Failure {
@@ -51,13 +55,21 @@ impl std::error::Error for Failure {}
 
 /// A client for one call. These are rare, and a kept client would hold every root certificate in memory.
 pub fn client(timeout: Duration) -> Result<Client, Failure> {
+    build(|| builder(timeout))
+}
+
+pub fn build(builder: impl Fn() -> ClientBuilder) -> Result<Client, Failure> {
     // A machine without root certificates can still make plain HTTP calls.
-    Ok(builder(timeout).build().or_else(|_| builder(timeout).tls_certs_only([]).build())?)
+    Ok(builder().build().or_else(|_| builder().tls_certs_only([]).build())?)
+}
+
+pub fn choose_cryptography() {
+    #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
+    rustls::crypto::ring::default_provider().install_default().ok();
 }
 
 pub fn builder(timeout: Duration) -> ClientBuilder {
-    #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    choose_cryptography();
     Client::builder().timeout(timeout).redirect(reqwest::redirect::Policy::none()).user_agent("weir")
 }
 
@@ -74,7 +86,18 @@ pub async fn send(request: RequestBuilder) -> Result<Response, Failure> {
     let said =
         secrets.iter().fold(String::from_utf8_lossy(&body).into_owned(), |said, it| said.replace(it, "[redacted]"));
     let said = Vec::from_iter(redact(&said).split_whitespace()).join(" ");
-    Err(Failure { what: format!("it answered {status}"), status: Some(status), said: cut(&said, MAX_ERROR_KEPT) })
+    let is_passing =
+        [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status) || status.is_server_error();
+    Err(Failure {
+        what: format!("it answered {status}"),
+        status: Some(status),
+        said: cut(&said, MAX_ERROR_KEPT),
+        retry_after: response
+            .headers()
+            .get("retry-after")
+            .and_then(|value| Some(value.to_str().ok()?.trim().to_owned())),
+        is_permanent: !is_passing,
+    })
 }
 
 pub async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Failure> {
@@ -105,9 +128,9 @@ fn secrets_in(request: &Request) -> Vec<String> {
     let basic = BASE64_STANDARD.decode(token).ok().and_then(|pair| String::from_utf8(pair).ok()).unwrap_or_default();
     let password = basic.split_once(':').unwrap_or_default().1;
     let decoded_password = percent_encoding::percent_decode_str(password).decode_utf8_lossy();
-    // A chat's webhook has its secret at the end of its path, or in its query.
-    let last_segment = request.url().path().rsplit('/').next().filter(|it| it.contains(|c: char| c.is_ascii_digit()));
+    // A chat's webhook has its secret in its path, or in its query.
+    let segments = request.url().path().split('/').filter(|it| it.contains(|c: char| c.is_ascii_digit()));
     let in_query = request.url().query_pairs().map(|(_, value)| value.into_owned());
-    let sent = [token, password, &decoded_password, last_segment.unwrap_or_default()].map(str::to_owned);
-    sent.into_iter().chain(in_query).filter(|secret| secret.len() >= SHORTEST_SECRET).collect()
+    let sent = [token, password, &decoded_password].into_iter().chain(segments).map(str::to_owned);
+    sent.chain(in_query).filter(|secret| secret.len() >= SHORTEST_SECRET).collect()
 }

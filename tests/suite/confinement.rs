@@ -25,7 +25,7 @@ const SECRETS: [&str; 4] = ["zqholder", "zqcustomer", "zqlisted", "zqreplaced"];
 struct Planted {
     team: Team,
     messages: Vec<Value>,
-    /// Of endpoints, types, groups, jobs and sessions.
+    /// Of endpoints, types, groups, jobs, sessions, alerts and proposals.
     ids: Vec<String>,
     their_marks: Vec<String>,
 }
@@ -85,6 +85,22 @@ impl Planted {
         other.fail(&other.receive().await.unwrap(), "zqerror in oslo").await.ok();
         app.advance(5).await;
         owner.post(&format!("/api/endpoints/{THEIR_ENDPOINT}/pause"), json!({"reason": "zqreason"})).await.ok();
+
+        app.watch(0).await;
+        let alerts = owner.get("/api/alerts").await.ok();
+        for alert in alerts["alerts"].as_array().unwrap().iter().filter(|it| it["when"] == "new_group") {
+            let is_theirs = alert["endpointId"] == THEIR_ENDPOINT;
+            let words = if is_theirs { "zqreason" } else { "mended" };
+            let group = &alert["failureGroupId"];
+            owner.post(&format!("/api/failure-groups/{}/notes", text(group)), json!({"text": words})).await.ok();
+            let proposal = json!({"action": "resubmit", "failureGroupId": group, "reasoning": words});
+            let proposal = owner.post("/api/proposals", proposal).await;
+            if proposal.status == 200 {
+                let both = [&alert["id"], &proposal.json()["id"]].map(|id| text(id).to_owned());
+                their_marks.extend(both.iter().filter(|_| is_theirs).cloned());
+                known.extend(both);
+            }
+        }
 
         let messages = owner.search(json!({})).await.as_array().unwrap().clone();
         let at_theirs = messages.iter().filter(|it| it["endpointId"] == THEIR_ENDPOINT);
@@ -202,8 +218,10 @@ impl Planted {
         arguments
             .extend(self.messages.iter().map(|it| json!({"eventId": it["eventId"], "messageId": it["messageId"]})));
         for tool in mcp::list(&assistant).await.ok()["result"]["tools"].as_array().unwrap() {
-            for arguments in &arguments {
-                let mut arguments = arguments.clone();
+            let takes = |name: &&str| tool["inputSchema"]["properties"].get(name).is_some();
+            let names = ["failureGroupId", "jobId", "sessionId", "eventTypeId"].into_iter().filter(takes);
+            let by_id = names.flat_map(|name| self.ids.iter().map(move |id| json!({name: id})));
+            for mut arguments in arguments.iter().cloned().chain(by_id) {
                 if tool["inputSchema"]["properties"].get("reason").is_some() {
                     arguments["reason"] = "r".into();
                 }

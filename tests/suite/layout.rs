@@ -6,7 +6,7 @@ use std::path::Path;
 use regex::Regex;
 
 /// From the ground up. A module may import those before it, and no other.
-const BELOW_THE_DOORS: [&str; 23] = [
+const BELOW_THE_DOORS: [&str; 25] = [
     "error",
     "ids",
     "text",
@@ -17,6 +17,7 @@ const BELOW_THE_DOORS: [&str; 23] = [
     "sensitive",
     "outbound",
     "settings",
+    "mail",
     "logging",
     "signals", //
     "store",   //
@@ -30,6 +31,7 @@ const BELOW_THE_DOORS: [&str; 23] = [
     "queue",
     "recovery",
     "classify",
+    "alerts",
 ];
 const DOORS: [&str; 4] = ["api", "pages", "live", "mcp"];
 const ABOVE_THE_DOORS: [&str; 5] = ["app", "router", "background", "server", "cli"];

@@ -73,7 +73,7 @@ async fn the_tools_are_listed_through_a_proxy_at_the_public_url() {
         .with("host", "upstream")
         .with("x-forwarded-host", "weir.example.com")
         .with("origin", "https://weir.example.com");
-    assert_eq!(list(&proxied).await.ok()["result"]["tools"].as_array().unwrap().len(), 9);
+    assert_eq!(list(&proxied).await.ok()["result"]["tools"].as_array().unwrap().len(), 19);
 }
 
 #[tokio::test]

@@ -26,7 +26,22 @@ async fn every_page() -> Vec<(String, Answer)> {
         "members": [{"email": "owner@example.com", "role": "reader"}]});
     owner.put("/api/admin/teams/%3Cscript%3E", team).await.ok();
     owner.put("/api/admin/event-types/order.placed/sensitive", json!({"paths": ["$['<script>']"]})).await.ok();
+    let on_group = format!("/api/failure-groups/{}", text(&group));
+    owner.post(&format!("{on_group}/notes"), json!({"text": MARKUP})).await.ok();
+    owner
+        .put(&format!("{on_group}/assignment"), json!({"assignee": MARKUP, "ticket": format!("https://{MARKUP}")}))
+        .await
+        .ok();
+    let proposal = json!({"action": "skip", "failureGroupId": group, "reasoning": MARKUP});
+    let proposal = owner.post("/api/proposals", proposal).await.ok();
+    app.watch(0).await;
+    owner.put("/api/admin/alert-rules/%3Cscript%3E", json!({"when": "paused", "endpoints": ["<script>"]})).await.ok();
+    owner.put("/api/admin/alert-channels/%3Cscript%3E", json!({"kind": "webhook", "url": app.url})).await.ok();
     let fixed = [
+        "/alerts",
+        "/flow",
+        "/flow?endpoint=%3Cscript%3E",
+        "/failures/resolved",
         "/",
         "/?range=week",
         "/failures",
@@ -46,6 +61,9 @@ async fn every_page() -> Vec<(String, Answer)> {
         "/admin/event-types/order.placed/sensitive",
         "/admin/agents",
         "/admin/agents/%3Cscript%3E",
+        "/admin/alerts",
+        "/admin/alerts/rules/%3Cscript%3E",
+        "/admin/alerts/channels/%3Cscript%3E",
         "/admin/security",
         "/admin/mcp",
         "/admin/event-types?id=order.placed",
@@ -57,6 +75,8 @@ async fn every_page() -> Vec<(String, Answer)> {
         message,
         format!("/jobs/{}", text(&job.json()["jobId"])),
         format!("/failures/{}", text(&group)),
+        format!("/failures/{}/messages", text(&group)),
+        format!("/proposals/{}", text(&proposal["id"])),
         format!("/jobs/new?action=skip&group={}", text(&group)),
         format!("/jobs/new?action=erase&search=true&q={markup}"),
         format!("/admin/users/{}", app.user(Owner).await),

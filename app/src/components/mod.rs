@@ -12,6 +12,7 @@ mod page;
 mod retire;
 mod shell;
 mod table;
+mod timeline;
 mod value;
 
 pub use button::*;
@@ -26,4 +27,5 @@ pub use page::*;
 pub use retire::*;
 pub use shell::*;
 pub use table::*;
+pub use timeline::*;
 pub use value::*;

@@ -106,6 +106,7 @@ fn Sidebar<'a>(shell: &'a Shell, viewer: &'a Viewer) -> impl IntoView + use<> {
     let here = match shell.address.split('?').next().unwrap_or_default() {
         "/admin/configuration" => "/admin/agents",
         path if path.starts_with("/admin/event-types") => "/event-types",
+        path if path.starts_with("/proposals/") => "/failures",
         path => path,
     };
     let settings = (viewer.reach.role == Role::Owner).then(|| {
@@ -123,9 +124,10 @@ fn Sidebar<'a>(shell: &'a Shell, viewer: &'a Viewer) -> impl IntoView + use<> {
             <Brand icon=shell.asset("icon.svg")/>
             <nav aria-label="Sections">
                 <Section here path="/" label="Overview" icon="M2 8h3l2-5 2 10 2-5h3"/>
+                <Section here path="/alerts" also="/admin/alerts" label="Alerts" icon="M3 11.5h10L12 10V7a4 4 0 0 0-8 0v3zM7 13.5h2"/>
                 <Section here path="/failures" also="/jobs" label="Failures" icon="M8 2.5 14 13H2zM8 7v2.5M8 11.2v.1"/>
                 <Section here path="/messages" also="/sessions" label="Messages" icon="M2.5 4h11v8h-11zM2.5 4.5 8 9l5.5-4.5"/>
-                <Section here path="/endpoints" label="Endpoints" icon="M2.5 3h11v4h-11zM2.5 9h11v4h-11zM5 5h.1M5 11h.1"/>
+                <Section here path="/endpoints" also="/flow" label="Endpoints" icon="M2.5 3h11v4h-11zM2.5 9h11v4h-11zM5 5h.1M5 11h.1"/>
                 <Section here path="/event-types" label="Event types"
                     icon="M6 3H5v4L3.5 8 5 9v4h1M10 3h1v4l1.5 1L11 9v4h-1"/>
                 <Section here path="/audit" label="Audit" icon="M4 2.5h8v11H4zM6.5 6h3M6.5 9h3"/>

@@ -11,6 +11,7 @@ pub fn EndpointsPage<'a>(endpoints: &'a [EndpointHealth]) -> AnyView {
             <Heading title="Endpoints">
                 "Each is a named consumer, with its own queue."
                 <Aside slot>
+                    <LinkButton href="/flow">"Flow"</LinkButton>
                     {may(Action::ManageEndpoints).then(|| view! { <LinkButton href="/admin/agents">"Connect an agent"</LinkButton> })}
                 </Aside>
             </Heading>

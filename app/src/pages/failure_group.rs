@@ -1,26 +1,32 @@
 use leptos::prelude::*;
-use weir_model::{Action, FailureGroup, JobAction, Length, MessagePage};
+use weir_model::{Action, FailureGroup, Incident, JobAction, Length, Message, MessagePage, Proposal};
 
 use super::grouping::{Grouping, Neighbours, Redirected};
+use super::incident::{LastFix, Story, Ticket};
 use super::new_job::JobChoice;
+use super::proposal::WaitingProposals;
 use crate::components::*;
-use crate::context::may_at;
+use crate::context::{may_at, now};
 use crate::forms::PageQuery;
 use crate::{format, links};
 
 #[component]
 pub fn GroupPage<'a>(
-    group: &'a FailureGroup,
+    incident: &'a Incident,
+    proposals: &'a [Proposal],
     neighbours: &'a Neighbours,
     members: &'a MessagePage,
+    /// The last few that have left it.
+    former: &'a [Message],
     at: &'a PageQuery,
 ) -> AnyView {
+    let group = &incident.group;
     let newest_error = members.messages.first().and_then(|message| message.error_content.error_text.as_ref());
     view! {
         <Page title=format::shorten(&group.name(), 60)>
             <Live id="summary">
                 <Heading title=group.name()>
-                    <a href="/failures">"Failures"</a>" at "<EndpointLink id=&group.endpoint_id/>
+                    <a href="/failures">"Failures"</a>" at "<EndpointLink id=&group.endpoint_id/>" "<GroupBadges group/>
                     <Aside slot>{(may_at(Action::StartJob, &group.endpoint_id) && group.count > 0).then(|| view! { <JobButtons group/> })}</Aside>
                 </Heading>
                 <Redirected group/>
@@ -31,6 +37,8 @@ pub fn GroupPage<'a>(
                     <Stat label="Resubmits that completed" value=group.resubmits_completed tone=Tone::Good/>
                     <Stat label="Resubmits that failed" value=group.resubmits_failed tone=Tone::Bad/>
                 </Stats>
+                <WaitingProposals proposals/>
+                <LastFix incident/>
             </Live>
             <Live id="about">
                 <Columns>
@@ -45,6 +53,9 @@ pub fn GroupPage<'a>(
                                     })}
                                 </Actions>
                             </Fact>
+                            {group.assignee.clone().map(|name| view! { <Fact name="Assignee">{name}</Fact> })}
+                            {group.ticket.as_deref().map(|ticket| view! { <Fact name="Ticket"><Ticket ticket/></Fact> })}
+                            {group.hold(now()).map(|at| view! { <Fact name="On hold until"><Moment at/></Fact> })}
                             <Fact name="First seen"><Moment at=group.first_seen/></Fact>
                             <Fact name="Last seen"><Moment at=group.last_seen/></Fact>
                             <Fact name="24 hours"><Sparkline values=group.trend.clone() span="the last 24 hours"/></Fact>
@@ -52,6 +63,7 @@ pub fn GroupPage<'a>(
                     </Panel>
                 </Columns>
             </Live>
+            <Story incident/>
             <Live id="grouping"><Grouping group neighbours/></Live>
             <Live id="messages">
                 <Panel title="Messages">
@@ -61,6 +73,12 @@ pub fn GroupPage<'a>(
                     <Pager address=links::group(&group.id) at next=&members.continuation_token rows=members.messages.len()
                         length=Length::Exactly(group.count) noun="message"/>
                 </Panel>
+                {(!former.is_empty()).then(|| view! {
+                    <Panel title="Messages that were in it">
+                        <Aside slot><LinkButton href=links::former_messages(&group.id) small=true>"Show all"</LinkButton></Aside>
+                        <MessageTable messages=former/>
+                    </Panel>
+                })}
             </Live>
         </Page>
     }

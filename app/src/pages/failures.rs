@@ -1,6 +1,7 @@
 use leptos::prelude::*;
-use weir_model::{FailureGroupPage, JobReport, Length, Message};
+use weir_model::{FailureGroupPage, JobReport, Length, Message, Proposal};
 
+use super::proposal::WaitingProposals;
 use crate::components::*;
 use crate::forms::{PageQuery, form};
 use crate::links;
@@ -25,12 +26,17 @@ pub fn FailuresPage<'a>(
     groups: &'a FailureGroupPage,
     at: &'a PageQuery,
     count: i64,
+    proposals: &'a [Proposal],
     jobs: &'a [JobReport],
     latest: &'a [Message],
 ) -> AnyView {
     view! {
         <Page title="Failures">
-            <Heading title="Failures">"Grouped by endpoint and cause. Those that hold up the most messages come first."</Heading>
+            <Heading title="Failures">
+                "Grouped by endpoint and cause. Those that hold up the most messages come first."
+                <Aside slot><LinkButton href="/failures/resolved">"Resolved"</LinkButton></Aside>
+            </Heading>
+            <Live id="proposals"><WaitingProposals proposals/></Live>
             <Live id="groups">
                 <Panel title=endpoint.map_or("Groups".into(), |id| format!("Groups at {id}"))>
                     <GroupTable groups=&groups.groups/>

@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod admin;
+pub mod alerts;
 pub mod api_reference;
 pub mod audit;
 pub mod editor;
@@ -12,14 +13,18 @@ pub mod event_type;
 pub mod event_types;
 pub mod failure_group;
 pub mod failures;
+pub mod flow;
 pub mod grouping;
+pub mod incident;
 pub mod job;
 pub mod jobs;
 pub mod message;
 pub mod messages;
 pub mod new_job;
 pub mod overview;
+pub mod proposal;
 pub mod publish;
+pub mod resolved;
 pub mod session;
 
 pub use crate::components::{RangeQuery, RetireForm};

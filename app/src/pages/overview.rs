@@ -1,20 +1,26 @@
 use std::cmp::Reverse;
 
 use leptos::prelude::*;
-use weir_model::{Activity, Condition, EndpointHealth, Overview, Range};
+use weir_model::{Activity, Alert, Condition, EndpointHealth, Overview, Range};
 
 use crate::components::*;
+use crate::context::now;
 use crate::format;
 
 /// The table of endpoints has a badge for each of the rest.
 const CONDITIONS_TOLD: usize = 12;
 
 #[component]
-pub fn OverviewPage<'a>(overview: &'a Overview, activity: &'a [Activity], range: Range) -> AnyView {
+pub fn OverviewPage<'a>(
+    overview: &'a Overview,
+    alerts: &'a [Alert],
+    activity: &'a [Activity],
+    range: Range,
+) -> AnyView {
     let Overview { counts, endpoints } = overview;
     let unwell = endpoints.iter().filter(|health| !health.conditions.is_empty()).count() as i64;
     let verdict = match unwell {
-        0 if counts.unrouted > 0 => "Nothing has failed.".into(),
+        0 if counts.unrouted > 0 || !alerts.is_empty() => "Nothing has failed.".into(),
         0 => "Nothing has failed, and nothing needs attention.".into(),
         1 => "1 endpoint needs attention.".into(),
         _ => format!("{} need attention.", format::count(unwell, "endpoint")),
@@ -22,7 +28,7 @@ pub fn OverviewPage<'a>(overview: &'a Overview, activity: &'a [Activity], range:
     view! {
         <Page title="Overview">
             <Live id="summary">
-                <Heading title="Overview">{verdict}</Heading>
+                <Heading title="Overview">{verdict}<Aside slot><OpenAlerts alerts/></Aside></Heading>
                 {(unwell > 0).then(|| view! { <Attention endpoints/> })}
                 <UnroutedNotice count=counts.unrouted scope=Scope::All/>
                 <CountStats counts=*counts scope=Scope::All/>
@@ -55,4 +61,16 @@ fn Attention<'a>(endpoints: &'a [EndpointHealth]) -> AnyView {
         </Panel>
     }
     .into_any()
+}
+
+#[component]
+fn OpenAlerts<'a>(alerts: &'a [Alert]) -> Option<AnyView> {
+    let unanswered = alerts.iter().filter(|alert| alert.is_unanswered(now())).count() as i64;
+    let badge = match unanswered {
+        0 => {
+            view! { <Badge tone=Tone::Plain>{format::count(alerts.len() as i64, "answered alert")}</Badge> }.into_any()
+        }
+        _ => view! { <Badge tone=Tone::Bad>{format::count(unanswered, "open alert")}</Badge> }.into_any(),
+    };
+    (!alerts.is_empty()).then(|| view! { <a href="/alerts">{badge}</a> }.into_any())
 }

@@ -20,6 +20,10 @@ text_enum! {
         Report = "report",
         Classify = "classify",
         Regroup = "regroup",
+        Annotate = "annotate",
+        Acknowledge = "acknowledge",
+        Silence = "silence",
+        ProposeJob = "proposeJob",
         StartJob = "startJob",
         CancelJob = "cancelJob",
         Pause = "pause",
@@ -45,7 +49,9 @@ impl Action {
             View | SignIn | Lockout | ManageOwnAccount => Role::Member,
             Export | Reveal => Role::Reader,
             Resubmit | ResubmitWithChanges | Skip | Report | Classify | Regroup | StartJob | CancelJob | Pause
-            | Resume | SendNow | TakeBack | Replay | Publish => Role::Contributor,
+            | Resume | SendNow | TakeBack | Replay | Publish | Annotate | Acknowledge | Silence | ProposeJob => {
+                Role::Contributor
+            }
             ViewAdministration | ManageUsers | ManageCredentials | ManageEndpoints | ManageSettings | Purge | Erase => {
                 Role::Owner
             }

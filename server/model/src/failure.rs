@@ -30,6 +30,14 @@ pub struct FailureGroup {
     pub waiting: i64,
     pub first_seen: Timestamp,
     pub last_seen: Timestamp,
+    /// When it last came back, after it had been resolved.
+    pub returned_at: Option<Timestamp>,
+    /// Since when it has had no failure, and no resubmit without an outcome.
+    pub resolved_at: Option<Timestamp>,
+    pub assignee: Option<String>,
+    pub ticket: Option<String>,
+    /// Until then, its alerts are not sent.
+    pub held_until: Option<Timestamp>,
     /// The start of the latest error.
     pub sample_error: String,
     /// Resubmits that completed, if only on a retry.
@@ -44,6 +52,15 @@ pub struct FailureGroup {
 }
 
 impl FailureGroup {
+    /// When its latest episode began.
+    pub fn opened_at(&self) -> Timestamp {
+        self.returned_at.unwrap_or(self.first_seen)
+    }
+
+    pub fn hold(&self, now: Timestamp) -> Option<Timestamp> {
+        self.held_until.filter(|until| *until > now)
+    }
+
     /// The title, with what tells the parts of a split group apart.
     pub fn name(&self) -> String {
         self.event_type_id.as_ref().map_or(self.title.clone(), |event_type| format!("{event_type}: {}", self.title))
@@ -55,6 +72,16 @@ impl FailureGroup {
 pub struct FailureGroupPage {
     pub groups: Vec<FailureGroup>,
     pub continuation_token: Option<String>,
+}
+
+text_enum! {
+    #[derive(Default)]
+    GroupState {
+        #[default]
+        Open = "open",
+        /// None of its messages is failed now.
+        Resolved = "resolved",
+    }
 }
 
 text_enum! {

@@ -85,6 +85,9 @@ pub struct PasswordLink {
     pub user: User,
     /// It works once, for 24 hours.
     pub link: String,
+    /// Why it could not be emailed, if that was asked for.
+    #[serde(rename = "emailError", skip_serializing_if = "Option::is_none")]
+    pub email_error: Option<String>,
 }
 
 /// What operators see of their own account.

@@ -2,13 +2,16 @@
 
 mod text_enum;
 
+mod alert;
 mod audit;
 mod condition;
 mod configuration;
 mod endpoint;
 mod event_type;
 mod failure;
+mod flow;
 mod identity;
+mod incident;
 mod job;
 pub mod life_cycle;
 mod message;
@@ -17,13 +20,16 @@ mod sensitive;
 mod team;
 mod timestamp;
 
+pub use alert::*;
 pub use audit::*;
 pub use condition::*;
 pub use configuration::*;
 pub use endpoint::*;
 pub use event_type::*;
 pub use failure::*;
+pub use flow::*;
 pub use identity::*;
+pub use incident::*;
 pub use job::*;
 pub use message::*;
 pub use security::*;

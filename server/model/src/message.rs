@@ -22,6 +22,8 @@ impl Status {
     pub const FAILURES: &[Self] = &[Self::Failed, Self::DeadLettered];
     /// What agents have still to do, failures aside.
     pub const BACKLOG: &[Self] = &[Self::Deferred, Self::Pending, Self::Processing];
+    pub const BACKLOG_AND_FAILURES: &[Self] =
+        &[Self::Deferred, Self::Pending, Self::Processing, Self::Failed, Self::DeadLettered];
     pub const SKIPPABLE: &[Self] =
         &[Self::Unrouted, Self::Scheduled, Self::Deferred, Self::Pending, Self::Failed, Self::DeadLettered];
 

@@ -7,9 +7,12 @@ use weir_model::{Action, PasswordLink, Role, Timestamp, User};
 
 use super::{edits, hashing};
 use crate::error::{Error, Result};
+use crate::ids::new_id;
 use crate::limits::Limits;
+use crate::mail::{self, Letter};
 use crate::rights::{Authorized, to};
 use crate::secret;
+use crate::settings::SmtpSettings;
 use crate::store::{Db, NewAudit, Store};
 
 const LIFE_SECONDS: i64 = Timestamp::DAY;
@@ -18,11 +21,12 @@ pub struct Links {
     store: Store,
     limits: Arc<Limits>,
     base_url: String,
+    smtp: Option<SmtpSettings>,
 }
 
 impl Links {
-    pub fn new(store: Store, limits: Arc<Limits>, base_url: String) -> Self {
-        Self { store, limits, base_url }
+    pub fn new(store: Store, limits: Arc<Limits>, base_url: String, smtp: Option<SmtpSettings>) -> Self {
+        Self { store, limits, base_url, smtp }
     }
 
     /// `None` once there is a user.
@@ -64,7 +68,36 @@ impl Links {
                 tx.audit(audit).await
             })
             .await?;
-        Ok(PasswordLink { user, link: format!("{}/account/reset?token={token}", self.base_url) })
+        Ok(PasswordLink { user, link: format!("{}/account/reset?token={token}", self.base_url), email_error: None })
+    }
+
+    pub fn can_email(&self) -> bool {
+        self.smtp.is_some()
+    }
+
+    /// As [`Self::password_link`], and sends it to them. If that fails, the link can still be handed over.
+    pub async fn email_invitation(&self, by: &Authorized<to::ManageUsers>, user_id: &str) -> Result<PasswordLink> {
+        let made = self.password_link(by, user_id).await?;
+        let Some(smtp) = &self.smtp else {
+            return Ok(PasswordLink { email_error: Some("Smtp:Url is not set".into()), ..made });
+        };
+        let body = format!(
+            "{} has invited you to Weir, at {}.\n\nChoose your password here. The link works once, for 24 hours.\n\n{}\n",
+            by.operator().email,
+            self.base_url,
+            made.link
+        );
+        let letter = Letter {
+            id: &new_id(),
+            to: std::slice::from_ref(&made.user.email),
+            subject: "Your invitation to Weir",
+            body,
+        };
+        let email_error = mail::send(smtp, letter).await.err().map(|why| why.to_string());
+        let outcome = if email_error.is_none() { "Emailed" } else { "Could not email" };
+        let audit = by.audit().saying(format!("{outcome} an invitation to {}", made.user.email));
+        self.store.write(move |tx| async move { tx.audit(audit).await }).await?;
+        Ok(PasswordLink { email_error, ..made })
     }
 
     pub fn has_users(&self) -> bool {

@@ -29,5 +29,5 @@ pub use security::Security;
 pub use sign_in_store::SignInStore;
 pub use sign_ins::{NewSignIn, SignIns, Stage, Visitor};
 pub use teams::Teams;
-pub(crate) use teams::{describe_team, save_team, tidy_team};
+pub(crate) use teams::{describe_team, save_team, tidy_endpoint_patterns, tidy_team};
 pub use users::{UserChange, Users};

@@ -92,16 +92,7 @@ impl Teams {
 pub(crate) fn tidy_team(mut team: Team) -> Result<Team> {
     team.id = team.id.trim().to_owned();
     check_name("id", &team.id)?;
-    for pattern in &mut team.endpoints {
-        *pattern = pattern.trim().to_owned();
-        check_name("endpoints", pattern)?;
-        if as_prefix(pattern).unwrap_or(pattern).contains('*') {
-            let detail = format!("In {pattern}, * can only come last, as in billing-*.");
-            return Err(Error::invalid("invalid_name", detail).about("endpoints"));
-        }
-    }
-    team.endpoints.sort_unstable();
-    team.endpoints.dedup();
+    tidy_endpoint_patterns(&mut team.endpoints)?;
     for member in &mut team.members {
         let named =
             |error: Error| Error { detail: format!("{:?}: {}", cut(&member.email, 100), error.detail), ..error };
@@ -114,10 +105,24 @@ pub(crate) fn tidy_team(mut team: Team) -> Result<Team> {
     }
     team.claims.sort_by_key(|claim| (claim.value.to_lowercase(), Reverse(claim.role)));
     team.claims.dedup_by_key(|claim| claim.value.to_lowercase());
-    check_range("The number of endpoints", team.endpoints.len(), 0..=MAX_ENDPOINTS)?;
     check_range("The number of members", team.members.len(), 0..=MAX_MEMBERS)?;
     check_range("The number of claims", team.claims.len(), 0..=MAX_CLAIMS)?;
     Ok(team)
+}
+
+/// Ids, and prefixes such as `billing-*`.
+pub(crate) fn tidy_endpoint_patterns(patterns: &mut Vec<String>) -> Result<()> {
+    for pattern in patterns.iter_mut() {
+        *pattern = pattern.trim().to_owned();
+        check_name("endpoints", pattern)?;
+        if as_prefix(pattern).unwrap_or(pattern).contains('*') {
+            let detail = format!("In {pattern}, * can only come last, as in billing-*.");
+            return Err(Error::invalid("invalid_name", detail).about("endpoints"));
+        }
+    }
+    patterns.sort_unstable();
+    patterns.dedup();
+    check_range("The number of endpoints", patterns.len(), 0..=MAX_ENDPOINTS).map(drop)
 }
 
 /// The team must be tidy.

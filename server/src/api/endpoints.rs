@@ -1,16 +1,20 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use weir_model::{Endpoint, Overview};
+use weir_model::{Endpoint, Flow, Overview};
 
 use crate::error::Result;
 use crate::http::extract::{Json, Path};
-use crate::recovery::{Endpoints, Health};
+use crate::recovery::{Endpoints, Flows, Health};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
 
 pub async fn overview(State(health): State<Arc<Health>>, by: Authorized<to::View>) -> Result<Json<Overview>> {
     health.overview(&by).await.map(Json)
+}
+
+pub async fn flow(State(flows): State<Arc<Flows>>, by: Authorized<to::View>) -> Result<Json<Flow>> {
+    flows.read(&by).await.map(Json)
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use weir_model::{FailureGroup, FailureGroupPage, Job, JobAction, JobOrder, Selection};
+use weir_model::{FailureGroup, FailureGroupPage, GroupState, Job, JobAction, JobOrder, Selection};
 
 use super::Accepted;
 use crate::error::Result;
@@ -13,6 +13,10 @@ use crate::rights::{Authorized, to};
 #[serde(rename_all = "camelCase")]
 pub struct GroupFilter {
     endpoint_id: Option<String>,
+    /// `open` by default.
+    state: Option<GroupState>,
+    /// For resolved groups: parts of words in the title, the endpoint, the assignee or the ticket.
+    text: Option<String>,
 }
 
 pub async fn list(
@@ -21,7 +25,11 @@ pub async fn list(
     Query(filter): Query<GroupFilter>,
     Query(paging): Query<Paging>,
 ) -> Result<Json<FailureGroupPage>> {
-    groups.list(&by, filter.endpoint_id.as_deref(), &paging).await.map(Json)
+    let endpoint = filter.endpoint_id.as_deref();
+    match filter.state.unwrap_or_default() {
+        GroupState::Open => groups.list(&by, endpoint, &paging).await.map(Json),
+        GroupState::Resolved => groups.closed(&by, endpoint, filter.text.as_deref(), &paging).await.map(Json),
+    }
 }
 
 pub async fn resubmit(

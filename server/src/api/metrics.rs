@@ -96,6 +96,7 @@ fn register_endpoints(registry: &mut Registry, endpoints: &[EndpointHealth], now
     let backlog = gauges(registry, "backlog_messages", "Deferred, pending and processing messages");
     let failed = gauges(registry, "failed_messages", "Failed and dead-lettered messages");
     let oldest_wait = gauges(registry, "oldest_wait_seconds", "The age of the oldest waiting message");
+    let last_poll = gauges(registry, "last_poll_timestamp_seconds", "When an agent last polled, or 0 if none ever has");
     let conditions = gauges(registry, "endpoint_condition", "1 for each reason why an endpoint needs attention");
     for health in endpoints {
         for condition in &health.conditions {
@@ -104,6 +105,7 @@ fn register_endpoints(registry: &mut Registry, endpoints: &[EndpointHealth], now
         }
         let labels = vec![label("endpoint", &health.endpoint.id)];
         backlog.get_or_create(&labels).set(health.counts.backlog());
+        last_poll.get_or_create(&labels).set(health.last_poll_at.map_or(0, |at| at.0 / 1000));
         failed.get_or_create(&labels).set(health.counts.failures());
         oldest_wait.get_or_create(&labels).set(health.oldest_waiting_since.map_or(0, |since| now.seconds_since(since)));
     }

@@ -2,15 +2,18 @@
 
 pub mod admin;
 pub mod agent;
+pub mod alerts;
 pub mod audits;
 pub mod classification;
 pub mod cloudevents;
 pub mod endpoints;
 pub mod event_types;
 pub mod groups;
+pub mod incidents;
 pub mod jobs;
 pub mod messages;
 pub mod metrics;
+pub mod proposals;
 mod responses;
 mod search;
 pub mod sso;

@@ -54,6 +54,11 @@ impl Certificates {
         }
     }
 
+    /// Whether Weir renews it itself.
+    pub fn is_from_an_authority(&self) -> bool {
+        matches!(self.source, CertificateSource::Acme(_))
+    }
+
     /// Takes up a new certificate, if there is one. After a problem, the old one stays in use.
     pub fn reload(&self) {
         match &self.source {

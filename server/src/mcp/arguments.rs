@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
-use weir_model::{Action, AuditFilter, MessageFilter, MessageRef, Status, Timestamp};
+use weir_model::{Action, AuditFilter, GroupState, MessageFilter, MessageRef, Status, Timestamp};
 
 use crate::recovery::Paging;
 
@@ -27,15 +27,81 @@ pub struct Nothing {}
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ListGroups {
+    /// `open` by default.
+    pub state: Option<GroupState>,
+    pub endpoint_id: Option<String>,
     /// 20 by default, and 50 at most.
     limit: Option<i64>,
     continuation_token: Option<String>,
 }
 
 impl ListGroups {
+    pub fn paging(&self) -> Paging {
+        paging(self.continuation_token.clone(), self.limit)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ListJobs {
+    /// 20 by default, and 50 at most.
+    limit: Option<i64>,
+    continuation_token: Option<String>,
+}
+
+impl ListJobs {
     pub fn paging(self) -> Paging {
         paging(self.continuation_token, self.limit)
     }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Session {
+    pub session_id: String,
+    /// 20 by default, and 50 at most.
+    limit: Option<i64>,
+    continuation_token: Option<String>,
+}
+
+impl Session {
+    pub fn paging(&self) -> Paging {
+        paging(self.continuation_token.clone(), self.limit)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Group {
+    pub failure_group_id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Job {
+    pub job_id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Endpoint {
+    pub endpoint_id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EventType {
+    pub event_type_id: String,
+    /// The newest by default.
+    pub version: Option<i64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Note {
+    pub failure_group_id: String,
+    /// Up to 4,000 characters. It is kept as it is written, so put no personal data in it.
+    pub text: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

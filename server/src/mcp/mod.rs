@@ -3,6 +3,7 @@
 mod arguments;
 mod catalog;
 mod handler;
+mod prompts;
 mod results;
 mod tools;
 

@@ -14,16 +14,18 @@ use crate::classify::Classifier;
 use crate::error::Result;
 use crate::http::Page;
 use crate::http::extract::Path;
-use crate::recovery::{Groups, JobReports, Jobs, Messages, Paging, Regrouping};
+use crate::recovery::{Groups, Incidents, JobReports, Jobs, Messages, Paging, Proposals, Regrouping};
 use crate::rights::{Authorized, to};
 use crate::text;
 
 /// Every job that can be running, and then these.
 const ENDED_JOBS_SHOWN: usize = 5;
+const FORMER_MESSAGES_SHOWN: i64 = 10;
 
 pub async fn list(
     State(groups): State<Arc<Groups>>,
     State(reports): State<Arc<JobReports>>,
+    State(proposals): State<Arc<Proposals>>,
     State(messages): State<Arc<Messages>>,
     by: Authorized<to::View>,
     Form(FailuresQuery { endpoint }): Form<FailuresQuery>,
@@ -33,25 +35,33 @@ pub async fn list(
     let groups = groups.list(&by, endpoint.as_deref(), &Paging::after(at.page.clone())).await?;
     let mut jobs = reports.list(&by, &Paging::first((Jobs::MAX_ACTIVE + ENDED_JOBS_SHOWN) as i64)).await?.jobs;
     jobs.truncate(jobs.iter().filter(|report| report.outcome == JobOutcome::Pending).count() + ENDED_JOBS_SHOWN);
+    let proposals = proposals.open(&by).await?;
     let latest = messages.latest_failures(&by, 10).await?;
     Ok(Page::new(move || {
-        view! { <FailuresPage endpoint=endpoint.as_deref() groups=&groups at=&at count jobs=&jobs latest=&latest/> }
+        view! { <FailuresPage endpoint=endpoint.as_deref() groups=&groups at=&at count proposals=&proposals jobs=&jobs latest=&latest/> }
     }))
 }
 
 pub async fn group(
     State(groups): State<Arc<Groups>>,
+    State(incidents): State<Arc<Incidents>>,
+    State(proposals): State<Arc<Proposals>>,
     State(messages): State<Arc<Messages>>,
     by: Authorized<to::View>,
     Path(id): Path<String>,
     Form(at): Form<PageQuery>,
 ) -> Result<Page> {
-    let group = groups.find(&by, &id).await?;
-    let open = groups.list(&by, Some(&group.endpoint_id), &Paging::first(100)).await?.groups;
+    let incident = incidents.find(&by, &id).await?;
+    let former = incidents.former_messages(&by, &id, &Paging::first(FORMER_MESSAGES_SHOWN)).await?.messages;
+    let mut proposals = proposals.open(&by).await?;
+    proposals.retain(|proposal| proposal.failure_group_id.as_ref() == Some(&id));
+    let open = groups.list(&by, Some(&incident.group.endpoint_id), &Paging::first(100)).await?.groups;
     let neighbours = Neighbours { related: groups.related(&by, &id).await?, open };
     let in_group = MessageFilter { failure_group_id: Some(id), ..MessageFilter::default() };
     let members = messages.search(&by, in_group, &Paging::after(at.page.clone())).await?;
-    Ok(Page::new(move || view! { <GroupPage group=&group neighbours=&neighbours members=&members at=&at/> }))
+    Ok(Page::new(move || {
+        view! { <GroupPage incident=&incident proposals=&proposals neighbours=&neighbours members=&members former=&former at=&at/> }
+    }))
 }
 
 pub async fn classify(

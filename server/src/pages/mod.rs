@@ -5,15 +5,19 @@
 
 pub mod account;
 pub mod admin;
+pub mod alerts;
 pub mod api_reference;
 pub mod audit;
 pub mod editor;
 pub mod endpoints;
 pub mod event_types;
 pub mod failures;
+pub mod flow;
 pub mod forms;
+pub mod incidents;
 pub mod jobs;
 pub mod message;
 pub mod messages;
 pub mod overview;
+pub mod proposals;
 pub mod render;

@@ -6,6 +6,7 @@ use weir_app::pages::RangeQuery;
 use weir_app::pages::overview::OverviewPage;
 
 use super::forms::Form;
+use crate::alerts::Alerts;
 use crate::error::Result;
 use crate::http::Page;
 use crate::recovery::Health;
@@ -13,11 +14,13 @@ use crate::rights::{Authorized, to};
 
 pub async fn page(
     State(health): State<Arc<Health>>,
+    State(alerts): State<Arc<Alerts>>,
     by: Authorized<to::View>,
     Form(query): Form<RangeQuery>,
 ) -> Result<Page> {
     let range = query.range.unwrap_or_default();
     let overview = health.overview(&by).await?;
+    let alerts = alerts.open_in_brief(&by).await?;
     let activity = health.activity(&by, range, None).await?;
-    Ok(Page::new(move || view! { <OverviewPage overview=&overview activity=&activity range/> }))
+    Ok(Page::new(move || view! { <OverviewPage overview=&overview alerts=&alerts activity=&activity range/> }))
 }

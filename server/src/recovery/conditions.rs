@@ -9,7 +9,7 @@ use crate::store::{Example, Postponement};
 pub(super) const WINDOW_SECONDS: i64 = 5 * Timestamp::MINUTE;
 /// Twice the default lease, so that only a renewed or a deliberately long one gets there.
 pub(super) const LONG_LEASE_SECONDS: i64 = 10 * Timestamp::MINUTE;
-const REFUSAL_IS_RECENT_SECONDS: i64 = Timestamp::MINUTE;
+pub(super) const REFUSAL_IS_RECENT_SECONDS: i64 = Timestamp::MINUTE;
 /// Fewer are what retries are for.
 const BAD_ATTEMPTS_THAT_MATTER: i64 = 3;
 const TYPES_NAMED: usize = 3;

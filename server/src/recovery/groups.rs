@@ -1,4 +1,4 @@
-//! Open failures, gathered by endpoint and cause.
+//! Failures, gathered by endpoint and cause.
 
 use weir_model::{FailureGroup, FailureGroupPage, Within};
 
@@ -9,14 +9,21 @@ use crate::rights::{Authorized, Right, Target, to};
 use crate::secret::SigningKey;
 use crate::store::{Db, GroupCursor, Store};
 
+const SEARCHED_AT_ONCE: i64 = 1_000;
+
 pub struct Groups {
     store: Store,
     pager: Pager,
+    closed_pager: Pager,
 }
 
 impl Groups {
     pub fn new(store: Store, signing_key: SigningKey) -> Self {
-        Self { store, pager: Pager::new(signing_key, "groups") }
+        Self {
+            store,
+            pager: Pager::new(signing_key.clone(), "groups"),
+            closed_pager: Pager::new(signing_key, "closed groups"),
+        }
     }
 
     /// Those that hold up the most messages come first.
@@ -36,6 +43,32 @@ impl Groups {
         Ok(FailureGroupPage { groups, continuation_token })
     }
 
+    /// Those that have no failure now, the last to have failed first. `text` is looked for in what the caller is shown of
+    /// each, so a page may be short or empty though another follows.
+    pub async fn closed(
+        &self,
+        by: &Authorized<to::View>,
+        endpoint: Option<&str>,
+        text: Option<&str>,
+        paging: &Paging,
+    ) -> Result<FailureGroupPage> {
+        let words = Vec::from_iter(text.unwrap_or_default().split_whitespace().map(str::to_lowercase));
+        let key = |group: &FailureGroup| (group.last_seen.0, group.id.clone());
+        let limit = if words.is_empty() { paging.rows_to_read()? } else { SEARCHED_AT_ONCE };
+        let after = self.closed_pager.key(paging)?.map(|(weight, id)| GroupCursor { weight, id });
+        let mut groups = self.store.closed_groups(&self.within(by, endpoint), after.as_ref(), limit).await?;
+        let stopped_at = groups.last().filter(|_| groups.len() as i64 == limit).map(key);
+        Masks::of(&self.store).groups(&mut groups).await?;
+        groups.retain(|group| {
+            let shown = [Some(&group.name()), Some(&group.endpoint_id), group.assignee.as_ref(), group.ticket.as_ref()]
+                .map(|text| text.map(|text| text.to_lowercase()).unwrap_or_default());
+            words.iter().all(|word| shown.iter().any(|text| text.contains(word)))
+        });
+        let next_page = self.closed_pager.finish(paging, &mut groups, key);
+        self.store.fill_trends(&mut groups, self.store.now()).await?;
+        Ok(FailureGroupPage { groups, continuation_token: next_page.or_else(|| self.closed_pager.token(&stopped_at?)) })
+    }
+
     pub async fn count(&self, by: &Authorized<to::View>, endpoint: Option<&str>) -> Result<i64> {
         self.store.open_group_count(&self.within(by, endpoint)).await
     }
@@ -45,12 +78,6 @@ impl Groups {
         find_group(&self.store, by, id).await?;
         let mut related = self.store.related_groups(id, 100).await?;
         Masks::of(&self.store).groups(&mut related).await.map(|()| related)
-    }
-
-    pub async fn find(&self, by: &Authorized<to::View>, id: &str) -> Result<FailureGroup> {
-        let mut group = find_group(&self.store, by, id).await?;
-        self.store.fill_trends(std::slice::from_mut(&mut group), self.store.now()).await?;
-        Masks::of(&self.store).group(group).await
     }
 
     fn within(&self, by: &Authorized<to::View>, endpoint: Option<&str>) -> Within {
@@ -69,6 +96,6 @@ pub(super) async fn stored_group(db: &Db, id: &str) -> Result<FailureGroup> {
     db.group(id).await?.ok_or_else(no_such_group)
 }
 
-fn no_such_group() -> Error {
+pub(super) fn no_such_group() -> Error {
     Error::not_found("group_not_found", "There is no such failure group. List the groups to find its id.")
 }

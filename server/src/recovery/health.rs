@@ -5,12 +5,15 @@ use std::collections::HashMap;
 use tokio::sync::watch;
 use weir_model::{Activity, Counts, EndpointHealth, Overview, Range, Subscription, Timestamp, Within, is_recent_poll};
 
-use super::conditions::{self, LONG_LEASE_SECONDS, Symptoms, WINDOW_SECONDS};
+use super::conditions::{self, LONG_LEASE_SECONDS, REFUSAL_IS_RECENT_SECONDS, Symptoms, WINDOW_SECONDS};
 use super::endpoints::find_endpoint;
 use crate::error::{Error, Result};
 use crate::masks::Masks;
 use crate::rights::{Authorized, to};
 use crate::store::{EndpointTimes, Store, TypeAtEndpoint};
+
+/// Past so many, reading all is as quick as naming each.
+const MOST_NAMED: usize = 100;
 
 pub struct Health {
     store: Store,
@@ -28,6 +31,17 @@ impl Health {
     pub async fn endpoint(&self, by: &Authorized<to::View>, id: &str) -> Result<EndpointHealth> {
         find_endpoint(&self.store, by, id).await?;
         self.read(&Within::one(id)).await?.endpoints.pop().ok_or_else(|| Error::internal("an endpoint has vanished"))
+    }
+
+    /// Of all that could be unwell. It is asked every second, and an endpoint with nothing to do costs nothing.
+    pub(crate) async fn of_busy_endpoints(&self) -> Result<Vec<EndpointHealth>> {
+        let ids = self.store.busy_endpoints(self.store.now().plus_seconds(-REFUSAL_IS_RECENT_SECONDS)).await?;
+        let within = match ids.len() {
+            0 => return Ok(Vec::new()),
+            1..=MOST_NAMED => Within::Only(ids),
+            _ => Within::All,
+        };
+        Ok(self.read(&within).await?.endpoints)
     }
 
     pub async fn counts_by_type(&self, by: &Authorized<to::View>, id: &str) -> Result<HashMap<String, Counts>> {

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use weir_app::format;
 use weir_model::{
-    Action, ChosenBy, Job, JobAction, JobOrder, JobPreview, JobState, MessageFilter, Selection, Timestamp,
+    Action, ChosenBy, Job, JobAction, JobOrder, JobPreview, JobState, MessageFilter, Proposal, ProposalState,
+    Selection, Timestamp,
 };
 
 use super::endpoints::find_endpoint;
 use super::gathering::{Gathering, narrowed};
 use super::groups::{find_group, stored_group};
+use super::proposals::already_decided;
 use super::selection::Aim;
 use super::{MAX_REASON, Selector, filters};
 use crate::error::{Error, Result};
@@ -78,6 +80,28 @@ impl Jobs {
         terms: JobTerms,
         previewed: Option<i64>,
     ) -> Result<Job> {
+        self.start_for(by, order, terms, previewed, None).await
+    }
+
+    /// The proposal is closed in the same commit, so two people who click at once start one job.
+    pub(super) async fn start_proposed(
+        &self,
+        by: &Authorized<to::StartJob>,
+        order: &JobOrder,
+        terms: JobTerms,
+        proposal: &Proposal,
+    ) -> Result<Job> {
+        self.start_for(by, order, terms, Some(proposal.total), Some(proposal.id.clone())).await
+    }
+
+    async fn start_for(
+        &self,
+        by: &Authorized<to::StartJob>,
+        order: &JobOrder,
+        terms: JobTerms,
+        previewed: Option<i64>,
+        proposal_id: Option<String>,
+    ) -> Result<Job> {
         self.check_right(by, order.action).await?;
         let terms = terms.checked()?;
         let target = self.target(by, order).await?;
@@ -114,7 +138,15 @@ impl Jobs {
                 audit.action = Action::Erase;
             }
         }
-        let mut job = self.store.write(move |tx| async move { insert(&tx, new, audit).await }).await?;
+        let inserting = self.store.write(move |tx| async move {
+            if let Some(id) = proposal_id
+                && !tx.decide_proposal(&id, ProposalState::Started, &audit.signature(), Some(&new.job.job_id)).await?
+            {
+                return Err(already_decided());
+            }
+            insert(&tx, new, audit).await
+        });
+        let mut job = inserting.await?;
         Masks::of(&self.store).jobs(vec![&mut job]).await.map(|()| job)
     }
 
@@ -255,7 +287,7 @@ fn without_search_terms(reason: String, selection: &Selection) -> String {
 }
 
 impl JobTerms {
-    fn checked(self) -> Result<Self> {
+    pub(super) fn checked(self) -> Result<Self> {
         let reason = text::required("reason", &self.reason, MAX_REASON)?;
         if let Some(rate) = self.rate_per_second {
             check_range("ratePerSecond", rate, 0.01..=100_000.0)?;

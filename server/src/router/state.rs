@@ -10,6 +10,7 @@ use super::openapi;
 use crate::accounts::{
     Credentials, KnownBrowsers, Links, Lockout, Profiles, SecondFactor, Security, SingleSignOn, Teams, Users,
 };
+use crate::alerts::{Alerts, Channels, Rules};
 use crate::app::App;
 use crate::certificates::Certificates;
 use crate::classify::Classifier;
@@ -20,8 +21,8 @@ use crate::live::{Live, Views};
 use crate::mcp::{Mcp, Tools};
 use crate::queue::Queue;
 use crate::recovery::{
-    Audits, Configurator, Endpoints, EventTypes, Exports, Groups, Health, JobReports, Jobs, Messages, Recovery,
-    Regrouping, Retention, Sensitivity,
+    Audits, Configurator, Endpoints, EventTypes, Exports, Flows, Groups, Health, Incidents, JobReports, Jobs, Messages,
+    Proposals, Recovery, Regrouping, Retention, Sensitivity,
 };
 use crate::settings::Settings;
 
@@ -48,16 +49,20 @@ macro_rules! handlers_may_take {
 }
 
 handlers_may_take! {
+    Arc<Alerts> = app.alerts,
     Arc<ApiDocument> = api_document,
     Arc<Audits> = app.audits,
+    Arc<Channels> = app.alert_channels,
     Arc<Classifier> = app.classifier,
     Arc<Configurator> = app.configurator,
     Arc<Credentials> = app.credentials,
     Arc<Endpoints> = app.endpoints,
     Arc<EventTypes> = app.event_types,
     Arc<Exports> = app.exports,
+    Arc<Flows> = app.flows,
     Arc<Groups> = app.groups,
     Arc<Health> = app.health,
+    Arc<Incidents> = app.incidents,
     Arc<JobReports> = app.job_reports,
     Arc<Jobs> = app.jobs,
     Arc<KnownBrowsers> = app.known_browsers,
@@ -68,12 +73,14 @@ handlers_may_take! {
     Arc<Mcp> = mcp,
     Arc<Messages> = app.messages,
     Arc<Profiles> = app.profiles,
+    Arc<Proposals> = app.proposals,
     Arc<Queue> = app.queue,
     Arc<Readiness> = readiness,
     Arc<Recovery> = app.recovery,
     Arc<Regrouping> = app.regrouping,
     Arc<RequestCounts> = request_counts,
     Arc<Retention> = app.retention,
+    Arc<Rules> = app.alert_rules,
     Arc<SecondFactor> = app.second_factor,
     Arc<Security> = app.security,
     Arc<Sensitivity> = app.sensitivity,
@@ -107,6 +114,11 @@ impl RouterState {
             audits: app.audits.clone(),
             recovery: app.recovery.clone(),
             classifier: app.classifier.clone(),
+            alerts: app.alerts.clone(),
+            event_types: app.event_types.clone(),
+            incidents: app.incidents.clone(),
+            job_reports: app.job_reports.clone(),
+            proposals: app.proposals.clone(),
             base_url: app.settings.server.base_url(),
         };
         let base_path = app.settings.server.base_path().to_owned();

@@ -42,6 +42,9 @@ const USER: &str = "/admin/users/{id}";
 const TEAMS: &str = "/admin/teams";
 const TEAM: &str = "/admin/teams/{id}";
 const SENSITIVE: &str = "/admin/event-types/{id}/sensitive";
+const ALERTING: &str = "/admin/alerts";
+const RULE: &str = "/admin/alerts/rules/{id}";
+const CHANNEL: &str = "/admin/alerts/channels/{id}";
 const PROFILE: &str = "/account/profile";
 
 pub(super) fn routes() -> Vec<Route> {
@@ -96,9 +99,14 @@ fn agent_api() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn operator_api() -> Vec<Route> {
-    use crate::api::{audits, classification, endpoints, event_types, groups, jobs, messages, metrics};
+    use crate::api::{alerts, audits, classification, endpoints, event_types, groups, incidents, jobs, messages, metrics, proposals};
     vec![
         api(GET,  "/api/overview",                              UNLIMITED,    Operator(View),                endpoints::overview,      "Count messages by endpoint"),
+        api(GET,  "/api/flow",                                  UNLIMITED,    Operator(View),                endpoints::flow,          "Say who publishes what, and who gets it"),
+        api(GET,  "/api/alerts",                                UNLIMITED,    Operator(View),                alerts::open,             "List open alerts"),
+        api(GET,  "/api/alerts/resolved",                       UNLIMITED,    Operator(View),                alerts::resolved,         "List the last 50 resolved alerts"),
+        api(POST, "/api/alerts/{id}/acknowledge",               UNLIMITED,    Operator(Acknowledge),         alerts::acknowledge,      "Say that you are on an alert"),
+        api(POST, "/api/alerts/{id}/silence",                   UNLIMITED,    Operator(Silence),             alerts::silence,          "Silence an alert for a time"),
         api(POST, "/api/messages/search",                       SEARCH,       Operator(View),                messages::search,         "Search messages"),
         api(POST, "/api/messages/export",                       SEARCH,       Operator(Export),              messages::export,         "Export all that a search finds"),
         api(POST, "/api/audits/search",                         SEARCH,       Operator(View),                audits::search,           "Search audits"),
@@ -115,7 +123,12 @@ fn operator_api() -> Vec<Route> {
         api(POST, "/api/endpoints/{endpointId}/resume",         UNLIMITED,    Operator(Resume),              endpoints::resume,        "Resume delivery"),
         api(GET,  "/api/event-types/{id}",                      UNLIMITED,    Operator(View),                event_types::find,        "Read an event type and its versions"),
         api(POST, "/api/event-types/{id}/publish",              UNLIMITED,    Operator(Publish),             event_types::publish,     "Publish an event by hand").carrying_a_payload(),
-        api(GET,  "/api/failure-groups",                        UNLIMITED,    Operator(View),                groups::list,             "List open failure groups"),
+        api(GET,  "/api/failure-groups",                        UNLIMITED,    Operator(View),                groups::list,             "List failure groups, open or resolved"),
+        api(GET,  "/api/failure-groups/{id}",                   UNLIMITED,    Operator(View),                incidents::find,          "Read a group, with its timeline and summary"),
+        api(GET,  "/api/failure-groups/{id}/former-messages",   UNLIMITED,    Operator(View),                incidents::former_messages, "List the messages that were in a group"),
+        api(PUT,  "/api/failure-groups/{id}/assignment",        UNLIMITED,    Operator(Annotate),            incidents::assign,        "Set a group's assignee and ticket"),
+        api(PUT,  "/api/failure-groups/{id}/hold",              UNLIMITED,    Operator(Annotate),            incidents::hold,          "Put a group on hold, or end that"),
+        api(POST, "/api/failure-groups/{id}/notes",             UNLIMITED,    Operator(Annotate),            incidents::add_note,      "Add a note to a group"),
         api(POST, "/api/failure-groups/{id}/resubmit",          UNLIMITED,    Operator(StartJob),            groups::resubmit,         "Resubmit a group"),
         api(POST, "/api/failure-groups/{id}/skip",              UNLIMITED,    Operator(StartJob),            groups::skip,             "Skip a group"),
         api(POST, "/api/failure-groups/{id}/merge",             UNLIMITED,    Operator(Regroup),             groups::merge,            "Merge a group into another"),
@@ -126,6 +139,11 @@ fn operator_api() -> Vec<Route> {
         api(POST, "/api/jobs/preview",                          UNLIMITED,    Operator(StartJob),            jobs::preview,            "Say what such a job would touch"),
         api(GET,  "/api/jobs/{jobId}",                          UNLIMITED,    Operator(View),                jobs::find,               "Read a job"),
         api(POST, "/api/jobs/{jobId}/cancel",                   UNLIMITED,    Operator(CancelJob),           jobs::cancel,             "Cancel a job"),
+        api(GET,  "/api/proposals",                             UNLIMITED,    Operator(View),                proposals::list,          "List the proposals that wait"),
+        api(POST, "/api/proposals",                             UNLIMITED,    Operator(ProposeJob),          proposals::propose,       "Propose a job"),
+        api(GET,  "/api/proposals/{id}",                        UNLIMITED,    Operator(View),                proposals::find,          "Read a proposal"),
+        api(POST, "/api/proposals/{id}/start",                  UNLIMITED,    Operator(StartJob),            proposals::start,         "Start a proposed job"),
+        api(POST, "/api/proposals/{id}/dismiss",                UNLIMITED,    Operator(CancelJob),           proposals::dismiss,       "Dismiss a proposal"),
         api(GET,  CLASSIFICATION,                               UNLIMITED,    Operator(View),                classification::latest,   "Read the latest classification"),
         api(POST, CLASSIFICATION,                               INTELLIGENCE, Operator(Classify),            classification::classify, "Classify a failure"),
         api(GET,  "/metrics",                                   UNLIMITED,    Operator(View),                metrics::scrape,          "Read Prometheus metrics"),
@@ -134,7 +152,7 @@ fn operator_api() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn admin_api() -> Vec<Route> {
-    use crate::api::admin::{configuration, credentials, endpoints, event_types, security, teams, users};
+    use crate::api::admin::{alerts, configuration, credentials, endpoints, event_types, security, teams, users};
     vec![
         api(GET,    "/api/admin/limits",                              ADMIN, Operator(ViewAdministration), security::limits,                  "Read the limiters"),
         api(GET,    "/api/admin/security",                            ADMIN, Operator(ViewAdministration), security::report,                  "Read the limiters, locks and failed sign-ins"),
@@ -154,6 +172,15 @@ fn admin_api() -> Vec<Route> {
         api(GET,    "/api/admin/teams/{id}",                          ADMIN, Operator(ViewAdministration), teams::find,                       "Read a team"),
         api(PUT,    "/api/admin/teams/{id}",                          ADMIN, Operator(ManageUsers),        teams::put,                        "Create or replace a team"),
         api(DELETE, "/api/admin/teams/{id}",                          ADMIN, Operator(ManageUsers),        teams::delete,                     "Delete a team"),
+        api(GET,    "/api/admin/alert-rules",                         ADMIN, Operator(ViewAdministration), alerts::rules,                     "List alert rules"),
+        api(GET,    "/api/admin/alert-rules/{id}",                    ADMIN, Operator(ViewAdministration), alerts::rule,                      "Read an alert rule"),
+        api(PUT,    "/api/admin/alert-rules/{id}",                    ADMIN, Operator(ManageSettings),     alerts::put_rule,                  "Create or replace an alert rule"),
+        api(DELETE, "/api/admin/alert-rules/{id}",                    ADMIN, Operator(ManageSettings),     alerts::delete_rule,               "Delete an alert rule"),
+        api(GET,    "/api/admin/alert-channels",                      ADMIN, Operator(ViewAdministration), alerts::channels,                  "List alert channels"),
+        api(GET,    "/api/admin/alert-channels/{id}",                 ADMIN, Operator(ViewAdministration), alerts::channel,                   "Read an alert channel, with its recent deliveries"),
+        api(PUT,    "/api/admin/alert-channels/{id}",                 ADMIN, Operator(ManageSettings),     alerts::put_channel,               "Create or change an alert channel"),
+        api(DELETE, "/api/admin/alert-channels/{id}",                 ADMIN, Operator(ManageSettings),     alerts::delete_channel,            "Delete an alert channel"),
+        api(POST,   "/api/admin/alert-channels/{id}/test",            ADMIN, Operator(ManageSettings),     alerts::test_channel,              "Send a test to an alert channel"),
         api(GET,    "/api/admin/tokens",                              ADMIN, Operator(ViewAdministration), credentials::tokens,               "List personal tokens"),
         api(POST,   "/api/admin/users/{id}/tokens",                   ADMIN, Operator(ManageCredentials),  credentials::create_token,         "Create a personal token (not with a token)"),
         api(DELETE, "/api/admin/tokens/{id}",                         ADMIN, Operator(ManageCredentials),  credentials::revoke,               "Revoke a token"),
@@ -215,11 +242,17 @@ fn account_pages() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn console_pages() -> Vec<Route> {
-    use crate::pages::{api_reference, audit, editor, endpoints, event_types, failures, jobs, message, messages, overview};
+    use crate::pages::{alerts, api_reference, audit, editor, endpoints, event_types, failures, flow, incidents, jobs};
+    use crate::pages::{message, messages, overview, proposals};
     vec![
         page("/",                                          UNLIMITED, Operator(View),                overview::page).watched(OnCommit),
         page("/failures",                                  UNLIMITED, Operator(View),                failures::list).watched(OnCommit),
         page("/failures/{id}",                             UNLIMITED, Operator(View),                failures::group).watched(OnCommit),
+        page("/failures/resolved",                         UNLIMITED, Operator(View),                incidents::resolved).watched(OnCommit),
+        page("/failures/{id}/messages",                    UNLIMITED, Operator(View),                incidents::former_messages).watched(OnCommit),
+        page("/alerts",                                    UNLIMITED, Operator(View),                alerts::page).watched(OnCommit),
+        page("/flow",                                      UNLIMITED, Operator(View),                flow::page).watched(OnCommit),
+        page("/proposals/{id}",                            UNLIMITED, Operator(View),                proposals::page),
         page("/jobs",                                      UNLIMITED, Operator(View),                jobs::list).watched(OnCommit),
         page("/jobs/new",                                  UNLIMITED, Operator(StartJob),            jobs::preview),
         page("/jobs/{id}",                                 UNLIMITED, Operator(View),                jobs::page).watched(OnCommit),
@@ -250,6 +283,13 @@ fn console_pages() -> Vec<Route> {
         form("/failures/{id}/merge",                      UNLIMITED,    Operator(Regroup),             failures::merge,      "/failures/{id}"),
         form("/failures/{id}/split",                      UNLIMITED,    Operator(Regroup),             failures::split,      "/failures/{id}"),
         form("/failures/{id}/restore",                    UNLIMITED,    Operator(Regroup),             failures::restore,    "/failures/{id}"),
+        form("/failures/{id}/assignment",                 UNLIMITED,    Operator(Annotate),            incidents::assign,    "/failures/{id}"),
+        form("/failures/{id}/hold",                       UNLIMITED,    Operator(Annotate),            incidents::hold,      "/failures/{id}"),
+        form("/failures/{id}/notes",                      UNLIMITED,    Operator(Annotate),            incidents::add_note,  "/failures/{id}"),
+        form("/alerts/{id}/acknowledge",                  UNLIMITED,    Operator(Acknowledge),         alerts::acknowledge,  "/alerts"),
+        form("/alerts/{id}/silence",                      UNLIMITED,    Operator(Silence),             alerts::silence,      "/alerts"),
+        form("/proposals/{id}/start",                     UNLIMITED,    Operator(StartJob),            proposals::start,     "/proposals/{id}"),
+        form("/proposals/{id}/dismiss",                   UNLIMITED,    Operator(CancelJob),           proposals::dismiss,   "/proposals/{id}"),
         form("/jobs",                                     UNLIMITED,    Operator(StartJob),            jobs::start,          "/jobs/new"),
         form("/jobs/{id}/cancel",                         UNLIMITED,    Operator(CancelJob),           jobs::cancel,         "/jobs/{id}"),
         form("/endpoints/{endpointId}/pause",             UNLIMITED,    Operator(Pause),               endpoints::pause,     ENDPOINT),
@@ -260,7 +300,7 @@ fn console_pages() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn admin_pages() -> Vec<Route> {
-    use crate::pages::admin::{agent, agents, configuration, event_types, mcp, security, teams, users};
+    use crate::pages::admin::{agent, agents, alerts, configuration, event_types, mcp, security, teams, users};
     use crate::pages::endpoints;
     vec![
         page(USERS,                         ADMIN, Operator(ViewAdministration), users::page).watched(OnCommit),
@@ -270,6 +310,9 @@ fn admin_pages() -> Vec<Route> {
         page(SENSITIVE,                     ADMIN, Operator(ViewAdministration), event_types::sensitive_page),
         page(AGENTS,                        ADMIN, Operator(ViewAdministration), agents::page).watched(OnCommit),
         page(AGENT,                         ADMIN, Operator(ViewAdministration), agent::page).watched(OnCommit),
+        page(ALERTING,                      ADMIN, Operator(ViewAdministration), alerts::page).watched(OnCommit),
+        page(RULE,                          ADMIN, Operator(ViewAdministration), alerts::rule),
+        page(CHANNEL,                       ADMIN, Operator(ViewAdministration), alerts::channel).watched(OnCommit),
         page("/admin/security",             ADMIN, Operator(ViewAdministration), security::page).watched(EverySecond),
         page("/admin/mcp",                  ADMIN, Operator(ViewAdministration), mcp::page).watched(OnCommit),
         page("/admin/event-types",          ADMIN, Operator(ViewAdministration), event_types::page),
@@ -287,6 +330,13 @@ fn admin_pages() -> Vec<Route> {
         form(TEAMS,                                               ADMIN, Operator(ManageUsers),       teams::create,                     TEAMS),
         form(TEAM,                                                ADMIN, Operator(ManageUsers),       teams::save,                       TEAM),
         form("/admin/teams/{id}/delete",                          ADMIN, Operator(ManageUsers),       teams::delete,                     TEAM),
+        form("/admin/alerts/rules",                               ADMIN, Operator(ManageSettings),    alerts::create_rule,               ALERTING),
+        form(RULE,                                                ADMIN, Operator(ManageSettings),    alerts::save_rule,                 RULE),
+        form("/admin/alerts/rules/{id}/delete",                   ADMIN, Operator(ManageSettings),    alerts::delete_rule,               RULE),
+        form("/admin/alerts/channels",                            ADMIN, Operator(ManageSettings),    alerts::create_channel,            ALERTING),
+        form(CHANNEL,                                             ADMIN, Operator(ManageSettings),    alerts::save_channel,              CHANNEL),
+        form("/admin/alerts/channels/{id}/delete",                ADMIN, Operator(ManageSettings),    alerts::delete_channel,            CHANNEL),
+        form("/admin/alerts/channels/{id}/test",                  ADMIN, Operator(ManageSettings),    alerts::test_channel,              CHANNEL),
         form(SENSITIVE,                                           ADMIN, Operator(ManageSettings),    event_types::set_sensitive_paths,  SENSITIVE),
         form("/admin/security/error-masking",                     ADMIN, Operator(ManageSettings),    security::mask_all_errors,         "/admin/security"),
         form("/admin/tokens/{id}/revoke",                         ADMIN, Operator(ManageCredentials), users::revoke_token,               USERS),

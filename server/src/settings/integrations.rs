@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use lettre::message::Mailbox;
 use weir_model::Role;
 
 use super::reader::Reader;
@@ -40,17 +41,46 @@ pub struct WebhookSettings {
 impl WebhookSettings {
     pub(super) fn read(reader: &mut Reader) -> Option<Self> {
         let url = reader.url("Webhook:Url", "Is told of each new failure group.");
-        let decode =
-            |text: &str| BASE64_STANDARD.decode(text.trim_start_matches("whsec_")).ok().filter(|key| key.len() >= 24);
         let secret = reader.optional(
             "Webhook:Secret",
             "whsec_ and then at least 24 bytes in base64",
             "Signs each call.",
-            decode,
+            webhook_key,
         );
         let url = url?;
         reader.require("Webhook:Secret", secret.is_some(), "Webhook:Url");
         Some(Self { url, secret: secret? })
+    }
+}
+
+/// From a secret as Standard Webhooks writes it.
+pub fn webhook_key(secret: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(secret.trim_start_matches("whsec_")).ok().filter(|key| key.len() >= 24)
+}
+
+#[derive(Clone, Debug)]
+pub struct SmtpSettings {
+    pub url: String,
+    pub from: Mailbox,
+}
+
+impl SmtpSettings {
+    pub(super) fn read(reader: &mut Reader) -> Option<Self> {
+        let is_smtp = |url: url::Url| {
+            let tls = matches!(url.query(), None | Some("tls=required" | "tls=opportunistic"));
+            matches!(url.scheme(), "smtp" | "smtps") && url.has_host() && url.fragment().is_none() && tls
+        };
+        let url = reader.optional(
+            "Smtp:Url",
+            "smtps://USER:PASSWORD@HOST, smtp://USER:PASSWORD@HOST?tls=required for STARTTLS, or smtp://HOST",
+            "The mail server, for alerts and invitations.",
+            |text| url::Url::parse(text).is_ok_and(is_smtp).then(|| text.to_owned()),
+        );
+        let from =
+            reader.optional("Smtp:From", "an email address, perhaps as Name <address>", "", |text| text.parse().ok());
+        let url = url?;
+        reader.require("Smtp:From", from.is_some(), "Smtp:Url");
+        Some(Self { url, from: from? })
     }
 }
 

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use tracing::level_filters::LevelFilter;
 
-pub use integrations::{ClassifierSettings, OidcSettings, WebhookSettings};
+pub use integrations::{ClassifierSettings, OidcSettings, SmtpSettings, WebhookSettings, webhook_key};
 pub use limits::LimitSettings;
 pub use reader::Entry;
 use reader::Reader;
@@ -36,6 +36,7 @@ pub struct Settings {
     pub limits: LimitSettings,
     pub classifier: Option<ClassifierSettings>,
     pub webhook: Option<WebhookSettings>,
+    pub smtp: Option<SmtpSettings>,
     pub oidc: Option<OidcSettings>,
     /// Every setting, with where its value came from.
     pub entries: Vec<Entry>,
@@ -112,6 +113,7 @@ impl Settings {
             limits: LimitSettings::read(reader),
             classifier: ClassifierSettings::read(reader),
             webhook: WebhookSettings::read(reader),
+            smtp: SmtpSettings::read(reader),
             oidc: OidcSettings::read(reader),
             entries: Vec::new(),
             near_misses: Vec::new(),

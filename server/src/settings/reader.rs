@@ -49,7 +49,7 @@ fn without_secrets(key: &str, value: &str) -> String {
             url.set_query(None);
             url.into()
         }
-        Err(_) if value.contains('@') => "(hidden)".into(),
+        Err(_) if value.contains('@') && key != "smtp:from" => "(hidden)".into(),
         _ => value.to_owned(),
     }
 }

@@ -22,6 +22,8 @@ pub struct Changes {
     pub routing: bool,
     pub jobs: bool,
     pub announcements: bool,
+    /// Something for an alert channel.
+    pub notices: bool,
 }
 
 impl Changes {
@@ -34,6 +36,7 @@ impl Changes {
             routing: true,
             jobs: true,
             announcements: true,
+            notices: true,
             ..Self::default()
         }
     }
@@ -63,5 +66,6 @@ impl Changes {
         self.routing |= other.routing;
         self.jobs |= other.jobs;
         self.announcements |= other.announcements;
+        self.notices |= other.notices;
     }
 }

@@ -29,6 +29,7 @@ pub struct Signals {
     pub directory: watch::Sender<()>,
     pub jobs: Notify,
     pub announcements: Notify,
+    pub notices: Notify,
     /// Starts at 0, so that what fell due while Weir was stopped is swept first.
     next_due: AtomicI64,
 }
@@ -55,6 +56,9 @@ impl Signals {
         }
         if changes.announcements {
             self.announcements.notify_one();
+        }
+        if changes.notices {
+            self.notices.notify_one();
         }
     }
 

@@ -38,9 +38,19 @@ impl Tx {
         self.first(&sql, &[&now, &now.plus_seconds(seconds)]).await
     }
 
-    pub async fn postpone_announcement(&self, id: &str, seconds: i64) -> Result<()> {
-        let sql = "UPDATE announcements SET due_at = $2 WHERE id = $1";
-        self.execute(sql, &[&id, &self.now().plus_seconds(seconds)]).await.map(drop)
+    pub async fn postpone_announcement(&self, id: &str, until: Timestamp) -> Result<()> {
+        self.execute("UPDATE announcements SET due_at = $2 WHERE id = $1", &[&id, &until]).await.map(drop)
+    }
+
+    /// For a receiver that asks for a pause. The announcement that it turned away has not spent an attempt.
+    pub async fn hold_announcements(&self, refused_id: &str, until: Timestamp) -> Result<()> {
+        self.execute("UPDATE announcements SET due_at = $1 WHERE due_at < $1", &[&until]).await?;
+        let sql = "UPDATE announcements SET due_at = $2, attempts = attempts - 1 WHERE id = $1";
+        self.execute(sql, &[&refused_id, &until]).await.map(drop)
+    }
+
+    pub async fn delete_all_announcements(&self) -> Result<()> {
+        self.execute("DELETE FROM announcements", &[]).await.map(drop)
     }
 
     pub async fn delete_announcement(&self, id: &str) -> Result<()> {

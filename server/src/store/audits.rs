@@ -116,7 +116,7 @@ impl NewAudit {
     }
 
     /// The actor as a message's history names them.
-    pub(super) fn signature(&self) -> String {
+    pub fn signature(&self) -> String {
         self.client.as_ref().map_or_else(|| self.actor.clone(), |client| format!("{} via {client}", self.actor))
     }
 }

@@ -13,7 +13,7 @@ const TREND_HOURS: i64 = 24;
 /// The last group of the page before.
 #[derive(Clone, Debug)]
 pub struct GroupCursor {
-    /// How many messages it holds up.
+    /// How many messages it holds up, or for a closed one, when it last failed.
     pub weight: i64,
     pub id: String,
 }
@@ -40,6 +40,11 @@ record!(FailureGroup {
     waiting,
     first_seen,
     last_seen,
+    returned_at,
+    resolved_at,
+    assignee,
+    ticket,
+    held_until,
     sample_error,
     resubmits_completed,
     resubmits_failed,
@@ -64,6 +69,26 @@ impl Db {
         let sql = format!(
             "SELECT *, count AS blocked_sessions FROM failure_groups WHERE count > 0{wanted} {}
              ORDER BY count + waiting DESC, id DESC LIMIT {limit}",
+            page.unwrap_or_default()
+        );
+        self.all(&sql, &binder.0).await
+    }
+
+    /// Those that have no failure now, the last to have failed first.
+    pub async fn closed_groups(
+        &self,
+        within: &Within,
+        after: Option<&GroupCursor>,
+        limit: i64,
+    ) -> Result<Vec<FailureGroup>> {
+        let mut binder = Binder::default();
+        let wanted = binder.and_within("endpoint_id", within);
+        let page = after
+            .map(|last| format!("AND (last_seen, id) < ({}, {})", binder.bind(&last.weight), binder.bind(&last.id)));
+        let sql = format!(
+            "SELECT *, count AS blocked_sessions FROM failure_groups {} WHERE count = 0 AND merged_into IS NULL AND NOT is_split
+                {wanted} {} ORDER BY last_seen DESC, id DESC LIMIT {limit}",
+            self.using("failure_groups_closed"),
             page.unwrap_or_default()
         );
         self.all(&sql, &binder.0).await

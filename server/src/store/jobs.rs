@@ -128,6 +128,28 @@ impl Db {
         self.all("SELECT * FROM jobs WHERE state IN ('trial', 'running') ORDER BY created_at", &[]).await
     }
 
+    /// The latest.
+    pub async fn jobs_of_group(&self, group_id: &str, limit: i64) -> Result<Vec<Job>> {
+        self.all(
+            &format!("SELECT * FROM jobs WHERE group_id = $1 ORDER BY created_at DESC LIMIT {limit}"),
+            &[&group_id],
+        )
+        .await
+    }
+
+    /// Those that have stopped since then, unless their group has been resolved since, or has had another job.
+    pub async fn jobs_left_stopped(&self, since: Timestamp, limit: usize) -> Result<Vec<Job>> {
+        let sql = format!(
+            "SELECT * FROM jobs j WHERE stopped_at >= $1
+                AND NOT EXISTS (SELECT 1 FROM jobs later WHERE later.group_id = j.group_id AND later.id <> j.id
+                    AND later.created_at >= j.stopped_at)
+                AND NOT EXISTS (SELECT 1 FROM failure_groups g WHERE g.id = j.group_id
+                    AND (g.resolved_at IS NOT NULL OR g.returned_at > j.stopped_at))
+             ORDER BY stopped_at LIMIT {limit}"
+        );
+        self.all(&sql, &[&since]).await
+    }
+
     pub async fn job_failures(&self, id: &str) -> Result<Vec<JobFailure>> {
         self.all("SELECT * FROM job_failures WHERE job_id = $1 ORDER BY at, message_id", &[&id]).await
     }
@@ -182,8 +204,13 @@ impl Tx {
 
     /// Stores a locked job's new state.
     pub async fn save_job_state(&self, job: &Job) -> Result<()> {
-        let sql = "UPDATE jobs SET state = $2, stop_reason = $3, total = $4, done = $5, moved_on = $6 WHERE id = $1";
-        self.execute(sql, &[&job.job_id, &job.state, &job.stop_reason, &job.total, &job.done, &job.moved_on]).await?;
+        let sql = "UPDATE jobs SET state = $2, stop_reason = $3, total = $4, done = $5, moved_on = $6, stopped_at = $7 WHERE id = $1";
+        let stopped_at = job.stop_reason.map(|_| self.now());
+        self.execute(
+            sql,
+            &[&job.job_id, &job.state, &job.stop_reason, &job.total, &job.done, &job.moved_on, &stopped_at],
+        )
+        .await?;
         if !job.state.is_active() {
             self.discard_list(&job.job_id, self.now()).await?;
         }

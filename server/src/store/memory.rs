@@ -6,6 +6,7 @@ use parking_lot::RwLock;
 use weir_edge::Clock;
 use weir_model::Timestamp;
 
+use super::publishing::Unsaved;
 use super::queue::Backlog;
 use super::record::record;
 use super::{Db, Directory, Routing};
@@ -16,6 +17,7 @@ pub(super) struct Memory {
     pub clock: Clock,
     pub signals: Signals,
     pub backlog: Backlog,
+    pub published: Unsaved,
     /// Commits wait for a refresh, so on SQLite it has a connection that no slow search can hold.
     reader: Db,
     directory: RwLock<Arc<Directory>>,
@@ -37,6 +39,7 @@ impl Memory {
             clock,
             signals: Signals::default(),
             backlog: Backlog::default(),
+            published: Unsaved::default(),
             reader,
             directory: RwLock::default(),
             routing: RwLock::default(),

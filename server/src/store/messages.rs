@@ -43,9 +43,10 @@ struct WaitingWork {
     deliver_at: Option<Timestamp>,
     has_jobs: bool,
     has_announcements: bool,
+    has_notices: bool,
 }
 
-record!(WaitingWork { lease_ends_at, retry_at, deliver_at, has_jobs, has_announcements });
+record!(WaitingWork { lease_ends_at, retry_at, deliver_at, has_jobs, has_announcements, has_notices });
 
 record!(Message {
     seq,
@@ -156,12 +157,13 @@ impl Db {
             (SELECT min(retry_at) FROM messages WHERE retry_at IS NOT NULL) AS retry_at,
             (SELECT min(deliver_at) FROM messages WHERE status = 'scheduled') AS deliver_at,
             EXISTS (SELECT 1 FROM jobs WHERE state IN ('trial', 'running')) AS has_jobs,
-            EXISTS (SELECT 1 FROM announcements) AS has_announcements";
+            EXISTS (SELECT 1 FROM announcements) AS has_announcements, EXISTS (SELECT 1 FROM alert_notices) AS has_notices";
         let mut found = Changes::default();
         if let Some(work) = self.first::<WaitingWork>(sql, &[]).await? {
             found.due = work.lease_ends_at.into_iter().chain(work.retry_at).chain(work.deliver_at).min();
             found.jobs = work.has_jobs;
             found.announcements = work.has_announcements;
+            found.notices = work.has_notices;
         }
         if with_ready {
             let sql = format!(

@@ -3,6 +3,10 @@
 //! Reads are methods of [`Db`]. Messages change by the typed commands of [`queue`]. Everything else is written by
 //! the methods of [`Tx`], within [`Store::write`].
 
+mod alert_channels;
+mod alert_deliveries;
+mod alert_rules;
+mod alerts;
 mod announcements;
 mod audits;
 mod chains;
@@ -18,6 +22,7 @@ mod failure;
 mod form_results;
 mod groups;
 mod history;
+mod incidents;
 mod job_lists;
 mod jobs;
 mod known_browsers;
@@ -25,6 +30,8 @@ mod mask_sources;
 mod memory;
 mod messages;
 mod postgres;
+mod proposals;
+mod publishing;
 pub mod queue;
 mod record;
 mod regrouping;
@@ -53,6 +60,10 @@ use std::sync::Arc;
 use weir_edge::Clock;
 use weir_model::Timestamp;
 
+pub use alert_channels::StoredChannel;
+pub use alert_deliveries::Notice;
+pub use alert_rules::StoredRule;
+pub use alerts::{LiveAlert, Trouble};
 pub use announcements::Announcement;
 pub use audits::NewAudit;
 pub use chains::Caused;
@@ -65,6 +76,7 @@ pub use event_types::TypeDescription;
 pub use failure::{INDEXED_ELSEWHERE, JOB_MOVED_ON};
 pub use form_results::FormResult;
 pub use groups::GroupCursor;
+pub use incidents::{Deeds, GroupEntry};
 pub use job_lists::{Listed, Selected};
 pub use jobs::{ActiveJob, JobCursor, JobReader, StoredJob};
 pub use mask_sources::{MaskContext, Mention};
@@ -152,6 +164,10 @@ impl Store {
     pub async fn fold_changes(&self) -> Result<()> {
         if self.has_changes_to_fold().await? {
             while self.write(|tx| async move { tx.fold_some_changes().await }).await? {}
+        }
+        let published = self.0.memory.published.take();
+        if !published.is_empty() {
+            self.write(move |tx| async move { tx.count_published(&published).await }).await?;
         }
         Ok(())
     }

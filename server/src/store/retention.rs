@@ -17,6 +17,9 @@ const MAX_FORM_RESULTS: i64 = 100_000;
 /// One that takes part in a merge or a split is kept, since that holds for later failures.
 pub(super) const PLAIN_CLOSED_GROUP: &str = "count = 0 AND merged_into IS NULL AND NOT is_split
     AND NOT EXISTS (SELECT 1 FROM failure_groups source WHERE source.merged_into = failure_groups.id)";
+/// One that people have written about is kept for as long as their words are.
+const UNREMARKED_GROUP: &str = "coalesce(resolved_at, 0) < $1
+    AND NOT EXISTS (SELECT 1 FROM group_entries WHERE group_id = failure_groups.id AND actor IS NOT NULL)";
 
 struct Expired {
     seq: i64,
@@ -110,7 +113,12 @@ impl Tx {
             ("job_failures", "at < $1", before),
             ("known_browsers", "last_used_at < $1", days_ago(365)),
             ("links", "expires_at < $1", days_ago(0)),
-            ("failure_groups", &format!("last_seen < $1 AND {PLAIN_CLOSED_GROUP}"), before),
+            ("alerts", "resolved_at < $1 AND coalesce(silenced_until, 0) < $1", before),
+            ("proposals", "created_at < $1", before),
+            ("publishing", "at < $1", before),
+            ("group_entries", "at < $1", audits_before),
+            ("failure_groups", &format!("last_seen < $1 AND {PLAIN_CLOSED_GROUP} AND {UNREMARKED_GROUP}"), before),
+            ("group_entries", "at < $1 AND NOT EXISTS (SELECT 1 FROM failure_groups WHERE id = group_id)", before),
             ("failed_sign_ins", &old_or_beyond("failed_sign_ins", MAX_FAILED_SIGN_INS), days_ago(1)),
             // As long as a sign-in can last.
             ("form_results", &old_or_beyond("form_results", MAX_FORM_RESULTS), days_ago(7)),

@@ -21,6 +21,18 @@ record!(SignIn {
 record!(ProviderSession { subject: "provider_subject", id: "provider_session" });
 record!(FailingAddress { address, accounts, attempts, last_at });
 
+/// How widely sign-ins have failed.
+#[derive(Default)]
+pub struct Spray {
+    pub accounts: i64,
+    pub addresses: i64,
+    /// The one that tried the most accounts.
+    pub worst_address: String,
+    pub worst_accounts: i64,
+}
+
+record!(Spray { accounts, addresses, worst_address, worst_accounts });
+
 impl Db {
     pub async fn sign_in(&self, id: &str) -> Result<Option<SignIn>> {
         self.first("SELECT * FROM sign_ins WHERE id = $1", &[&id]).await
@@ -28,6 +40,21 @@ impl Db {
 
     pub async fn sign_ins(&self, user_id: &str) -> Result<Vec<SignIn>> {
         self.all("SELECT * FROM sign_ins WHERE user_id = $1 ORDER BY last_seen_at DESC", &[&user_id]).await
+    }
+
+    /// Among the last thousand pairs of an address and an account, since it is asked every second.
+    pub async fn spray(&self, since: Timestamp) -> Result<Spray> {
+        let sql = "WITH recent AS (SELECT address, account_hash FROM failed_sign_ins WHERE at >= $1 ORDER BY at DESC LIMIT 1000),
+                worst AS (SELECT address, count(*) AS accounts FROM recent GROUP BY address ORDER BY 2 DESC, 1 LIMIT 1)
+            SELECT count(DISTINCT account_hash) AS accounts, count(DISTINCT address) AS addresses,
+                coalesce((SELECT address FROM worst), '') AS worst_address, coalesce((SELECT accounts FROM worst), 0) AS worst_accounts
+            FROM recent";
+        Ok(self.first(sql, &[&since]).await?.unwrap_or_default())
+    }
+
+    /// Their emails.
+    pub async fn locked_accounts(&self, now: Timestamp) -> Result<Vec<String>> {
+        self.column("SELECT email FROM users WHERE locked_until > $1 ORDER BY email", &[&now]).await
     }
 
     pub async fn failing_addresses(&self, since: Timestamp) -> Result<Vec<FailingAddress>> {

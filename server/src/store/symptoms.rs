@@ -50,6 +50,17 @@ pub struct TypeAtEndpoint {
 record!(TypeAtEndpoint { endpoint_id, event_type_id });
 
 impl Db {
+    /// Those that have work or failures, are paused, or have had a poll refused since then.
+    pub async fn busy_endpoints(&self, refused_since: Timestamp) -> Result<Vec<String>> {
+        let unresolved = "status NOT IN ('completed', 'skipped', 'unrouted')";
+        let sql = format!(
+            "SELECT endpoint_id FROM endpoint_totals WHERE count <> 0 AND {unresolved}
+             UNION SELECT endpoint_id FROM total_changes WHERE {unresolved}
+             UNION SELECT id FROM endpoints WHERE paused OR last_refused_poll_at >= $1"
+        );
+        self.column(&sql, &[&refused_since]).await
+    }
+
     /// Each endpoint's group that holds up the most messages.
     pub async fn weightiest_groups(&self, within: &Within) -> Result<Vec<FailureGroup>> {
         let mut binder = Binder::default();

@@ -23,14 +23,15 @@ pub struct Total {
 
 record!(Total { id, status, count });
 
-struct TotalChange {
-    endpoint_id: String,
-    event_type_id: String,
-    status: Status,
-    count: i64,
+/// How many messages of one type have a status at one endpoint, or how that has changed.
+pub struct RunTotal {
+    pub endpoint_id: String,
+    pub event_type_id: String,
+    pub status: Status,
+    pub count: i64,
 }
 
-record!(TotalChange { endpoint_id, event_type_id, status, count });
+record!(RunTotal { endpoint_id, event_type_id, status, count });
 
 struct ActivityChange {
     endpoint_id: String,
@@ -50,6 +51,16 @@ impl Db {
     /// Of one event type, or of all.
     pub async fn event_type_totals(&self, only: Option<&str>, within: &Within) -> Result<Vec<Total>> {
         self.totals_by("event_type_id", "type_totals", only, within).await
+    }
+
+    /// Backlogs and failures. Several rows may have to be added up.
+    pub async fn unresolved_runs(&self, within: &Within) -> Result<Vec<RunTotal>> {
+        let mut binder = Binder::default();
+        let wanted = binder.and_in("status", Status::BACKLOG_AND_FAILURES) + &binder.and_within("endpoint_id", within);
+        let sql = format!(
+            "SELECT * FROM type_totals WHERE count <> 0{wanted} UNION ALL SELECT * FROM total_changes WHERE TRUE{wanted}"
+        );
+        self.all(&sql, &binder.0).await
     }
 
     async fn totals_by(&self, column: &str, table: &str, only: Option<&str>, within: &Within) -> Result<Vec<Total>> {
@@ -87,7 +98,7 @@ impl Tx {
     /// Folds some of the changes in. True if more may be left.
     pub(super) async fn fold_some_changes(&self) -> Result<bool> {
         self.lock_chore(Chore::Folding).await?;
-        let totals: Vec<TotalChange> = self.all(&self.take_some("total_changes"), &[]).await?;
+        let totals: Vec<RunTotal> = self.all(&self.take_some("total_changes"), &[]).await?;
         let activity: Vec<ActivityChange> = self.all(&self.take_some("activity_changes"), &[]).await?;
         self.fold_totals(&totals).await?;
         self.fold_activity(&activity).await?;
@@ -100,7 +111,7 @@ impl Tx {
         format!("DELETE FROM {table} WHERE {id} {some} RETURNING *")
     }
 
-    async fn fold_totals(&self, changes: &[TotalChange]) -> Result<()> {
+    async fn fold_totals(&self, changes: &[RunTotal]) -> Result<()> {
         let mut sums = BTreeMap::<_, i64>::new();
         for change in changes {
             *sums.entry((&change.endpoint_id, &change.event_type_id, change.status)).or_default() += change.count;

@@ -30,6 +30,7 @@ struct Inner {
 pub(super) enum Chore {
     Folding,
     Deleting,
+    Alerting,
 }
 
 impl Tx {
@@ -55,6 +56,7 @@ impl Tx {
         match chore {
             Chore::Folding => self.lock(locks::FOLDING).await,
             Chore::Deleting => self.lock(locks::DELETING).await,
+            Chore::Alerting => self.lock(locks::ALERTING).await,
         }
     }
 

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use weir_model::{
-    Action, Category, ChosenBy, Guidance, HistoryKind, JobAction, JobState, Role, Status, StopReason, Timestamp, Within,
+    Action, Category, ChannelKind, ChosenBy, DeliveryState, EntryKind, Guidance, HistoryKind, JobAction, JobState,
+    ProposalState, Role, Status, StopReason, Timestamp, Trigger, Within,
 };
 
 /// Nulls keep their type, which PostgreSQL needs.
@@ -57,6 +58,7 @@ params!(
     Status,
     StopReason
 );
+params!(Text, |it| it.as_str().into(), ChannelKind, DeliveryState, EntryKind, ProposalState, Trigger);
 
 /// PostgreSQL cannot store NUL, and both databases must hold the same.
 pub(super) fn storable(text: &str) -> Cow<'_, str> {

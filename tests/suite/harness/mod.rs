@@ -73,9 +73,26 @@ impl TestApp {
         self.clock.advance(Duration::from_secs(seconds));
         self.queue.sweep_due().await.unwrap();
         while self.job_runner.advance().await.unwrap().is_some_and(|next| next <= self.now()) {}
+        self.incidents.resolve_emptied().await.unwrap();
         if let Some(webhook) = &self.webhook {
             while webhook.advance().await.unwrap().is_some_and(|next| next <= self.now()) {}
         }
+    }
+
+    /// As [`Self::advance`], and then looks for alerts, and waits for the calls that are due to end.
+    pub async fn watch(&self, seconds: u64) {
+        self.advance(seconds).await;
+        self.watcher.look().await.unwrap();
+        until(async || {
+            let mut is_done = self.courier.advance().await.is_ok();
+            for channel in self.store.channels_with_notices().await.unwrap() {
+                let latest = self.store.unfinished_delivery(&channel.id).await.unwrap();
+                let is_calling = latest.is_some_and(|it| it.state == weir_model::DeliveryState::Sending);
+                is_done &= channel.next_at > self.now() && !is_calling;
+            }
+            is_done
+        })
+        .await;
     }
 
     pub fn now(&self) -> Timestamp {

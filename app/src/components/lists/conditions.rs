@@ -21,8 +21,12 @@ pub fn EndpointBadges<'a>(health: &'a EndpointHealth) -> AnyView {
 }
 
 #[component]
-fn ConditionBadge(kind: ConditionKind) -> impl IntoView {
-    let name = match kind {
+pub fn ConditionBadge(kind: ConditionKind) -> impl IntoView {
+    view! { <Badge tone=condition_tone(kind)>{condition_name(kind)}</Badge> }
+}
+
+pub fn condition_name(kind: ConditionKind) -> &'static str {
+    match kind {
         ConditionKind::Failed => "Failing",
         ConditionKind::FailingAttempts => "Attempts failing",
         ConditionKind::BacklogFull => "Backlog full",
@@ -33,9 +37,11 @@ fn ConditionBadge(kind: ConditionKind) -> impl IntoView {
         ConditionKind::Postponed => "Put off",
         ConditionKind::PollsRefused => "Polls refused",
         ConditionKind::Paused => "Paused",
-    };
-    let tone = if kind <= ConditionKind::BacklogFull { Tone::Bad } else { Tone::Warn };
-    view! { <Badge tone>{name}</Badge> }
+    }
+}
+
+pub fn condition_tone(kind: ConditionKind) -> Tone {
+    if kind <= ConditionKind::BacklogFull { Tone::Bad } else { Tone::Warn }
 }
 
 #[component]

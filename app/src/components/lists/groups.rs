@@ -2,6 +2,7 @@ use leptos::prelude::*;
 use weir_model::FailureGroup;
 
 use crate::components::*;
+use crate::context::now;
 use crate::{format, links};
 
 #[component]
@@ -12,6 +13,7 @@ pub fn GroupTable<'a>(groups: &'a [FailureGroup]) -> AnyView {
                 <Cell column="Cause">
                     <Stacked>
                         <a class="cause" href=links::group(&group.id)>{format::shorten(&group.name(), 160)}</a>
+                        <GroupBadges group/>
                         <Beneath slot>{format!("{} · {}", group.endpoint_id, format::shorten(&group.sample_error, 140))}</Beneath>
                     </Stacked>
                 </Cell>
@@ -35,4 +37,18 @@ pub fn GroupAdvice<'a>(group: &'a FailureGroup) -> AnyView {
         Some((category, guidance)) => view! { <Advice category guidance/> }.into_any(),
         None => view! { <Muted>"Not classified"</Muted> }.into_any(),
     }
+}
+
+/// Whatever there is to say of it besides that it is open.
+#[component]
+pub fn GroupBadges<'a>(group: &'a FailureGroup) -> Option<AnyView> {
+    let is_open = group.resolved_at.is_none();
+    let badges = [
+        (!is_open && group.merged_into.is_none() && !group.is_split).then(|| (Tone::Good, "Resolved".to_owned())),
+        (is_open && group.returned_at.is_some()).then(|| (Tone::Warn, "Came back".into())),
+        group.hold(now()).map(|_| (Tone::Plain, "On hold".into())),
+        group.assignee.as_ref().map(|name| (Tone::Info, format::shorten(name, 30))),
+    ];
+    let badges = Vec::from_iter(badges.into_iter().flatten().map(|(tone, text)| view! { <Badge tone>{text}</Badge> }));
+    (!badges.is_empty()).then(|| view! { <span class="badges">{badges}</span> }.into_any())
 }

@@ -2,6 +2,9 @@
 
 pub mod agent;
 pub mod agents;
+pub mod alert_channel;
+pub mod alert_rule;
+pub mod alerting;
 pub mod configuration;
 pub mod define;
 pub mod mcp;

@@ -14,6 +14,8 @@ form! {
         pub email: String,
         #[field(name = "role", label = "Role")]
         pub role: Role,
+        #[field(name = "sendEmail", label = "Send the link by email")]
+        pub sends_email: bool,
     }
 }
 
@@ -25,7 +27,12 @@ form! {
 }
 
 #[component]
-pub fn UsersPage<'a>(users: &'a [User], tokens: &'a [Credential], new_link: Option<&'a str>) -> AnyView {
+pub fn UsersPage<'a>(
+    users: &'a [User],
+    tokens: &'a [Credential],
+    new_link: Option<&'a str>,
+    can_email: bool,
+) -> AnyView {
     let holder = |token: &Credential| users.iter().find(|user| Some(&user.id) == token.user_id.as_ref());
     view! {
         <Page title="Users">
@@ -44,6 +51,7 @@ pub fn UsersPage<'a>(users: &'a [User], tokens: &'a [Credential], new_link: Opti
                     <Form action="/admin/users" layout=Layout::Inline>
                         <Input field=InviteForm::email() kind=InputKind::Email required=true/>
                         <Select field=InviteForm::role() choices=Choice::of_variants(Role::ALL) value=Role::Reader.as_str()/>
+                        {can_email.then(|| view! { <Checkbox field=InviteForm::sends_email() checked=true/> })}
                         <Button emphasis=Emphasis::Primary>"Invite"</Button>
                     </Form>
                 </footer>

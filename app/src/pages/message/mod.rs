@@ -2,18 +2,18 @@ mod actions;
 mod chain;
 mod edit;
 mod explanation;
+mod history;
 mod reveal;
-mod timeline;
 
 use actions::{ClassifyButton, Toolbar};
 pub use actions::{ClassifyForm, ReasonForm, ReportForm};
 use chain::ChainPanel;
 pub use edit::EditPage;
 use explanation::Explanation;
+use history::History;
 use leptos::prelude::*;
 use reveal::RevealOffer;
 pub use reveal::{RevealForm, RevealedPage};
-use timeline::Timeline;
 use weir_model::{Action, Chain, Classification, HistoryKind, MessageDetail, Surroundings};
 
 use super::messages::MessageQuery;
@@ -39,7 +39,7 @@ pub fn MessagePage<'a>(detail: &'a MessageDetail, chain: &'a Chain, surroundings
             <Live id="actions">{may_at(Action::Resubmit, &message.endpoint_id).then(|| view! { <Toolbar message/> })}</Live>
             <Live id="story">
                 <Columns>
-                    <Panel title="Timeline"><Timeline detail/></Panel>
+                    <Panel title="Timeline"><History detail/></Panel>
                     <Panel title="About"><About detail/></Panel>
                 </Columns>
             </Live>

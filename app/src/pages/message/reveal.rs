@@ -1,7 +1,7 @@
 use leptos::prelude::*;
 use weir_model::{Action, Message, MessageDetail};
 
-use super::timeline::Timeline;
+use super::history::History;
 use crate::components::*;
 use crate::context::may;
 use crate::forms::form;
@@ -46,7 +46,7 @@ pub fn RevealedPage<'a>(detail: &'a MessageDetail) -> AnyView {
             })}
             <Panel title="Payload"><FormattedJson json=&detail.event_content/></Panel>
             <Columns>
-                <Panel title="Timeline"><Timeline detail/></Panel>
+                <Panel title="Timeline"><History detail/></Panel>
                 <Panel title="About">
                     <Facts>
                         <Fact name="Session"><code>{message.session_id.clone()}</code></Fact>

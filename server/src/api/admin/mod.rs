@@ -1,5 +1,6 @@
 //! The Owner's routes.
 
+pub mod alerts;
 pub mod configuration;
 pub mod credentials;
 pub mod endpoints;

@@ -25,6 +25,9 @@ pub async fn list(State(users): State<Arc<Users>>, by: Authorized<to::ViewAdmini
 pub struct Invite {
     email: String,
     role: Role,
+    /// Also sends them the link, which needs `Smtp:Url`.
+    #[serde(rename = "sendEmail", default)]
+    sends_email: bool,
 }
 
 pub async fn invite(
@@ -34,7 +37,10 @@ pub async fn invite(
     Json(body): Json<Invite>,
 ) -> Result<Json<PasswordLink>> {
     let user = users.add(&by, &body.email, body.role, None).await?;
-    links.password_link(&by, &user.id).await.map(Json)
+    match body.sends_email {
+        true => links.email_invitation(&by, &user.id).await.map(Json),
+        false => links.password_link(&by, &user.id).await.map(Json),
+    }
 }
 
 pub async fn password_link(

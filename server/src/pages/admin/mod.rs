@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod agents;
+pub mod alerts;
 pub mod configuration;
 pub mod event_types;
 pub mod mcp;

@@ -19,13 +19,15 @@ const HERE: &str = "/admin/users";
 pub async fn page(
     State(users): State<Arc<Users>>,
     State(credentials): State<Arc<Credentials>>,
+    State(links): State<Arc<Links>>,
     by: Authorized<to::ViewAdministration>,
     shown: Option<Shown>,
 ) -> Result<Page> {
     let users = users.list(&by).await?;
     let tokens = credentials.tokens(&by).await?;
     let new_link = if let Some(Shown::PasswordLink(link)) = shown { Some(link) } else { None };
-    Ok(Page::new(move || view! { <UsersPage users=&users tokens=&tokens new_link=new_link.as_deref()/> }))
+    let can_email = links.can_email();
+    Ok(Page::new(move || view! { <UsersPage users=&users tokens=&tokens new_link=new_link.as_deref() can_email/> }))
 }
 
 pub async fn rights(
@@ -56,8 +58,17 @@ pub async fn invite(
     Form(form): Form<InviteForm>,
 ) -> Result<Outcome> {
     let user = users.add(&by, &form.email, form.role, None).await?;
-    let link = links.password_link(&by, &user.id).await?.link;
-    Ok(Outcome::at(HERE).showing(Shown::PasswordLink(link)))
+    if !form.sends_email {
+        return Ok(Outcome::at(HERE).showing(Shown::PasswordLink(links.password_link(&by, &user.id).await?.link)));
+    }
+    let invitation = links.email_invitation(&by, &user.id).await?;
+    Ok(match invitation.email_error {
+        Some(why) => {
+            tracing::warn!(why, "an invitation could not be emailed");
+            Outcome::at(HERE).saying(Done::NotEmailed).showing(Shown::PasswordLink(invitation.link))
+        }
+        None => Outcome::at(HERE).saying(Done::Emailed),
+    })
 }
 
 pub async fn password_link(

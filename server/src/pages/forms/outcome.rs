@@ -49,6 +49,10 @@ pub enum Done {
     #[serde(rename = "sent")]
     TestSent,
     Purged,
+    Emailed,
+    NotEmailed,
+    Delivered,
+    NotDelivered,
     #[serde(rename = "password")]
     PasswordSet,
     Earlier,
@@ -60,6 +64,7 @@ pub enum Done {
 pub enum Shown {
     Credential(Issued),
     PasswordLink(String),
+    SigningSecret(String),
     RecoveryCodes(Vec<String>),
     PurgePreview(PurgePreview),
     EditReview(EditReview),
@@ -131,6 +136,10 @@ impl Done {
             Self::Revoked => News::Good("Revoked."),
             Self::SignedOut => News::Good("Everyone else has been signed out."),
             Self::TestSent => News::Good("A test event has been sent."),
+            Self::Emailed => News::Good("The invitation has been emailed."),
+            Self::NotEmailed => News::Warning("The invitation could not be emailed. Weir's log says why."),
+            Self::Delivered => News::Good("The test was delivered."),
+            Self::NotDelivered => News::Warning("The test was not delivered. The deliveries below say why."),
             Self::Purged => News::Good("Purged."),
             Self::PasswordSet => News::Good("Your password is set, and any other sign-ins have ended."),
             Self::Earlier => News::Warning("That was done earlier, and not again. What it made is no longer shown."),

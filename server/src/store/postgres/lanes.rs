@@ -75,6 +75,7 @@ impl Lane {
             let done = async { self.commit(connection?, &Request::commands(&group)).await }.await;
             if let Ok(done) = &done {
                 self.replica.memory.signals.announce(&done.changes);
+                self.replica.memory.published.add(&done.published);
                 self.replica.outbox.add(&done.changes);
             }
             Request::answer_all(group, done.map(|done| done.answers));

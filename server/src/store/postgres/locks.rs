@@ -4,6 +4,7 @@ pub(in crate::store) const ACCOUNTS: &str = "22337, 1";
 pub(in crate::store) const FOLDING: &str = "22337, 2";
 pub(in crate::store) const DELETING: &str = "22337, 3";
 pub(in crate::store) const CATALOG: &str = "22337, 4";
+pub(in crate::store) const ALERTING: &str = "22337, 5";
 
 /// The first key of an endpoint's lock for its claims, if it has limits on them.
 pub(in crate::store) const PACE: i32 = 22340;

@@ -279,6 +279,7 @@ impl History<'_> {
                 ("error_type", failure.map_or_else(null, |failure| failure.error_type.value())),
                 ("error_text", failure.map_or_else(null, |failure| failure.error_text.value())),
                 ("previous_content", previous),
+                ("group_id", self.message.group_id.value()),
             ],
         );
         if let Actor::Operator(audit) = self.by {

@@ -53,7 +53,9 @@ impl GroupChange<'_> {
             category = coalesce(category, $8), guidance = coalesce(guidance, $9),
             founder_event_id = CASE WHEN is_blank THEN $10 ELSE founder_event_id END, is_blank = is_blank AND $10 IS NULL,
             pattern = coalesce(CASE WHEN is_blank THEN $11 END, pattern), title = coalesce(CASE WHEN is_blank THEN $12 END, title),
-            basis = coalesce(CASE WHEN is_blank THEN $13 END, basis) WHERE id = $1";
+            basis = coalesce(CASE WHEN is_blank THEN $13 END, basis),
+            returned_at = CASE WHEN resolved_at IS NOT NULL AND count + $2 > 0 THEN $14 ELSE returned_at END,
+            resolved_at = CASE WHEN count + $2 = 0 THEN resolved_at END WHERE id = $1";
         let described = self.latest_failure.as_ref().map(|latest| &latest.failure.group);
         let pattern = described.map(|group| &*group.pattern);
         let title = described.map(|group| &*group.title);
@@ -81,6 +83,7 @@ impl GroupChange<'_> {
                 &pattern,
                 &title,
                 &basis,
+                &now,
             ],
         )
         .await?;

@@ -58,6 +58,7 @@ async fn keep_ordering(mut waiting: Waiting, orders: std::sync::mpsc::Sender<Ord
         let done = done.await.unwrap_or_else(|_| Err(failure::unreachable()));
         if let Ok(done) = &done {
             memory.signals.announce(&done.changes);
+            memory.published.add(&done.published);
         }
         Request::answer_all(group, done.map(|done| done.answers));
     }

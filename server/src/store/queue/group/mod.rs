@@ -17,6 +17,7 @@ use super::{Answer, Command, QueueTx, Route, Saving};
 use crate::error::Result;
 use crate::signals::Changes;
 use crate::store::memory::Memory;
+use crate::store::publishing::Tally;
 use crate::store::{Routing, failure};
 
 /// What a group leaves to be done once it has committed.
@@ -24,6 +25,7 @@ pub(in crate::store) struct Done {
     /// In the order of the commands.
     pub answers: Vec<Answer>,
     pub changes: Changes,
+    pub published: Tally,
 }
 
 struct Group<'a, T> {
@@ -90,7 +92,10 @@ pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, comman
         Command::Route(_) => Some(Answer::Routed { has_more: has_more_to_route }),
         Command::Replay(_) => Some(Answer::Replayed),
     });
-    Ok(Done { answers: answers.collect(), changes: group.set.consequences.changes })
+    let answers = answers.collect();
+    let mut published = Tally::default();
+    group.events.iter().for_each(|event| event.count_in(&mut published));
+    Ok(Done { answers, changes: group.set.consequences.changes, published })
 }
 
 impl<T: QueueTx> Group<'_, T> {

@@ -4,6 +4,7 @@ use either::Either;
 
 use super::Group;
 use crate::error::{Error, Kind, Result};
+use crate::store::publishing::Tally;
 use crate::store::queue::messages::Seed;
 use crate::store::queue::rows::Rows;
 use crate::store::queue::{IdempotencyKey, MAX_MESSAGES_PER_PUBLISH, NewEvent, Publish, Published, QueueTx};
@@ -141,6 +142,10 @@ pub(super) fn idempotency_key<'a>(publish: &'a Publish, event: &'a NewEvent) -> 
 }
 
 impl Accepted<'_> {
+    pub fn count_in(&self, tally: &mut Tally) {
+        tally.add(self.publisher, &self.event.event_type_id, 1);
+    }
+
     pub fn rows<'s>(&'s self, rows: &mut Rows<'s>) {
         let NewEvent { id, session_id, idempotency_key, version, context, payload, .. } = self.event;
         rows.insert(

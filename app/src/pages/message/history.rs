@@ -1,21 +1,21 @@
 use leptos::prelude::*;
-use weir_model::{HistoryEntry, HistoryKind, MessageDetail, MessageRef, Timestamp};
+use weir_model::{HistoryEntry, HistoryKind, MessageDetail, MessageRef};
 
 use crate::components::*;
 use crate::{format, links};
 
 #[component]
-pub fn Timeline<'a>(detail: &'a MessageDetail) -> AnyView {
+pub fn History<'a>(detail: &'a MessageDetail) -> AnyView {
     view! {
-        <ol class="timeline">
-            <Item tone=Tone::Plain at=detail.origin.published_at what=format!("Published by {}", detail.origin.publisher)/>
+        <Timeline>
+            <Happening tone=Tone::Plain at=detail.origin.published_at what=format!("Published by {}", detail.origin.publisher)/>
             {detail.message.replay_job_id.as_ref().map(|id| view! {
-                <Item tone=Tone::Info at=detail.message.enqueued_time_utc what="Replayed".into()>
+                <Happening tone=Tone::Info at=detail.message.enqueued_time_utc what="Replayed">
                     <p><a href=links::job(id)>"Show the job"</a></p>
-                </Item>
+                </Happening>
             })}
             {detail.history.iter().map(|entry| view! { <Entry entry event_id=&detail.message.event_id/> }).collect_view()}
-        </ol>
+        </Timeline>
     }
     .into_any()
 }
@@ -48,10 +48,5 @@ fn Entry<'a>(entry: &'a HistoryEntry, event_id: &'a str) -> AnyView {
         let replaced = MessageRef { event_id: event_id.to_owned(), message_id: entry.message_id.clone() };
         view! { <p><a href=format!("{}/difference", links::message_at(&replaced))>"Show what this edit changed"</a></p> }
     });
-    view! { <Item tone at=entry.at what>{detail}{difference}</Item> }.into_any()
-}
-
-#[component]
-fn Item(tone: Tone, at: Timestamp, what: String, #[prop(optional)] children: Option<Content>) -> impl IntoView {
-    view! { <li class=tone.class()><div><span>{what}</span><Moment at/></div>{children.map(|detail| detail.0)}</li> }
+    view! { <Happening tone at=entry.at what>{detail}{difference}</Happening> }.into_any()
 }

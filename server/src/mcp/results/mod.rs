@@ -1,7 +1,12 @@
 //! What tools return: short, bounded, and with others' words marked as untrusted.
 
+mod incidents;
+mod surroundings;
+
+pub use incidents::*;
 use schemars::JsonSchema;
 use serde::Serialize;
+pub use surroundings::*;
 use weir_app::links;
 use weir_model::{
     Action, Audit, Category, Classification, ConditionKind, Counts, FailureGroup, Guidance, HistoryKind, Message,
@@ -88,6 +93,11 @@ pub struct Group {
     last_seen: Timestamp,
     category: Option<Category>,
     guidance: Option<Guidance>,
+    /// When it last came back, after it had been resolved.
+    returned_at: Option<Timestamp>,
+    resolved_at: Option<Timestamp>,
+    assignee: Option<String>,
+    held_until: Option<Timestamp>,
     /// Where a person can resubmit or skip the whole group.
     link: String,
 }
@@ -107,6 +117,10 @@ impl Group {
             last_seen: group.last_seen,
             category: group.category,
             guidance: group.guidance,
+            returned_at: group.returned_at,
+            resolved_at: group.resolved_at,
+            assignee: group.assignee,
+            held_until: group.held_until,
         }
     }
 }

@@ -1,0 +1,20 @@
+use leptos::prelude::*;
+use weir_model::Timestamp;
+
+use super::{Content, Moment, Tone};
+
+#[component]
+pub fn Timeline(children: Content) -> impl IntoView {
+    view! { <ol class="timeline">{children.0}</ol> }
+}
+
+#[component]
+pub fn Happening(
+    tone: Tone,
+    at: Timestamp,
+    #[prop(into)] what: String,
+    #[prop(optional)] href: Option<String>,
+    #[prop(optional)] children: Option<Content>,
+) -> impl IntoView {
+    view! { <li class=tone.class()><div><a href=href>{what}</a><Moment at/></div>{children.map(|detail| detail.0)}</li> }
+}

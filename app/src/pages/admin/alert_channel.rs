@@ -1,0 +1,101 @@
+use leptos::prelude::*;
+use weir_model::{AlertChannel, ChannelKind, DeliveryState};
+
+use crate::components::*;
+use crate::forms::form;
+use crate::{format, links};
+
+const KEPT_IF_EMPTY: &str = "It is never shown. Left empty, it stays as it is.";
+
+form! {
+    pub struct ChannelForm {
+        #[field(name = "name", alias = "id", label = "Name")]
+        pub id: String,
+        #[field(name = "kind", label = "Kind")]
+        pub kind: ChannelKind,
+        #[field(name = "url", label = "URL")]
+        pub url: Option<String>,
+        #[field(name = "secret", label = "Signing secret")]
+        pub secret: Option<String>,
+        #[field(name = "to", label = "Addresses")]
+        pub to: Option<String>,
+        #[field(name = "seenTo")]
+        pub seen_recipients: Vec<String>,
+    }
+}
+
+#[component]
+pub fn ChannelPage<'a>(channel: &'a AlertChannel, new_secret: Option<&'a str>) -> AnyView {
+    let here = &links::alert_channel(&channel.id);
+    let title = &format!("Channel {}", channel.id);
+    view! {
+        <Page title>
+            <Heading title>
+                <a href="/admin/alerts">"Rules and channels"</a>" · "{destination(channel)}
+                <Aside slot>
+                    <PostButton action=format!("{here}/test") emphasis=Emphasis::Primary>"Send a test"</PostButton>
+                    <ConfirmedButton action=format!("{here}/delete") label="Delete">"What it has still to be told is dropped."</ConfirmedButton>
+                </Aside>
+            </Heading>
+            {new_secret.map(|secret| view! {
+                <Notice tone=Tone::Good>"Calls are signed with this secret. It is not shown again."<Copyable text=secret/></Notice>
+            })}
+            <Live id="deliveries">
+                {channel.gone_at.map(|at| view! {
+                    <Notice tone=Tone::Bad>"It answered 410 Gone "<Ago at/>", and is told nothing until you save it again."</Notice>
+                })}
+                <Panel title="Recent deliveries">
+                    <Table rows=&channel.deliveries flowing=true let:delivery>
+                        <Row id=delivery.id.clone()>
+                            <Cell column="Message">
+                                <Stacked>{delivery.subject.clone()}<Beneath slot>{delivery.error.clone()}</Beneath></Stacked>
+                            </Cell>
+                            <Cell column="State"><DeliveryBadge state=delivery.state/></Cell>
+                            <Cell column="Attempts" right=true wide_only=true>{delivery.attempts}</Cell>
+                            <Cell column="Last tried" right=true><Ago at=delivery.tried_at/></Cell>
+                        </Row>
+                        <Empty slot title="Nothing yet">"Send a test to see that it arrives."</Empty>
+                    </Table>
+                </Panel>
+            </Live>
+            <Panel title="Change"><Padded><Change channel/></Padded></Panel>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Change<'a>(channel: &'a AlertChannel) -> AnyView {
+    let recipients = &channel.to.join(", ");
+    view! {
+        <Form action=links::alert_channel(&channel.id)>
+            <Hidden field=ChannelForm::kind() value=channel.kind.as_str()/>
+            <Hidden field=ChannelForm::seen_recipients() value=recipients/>
+            {match channel.kind {
+                ChannelKind::Email => view! { <Input field=ChannelForm::to() value=recipients required=true/> }.into_any(),
+                _ => view! { <Input field=ChannelForm::url() hint=KEPT_IF_EMPTY forgets=true/> }.into_any(),
+            }}
+            {(channel.kind == ChannelKind::Webhook).then(|| view! {
+                <Input field=ChannelForm::secret() placeholder="whsec_" hint=KEPT_IF_EMPTY forgets=true/>
+            })}
+            <Button>"Save"</Button>
+        </Form>
+    }
+    .into_any()
+}
+
+#[component]
+pub(super) fn DeliveryBadge(state: DeliveryState) -> impl IntoView {
+    let tone = match state {
+        DeliveryState::Sending => Tone::Info,
+        DeliveryState::Retrying => Tone::Warn,
+        DeliveryState::Delivered => Tone::Good,
+        DeliveryState::Failed => Tone::Bad,
+    };
+    view! { <Badge tone>{format::words(state.as_str())}</Badge> }
+}
+
+pub(super) fn destination(channel: &AlertChannel) -> String {
+    let place = channel.host.clone().unwrap_or(format::shorten(&channel.to.join(", "), 100));
+    format!("{}, to {place}", format::words(channel.kind.as_str()))
+}

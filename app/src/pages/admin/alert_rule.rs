@@ -1,0 +1,78 @@
+use leptos::prelude::*;
+use weir_model::{AlertRule, Names, Trigger};
+
+use crate::components::*;
+use crate::forms::form;
+use crate::{format, links};
+
+form! {
+    pub struct RuleForm {
+        #[field(name = "name", alias = "id", label = "Name")]
+        pub id: String,
+        #[field(name = "when", label = "When")]
+        pub when: Trigger,
+        #[field(name = "seconds", label = "Seconds")]
+        pub seconds: Option<i64>,
+        #[field(name = "endpoints", label = "Endpoints")]
+        pub endpoints: Names,
+        #[field(name = "channels", label = "Channels")]
+        pub channels: Names,
+    }
+}
+
+impl From<RuleForm> for AlertRule {
+    fn from(form: RuleForm) -> Self {
+        Self {
+            id: form.id,
+            when: form.when,
+            seconds: form.seconds,
+            endpoints: form.endpoints.0,
+            channels: form.channels.0,
+        }
+    }
+}
+
+#[component]
+pub fn RulePage<'a>(rule: &'a AlertRule) -> AnyView {
+    let here = &links::alert_rule(&rule.id);
+    let title = &format!("Rule {}", rule.id);
+    view! {
+        <Page title>
+            <Heading title>
+                <a href="/admin/alerts">"Rules and channels"</a>
+                <Aside slot><ConfirmedButton action=format!("{here}/delete") label="Delete">"Its open alerts are resolved."</ConfirmedButton></Aside>
+            </Heading>
+            <Panel>
+                <Padded>
+                    <Form action=here guarded=true><RuleFields rule/><Button emphasis=Emphasis::Primary>"Save"</Button></Form>
+                </Padded>
+            </Panel>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+pub(super) fn RuleFields<'a>(rule: &'a AlertRule) -> AnyView {
+    let triggers = Vec::from_iter(Trigger::ALL.iter().map(|when| Choice::new(when, when.title())));
+    view! {
+        <Select field=RuleForm::when() choices=triggers value=rule.when.as_str()/>
+        <Input field=RuleForm::seconds() kind=InputKind::Number value=rule.seconds.map(|it| it.to_string()).unwrap_or_default()
+            hint="A backlog's age, the span of a spray or of refusals, or what is left of a certificate. For the others, how long they must hold first."/>
+        <Input field=RuleForm::endpoints() value=rule.endpoints.join(", ") placeholder="All" hint="Ids, and prefixes such as billing-*"/>
+        <Input field=RuleForm::channels() value=rule.channels.join(", ") placeholder="Only the console" hint="Names, or * for all"/>
+    }
+    .into_any()
+}
+
+pub(super) fn condition(rule: &AlertRule) -> String {
+    let span = format::exact_duration(rule.seconds());
+    match rule.when {
+        Trigger::BacklogAge => format!("A message has waited for {span}"),
+        Trigger::PasswordSpray => format!("Sign-ins to many accounts fail within {span}"),
+        Trigger::SustainedRefusals => format!("A limit keeps refusing for {span}"),
+        Trigger::ExpiringCertificate => format!("The certificate expires within {span}"),
+        when if rule.seconds() == 0 => when.title().into(),
+        when => format!("{}, for {span}", when.title()),
+    }
+}

@@ -1,0 +1,114 @@
+use leptos::prelude::*;
+use weir_model::{ALL_CHANNELS, AlertChannel, AlertRule, ChannelKind, Trigger};
+
+use super::alert_channel::{ChannelForm, DeliveryBadge, destination};
+use super::alert_rule::{RuleFields, RuleForm, condition};
+use crate::components::*;
+use crate::{format, links};
+
+#[component]
+pub fn AlertingPage<'a>(rules: &'a [AlertRule], channels: &'a [AlertChannel], can_email: bool) -> AnyView {
+    let blank = &AlertRule {
+        id: String::new(),
+        when: Trigger::BacklogAge,
+        seconds: None,
+        endpoints: Vec::new(),
+        channels: vec![ALL_CHANNELS.into()],
+    };
+    view! {
+        <Page title="Rules and channels">
+            <Heading title="Rules and channels">"A rule opens "<a href="/alerts">"alerts"</a>", and a channel tells somebody."</Heading>
+            <Panel title="Channels">
+                <Live id="channels">
+                    <Table rows=channels flowing=true let:channel>
+                        <ChannelRow channel/>
+                        <Empty slot title="No channels">"Alerts are only shown in the console. The first channel gets those that are open."</Empty>
+                    </Table>
+                </Live>
+                <footer><NewChannel can_email/></footer>
+            </Panel>
+            <Panel title="Rules">
+                <Live id="rules">
+                    <Table rows=rules flowing=true let:rule>
+                        <RuleRow rule/>
+                        <Empty slot title="No rules">"Nothing is watched."</Empty>
+                    </Table>
+                </Live>
+            </Panel>
+            <Panel title="New rule">
+                <Padded>
+                    <Form action="/admin/alerts/rules">
+                        <Input field=RuleForm::id() placeholder="billing-backlog" required=true/>
+                        <RuleFields rule=blank/>
+                        <Button emphasis=Emphasis::Primary>"Create"</Button>
+                    </Form>
+                </Padded>
+            </Panel>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn NewChannel(can_email: bool) -> AnyView {
+    let mut kinds = vec![
+        Choice::new(ChannelKind::Slack, "Slack"),
+        Choice::new(ChannelKind::Teams, "Microsoft Teams"),
+        Choice::new(ChannelKind::Webhook, "Webhook"),
+    ];
+    kinds.extend(can_email.then(|| Choice::new(ChannelKind::Email, "Email")));
+    view! {
+        <Form action="/admin/alerts/channels" layout=Layout::Inline>
+            <Input field=ChannelForm::id() placeholder="on-call" required=true/>
+            <Select field=ChannelForm::kind() choices=kinds/>
+            <Input field=ChannelForm::url() placeholder="https://" forgets=true/>
+            {can_email.then(|| view! { <Input field=ChannelForm::to() placeholder="For email"/> })}
+            <Button emphasis=Emphasis::Primary>"Add channel"</Button>
+        </Form>
+        {(!can_email).then(|| view! { <Muted>"For email, set Smtp:Url."</Muted> })}
+    }
+    .into_any()
+}
+
+#[component]
+fn ChannelRow<'a>(channel: &'a AlertChannel) -> AnyView {
+    let here = &links::alert_channel(&channel.id);
+    let state = match (channel.gone_at, channel.deliveries.first()) {
+        (Some(_), _) => view! { <Badge tone=Tone::Bad>"Gone"</Badge> }.into_any(),
+        (None, Some(last)) => view! { <DeliveryBadge state=last.state/>" "<Ago at=last.tried_at/> }.into_any(),
+        (None, None) => view! { <Muted>"Never used"</Muted> }.into_any(),
+    };
+    view! {
+        <Row id=format!("c-{}", channel.id)>
+            <Cell column="Channel">
+                <Stacked><a href=here.clone()>{channel.id.clone()}</a><Beneath slot>{destination(channel)}</Beneath></Stacked>
+            </Cell>
+            <Cell column="Last delivery">{state}</Cell>
+            <Cell column="Actions" right=true><PostButton action=format!("{here}/test") small=true>"Send a test"</PostButton></Cell>
+        </Row>
+    }
+    .into_any()
+}
+
+#[component]
+fn RuleRow<'a>(rule: &'a AlertRule) -> AnyView {
+    let endpoints = match &rule.endpoints[..] {
+        _ if rule.when.is_about_security() => String::new(),
+        [] => "All endpoints".into(),
+        some => format::shorten(&some.join(", "), 100),
+    };
+    let channels = match &rule.channels[..] {
+        [] => "Only the console".into(),
+        _ if rule.tells(ALL_CHANNELS) => "All channels".into(),
+        some => format::shorten(&some.join(", "), 100),
+    };
+    view! {
+        <Row id=format!("r-{}", rule.id)>
+            <Cell column="Rule"><a href=links::alert_rule(&rule.id)>{rule.id.clone()}</a></Cell>
+            <Cell column="When">{condition(rule)}</Cell>
+            <Cell column="At">{endpoints}</Cell>
+            <Cell column="Tells">{channels}</Cell>
+        </Row>
+    }
+    .into_any()
+}

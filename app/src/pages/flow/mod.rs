@@ -1,0 +1,122 @@
+//! Publishers, types and endpoints in one picture.
+
+mod graph;
+mod picture;
+
+use graph::Graph;
+use leptos::prelude::*;
+use picture::Picture;
+use weir_model::{Flow, FlowEndpoint};
+
+use crate::components::*;
+use crate::forms::form;
+use crate::{format, links};
+
+/// The rest are found by their own pages.
+const MOST_LISTED: usize = 200;
+
+form! {
+    pub struct FlowQuery {
+        /// The one to focus on.
+        #[field(name = "endpoint")]
+        pub endpoint: Option<String>,
+    }
+}
+
+impl FlowQuery {
+    pub fn address(endpoint: &str) -> String {
+        links::with_query("/flow", &[(Self::endpoint().name, endpoint)])
+    }
+}
+
+#[component]
+pub fn FlowPage<'a>(flow: &'a Flow, focus: Option<&'a str>) -> AnyView {
+    let focus = focus.filter(|id| flow.endpoints.iter().any(|endpoint| endpoint.id == *id));
+    let graph = &Graph::of(flow, focus);
+    let title = &focus.map_or("Flow".into(), |id| format!("Flow around {id}"));
+    let listed = &flow.endpoints[..flow.endpoints.len().min(MOST_LISTED)];
+    view! {
+        <Page title>
+            <Heading title>
+                "Who publishes what, and who gets it. Rates are for a minute. Choose an endpoint to see only what touches it."
+                <Aside slot>
+                    {focus.map(|id| view! {
+                        <LinkButton href=links::endpoint(id)>"Open the endpoint"</LinkButton>
+                        <LinkButton href="/flow">"Show all"</LinkButton>
+                    })}
+                </Aside>
+            </Heading>
+            <Live id="flow">
+                <div class="flow">
+                    {(!graph.types.is_empty()).then(|| view! {
+                        <Panel>
+                            <Picture graph/>
+                            {graph.left_out().map(|words| view! { <footer><Muted>{words}</Muted></footer> })}
+                        </Panel>
+                    })}
+                    <Panel>
+                        <Table rows=listed let:endpoint>
+                            <EndpointRow endpoint is_focus={focus == Some(&endpoint.id)}/>
+                            <Empty slot title="No endpoints">"Connect an agent, and its events appear here."</Empty>
+                        </Table>
+                    </Panel>
+                </div>
+            </Live>
+            <Live id="routes">{focus.map(|id| view! { <Routes flow id/> })}</Live>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn EndpointRow<'a>(endpoint: &'a FlowEndpoint, is_focus: bool) -> AnyView {
+    view! {
+        <Row id=format!("e-{}", endpoint.id)>
+            <Cell column="Endpoint">
+                <a href=FlowQuery::address(&endpoint.id) aria-current=is_focus.then_some("true")>{endpoint.id.clone()}</a>
+                {endpoint.conditions.first().map(|kind| view! { <div><ConditionBadge kind=*kind/></div> })}
+            </Cell>
+            <Cell column="Done" right=true>{format::number(endpoint.completed_per_minute)}</Cell>
+            <Cell column="Backlog" right=true>{format::number(endpoint.backlog)}</Cell>
+            <Cell column="Failed" right=true>{format::number(endpoint.failed)}</Cell>
+        </Row>
+    }
+    .into_any()
+}
+
+/// All that the picture of one endpoint says, in words.
+#[component]
+fn Routes<'a>(flow: &'a Flow, id: &'a str) -> AnyView {
+    let received = &Vec::from_iter(flow.subscriptions.iter().filter(|it| it.endpoint_id == id));
+    let published = &Vec::from_iter(flow.publishing.iter().filter(|it| it.publisher.as_deref() == Some(id)));
+    let sources = |event_type: &'a str| flow.publishing.iter().filter(move |it| it.event_type_id == event_type);
+    let listed =
+        |names: Vec<&str>| if names.is_empty() { "nobody".into() } else { format::shorten(&names.join(", "), 200) };
+    view! {
+        <Panel title="It gets">
+            <Table rows=received let:it>
+                <Row id=format!("in-{}", it.event_type_id)>
+                    <Cell column="Type"><EventTypeLink id=&it.event_type_id/></Cell>
+                    <Cell column="From">{listed(sources(&it.event_type_id).map(|it| it.publisher.as_deref().unwrap_or("others")).collect())}</Cell>
+                    <Cell column="A minute" right=true>{format::number(sources(&it.event_type_id).map(|it| it.per_minute).sum())}</Cell>
+                    <Cell column="Backlog" right=true>{format::number(it.backlog)}</Cell>
+                    <Cell column="Failed" right=true>{format::number(it.failed)}</Cell>
+                </Row>
+                <Empty slot title="Nothing">"It subscribes to no type."</Empty>
+            </Table>
+        </Panel>
+        <Panel title="It publishes">
+            <Table rows=published let:it>
+                <Row id=format!("out-{}", it.event_type_id)>
+                    <Cell column="Type"><EventTypeLink id=&it.event_type_id/></Cell>
+                    <Cell column="To">
+                        {listed(flow.subscriptions.iter().filter(|to| to.event_type_id == it.event_type_id).map(|to| &*to.endpoint_id).collect())}
+                    </Cell>
+                    <Cell column="A minute" right=true>{format::number(it.per_minute)}</Cell>
+                </Row>
+                <Empty slot title="Nothing">"It has published nothing lately."</Empty>
+            </Table>
+        </Panel>
+    }
+    .into_any()
+}

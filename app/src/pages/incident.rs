@@ -1,0 +1,151 @@
+//! The parts of a group's page that tell its story, and that hand it over.
+
+use leptos::prelude::*;
+use weir_model::{Action, EntryKind, FailureGroup, Handling, Incident, Length, MessagePage, TimelineEntry, Timestamp};
+
+use crate::components::*;
+use crate::context::{may_at, now};
+use crate::forms::{PageQuery, form};
+use crate::{format, links};
+
+form! {
+    pub struct AssignForm {
+        #[field(name = "assignee", label = "Assignee")]
+        pub assignee: Option<String>,
+        #[field(name = "ticket", label = "Ticket")]
+        pub ticket: Option<String>,
+        /// Whoever sends it becomes the assignee.
+        #[field(name = "take")]
+        pub takes_it: bool,
+    }
+}
+
+form! {
+    pub struct HoldForm {
+        #[field(name = "until", label = "Hold until (UTC)")]
+        pub until: Option<Timestamp>,
+        #[field(name = "reason", label = "Reason")]
+        pub reason: Option<String>,
+    }
+}
+
+form! {
+    pub struct NoteForm {
+        #[field(name = "text", label = "Note")]
+        pub text: String,
+    }
+}
+
+impl From<AssignForm> for Handling {
+    fn from(form: AssignForm) -> Self {
+        Self { assignee: form.assignee, ticket: form.ticket }
+    }
+}
+
+#[component]
+pub(super) fn LastFix<'a>(incident: &'a Incident) -> Option<AnyView> {
+    let is_back = incident.group.resolved_at.is_none() && !incident.last_fix.is_empty();
+    is_back.then(|| view! { <Panel title="It has come back. What fixed it last time"><Entries entries=&incident.last_fix/></Panel> }.into_any())
+}
+
+#[component]
+pub(super) fn Story<'a>(incident: &'a Incident) -> AnyView {
+    let group = &incident.group;
+    let may_write = may_at(Action::Annotate, &group.endpoint_id);
+    view! {
+        <Columns>
+            <Panel title="Timeline">
+                <Aside slot><button type="button" class="small" data-copy="markdown" hidden>"Copy summary"</button></Aside>
+                <Live id="timeline">
+                    <Entries entries=&incident.timeline/>
+                    <details class="padded"><summary>"Summary as Markdown"</summary><pre id="markdown" tabindex="0">{incident.summary.clone()}</pre></details>
+                </Live>
+                {may_write.then(|| view! {
+                    <footer>
+                        <Form action=format!("{}/notes", links::group(&group.id)) layout=Layout::Wide>
+                            <Textarea field=NoteForm::text() value="" rows=2/>
+                            <Button>"Add note"</Button>
+                        </Form>
+                    </footer>
+                })}
+            </Panel>
+            {may_write.then(|| view! { <Panel title="Hand-over"><Padded><HandOver group/></Padded></Panel> })}
+        </Columns>
+    }
+    .into_any()
+}
+
+#[component]
+fn HandOver<'a>(group: &'a FailureGroup) -> AnyView {
+    let here = links::group(&group.id);
+    view! {
+        <Form action=format!("{here}/assignment") guarded=true>
+            <Input field=AssignForm::assignee() value=group.assignee.clone().unwrap_or_default() placeholder="A person or a team"/>
+            <Input field=AssignForm::ticket() value=group.ticket.clone().unwrap_or_default() placeholder="An id or a URL"/>
+            <Actions><Button>"Save"</Button><Button sets=AssignForm::takes_it()>"Assign to me"</Button></Actions>
+        </Form>
+        {match group.hold(now()) {
+            Some(_) => view! { <PostButton action=format!("{here}/hold")>"End the hold"</PostButton> }.into_any(),
+            None if group.resolved_at.is_some() => ().into_any(),
+            None => view! {
+                <Form action=format!("{here}/hold")>
+                    <Fold summary="Put on hold">
+                        <Input field=HoldForm::until() kind=InputKind::Time hint="Its alerts are not sent until then." required=true/>
+                        <Input field=HoldForm::reason()/>
+                        <Button>"Hold"</Button>
+                    </Fold>
+                </Form>
+            }
+            .into_any(),
+        }}
+    }
+    .into_any()
+}
+
+#[component]
+fn Entries<'a>(entries: &'a [TimelineEntry]) -> AnyView {
+    let items = entries.iter().map(|entry| {
+        let tone = match entry.kind {
+            EntryKind::FirstFailure | EntryKind::Returned => Tone::Bad,
+            EntryKind::AlertOpened => Tone::Warn,
+            EntryKind::Resolved | EntryKind::AlertResolved => Tone::Good,
+            EntryKind::Job | EntryKind::ByHand | EntryKind::Proposal => Tone::Info,
+            EntryKind::AlertAcknowledged | EntryKind::Handled | EntryKind::Note => Tone::Plain,
+        };
+        view! {
+            <Happening tone at=entry.at what=&entry.what nostrip:href=entry.link.clone()>
+                {entry.text.clone().map(|text| view! { <p class="written">{text}</p> })}
+            </Happening>
+        }
+    });
+    view! { <Timeline>{items.collect_view()}</Timeline> }.into_any()
+}
+
+/// A link only if it is a web address, so that no ticket can be a script.
+#[component]
+pub(super) fn Ticket<'a>(ticket: &'a str) -> AnyView {
+    let href = ["https://", "http://"].iter().any(|scheme| ticket.starts_with(scheme)).then(|| ticket.to_owned());
+    match href {
+        Some(href) => view! { <a href=href rel="noreferrer">{format::shorten(ticket, 60)}</a> }.into_any(),
+        None => ticket.to_owned().into_any(),
+    }
+}
+
+#[component]
+pub fn FormerMessagesPage<'a>(group: &'a FailureGroup, found: &'a MessagePage, at: &'a PageQuery) -> AnyView {
+    view! {
+        <Page title="Messages that were in a group">
+            <Heading title="Messages that were in a group"><a href=links::group(&group.id)>{group.name()}</a></Heading>
+            <Live id="messages">
+                <Panel>
+                    <MessageTable messages=&found.messages>
+                        <Empty slot title="None">"None has been resubmitted, edited or skipped, or they have passed their retention."</Empty>
+                    </MessageTable>
+                    <Pager address=links::former_messages(&group.id) at next=&found.continuation_token rows=found.messages.len()
+                        length=Length::Unknown noun="message"/>
+                </Panel>
+            </Live>
+        </Page>
+    }
+    .into_any()
+}

@@ -1,0 +1,97 @@
+use leptos::prelude::*;
+use weir_model::{JobPreview, Proposal, ProposalState};
+
+use crate::components::*;
+use crate::{format, links};
+
+/// `preview` is there if the viewer can start it.
+#[component]
+pub fn ProposalPage<'a>(proposal: &'a Proposal, preview: Option<&'a JobPreview>) -> AnyView {
+    let here = &links::proposal(&proposal.id);
+    let title = &format!("Proposal: {} {}", proposal.action, format::job_items(proposal.action, proposal.total));
+    let emphasis = if proposal.action.delivers() { Emphasis::Primary } else { Emphasis::Danger };
+    view! {
+        <Page title>
+            <Heading title>
+                {format!("By {}, ", proposal.proposed_by)}<Ago at=proposal.created_at/>
+                <Aside slot>
+                    {preview.filter(|it| it.total > 0).map(|it| view! {
+                        <PostButton action=format!("{here}/start") emphasis>{format::job_title(proposal.action, it.total)}</PostButton>
+                    })}
+                    {preview.map(|_| view! { <PostButton action=format!("{here}/dismiss")>"Dismiss"</PostButton> })}
+                </Aside>
+            </Heading>
+            <Standing proposal can_start=preview.is_some()/>
+            <Columns>
+                <Panel title="Its reasoning"><Padded><p class="written">{proposal.reasoning.clone()}</p></Padded></Panel>
+                <Panel title="How"><Terms proposal/></Panel>
+            </Columns>
+            {preview.map(|preview| view! {
+                <Panel title=format!("What it will touch: {} of {}", preview.sample.len(), format::number(preview.total))>
+                    <MessageTable messages=&preview.sample>
+                        <Empty slot title="Nothing to do">"All of its messages have been dealt with since."</Empty>
+                    </MessageTable>
+                </Panel>
+            })}
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Standing<'a>(proposal: &'a Proposal, can_start: bool) -> AnyView {
+    let decider = proposal.decided_by.as_deref().unwrap_or_default();
+    let words = match proposal.state {
+        ProposalState::Open if !can_start => "A Contributor can start it, for a week after it was made.".into(),
+        ProposalState::Open if proposal.action.delivers() => {
+            "Nothing has been done yet. If you start it, the job is yours.".into()
+        }
+        ProposalState::Open => {
+            "Nothing has been done yet. If you start it, the job is yours, and cannot be undone.".into()
+        }
+        ProposalState::Started => format!("{decider} has started it. "),
+        ProposalState::Dismissed => format!("{decider} has dismissed it."),
+        ProposalState::Replaced => "A later proposal has taken its place.".into(),
+    };
+    let job = proposal.job_id.as_ref().map(|id| view! { <a href=links::job(id)>"Show the job"</a> });
+    view! { <Notice tone=Tone::Info>{words}{job}</Notice> }.into_any()
+}
+
+#[component]
+fn Terms<'a>(proposal: &'a Proposal) -> AnyView {
+    view! {
+        <Facts>
+            <Fact name="Endpoint"><EndpointLink id=&proposal.endpoint_id/></Fact>
+            {proposal.failure_group_id.as_ref().map(|id| view! {
+                <Fact name="Messages"><a href=links::group(id)>"A failure group"</a>", as it stood then"</Fact>
+            })}
+            <Fact name="Rate">{proposal.rate_per_second.map_or("As fast as possible".into(), |rate| format!("{rate} a second"))}</Fact>
+            {proposal.trial_size.map(|size| view! { <Fact name="Trial">{format!("{size} first, all of which must complete")}</Fact> })}
+            {proposal.max_in_flight.map(|most| view! { <Fact name="In flight">{format!("{} at most", format::number(most))}</Fact> })}
+        </Facts>
+    }
+    .into_any()
+}
+
+#[component]
+pub(super) fn WaitingProposals<'a>(proposals: &'a [Proposal]) -> Option<AnyView> {
+    let table = view! {
+        <Panel title="Proposals that wait for a decision">
+            <Table rows=proposals let:proposal>
+                <Row id=format!("p{}", proposal.id)>
+                    <Cell column="Proposal">
+                        <Stacked>
+                            <a class="cause" href=links::proposal(&proposal.id)>
+                                {format!("{} at {}", format::job_title(proposal.action, proposal.total), proposal.endpoint_id)}
+                            </a>
+                            <Beneath slot>{format::shorten(&proposal.reasoning, 200)}</Beneath>
+                        </Stacked>
+                    </Cell>
+                    <Cell column="By" wide_only=true>{proposal.proposed_by.clone()}</Cell>
+                    <Cell column="Review" right=true><LinkButton href=links::proposal(&proposal.id) small=true>"Review"</LinkButton></Cell>
+                </Row>
+            </Table>
+        </Panel>
+    };
+    (!proposals.is_empty()).then(|| table.into_any())
+}

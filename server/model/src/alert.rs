@@ -1,0 +1,242 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::text_enum::text_enum;
+use crate::{Action, ConditionKind, Reach, Role, Timestamp, allows};
+
+/// Among a rule's channels, it stands for every one, also those that are added later.
+pub const ALL_CHANNELS: &str = "*";
+
+text_enum! {
+    /// What a rule watches for.
+    Trigger {
+        BacklogAge = "backlog_age",
+        Failed = "failed",
+        FailingAttempts = "failing_attempts",
+        BacklogFull = "backlog_full",
+        NoAgent = "no_agent",
+        NoAgentForType = "no_agent_for_type",
+        Stalled = "stalled",
+        LongLease = "long_lease",
+        Postponed = "postponed",
+        PollsRefused = "polls_refused",
+        Paused = "paused",
+        NewGroup = "new_group",
+        ReturningGroup = "returning_group",
+        StoppedJob = "stopped_job",
+        PasswordSpray = "password_spray",
+        Lockouts = "lockouts",
+        SustainedRefusals = "sustained_refusals",
+        ExpiringCertificate = "expiring_certificate",
+    }
+}
+
+impl From<ConditionKind> for Trigger {
+    fn from(kind: ConditionKind) -> Self {
+        match kind {
+            ConditionKind::Failed => Self::Failed,
+            ConditionKind::FailingAttempts => Self::FailingAttempts,
+            ConditionKind::BacklogFull => Self::BacklogFull,
+            ConditionKind::NoAgent => Self::NoAgent,
+            ConditionKind::NoAgentForType => Self::NoAgentForType,
+            ConditionKind::Stalled => Self::Stalled,
+            ConditionKind::LongLease => Self::LongLease,
+            ConditionKind::Postponed => Self::Postponed,
+            ConditionKind::PollsRefused => Self::PollsRefused,
+            ConditionKind::Paused => Self::Paused,
+        }
+    }
+}
+
+impl Trigger {
+    /// Such an alert is about no endpoint, and only Owners see it.
+    pub fn is_about_security(self) -> bool {
+        matches!(self, Self::PasswordSpray | Self::Lockouts | Self::SustainedRefusals | Self::ExpiringCertificate)
+    }
+
+    /// Whether a rule's `seconds` is part of what it looks for. Otherwise it is how long that must hold.
+    pub fn measures_seconds(self) -> bool {
+        matches!(self, Self::BacklogAge | Self::PasswordSpray | Self::SustainedRefusals | Self::ExpiringCertificate)
+    }
+
+    pub fn default_seconds(self) -> i64 {
+        match self {
+            Self::BacklogAge => 15 * Timestamp::MINUTE,
+            Self::PasswordSpray => Timestamp::HOUR,
+            Self::SustainedRefusals => 5 * Timestamp::MINUTE,
+            Self::ExpiringCertificate => 14 * Timestamp::DAY,
+            _ => 0,
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::BacklogAge => "Old backlog",
+            Self::Failed => "Failed messages",
+            Self::FailingAttempts => "Attempts failing",
+            Self::BacklogFull => "Backlog full",
+            Self::NoAgent => "No agent",
+            Self::NoAgentForType => "Type not polled",
+            Self::Stalled => "Stalled",
+            Self::LongLease => "Long lease",
+            Self::Postponed => "Message put off",
+            Self::PollsRefused => "Polls refused",
+            Self::Paused => "Paused",
+            Self::NewGroup => "New failures",
+            Self::ReturningGroup => "Failures are back",
+            Self::StoppedJob => "Job stopped",
+            Self::PasswordSpray => "Password spray",
+            Self::Lockouts => "Accounts locked",
+            Self::SustainedRefusals => "Sustained refusals",
+            Self::ExpiringCertificate => "Certificate expiring",
+        }
+    }
+
+    /// Also takes `noAgent`, as an endpoint's conditions spell it.
+    fn deserialize_either_spelling<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let alike = Self::ALL.iter().find(|known| known.as_str().replace('_', "").eq_ignore_ascii_case(&text));
+        alike.copied().map_or_else(|| text.parse().map_err(serde::de::Error::custom), Ok)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AlertRule {
+    /// Where a path names the rule, it may be left out.
+    #[serde(default)]
+    pub id: String,
+    #[serde(deserialize_with = "Trigger::deserialize_either_spelling")]
+    pub when: Trigger,
+    /// The backlog's age, the span of a spray or of refusals, or what is left of a certificate. For the others, how long
+    /// they must hold first.
+    #[schemars(range(min = 0, max = 31_536_000))]
+    pub seconds: Option<i64>,
+    /// Ids, and prefixes such as `billing-*`. Empty means all.
+    #[serde(default)]
+    pub endpoints: Vec<String>,
+    /// Ids, or `*` for all. With none, its alerts are only shown.
+    #[serde(default)]
+    pub channels: Vec<String>,
+}
+
+impl AlertRule {
+    pub fn seconds(&self) -> i64 {
+        self.seconds.unwrap_or(self.when.default_seconds())
+    }
+
+    /// What is about several endpoints is watched only by a rule for all of them.
+    pub fn watches(&self, endpoint: Option<&str>) -> bool {
+        allows(&self.endpoints, endpoint.unwrap_or_default())
+    }
+
+    pub fn tells(&self, channel: &str) -> bool {
+        self.channels.iter().any(|own| own == ALL_CHANNELS || own == channel)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Alert {
+    pub id: String,
+    pub rule_id: String,
+    pub when: Trigger,
+    pub endpoint_id: Option<String>,
+    pub failure_group_id: Option<String>,
+    /// What is wrong, in a sentence or two.
+    pub detail: String,
+    /// Its group's title, in an agent's own words.
+    pub cause: Option<String>,
+    /// The page on which to act.
+    pub link: String,
+    pub opened_at: Timestamp,
+    pub resolved_at: Option<Timestamp>,
+    /// It has opened three times in ten minutes, and so resolves only after five quiet ones.
+    pub is_flapping: bool,
+    pub acknowledged_by: Option<String>,
+    pub acknowledged_at: Option<Timestamp>,
+    /// Until then it is not sent, even if it opens anew. Its group's hold does the same.
+    pub silenced_until: Option<Timestamp>,
+}
+
+impl Alert {
+    pub fn title(&self) -> String {
+        match &self.endpoint_id {
+            Some(endpoint) => format!("{} at {endpoint}", self.when.title()),
+            None => self.when.title().to_owned(),
+        }
+    }
+
+    pub fn is_silenced(&self, now: Timestamp) -> bool {
+        self.silenced_until > Some(now)
+    }
+
+    /// Nobody has taken it, or put it off.
+    pub fn is_unanswered(&self, now: Timestamp) -> bool {
+        self.resolved_at.is_none() && self.acknowledged_by.is_none() && !self.is_silenced(now)
+    }
+
+    pub fn allows(&self, action: Action, reach: &Reach) -> bool {
+        match &self.endpoint_id {
+            Some(endpoint) => reach.may_at(action, endpoint),
+            None if self.when.is_about_security() => reach.role == Role::Owner,
+            None => reach.may_everywhere(action),
+        }
+    }
+}
+
+text_enum! {
+    ChannelKind {
+        Webhook = "webhook",
+        Slack = "slack",
+        Teams = "teams",
+        Email = "email",
+    }
+}
+
+/// Where alerts go. Its URL and its secret are never read back.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AlertChannel {
+    pub id: String,
+    pub kind: ChannelKind,
+    /// That of its URL.
+    pub host: Option<String>,
+    pub to: Vec<String>,
+    /// When it answered 410. It is told nothing more until it is saved again.
+    pub gone_at: Option<Timestamp>,
+    /// The latest, newest first.
+    pub deliveries: Vec<AlertDelivery>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedChannel {
+    #[serde(flatten)]
+    pub channel: AlertChannel,
+    /// The one that Weir has made for a webhook that was given none. It is shown only this once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signing_secret: Option<String>,
+}
+
+text_enum! {
+    DeliveryState {
+        Sending = "sending",
+        Retrying = "retrying",
+        Delivered = "delivered",
+        Failed = "failed",
+    }
+}
+
+/// One message to a channel, however often it is tried. Its id is a webhook's `webhook-id`.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AlertDelivery {
+    pub id: String,
+    pub state: DeliveryState,
+    pub subject: String,
+    pub attempts: i64,
+    pub created_at: Timestamp,
+    pub tried_at: Timestamp,
+    pub error: Option<String>,
+}

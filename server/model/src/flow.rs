@@ -1,0 +1,43 @@
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::ConditionKind;
+
+/// Who publishes what, and who gets it. Rates are for a minute, over the last one or two.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Flow {
+    pub publishing: Vec<Publishing>,
+    pub subscriptions: Vec<FlowSubscription>,
+    /// Those that need attention first, and then the busiest.
+    pub endpoints: Vec<FlowEndpoint>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Publishing {
+    /// An endpoint. Null stands for people, and for endpoints that the caller may not read.
+    pub publisher: Option<String>,
+    pub event_type_id: String,
+    pub per_minute: i64,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FlowSubscription {
+    pub event_type_id: String,
+    pub endpoint_id: String,
+    pub backlog: i64,
+    pub failed: i64,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FlowEndpoint {
+    pub id: String,
+    pub completed_per_minute: i64,
+    pub backlog: i64,
+    pub failed: i64,
+    /// Worst first.
+    pub conditions: Vec<ConditionKind>,
+}

@@ -1,0 +1,90 @@
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::text_enum::text_enum;
+use crate::{FailureGroup, JobAction, Timestamp};
+
+text_enum! {
+    EntryKind {
+        FirstFailure = "firstFailure",
+        Returned = "returned",
+        AlertOpened = "alertOpened",
+        AlertAcknowledged = "alertAcknowledged",
+        /// Somebody has changed its assignee, its ticket or its hold.
+        Handled = "handled",
+        Note = "note",
+        Proposal = "proposal",
+        Job = "job",
+        /// Messages were resubmitted, edited or skipped one by one.
+        ByHand = "byHand",
+        Resolved = "resolved",
+        AlertResolved = "alertResolved",
+    }
+}
+
+/// Something that happened to a failure group.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TimelineEntry {
+    pub kind: EntryKind,
+    pub at: Timestamp,
+    /// What happened, and who did it.
+    pub what: String,
+    /// A note, or a reason, as it was written.
+    pub text: Option<String>,
+    /// The path of its own page.
+    pub link: Option<String>,
+}
+
+/// A failure group, with its story.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Incident {
+    #[serde(flatten)]
+    pub group: FailureGroup,
+    /// Oldest first.
+    pub timeline: Vec<TimelineEntry>,
+    /// If it has come back: what was done and noted the time before.
+    pub last_fix: Vec<TimelineEntry>,
+    /// Markdown, for a post-mortem or a hand-over.
+    pub summary: String,
+}
+
+/// Who has a group, and where it is tracked.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Handling {
+    pub assignee: Option<String>,
+    pub ticket: Option<String>,
+}
+
+text_enum! {
+    ProposalState {
+        Open = "open",
+        Started = "started",
+        Dismissed = "dismissed",
+        /// Its proposer has made another for the same messages.
+        Replaced = "replaced",
+    }
+}
+
+/// A job that waits for a person to start it, over the messages as they stood when it was proposed.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Proposal {
+    pub id: String,
+    pub state: ProposalState,
+    pub action: JobAction,
+    pub endpoint_id: String,
+    pub failure_group_id: Option<String>,
+    /// Empty for all of the group.
+    pub message_ids: Vec<String>,
+    pub total: i64,
+    pub reasoning: String,
+    pub rate_per_second: Option<f64>,
+    pub trial_size: Option<i64>,
+    pub max_in_flight: Option<i64>,
+    pub proposed_by: String,
+    pub created_at: Timestamp,
+    pub decided_by: Option<String>,
+    pub job_id: Option<String>,
+}

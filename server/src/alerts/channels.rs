@@ -1,0 +1,241 @@
+//! Where alerts go.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use lettre::message::Mailboxes;
+use percent_encoding::percent_decode_str;
+use weir_model::{ALL_CHANNELS, AlertChannel, AlertDelivery, ChannelKind, DeliveryState, SavedChannel, Timestamp};
+
+use super::Sender;
+use super::courier::new_delivery;
+use super::destination::checked_url;
+use super::formats::Bulletin;
+use crate::error::{Error, Result};
+use crate::rights::{Authorized, to};
+use crate::secret;
+use crate::seen::Seen;
+use crate::settings::webhook_key;
+use crate::store::{Store, StoredChannel, Tx};
+use crate::text::{self, check_name, check_range};
+
+const MAX_CHANNELS: usize = 50;
+const MAX_RECIPIENTS: usize = 20;
+const DELIVERIES_SHOWN: usize = 20;
+
+pub struct Channels {
+    store: Store,
+    sender: Arc<Sender>,
+}
+
+#[derive(Clone, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ChannelTerms {
+    pub kind: ChannelKind,
+    /// Never read back. Left out, it stays as it is. For email, `mailto:` may stand in for `to`.
+    pub url: Option<String>,
+    /// A webhook's: `whsec_` and at least 24 bytes in base64. Never read back. Left out, it stays as it is, or is made.
+    pub secret: Option<String>,
+    /// Email addresses.
+    #[serde(default)]
+    pub to: Vec<String>,
+}
+
+impl Channels {
+    pub fn new(store: Store, sender: Arc<Sender>) -> Self {
+        Self { store, sender }
+    }
+
+    pub fn can_email(&self) -> bool {
+        self.sender.can_email()
+    }
+
+    pub async fn list(&self, _: &Authorized<to::ViewAdministration>) -> Result<Vec<AlertChannel>> {
+        let mut channels = Vec::new();
+        for stored in self.store.alert_channels().await? {
+            channels.push(self.shown(stored).await?);
+        }
+        Ok(channels)
+    }
+
+    pub async fn find(&self, _: &Authorized<to::ViewAdministration>, id: &str) -> Result<AlertChannel> {
+        self.shown(self.store.alert_channel(id).await?.ok_or_else(no_such_channel)?).await
+    }
+
+    /// Creates it, or changes it. `seen` has its recipients, and is `None` for a channel that is meant to be new.
+    pub async fn put(
+        &self,
+        by: &Authorized<to::ManageSettings>,
+        id: &str,
+        terms: ChannelTerms,
+        seen: Seen<Option<Vec<String>>>,
+    ) -> Result<SavedChannel> {
+        let given = self.checked(id.trim(), terms)?;
+        let made = format!("whsec_{}", BASE64_STANDARD.encode(secret::random::<32>()?));
+        let audit = by.audit();
+        let spare_secret = made.clone();
+        let saved = self
+            .store
+            .write(move |tx| async move {
+                tx.lock_alerts().await?;
+                let stored = tx.alert_channel(&given.id).await?;
+                check_place(&tx, &given.id, stored.as_ref(), &seen).await?;
+                let channel = completed(given, stored, spare_secret)?;
+                tx.save_alert_channel(&channel).await?;
+                let destination = host(&channel).unwrap_or(channel.recipients.join(", "));
+                tx.audit(
+                    audit.saying(format!("Set the alert channel {} ({}, to {destination})", channel.id, channel.kind)),
+                )
+                .await?;
+                Ok(channel)
+            })
+            .await?;
+        let signing_secret = saved.secret.clone().filter(|secret| *secret == made);
+        Ok(SavedChannel { channel: self.shown(saved).await?, signing_secret })
+    }
+
+    /// The rules that name it stop doing so.
+    pub async fn delete(&self, by: &Authorized<to::ManageSettings>, id: &str) -> Result<()> {
+        let audit = by.audit().saying(format!("Deleted the alert channel {id}"));
+        let id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                tx.lock_alerts().await?;
+                if !tx.delete_alert_channel(&id).await? {
+                    return Err(no_such_channel());
+                }
+                for mut stored in tx.alert_rules().await?.into_iter().filter(|it| it.rule.channels.contains(&id)) {
+                    stored.rule.channels.retain(|channel| *channel != id);
+                    tx.save_alert_rule(&stored.rule).await?;
+                }
+                tx.audit(audit).await
+            })
+            .await
+    }
+
+    /// It is tried once, at once. A channel that fails is no error: the delivery says why.
+    pub async fn send_test(&self, by: &Authorized<to::ManageSettings>, id: &str) -> Result<AlertDelivery> {
+        let channel = self.store.alert_channel(id).await?.ok_or_else(no_such_channel)?;
+        let bulletin = Bulletin::Test { at: self.store.now() };
+        let mut delivery = AlertDelivery { attempts: 1, ..new_delivery(&bulletin, self.store.now()) };
+        delivery.error = self.sender.send(&channel, &delivery.id, &bulletin).await.err().map(|why| why.to_string());
+        delivery.state = if delivery.error.is_some() { DeliveryState::Failed } else { DeliveryState::Delivered };
+        let audit = by.audit().saying(format!("Sent a test to the alert channel {id}, which was {}", delivery.state));
+        self.store
+            .write(move |tx| async move {
+                tx.lock_alerts().await?;
+                tx.alert_channel(&channel.id).await?.ok_or_else(no_such_channel)?;
+                tx.save_delivery(&channel.id, &delivery).await?;
+                tx.audit(audit).await.map(|()| delivery)
+            })
+            .await
+    }
+
+    fn checked(&self, id: &str, terms: ChannelTerms) -> Result<StoredChannel> {
+        check_name("id", id)?;
+        if id == ALL_CHANNELS {
+            return Err(Error::invalid("invalid_name", "id must not be *, which stands for all channels.").about("id"));
+        }
+        let mut url = text::optional("url", terms.url.as_deref(), usize::MAX)?;
+        let secret = text::optional("secret", terms.secret.as_deref(), 200)?;
+        let mut to = terms.to;
+        if let Some(mailto) = url.take_if(|url| url.starts_with("mailto:")) {
+            to.push(percent_decode_str(mailto.trim_start_matches("mailto:")).decode_utf8_lossy().into());
+        }
+        let is_email = terms.kind == ChannelKind::Email;
+        check_fits("url", url.is_none() || !is_email, terms.kind)?;
+        check_fits("to", to.is_empty() || is_email, terms.kind)?;
+        check_fits("secret", secret.is_none() || terms.kind == ChannelKind::Webhook, terms.kind)?;
+        if secret.as_deref().is_some_and(|secret| webhook_key(secret).is_none()) {
+            let detail = "secret must be whsec_ and then at least 24 bytes in base64. Leave it out to have one made.";
+            return Err(Error::invalid("invalid_secret", detail).about("secret"));
+        }
+        if is_email && !self.can_email() {
+            return Err(Error::conflict(
+                "smtp_not_set",
+                "Email needs Smtp:Url and Smtp:From. Set them, and restart Weir.",
+            ));
+        }
+        Ok(StoredChannel {
+            id: id.to_owned(),
+            kind: terms.kind,
+            url: url.map(|url| checked_url(&url).map(String::from)).transpose()?,
+            secret,
+            recipients: if is_email { recipients(&to)? } else { Vec::new() },
+            next_at: Timestamp(0),
+            gone_at: None,
+        })
+    }
+
+    async fn shown(&self, stored: StoredChannel) -> Result<AlertChannel> {
+        Ok(AlertChannel {
+            deliveries: self.store.deliveries(&stored.id, DELIVERIES_SHOWN).await?,
+            host: host(&stored),
+            id: stored.id,
+            kind: stored.kind,
+            to: stored.recipients,
+            gone_at: stored.gone_at,
+        })
+    }
+}
+
+async fn check_place(
+    tx: &Tx,
+    id: &str,
+    stored: Option<&StoredChannel>,
+    seen: &Seen<Option<Vec<String>>>,
+) -> Result<()> {
+    if stored.is_some() && matches!(seen, Seen::Value(None)) {
+        let detail = format!("The channel {id} exists already. Choose another name, or change that one.");
+        return Err(Error::conflict("channel_exists", detail).about("id"));
+    }
+    if stored.is_none() && tx.alert_channels().await?.len() >= MAX_CHANNELS {
+        return Err(Error::conflict(
+            "too_many_channels",
+            format!("Weir holds at most {MAX_CHANNELS} channels. Delete one."),
+        ));
+    }
+    seen.check(&stored.map(|stored| stored.recipients.clone()), "changed this channel")
+}
+
+/// What cannot be read back need not be sent again.
+fn completed(mut given: StoredChannel, stored: Option<StoredChannel>, spare_secret: String) -> Result<StoredChannel> {
+    if let Some(stored) = stored.filter(|stored| stored.kind == given.kind) {
+        given.url = given.url.or(stored.url);
+        given.secret = given.secret.or(stored.secret);
+    }
+    if given.kind == ChannelKind::Webhook {
+        given.secret.get_or_insert(spare_secret);
+    }
+    if given.kind != ChannelKind::Email && given.url.is_none() {
+        return Err(Error::invalid("missing_value", "url must not be empty.").about("url"));
+    }
+    Ok(given)
+}
+
+fn check_fits(field: &'static str, fits: bool, kind: ChannelKind) -> Result<()> {
+    let detail = format!("{field} is not for a channel of the kind {kind}. Leave it out.");
+    if fits { Ok(()) } else { Err(Error::invalid("invalid_request", detail).about(field)) }
+}
+
+/// Also as a mail program copies them: `Name <address>; Name <address>`.
+fn recipients(lists: &[String]) -> Result<Vec<String>> {
+    let mut addresses = Vec::new();
+    for list in lists.iter().flat_map(|list| list.split(';')).map(|list| list.trim().trim_matches(',')) {
+        let mailboxes = list.parse::<Mailboxes>().map_err(|_| {
+            let detail = format!("to must hold addresses such as name@example.com, not “{}”.", text::cut(list, 100));
+            Error::invalid("invalid_email", detail).about("to")
+        })?;
+        addresses.extend(mailboxes.iter().map(|mailbox| mailbox.email.to_string()));
+    }
+    check_range("The number of addresses", addresses.len(), 1..=MAX_RECIPIENTS).map_err(|error| error.about("to"))?;
+    Ok(addresses)
+}
+
+fn host(channel: &StoredChannel) -> Option<String> {
+    Some(url::Url::parse(channel.url.as_ref()?).ok()?.host_str()?.to_owned())
+}
+
+fn no_such_channel() -> Error {
+    Error::not_found("channel_not_found", "There is no such alert channel. List the channels to check its id.")
+}

@@ -1,0 +1,129 @@
+//! The alerts that people see, and their answers to them.
+
+use std::collections::HashMap;
+
+use weir_app::format;
+use weir_model::{Action, Alert, Timestamp};
+
+use crate::error::{Error, Result};
+use crate::masks::Masks;
+use crate::rights::{Authorized, Right, Target, to};
+use crate::store::{NewAudit, Store, Tx};
+use crate::text::check_range;
+
+const RESOLVED_SHOWN: usize = 50;
+const LONGEST_SILENCE_SECONDS: i64 = 30 * Timestamp::DAY;
+
+pub struct Alerts {
+    store: Store,
+}
+
+impl Alerts {
+    pub fn new(store: Store) -> Self {
+        Self { store }
+    }
+
+    /// Newest first.
+    pub async fn open(&self, by: &Authorized<to::View>) -> Result<Vec<Alert>> {
+        self.shown_to(by, self.store.open_alerts(&by.within(&self.store.routing())).await?).await
+    }
+
+    /// The last few.
+    pub async fn resolved(&self, by: &Authorized<to::View>) -> Result<Vec<Alert>> {
+        self.shown_to(by, self.store.resolved_alerts(&by.within(&self.store.routing()), RESOLVED_SHOWN).await?).await
+    }
+
+    /// The open ones, without their causes, which cost more to read.
+    pub async fn open_in_brief(&self, by: &Authorized<to::View>) -> Result<Vec<Alert>> {
+        let mut alerts = self.store.open_alerts(&by.within(&self.store.routing())).await?;
+        alerts.retain(|alert| alert.allows(Action::View, by.reach()));
+        Ok(alerts)
+    }
+
+    /// Whether anybody can be told.
+    pub async fn have_a_channel(&self, _: &Authorized<to::View>) -> Result<bool> {
+        Ok(self.store.alert_channels().await?.iter().any(|channel| channel.gone_at.is_none()))
+    }
+
+    /// Says that somebody is on it. The first to say so stays its holder.
+    pub async fn acknowledge(&self, by: &Authorized<to::Acknowledge>, id: &str) -> Result<Alert> {
+        let alert = self.find(by, id).await?;
+        let audit = about(&alert, by.audit().saying(format!("Acknowledged the alert “{}”", alert.title())));
+        let own_id = alert.id;
+        self.store
+            .write(move |tx| async move {
+                if still_open(&tx, &own_id).await?.acknowledged_by.is_none() {
+                    tx.acknowledge_alert(&own_id, &audit.signature()).await?;
+                    tx.audit(audit).await?;
+                }
+                Ok(())
+            })
+            .await?;
+        self.find(by, id).await
+    }
+
+    /// Nothing new is sent of the same trouble for so long. 0 ends a silence.
+    pub async fn silence(&self, by: &Authorized<to::Silence>, id: &str, seconds: i64) -> Result<Alert> {
+        let alert = self.find(by, id).await?;
+        check_range("seconds", seconds, 0..=LONGEST_SILENCE_SECONDS)?;
+        let until = (seconds > 0).then(|| self.store.now().plus_seconds(seconds));
+        let comment = match until {
+            Some(until) => format!("Silenced the alert “{}” until {}", alert.title(), format::utc(until)),
+            None => format!("Ended the silence of the alert “{}”", alert.title()),
+        };
+        let audit = about(&alert, by.audit().saying(comment));
+        let own_id = alert.id;
+        self.store
+            .write(move |tx| async move {
+                still_open(&tx, &own_id).await?;
+                tx.silence_alert(&own_id, until).await?;
+                tx.audit(audit).await
+            })
+            .await?;
+        self.find(by, id).await
+    }
+
+    async fn find<R: Right>(&self, by: &Authorized<R>, id: &str) -> Result<Alert> {
+        let found = self.shown_to(&by.viewing(), Vec::from_iter(self.store.alert(id).await?)).await?.pop();
+        let alert = found.ok_or_else(no_such_alert)?;
+        if !alert.allows(R::ACTION, by.reach()) {
+            let target = Target { endpoint_id: alert.endpoint_id, ..Target::default() };
+            return Err(by.deny(target, "This needs the contributor role there. Ask an Owner for it.").await);
+        }
+        Ok(alert)
+    }
+
+    async fn shown_to(&self, by: &Authorized<to::View>, mut alerts: Vec<Alert>) -> Result<Vec<Alert>> {
+        alerts.retain(|alert| alert.allows(Action::View, by.reach()));
+        name_causes(&self.store, alerts.iter_mut().collect()).await.map(|()| alerts)
+    }
+}
+
+/// Read anew each time, so that masks and erasures apply.
+pub(super) async fn name_causes(store: &Store, alerts: Vec<&mut Alert>) -> Result<()> {
+    let ids = Vec::from_iter(alerts.iter().filter_map(|alert| alert.failure_group_id.clone()));
+    if ids.is_empty() {
+        return Ok(());
+    }
+    let mut groups = store.groups(&ids).await?;
+    Masks::of(store).groups(&mut groups).await?;
+    let names = HashMap::<_, _>::from_iter(groups.iter().map(|group| (&group.id, group.name())));
+    for alert in alerts {
+        alert.cause = alert.failure_group_id.as_ref().and_then(|id| names.get(id)).cloned();
+    }
+    Ok(())
+}
+
+async fn still_open(tx: &Tx, id: &str) -> Result<Alert> {
+    tx.lock_alerts().await?;
+    let alert = tx.alert(id).await?.filter(|alert| alert.resolved_at.is_none());
+    alert.ok_or_else(|| Error::conflict("alert_resolved", "This alert has been resolved, and needs nothing more."))
+}
+
+fn about(alert: &Alert, audit: NewAudit) -> NewAudit {
+    NewAudit { endpoint_id: alert.endpoint_id.clone(), ..audit }
+}
+
+fn no_such_alert() -> Error {
+    Error::not_found("alert_not_found", "There is no such alert. List the alerts to find its id.")
+}

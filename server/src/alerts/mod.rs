@@ -1,0 +1,24 @@
+//! Tells someone. The [`Watcher`] opens and resolves alerts by the [`Rules`], and the [`Courier`] takes the news to
+//! [`Channels`]. All of their state is in the database, so any replica may take any step.
+
+mod channels;
+mod courier;
+mod destination;
+mod formats;
+mod list;
+mod plan;
+mod retry;
+mod rules;
+mod sender;
+mod troubles;
+mod watcher;
+mod webhook;
+
+pub use channels::{ChannelTerms, Channels};
+pub use courier::Courier;
+pub use list::Alerts;
+pub use rules::Rules;
+pub use sender::Sender;
+pub use troubles::Lookout;
+pub use watcher::Watcher;
+pub use webhook::Webhook;

@@ -1,0 +1,29 @@
+//! When to call again.
+
+use reqwest::StatusCode;
+use weir_model::Timestamp;
+
+use crate::outbound::Failure;
+
+/// A receiver cannot ask for a longer pause.
+const LONGEST_PAUSE_SECONDS: i64 = Timestamp::HOUR;
+
+pub(super) fn is_gone(failure: &Failure) -> bool {
+    failure.status == Some(StatusCode::GONE)
+}
+
+/// Until when the receiver has asked to be left alone, by `Retry-After` or by a bare 429.
+pub(super) fn asked_pause(failure: &Failure, now: Timestamp) -> Option<Timestamp> {
+    let asked = failure.retry_after.as_deref().and_then(|header| {
+        let date =
+            || Some(httpdate::parse_http_date(header).ok()?.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs());
+        header.parse::<f64>().ok().map(|seconds| seconds.ceil() as i64).or_else(|| Some(date()? as i64 - now.0 / 1000))
+    });
+    let seconds = asked.or((failure.status == Some(StatusCode::TOO_MANY_REQUESTS)).then_some(1))?;
+    Some(Timestamp(now.plus_seconds(seconds.clamp(1, LONGEST_PAUSE_SECONDS)).0 + fastrand::i64(0..250)))
+}
+
+/// Between three quarters of the wait and all of it, so that calls which failed together come back apart.
+pub(super) fn after_about(seconds: i64, now: Timestamp) -> Timestamp {
+    Timestamp(now.0 + fastrand::i64(seconds * 750..=seconds * 1000))
+}

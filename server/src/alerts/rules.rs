@@ -1,0 +1,159 @@
+//! What is watched for, and who is told.
+
+use weir_model::{ALL_CHANNELS, AlertRule, Timestamp, Trigger};
+
+use crate::accounts::tidy_endpoint_patterns;
+use crate::error::{Error, Result};
+use crate::rights::{Authorized, to};
+use crate::seen::Seen;
+use crate::store::{Store, Tx};
+use crate::text::{check_name, check_range};
+
+const MAX_RULES: usize = 100;
+const HAS_DEFAULTS: &str = "alerts.has_default_rules";
+
+/// Each with its `seconds`. Agents get two minutes to come back, as after a deployment.
+const DEFAULTS: [(Trigger, i64); 17] = [
+    (Trigger::BacklogAge, 15 * Timestamp::MINUTE),
+    (Trigger::FailingAttempts, 5 * Timestamp::MINUTE),
+    (Trigger::BacklogFull, Timestamp::MINUTE),
+    (Trigger::NoAgent, 2 * Timestamp::MINUTE),
+    (Trigger::NoAgentForType, 2 * Timestamp::MINUTE),
+    (Trigger::Stalled, 0),
+    (Trigger::LongLease, 0),
+    (Trigger::Postponed, 10 * Timestamp::MINUTE),
+    (Trigger::PollsRefused, 5 * Timestamp::MINUTE),
+    (Trigger::Paused, 4 * Timestamp::HOUR),
+    (Trigger::NewGroup, 0),
+    (Trigger::ReturningGroup, 0),
+    (Trigger::StoppedJob, 0),
+    (Trigger::PasswordSpray, Timestamp::HOUR),
+    (Trigger::Lockouts, 0),
+    (Trigger::SustainedRefusals, 5 * Timestamp::MINUTE),
+    (Trigger::ExpiringCertificate, 14 * Timestamp::DAY),
+];
+
+pub struct Rules {
+    store: Store,
+}
+
+impl Rules {
+    /// An installation gets the default rules once, so those that are deleted stay so.
+    pub async fn open(store: Store) -> Result<Self> {
+        if store.directory().options.get::<bool>(HAS_DEFAULTS).is_none() {
+            store.write(|tx| async move { add_defaults(&tx).await }).await?;
+        }
+        Ok(Self { store })
+    }
+
+    pub async fn list(&self, _: &Authorized<to::ViewAdministration>) -> Result<Vec<AlertRule>> {
+        Ok(self.store.alert_rules().await?.into_iter().map(|stored| stored.rule).collect())
+    }
+
+    pub async fn find(&self, by: &Authorized<to::ViewAdministration>, id: &str) -> Result<AlertRule> {
+        self.list(by).await?.into_iter().find(|rule| rule.id == id).ok_or_else(no_such_rule)
+    }
+
+    /// Creates it, or replaces it whole. `seen` is `None` for a rule that is meant to be new.
+    pub async fn put(
+        &self,
+        by: &Authorized<to::ManageSettings>,
+        rule: AlertRule,
+        seen: Seen<Option<AlertRule>>,
+    ) -> Result<AlertRule> {
+        let rule = tidy(rule)?;
+        let seen = seen.map(|seen| seen.and_then(|seen| tidy(seen).ok()));
+        let audit = by.audit().saying(format!("Set the alert rule {}", describe(&rule)));
+        self.store
+            .write(move |tx| async move {
+                tx.lock_alerts().await?;
+                let rules = tx.alert_rules().await?;
+                let stored = rules.iter().map(|stored| &stored.rule).find(|known| known.id == rule.id).cloned();
+                if stored.is_some() && matches!(seen, Seen::Value(None)) {
+                    let detail =
+                        format!("The rule {} exists already. Choose another name, or change that one.", rule.id);
+                    return Err(Error::conflict("rule_exists", detail).about("id"));
+                }
+                if stored.is_none() && rules.len() >= MAX_RULES {
+                    return Err(Error::conflict(
+                        "too_many_rules",
+                        format!("Weir holds at most {MAX_RULES} rules. Delete one."),
+                    ));
+                }
+                seen.check(&stored, "changed this rule")?;
+                check_channels(&tx, &rule).await?;
+                tx.save_alert_rule(&rule).await?;
+                tx.audit(audit).await.map(|()| rule)
+            })
+            .await
+    }
+
+    /// Its open alerts are resolved.
+    pub async fn delete(&self, by: &Authorized<to::ManageSettings>, id: &str) -> Result<()> {
+        let audit = by.audit().saying(format!("Deleted the alert rule {id}"));
+        let id = id.to_owned();
+        self.store
+            .write(move |tx| async move {
+                tx.lock_alerts().await?;
+                if tx.delete_alert_rule(&id).await? { tx.audit(audit).await } else { Err(no_such_rule()) }
+            })
+            .await
+    }
+}
+
+async fn add_defaults(tx: &Tx) -> Result<()> {
+    tx.lock_alerts().await?;
+    if tx.options().await?.get::<bool>(HAS_DEFAULTS).is_some() {
+        return Ok(());
+    }
+    for (when, seconds) in DEFAULTS {
+        let id = when.as_str().replace('_', "-");
+        let channels = vec![ALL_CHANNELS.to_owned()];
+        tx.save_alert_rule(&AlertRule { id, when, seconds: Some(seconds), endpoints: Vec::new(), channels }).await?;
+    }
+    tx.set_option(HAS_DEFAULTS, "true").await
+}
+
+fn tidy(mut rule: AlertRule) -> Result<AlertRule> {
+    rule.id = rule.id.trim().to_owned();
+    check_name("id", &rule.id)?;
+    let allowed = match rule.when {
+        // The limiters remember an hour, and failed sign-ins are kept for a day.
+        Trigger::SustainedRefusals => Timestamp::MINUTE..=59 * Timestamp::MINUTE,
+        Trigger::PasswordSpray => 1..=Timestamp::DAY,
+        _ => 0..=365 * Timestamp::DAY,
+    };
+    rule.seconds = Some(check_range("seconds", rule.seconds(), allowed)?);
+    tidy_endpoint_patterns(&mut rule.endpoints)?;
+    if rule.when.is_about_security() && !rule.watches(None) {
+        let detail = format!("endpoints must be empty, since {} is about no endpoint.", rule.when);
+        return Err(Error::invalid("invalid_request", detail).about("endpoints"));
+    }
+    rule.channels.iter_mut().for_each(|id| *id = id.trim().to_owned());
+    rule.channels.iter().try_for_each(|id| check_name("channels", id))?;
+    rule.channels.sort_unstable();
+    rule.channels.dedup();
+    Ok(rule)
+}
+
+async fn check_channels(tx: &Tx, rule: &AlertRule) -> Result<()> {
+    let known = tx.alert_channels().await?;
+    match rule.channels.iter().find(|id| *id != ALL_CHANNELS && known.iter().all(|channel| channel.id != **id)) {
+        Some(id) => {
+            Err(Error::invalid("channel_not_found", format!("There is no channel {id}. Add it first."))
+                .about("channels"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn describe(rule: &AlertRule) -> String {
+    let listed = |names: &[String], empty: &str| if names.is_empty() { empty.into() } else { names.join(", ") };
+    let endpoints = crate::text::cut(&listed(&rule.endpoints, "all"), 2_000);
+    let channels = listed(&rule.channels, "none");
+    format!("{} ({}, {} s; endpoints: {endpoints}; channels: {channels})", rule.id, rule.when, rule.seconds())
+}
+
+fn no_such_rule() -> Error {
+    Error::not_found("rule_not_found", "There is no such alert rule. List the rules to check its id.")
+}

@@ -1,0 +1,65 @@
+//! Makes one call to one channel.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::RequestBuilder;
+use weir_edge::Clock;
+use weir_model::ChannelKind;
+
+use super::destination::GuardedResolver;
+use super::formats::Bulletin;
+use crate::mail::{self, Letter};
+use crate::outbound::{self, Failure};
+use crate::secret;
+use crate::settings::{SmtpSettings, webhook_key};
+use crate::store::StoredChannel;
+
+pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Sender {
+    pub smtp: Option<SmtpSettings>,
+    pub base_url: String,
+    pub clock: Clock,
+}
+
+impl Sender {
+    pub(super) fn can_email(&self) -> bool {
+        self.smtp.is_some()
+    }
+
+    pub(super) async fn send(&self, channel: &StoredChannel, id: &str, bulletin: &Bulletin) -> Result<(), Failure> {
+        let body = match channel.kind {
+            ChannelKind::Email => return self.email(channel, id, bulletin).await,
+            ChannelKind::Webhook => bulletin.webhook(&self.base_url),
+            ChannelKind::Slack => bulletin.slack(&self.base_url),
+            ChannelKind::Teams => bulletin.teams(&self.base_url),
+        };
+        let client = outbound::build(|| outbound::builder(TIMEOUT).dns_resolver(GuardedResolver))?;
+        let request = client.post(channel.url.as_deref().unwrap_or_default());
+        let request = match channel.secret.as_deref().and_then(webhook_key) {
+            Some(key) => signed(request, &key, id, &self.clock, body.to_string()),
+            None => request.json(&body),
+        };
+        outbound::send(request).await.map(drop)
+    }
+
+    async fn email(&self, channel: &StoredChannel, id: &str, bulletin: &Bulletin) -> Result<(), Failure> {
+        let smtp = self.smtp.as_ref().ok_or("Smtp:Url is not set".to_owned())?;
+        let subject = &format!("[Weir] {}", bulletin.subject());
+        mail::send(smtp, Letter { id, to: &channel.recipients, subject, body: bulletin.plain_text(&self.base_url) })
+            .await
+    }
+}
+
+/// As Standard Webhooks describes.
+pub(super) fn signed(request: RequestBuilder, key: &[u8], id: &str, clock: &Clock, body: String) -> RequestBuilder {
+    let sent_at = clock.unix_ms() / 1000;
+    let signature = BASE64_STANDARD.encode(secret::hmac(key, &format!("{id}.{sent_at}.{body}")));
+    request
+        .header("content-type", "application/json")
+        .header("webhook-id", id)
+        .header("webhook-timestamp", sent_at)
+        .header("webhook-signature", format!("v1,{signature}"))
+        .body(body)
+}

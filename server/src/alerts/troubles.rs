@@ -1,0 +1,208 @@
+//! Finds what is wrong now, as each rule sees it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use weir_app::{format, links};
+use weir_model::{AlertRule, ConditionKind, EndpointHealth, Job, StopReason, Timestamp, Trigger, Within};
+
+use crate::certificates::Certificates;
+use crate::error::Result;
+use crate::limits::Limits;
+use crate::recovery::Health;
+use crate::rights::Authorized;
+use crate::store::{Store, StoredRule, Trouble};
+
+/// Past so many groups or jobs, one more alert stands for the rest.
+const MOST_OF_A_RULE: usize = 500;
+/// Those of all rules together are read first, so a narrow rule sees past the others' storm.
+const MOST_READ: usize = 2_000;
+const SPRAYED_BY_ONE_ADDRESS: i64 = 10;
+const SPRAYED_BY_ANY: i64 = 30;
+const REFUSALS_A_MINUTE: u64 = 10;
+const SECURITY_PAGE: &str = "/admin/security";
+
+pub struct Lookout {
+    pub store: Store,
+    pub health: Arc<Health>,
+    pub limits: Arc<Limits>,
+    pub certificates: Option<Arc<Certificates>>,
+}
+
+/// What all rules share of one look.
+struct Scene {
+    endpoints: Vec<EndpointHealth>,
+    /// By endpoint.
+    weightiest_groups: HashMap<String, String>,
+}
+
+impl Lookout {
+    pub(super) async fn troubles(&self, rules: &[StoredRule]) -> Result<Vec<Trouble>> {
+        let mut scene = Scene { endpoints: self.health.of_busy_endpoints().await?, weightiest_groups: HashMap::new() };
+        if rules.iter().any(|stored| stored.rule.when == Trigger::Failed) {
+            let groups = self.store.weightiest_groups(&Within::All).await?;
+            scene.weightiest_groups.extend(groups.into_iter().map(|group| (group.endpoint_id, group.id)));
+        }
+        let mut all = Vec::new();
+        for stored in rules {
+            all.extend(self.found_by(stored, &scene).await?);
+        }
+        Ok(all)
+    }
+
+    async fn found_by(&self, StoredRule { rule, created_at }: &StoredRule, scene: &Scene) -> Result<Vec<Trouble>> {
+        let now = self.store.now();
+        let watched = scene.endpoints.iter().filter(|health| rule.watches(Some(&health.endpoint.id)));
+        let of_security =
+            |detail: Option<String>| Vec::from_iter(detail.map(|it| trouble(rule, it, SECURITY_PAGE.into())));
+        Ok(match rule.when {
+            Trigger::BacklogAge => watched.filter_map(|health| old_backlog(rule, health, now)).collect(),
+            Trigger::NewGroup | Trigger::ReturningGroup => bounded(rule, self.groups(rule, *created_at).await?),
+            Trigger::StoppedJob => {
+                let since = now.plus_seconds(-Timestamp::DAY).max(*created_at);
+                let jobs = self.store.jobs_left_stopped(since, MOST_READ).await?;
+                bounded(rule, jobs.into_iter().map(|job| stopped_job(rule, job)).collect())
+            }
+            Trigger::PasswordSpray => of_security(self.spray(now.plus_seconds(-rule.seconds())).await?),
+            Trigger::Lockouts => of_security(self.lockouts().await?),
+            Trigger::SustainedRefusals => of_security(self.refusals(rule.seconds())),
+            Trigger::ExpiringCertificate => of_security(self.expiring_certificate(rule.seconds())),
+            _ => watched.filter_map(|health| condition(rule, health, scene)).collect(),
+        })
+    }
+
+    async fn groups(&self, rule: &AlertRule, since: Timestamp) -> Result<Vec<Trouble>> {
+        let episodes = self.store.episodes(since, rule.when == Trigger::ReturningGroup, MOST_READ).await?;
+        let troubles = episodes.into_iter().map(|group| {
+            let failed = format::count(group.count, "message");
+            let detail = match (group.count, group.waiting) {
+                (0, _) => "Its failures have been resubmitted, and have no outcome yet.".into(),
+                (_, 0) => format!("{failed} failed."),
+                (_, waiting) => {
+                    format!("{failed} failed, which keeps {} waiting.", format::count(waiting, "later message"))
+                }
+            };
+            Trouble {
+                subject: group.id.clone(),
+                endpoint_id: Some(group.endpoint_id),
+                group_id: Some(group.id.clone()),
+                ..trouble(rule, detail, links::group(&group.id))
+            }
+        });
+        Ok(troubles.collect())
+    }
+
+    async fn spray(&self, since: Timestamp) -> Result<Option<String>> {
+        let spray = self.store.spray(since).await?;
+        let detail = format!(
+            "Sign-ins to {} have failed. {} alone tried {}, and is one of {} such addresses.",
+            format::count(spray.accounts, "account"),
+            spray.worst_address,
+            format::number(spray.worst_accounts),
+            format::number(spray.addresses)
+        );
+        let from_one =
+            format!("{} has tried passwords on {}.", spray.worst_address, format::count(spray.accounts, "account"));
+        let is_spray = spray.worst_accounts >= SPRAYED_BY_ONE_ADDRESS || spray.accounts >= SPRAYED_BY_ANY;
+        Ok(is_spray.then_some(if spray.addresses == 1 { from_one } else { detail }))
+    }
+
+    async fn lockouts(&self) -> Result<Option<String>> {
+        let locked = self.store.locked_accounts(self.store.now()).await?;
+        let named = format::shorten(&locked.join(", "), 200);
+        Ok((!locked.is_empty()).then(|| {
+            format!("Failed sign-ins have locked {}: {named}.", format::count(locked.len() as i64, "account"))
+        }))
+    }
+
+    /// As this replica counts them.
+    fn refusals(&self, seconds: i64) -> Option<String> {
+        let minutes = (seconds / Timestamp::MINUTE) as usize;
+        let policies = self.limits.usage(&Authorized::command_line()).policies;
+        let sustained = policies.iter().filter_map(|policy| {
+            let whole_minutes = Vec::from_iter(policy.refused_by_minute.iter().rev().skip(1).take(minutes).copied());
+            let is_sustained =
+                whole_minutes.len() == minutes && whole_minutes.iter().all(|it| *it >= REFUSALS_A_MINUTE);
+            is_sustained.then(|| (whole_minutes.iter().sum::<u64>(), &policy.name))
+        });
+        let (refused, policy) = sustained.max()?;
+        let span = format::count(minutes as i64, "minute");
+        Some(format!(
+            "The limit {policy} has refused {} in {span}, without a pause.",
+            format::count(refused as i64, "request")
+        ))
+    }
+
+    /// A short-lived one is renewed with a third of its life left, so it is late only at a quarter.
+    fn expiring_certificate(&self, seconds: i64) -> Option<String> {
+        let report = self.certificates.as_ref()?.report(&Authorized::command_line());
+        let left = report.expires_at.seconds_since(self.store.now());
+        let is_renewed_by_weir = self.certificates.as_ref().is_some_and(|it| it.is_from_an_authority());
+        let life = report.expires_at.seconds_since(report.valid_from);
+        let warning = if is_renewed_by_weir { seconds.min(life / 4) } else { seconds };
+        let state = match left {
+            ..=0 => "has expired".into(),
+            _ => format!("expires in {}", format::rough_duration(left)),
+        };
+        let problem = report.problem.map(|problem| format!(" {problem}")).unwrap_or_default();
+        (left < warning).then(|| format!("The certificate that Weir serves {state}.{problem}"))
+    }
+}
+
+fn trouble(rule: &AlertRule, detail: String, link: String) -> Trouble {
+    Trouble {
+        rule_id: rule.id.clone(),
+        kind: rule.when,
+        subject: String::new(),
+        endpoint_id: None,
+        group_id: None,
+        detail,
+        link,
+    }
+}
+
+fn at_endpoint(health: &EndpointHealth, trouble: Trouble) -> Trouble {
+    Trouble { subject: health.endpoint.id.clone(), endpoint_id: Some(health.endpoint.id.clone()), ..trouble }
+}
+
+fn old_backlog(rule: &AlertRule, health: &EndpointHealth, now: Timestamp) -> Option<Trouble> {
+    let age = now.seconds_since(health.oldest_waiting_since?);
+    let waiting = format::count(health.counts.pending + health.counts.deferred, "message");
+    let why = health.conditions.first().map(|worst| format!(" {}", worst.detail)).unwrap_or_default();
+    let detail = format!("The oldest of {waiting} has been waiting for {}.{why}", format::rough_duration(age));
+    (age >= rule.seconds()).then(|| at_endpoint(health, trouble(rule, detail, links::endpoint(&health.endpoint.id))))
+}
+
+fn condition(rule: &AlertRule, health: &EndpointHealth, scene: &Scene) -> Option<Trouble> {
+    let condition = health.conditions.iter().find(|condition| Trigger::from(condition.kind) == rule.when)?;
+    let group_id = scene.weightiest_groups.get(&health.endpoint.id).filter(|_| condition.kind == ConditionKind::Failed);
+    Some(Trouble {
+        group_id: group_id.cloned(),
+        ..at_endpoint(health, trouble(rule, condition.detail.clone(), condition.link.clone()))
+    })
+}
+
+fn stopped_job(rule: &AlertRule, job: Job) -> Trouble {
+    let why = match job.stop_reason {
+        Some(StopReason::StarterLostRight) => "its starter may no longer run jobs",
+        Some(StopReason::EndpointRetired) => "its endpoint was retired",
+        Some(StopReason::OtherFailures) => "they failed for another cause",
+        Some(StopReason::FailuresRecurred) | None => "they failed again",
+    };
+    let all = format::job_items(job.action, job.total);
+    let detail = format!("A job to {} {all} stopped after {}, because {why}.", job.action, format::number(job.done));
+    let link = links::job(&job.job_id);
+    let is_at_one_endpoint = job.touches.is_some_and(|endpoints| endpoints.len() == 1);
+    let endpoint_id = job.endpoint_id.filter(|_| is_at_one_endpoint);
+    Trouble { subject: job.job_id, endpoint_id, group_id: job.failure_group_id, ..trouble(rule, detail, link) }
+}
+
+fn bounded(rule: &AlertRule, mut troubles: Vec<Trouble>) -> Vec<Trouble> {
+    troubles.retain(|trouble| rule.watches(trouble.endpoint_id.as_deref()));
+    if troubles.len() > MOST_OF_A_RULE {
+        troubles.truncate(MOST_OF_A_RULE);
+        let detail = format!("The rule {} has {MOST_OF_A_RULE} alerts open, and further ones wait for those.", rule.id);
+        troubles.push(trouble(rule, detail, "/failures".into()));
+    }
+    troubles
+}

@@ -1,0 +1,44 @@
+//! Plain-text email, through the SMTP server that the settings name.
+
+use std::time::Duration;
+
+use lettre::message::Mailbox;
+use lettre::message::header::ContentType;
+use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
+
+use crate::outbound::{self, Failure};
+use crate::settings::SmtpSettings;
+use crate::text::cut;
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Letter<'a> {
+    /// Unique, and the same for each attempt, so that a mailbox can tell a repeat.
+    pub id: &'a str,
+    pub to: &'a [String],
+    pub subject: &'a str,
+    pub body: String,
+}
+
+pub async fn send(smtp: &SmtpSettings, letter: Letter<'_>) -> Result<(), Failure> {
+    let mut message = Message::builder()
+        .from(smtp.from.clone())
+        .message_id(Some(format!("<{}@{}>", letter.id, smtp.from.email.domain())))
+        .subject(letter.subject.replace(char::is_control, " "))
+        .header(ContentType::TEXT_PLAIN);
+    for address in letter.to {
+        message =
+            message.to(address.parse::<Mailbox>().map_err(|error| format!("{address} is no address: {error}"))?);
+    }
+    let message = message.body(letter.body).map_err(|error| error.to_string())?;
+    outbound::choose_cryptography();
+    let transport =
+        AsyncSmtpTransport::<Tokio1Executor>::from_url(&smtp.url).map_err(failure)?.build::<Tokio1Executor>();
+    // The library's own deadline covers only connecting.
+    let sent = tokio::time::timeout(TIMEOUT, transport.send(message)).await;
+    sent.map_err(|_| "it did not answer in time".to_owned())?.map(drop).map_err(failure)
+}
+
+fn failure(error: lettre::transport::smtp::Error) -> Failure {
+    Failure { is_permanent: error.is_permanent(), ..cut(&error.to_string(), 400).into() }
+}

@@ -1,0 +1,127 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::links;
+use weir_app::pages::admin::alert_channel::{ChannelForm, ChannelPage};
+use weir_app::pages::admin::alert_rule::{RuleForm, RulePage};
+use weir_app::pages::admin::alerting::AlertingPage;
+use weir_model::{AlertRule, SavedChannel};
+
+use crate::alerts::{ChannelTerms, Channels, Rules};
+use crate::error::Result;
+use crate::http::Page;
+use crate::http::extract::Path;
+use crate::pages::forms::{Done, Form, Outcome, Shown};
+use crate::rights::{Authorized, to};
+use crate::seen::Seen;
+
+const HERE: &str = "/admin/alerts";
+
+pub async fn page(
+    State(rules): State<Arc<Rules>>,
+    State(channels): State<Arc<Channels>>,
+    by: Authorized<to::ViewAdministration>,
+) -> Result<Page> {
+    let can_email = channels.can_email();
+    let rules = rules.list(&by).await?;
+    let channels = channels.list(&by).await?;
+    Ok(Page::new(move || view! { <AlertingPage rules=&rules channels=&channels can_email/> }))
+}
+
+pub async fn rule(
+    State(rules): State<Arc<Rules>>,
+    by: Authorized<to::ViewAdministration>,
+    Path(id): Path<String>,
+) -> Result<Page> {
+    let rule = rules.find(&by, &id).await?;
+    Ok(Page::new(move || view! { <RulePage rule=&rule/> }))
+}
+
+pub async fn create_rule(
+    State(rules): State<Arc<Rules>>,
+    by: Authorized<to::ManageSettings>,
+    Form(form): Form<RuleForm>,
+) -> Result<Outcome> {
+    rules.put(&by, form.into(), Seen::Value(None)).await?;
+    Ok(Outcome::at(HERE).saying(Done::Saved))
+}
+
+pub async fn save_rule(
+    State(rules): State<Arc<Rules>>,
+    by: Authorized<to::ManageSettings>,
+    Path(id): Path<String>,
+    Form(form): Form<RuleForm>,
+    seen: Seen<RuleForm>,
+) -> Result<Outcome> {
+    let named = |form: RuleForm| AlertRule { id: id.clone(), ..form.into() };
+    rules.put(&by, named(form), seen.map(|seen| Some(named(seen)))).await?;
+    Ok(Outcome::at(HERE).saying(Done::Saved))
+}
+
+pub async fn delete_rule(
+    State(rules): State<Arc<Rules>>,
+    by: Authorized<to::ManageSettings>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    rules.delete(&by, &id).await.map(|()| Outcome::at(HERE).saying(Done::Saved))
+}
+
+pub async fn channel(
+    State(channels): State<Arc<Channels>>,
+    by: Authorized<to::ViewAdministration>,
+    Path(id): Path<String>,
+    shown: Option<Shown>,
+) -> Result<Page> {
+    let channel = channels.find(&by, &id).await?;
+    let secret = if let Some(Shown::SigningSecret(secret)) = shown { Some(secret) } else { None };
+    Ok(Page::new(move || view! { <ChannelPage channel=&channel new_secret=secret.as_deref()/> }))
+}
+
+pub async fn create_channel(
+    State(channels): State<Arc<Channels>>,
+    by: Authorized<to::ManageSettings>,
+    Form(form): Form<ChannelForm>,
+) -> Result<Outcome> {
+    let id = form.id.clone();
+    channels.put(&by, &id, terms(form), Seen::Value(None)).await.map(saved)
+}
+
+pub async fn save_channel(
+    State(channels): State<Arc<Channels>>,
+    by: Authorized<to::ManageSettings>,
+    Path(id): Path<String>,
+    Form(form): Form<ChannelForm>,
+) -> Result<Outcome> {
+    let seen = Seen::Value(Some(form.seen_recipients.clone()));
+    channels.put(&by, &id, terms(form), seen).await.map(saved)
+}
+
+pub async fn delete_channel(
+    State(channels): State<Arc<Channels>>,
+    by: Authorized<to::ManageSettings>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    channels.delete(&by, &id).await.map(|()| Outcome::at(HERE).saying(Done::Saved))
+}
+
+pub async fn test_channel(
+    State(channels): State<Arc<Channels>>,
+    by: Authorized<to::ManageSettings>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    let has_failed = channels.send_test(&by, &id).await?.error.is_some();
+    Ok(Outcome::at(links::alert_channel(&id)).saying(if has_failed { Done::NotDelivered } else { Done::Delivered }))
+}
+
+fn terms(form: ChannelForm) -> ChannelTerms {
+    ChannelTerms { kind: form.kind, url: form.url, secret: form.secret, to: form.to.into_iter().collect() }
+}
+
+fn saved(SavedChannel { channel, signing_secret }: SavedChannel) -> Outcome {
+    let outcome = Outcome::at(links::alert_channel(&channel.id));
+    match signing_secret {
+        Some(secret) => outcome.showing(Shown::SigningSecret(secret)),
+        None => outcome.saying(Done::Saved),
+    }
+}

@@ -1,0 +1,38 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::pages::alerts::{AlertsPage, SilenceForm};
+
+use super::forms::{Form, Outcome};
+use crate::alerts::Alerts;
+use crate::error::Result;
+use crate::http::Page;
+use crate::http::extract::Path;
+use crate::rights::{Authorized, to};
+
+const HERE: &str = "/alerts";
+
+pub async fn page(State(alerts): State<Arc<Alerts>>, by: Authorized<to::View>) -> Result<Page> {
+    let open = alerts.open(&by).await?;
+    let resolved = alerts.resolved(&by).await?;
+    let has_channel = alerts.have_a_channel(&by).await?;
+    Ok(Page::new(move || view! { <AlertsPage open=&open resolved=&resolved has_channel/> }))
+}
+
+pub async fn acknowledge(
+    State(alerts): State<Arc<Alerts>>,
+    by: Authorized<to::Acknowledge>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    alerts.acknowledge(&by, &id).await.map(|_| Outcome::at(HERE))
+}
+
+pub async fn silence(
+    State(alerts): State<Arc<Alerts>>,
+    by: Authorized<to::Silence>,
+    Path(id): Path<String>,
+    Form(form): Form<SilenceForm>,
+) -> Result<Outcome> {
+    alerts.silence(&by, &id, form.seconds).await.map(|_| Outcome::at(HERE))
+}

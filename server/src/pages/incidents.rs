@@ -1,0 +1,71 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::forms::PageQuery;
+use weir_app::links;
+use weir_app::pages::incident::{AssignForm, FormerMessagesPage, HoldForm, NoteForm};
+use weir_app::pages::resolved::{ResolvedPage, ResolvedQuery};
+
+use super::forms::{Done, Form, Outcome, as_typed};
+use crate::error::Result;
+use crate::http::Page;
+use crate::http::extract::Path;
+use crate::recovery::{Groups, Incidents, Paging};
+use crate::rights::{Authorized, to};
+use crate::seen::Seen;
+
+pub async fn resolved(
+    State(groups): State<Arc<Groups>>,
+    by: Authorized<to::View>,
+    Form(query): Form<ResolvedQuery>,
+    Form(at): Form<PageQuery>,
+) -> Result<Page> {
+    let found = groups.closed(&by, None, query.text.as_deref(), &Paging::after(at.page.clone())).await?;
+    Ok(Page::new(move || view! { <ResolvedPage query=&query found=&found at=&at/> }))
+}
+
+pub async fn former_messages(
+    State(incidents): State<Arc<Incidents>>,
+    by: Authorized<to::View>,
+    Path(id): Path<String>,
+    Form(at): Form<PageQuery>,
+) -> Result<Page> {
+    let group = incidents.find(&by, &id).await?.group;
+    let found = incidents.former_messages(&by, &id, &Paging::after(at.page.clone())).await?;
+    Ok(Page::new(move || view! { <FormerMessagesPage group=&group found=&found at=&at/> }))
+}
+
+pub async fn assign(
+    State(incidents): State<Arc<Incidents>>,
+    by: Authorized<to::Annotate>,
+    Path(id): Path<String>,
+    Form(mut form): Form<AssignForm>,
+    seen: Seen<AssignForm>,
+) -> Result<Outcome> {
+    if form.takes_it {
+        form.assignee = Some(by.operator().email.clone());
+    }
+    incidents.assign(&by, &id, form.into(), seen.map(Into::into)).await?;
+    Ok(Outcome::at(links::group(&id)).saying(Done::Saved))
+}
+
+pub async fn hold(
+    State(incidents): State<Arc<Incidents>>,
+    by: Authorized<to::Annotate>,
+    Path(id): Path<String>,
+    Form(form): Form<HoldForm>,
+) -> Result<Outcome> {
+    incidents.hold(&by, &id, form.until, form.reason.as_deref()).await?;
+    Ok(Outcome::at(links::group(&id)).saying(Done::Saved))
+}
+
+pub async fn add_note(
+    State(incidents): State<Arc<Incidents>>,
+    by: Authorized<to::Annotate>,
+    Path(id): Path<String>,
+    Form(form): Form<NoteForm>,
+) -> Result<Outcome> {
+    incidents.add_note(&by, &id, &as_typed(&form.text)).await?;
+    Ok(Outcome::at(links::group(&id)).saying(Done::Saved))
+}

@@ -1,0 +1,39 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::links;
+use weir_app::pages::proposal::ProposalPage;
+
+use super::forms::Outcome;
+use crate::error::Result;
+use crate::http::Page;
+use crate::http::extract::Path;
+use crate::recovery::Proposals;
+use crate::rights::{Authorized, to};
+
+pub async fn page(
+    State(proposals): State<Arc<Proposals>>,
+    by: Authorized<to::View>,
+    Path(id): Path<String>,
+) -> Result<Page> {
+    let proposal = proposals.find(&by, &id).await?;
+    let preview = proposals.preview(&by, &proposal).await?;
+    Ok(Page::new(move || view! { <ProposalPage proposal=&proposal preview=preview.as_ref()/> }))
+}
+
+pub async fn start(
+    State(proposals): State<Arc<Proposals>>,
+    by: Authorized<to::StartJob>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    proposals.start(&by, &id).await.map(|job| Outcome::at(links::job(&job.job_id)))
+}
+
+pub async fn dismiss(
+    State(proposals): State<Arc<Proposals>>,
+    by: Authorized<to::CancelJob>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    proposals.dismiss(&by, &id).await.map(|_| Outcome::at(links::proposal(&id)))
+}

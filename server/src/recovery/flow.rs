@@ -1,0 +1,87 @@
+//! From publishers, through types, to endpoints.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use weir_model::{Action, Counts, Flow, FlowEndpoint, FlowSubscription, Publishing, Timestamp, as_prefix};
+
+use super::Health;
+use crate::error::Result;
+use crate::rights::{Authorized, to};
+use crate::store::Store;
+
+pub struct Flows {
+    store: Store,
+    health: Arc<Health>,
+}
+
+impl Flows {
+    pub fn new(store: Store, health: Arc<Health>) -> Self {
+        Self { store, health }
+    }
+
+    pub async fn read(&self, by: &Authorized<to::View>) -> Result<Flow> {
+        let now = self.store.now();
+        let from = now.floor(Timestamp::MINUTE).plus_seconds(-Timestamp::MINUTE);
+        let seconds = now.seconds_since(from);
+        // Rounded up, so that a trickle does not look like nothing.
+        let per_minute = |count: i64| (count * Timestamp::MINUTE + seconds - 1) / seconds;
+        let within = by.within(&self.store.routing());
+        let activity = self.store.activity_by_endpoint(&within, from).await?;
+        let completed =
+            HashMap::<_, _>::from_iter(activity.iter().map(|sums| (&sums.endpoint_id, sums.activity.completed)));
+        let runs = self.store.unresolved_runs(&within).await?;
+        let mut counts = HashMap::<_, Counts>::new();
+        runs.iter().for_each(|run| {
+            counts.entry((&*run.endpoint_id, &*run.event_type_id)).or_default().add(run.status, run.count)
+        });
+
+        let mut flow = Flow::default();
+        for health in self.health.overview(by).await?.endpoints {
+            let id = health.endpoint.id;
+            for subscription in health.subscriptions.into_iter().filter(|it| as_prefix(&it.event_type_id).is_none()) {
+                let own = counts.get(&(&*id, &*subscription.event_type_id)).copied().unwrap_or_default();
+                flow.subscriptions.push(FlowSubscription {
+                    event_type_id: subscription.event_type_id,
+                    endpoint_id: id.clone(),
+                    backlog: own.backlog(),
+                    failed: own.failures(),
+                });
+            }
+            flow.endpoints.push(FlowEndpoint {
+                completed_per_minute: per_minute(completed.get(&id).copied().unwrap_or(0)),
+                backlog: health.counts.backlog(),
+                failed: health.counts.failures(),
+                conditions: health.conditions.iter().map(|condition| condition.kind).collect(),
+                id,
+            });
+        }
+        // By magnitude, so that a live picture does not reshuffle with every message.
+        flow.endpoints.sort_by_key(|it| (it.conditions.is_empty(), Reverse(it.completed_per_minute.checked_ilog10())));
+        flow.publishing = self.publishing(by, &flow, from).await?;
+        flow.publishing.iter_mut().for_each(|it| it.per_minute = per_minute(it.per_minute));
+        Ok(flow)
+    }
+
+    /// With counts since `from`. A member is told only of the types that their endpoints get.
+    async fn publishing(&self, by: &Authorized<to::View>, flow: &Flow, from: Timestamp) -> Result<Vec<Publishing>> {
+        let routing = self.store.routing();
+        let received = HashSet::<&String>::from_iter(flow.subscriptions.iter().map(|it| &it.event_type_id));
+        let mut counts = BTreeMap::<_, i64>::new();
+        for found in self.store.recently_published(from).await? {
+            let is_theirs = by.reach().may_everywhere(Action::View) || received.contains(&found.event_type_id);
+            if is_theirs
+                && !routing.versions(&found.event_type_id).is_empty()
+                && routing.retired(&found.publisher).is_none()
+            {
+                let publisher = Some(found.publisher).filter(|id| routing.of(id).is_some() && by.reach().may_read(id));
+                *counts.entry((publisher, found.event_type_id)).or_default() += found.count;
+            }
+        }
+        let pairs = counts.into_iter();
+        Ok(pairs
+            .map(|((publisher, event_type_id), per_minute)| Publishing { publisher, event_type_id, per_minute })
+            .collect())
+    }
+}

@@ -1,0 +1,197 @@
+//! Jobs that an assistant or a script has thought out, and that a person starts or dismisses.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use weir_app::format;
+use weir_model::{Job, JobAction, JobOrder, JobPreview, Proposal, ProposalState, Selection, Timestamp, Within};
+
+use super::{JobTerms, Jobs, MAX_REASON};
+use crate::error::{Error, Result};
+use crate::ids::new_id;
+use crate::rights::{Authorized, Right, Rights, Target, to};
+use crate::store::{NewAudit, Store};
+use crate::text;
+
+const MAX_OPEN: usize = 100;
+const MAX_REASONING: usize = 4_000;
+/// What was true a week ago is no ground for a click.
+const LIFE_SECONDS: i64 = 7 * Timestamp::DAY;
+const USUAL_TRIAL: i64 = 10;
+const USUAL_IN_FLIGHT: i64 = 20;
+
+pub struct Proposals {
+    store: Store,
+    jobs: Arc<Jobs>,
+    rights: Arc<Rights>,
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewProposal {
+    /// `resubmit` or `skip`.
+    pub action: JobAction,
+    /// All of this group's open failures. Give this or messageIds.
+    pub failure_group_id: Option<String>,
+    /// Up to 200 present ids, at one endpoint.
+    #[serde(default)]
+    pub message_ids: Vec<String>,
+    /// What you found, and why this is the fix. The person who decides reads it.
+    #[serde(alias = "reason")]
+    pub reasoning: String,
+    /// Absent means as fast as possible.
+    #[schemars(range(min = 0.01, max = 100_000))]
+    pub rate_per_second: Option<f64>,
+    /// Resubmits this many first, and goes on only if all of them complete. 10 by default.
+    #[schemars(range(min = 1, max = 1_000))]
+    pub trial_size: Option<i64>,
+    /// Sends no more while this many have no outcome yet. 20 by default.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub max_in_flight: Option<i64>,
+}
+
+impl Proposals {
+    pub fn new(store: Store, jobs: Arc<Jobs>, rights: Arc<Rights>) -> Self {
+        Self { store, jobs, rights }
+    }
+
+    /// Nothing changes until somebody starts it. Its proposer must have the right to start it too.
+    pub async fn propose(&self, by: &Authorized<to::ProposeJob>, new: NewProposal) -> Result<Proposal> {
+        let reasoning = text::required("reasoning", &new.reasoning, MAX_REASONING)?;
+        if new.action.is_about_events() || new.failure_group_id.is_some() != new.message_ids.is_empty() {
+            let detail = "A proposal is to resubmit or to skip, and names either failureGroupId or messageIds.";
+            return Err(Error::invalid("invalid_request", detail));
+        }
+        let audit = by.audit();
+        let delivers = new.action.delivers();
+        let mut proposal = Proposal {
+            id: new_id(),
+            state: ProposalState::Open,
+            action: new.action,
+            endpoint_id: String::new(),
+            failure_group_id: new.failure_group_id,
+            message_ids: new.message_ids,
+            total: 0,
+            reasoning,
+            rate_per_second: new.rate_per_second,
+            trial_size: delivers.then(|| new.trial_size.unwrap_or(USUAL_TRIAL)),
+            max_in_flight: delivers.then(|| new.max_in_flight.unwrap_or(USUAL_IN_FLIGHT)),
+            proposed_by: audit.signature(),
+            created_at: self.store.now(),
+            decided_by: None,
+            job_id: None,
+        };
+        terms(&proposal).checked()?;
+        let starter = self.rights.authorize(by.operator(), Target::default()).await?;
+        let preview = self.jobs.preview(&starter, &order(&proposal)).await?;
+        take_subject(&mut proposal, preview)?;
+        let audit = about(&proposal, audit, "Proposed");
+        self.store
+            .write(move |tx| async move {
+                tx.insert_proposal(&proposal).await?;
+                if tx.open_proposals(&Within::All, tx.now().plus_seconds(-LIFE_SECONDS)).await?.len() > MAX_OPEN {
+                    let detail = format!("{MAX_OPEN} proposals are waiting. Ask a person to start or dismiss some.");
+                    return Err(Error::conflict("too_many_proposals", detail));
+                }
+                tx.audit(audit).await.map(|()| proposal)
+            })
+            .await
+    }
+
+    /// Newest first.
+    pub async fn open(&self, by: &Authorized<to::View>) -> Result<Vec<Proposal>> {
+        self.store.open_proposals(&by.within(&self.store.routing()), self.store.now().plus_seconds(-LIFE_SECONDS)).await
+    }
+
+    pub async fn find(&self, by: &Authorized<impl Right>, id: &str) -> Result<Proposal> {
+        let proposal = self.store.proposal(id).await?.ok_or_else(no_such_proposal)?;
+        by.check_at(&proposal.endpoint_id, Target::default(), no_such_proposal).await.map(|()| proposal)
+    }
+
+    /// What it would touch now. `None` if it cannot be started, or not by them.
+    pub async fn preview(&self, by: &Authorized<to::View>, proposal: &Proposal) -> Result<Option<JobPreview>> {
+        if self.check_open(proposal).is_err() || !by.reach().may_at(to::StartJob::ACTION, &proposal.endpoint_id) {
+            return Ok(None);
+        }
+        let starter = self.rights.authorize(by.operator(), Target::default()).await?;
+        self.jobs.preview(&starter, &order(proposal)).await.map(Some)
+    }
+
+    /// The job is its starter's, and touches nothing that has failed since the proposal.
+    pub async fn start(&self, by: &Authorized<to::StartJob>, id: &str) -> Result<Job> {
+        let proposal = self.find(by, id).await?;
+        self.check_open(&proposal)?;
+        self.jobs.start_proposed(by, &order(&proposal), terms(&proposal), &proposal).await
+    }
+
+    pub async fn dismiss(&self, by: &Authorized<to::CancelJob>, id: &str) -> Result<Proposal> {
+        let proposal = self.find(by, id).await?;
+        let audit = about(&proposal, by.audit(), "Dismissed the proposal");
+        self.store
+            .write(move |tx| async move {
+                match tx.decide_proposal(&proposal.id, ProposalState::Dismissed, &audit.signature(), None).await? {
+                    true => tx.audit(audit).await,
+                    false => Err(already_decided()),
+                }
+            })
+            .await?;
+        self.find(by, id).await
+    }
+
+    fn check_open(&self, proposal: &Proposal) -> Result<()> {
+        if self.store.now().seconds_since(proposal.created_at) >= LIFE_SECONDS {
+            return Err(Error::conflict(
+                "proposal_expired",
+                "This proposal is over a week old. Look at its messages anew.",
+            ));
+        }
+        if proposal.state == ProposalState::Open { Ok(()) } else { Err(already_decided()) }
+    }
+}
+
+/// One endpoint, so that it is plain who may see and decide it.
+fn take_subject(proposal: &mut Proposal, preview: JobPreview) -> Result<()> {
+    let mut endpoints = BTreeSet::from_iter(preview.sample.into_iter().map(|message| message.endpoint_id));
+    proposal.total = preview.total;
+    proposal.endpoint_id = endpoints.pop_first().ok_or_else(|| {
+        Error::conflict(
+            "nothing_to_do",
+            format!("None of these is in a state to {}. Read them again.", proposal.action),
+        )
+    })?;
+    match endpoints.is_empty() {
+        true => Ok(()),
+        false => Err(Error::invalid("invalid_request", "These are at several endpoints. Make a proposal for each.")),
+    }
+}
+
+fn order(proposal: &Proposal) -> JobOrder {
+    let selection =
+        proposal.failure_group_id.clone().map_or(Selection::Messages(proposal.message_ids.clone()), Selection::Group);
+    JobOrder { as_of: Some(proposal.created_at), ..JobOrder::new(proposal.action, selection) }
+}
+
+fn terms(proposal: &Proposal) -> JobTerms {
+    let Proposal { rate_per_second, trial_size, max_in_flight, .. } = *proposal;
+    let reason =
+        format::shorten(&format!("As {} proposed: {}", proposal.proposed_by, proposal.reasoning), MAX_REASON - 1);
+    JobTerms { reason, rate_per_second, trial_size, max_in_flight }
+}
+
+fn about(proposal: &Proposal, audit: NewAudit, deed: &str) -> NewAudit {
+    let comment = format!(
+        "{deed} to {} {} ({})",
+        proposal.action,
+        format::job_items(proposal.action, proposal.total),
+        proposal.id
+    );
+    NewAudit { endpoint_id: Some(proposal.endpoint_id.clone()), ..audit.saying(comment) }
+}
+
+pub(super) fn already_decided() -> Error {
+    Error::conflict("proposal_decided", "Nothing was done. This proposal has been started, dismissed or replaced.")
+}
+
+fn no_such_proposal() -> Error {
+    Error::not_found("proposal_not_found", "There is no such proposal. List the proposals to find its id.")
+}

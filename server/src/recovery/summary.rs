@@ -1,0 +1,76 @@
+//! An incident as Markdown. It is pasted into trackers and chats, where others' words must stay words.
+
+use weir_app::{format, links};
+use weir_model::{FailureGroup, Incident, TimelineEntry, Timestamp};
+
+pub(super) fn markdown(incident: &Incident, base_url: &str, now: Timestamp) -> String {
+    let group = &incident.group;
+    let resubmits = format!(
+        "{} completed, {} failed",
+        format::number(group.resubmits_completed),
+        format::number(group.resubmits_failed)
+    );
+    let facts = [
+        ("State", Some(state(group, now))),
+        ("First failure", Some(format::utc(group.first_seen))),
+        ("Came back", group.returned_at.map(format::utc)),
+        ("Last failure", Some(format::utc(group.last_seen))),
+        ("Resubmits", Some(resubmits)),
+        ("Kind", group.category.map(|category| format::category(category).into())),
+        ("Assignee", group.assignee.as_deref().map(code)),
+        ("Ticket", group.ticket.as_deref().map(code)),
+        ("In Weir", Some(format!("<{base_url}{}>", links::group(&group.id)))),
+    ];
+    let facts = facts.into_iter().filter_map(|(name, value)| Some(format!("- **{name}:** {}\n", value?)));
+    let fence = "`".repeat(longest_run_of_backticks(&group.sample_error).max(2) + 1);
+    format!(
+        "# Failures at {}: {}\n\n{}\n## Error\n\n{fence}text\n{}\n{fence}\n\n## Timeline\n\n{}",
+        code(&group.endpoint_id),
+        code(&group.name()),
+        String::from_iter(facts),
+        group.sample_error,
+        String::from_iter(incident.timeline.iter().map(line))
+    )
+}
+
+fn state(group: &FailureGroup, now: Timestamp) -> String {
+    let hold = group.hold(now).map(|until| format!(", and on hold until {}", format::utc(until))).unwrap_or_default();
+    match group.resolved_at {
+        Some(at) => format!(
+            "resolved at {}, after {}",
+            format::utc(at),
+            format::rough_duration(at.seconds_since(group.opened_at()))
+        ),
+        None if group.count == 0 => format!("resubmitted, and waiting for outcomes{hold}"),
+        None => format!(
+            "open, with {} failed and {} waiting behind{hold}",
+            format::number(group.count),
+            format::number(group.waiting)
+        ),
+    }
+}
+
+fn line(entry: &TimelineEntry) -> String {
+    let quoted = entry.text.iter().flat_map(|text| text.lines()).map(|line| format!("  > {}\n", escaped(line)));
+    format!("- {}: {}\n{}", format::utc(entry.at), escaped(&entry.what), String::from_iter(quoted))
+}
+
+/// Nothing in a code span is a link, an image or a mention.
+fn code(text: &str) -> String {
+    let ticks = "`".repeat(longest_run_of_backticks(text) + 1);
+    let pad = if text.contains('`') { " " } else { "" };
+    format!("{ticks}{pad}{}{pad}{ticks}", text.replace(char::is_control, " "))
+}
+
+fn escaped(text: &str) -> String {
+    let marked = text.chars().map(|c| match c {
+        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '#' | '|' | '~' | '&' => format!("\\{c}"),
+        _ if c.is_control() => " ".into(),
+        _ => c.into(),
+    });
+    marked.collect()
+}
+
+fn longest_run_of_backticks(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+}

@@ -1,0 +1,57 @@
+use weir_model::{ChannelKind, Timestamp};
+
+use super::dialect::json;
+use super::record::record;
+use super::{Db, Tx};
+use crate::error::Result;
+
+#[derive(Clone)]
+pub struct StoredChannel {
+    pub id: String,
+    pub kind: ChannelKind,
+    pub url: Option<String>,
+    /// A webhook's, as `whsec_…`.
+    pub secret: Option<String>,
+    pub recipients: Vec<String>,
+    pub next_at: Timestamp,
+    pub gone_at: Option<Timestamp>,
+}
+
+record!(StoredChannel { id, kind, url, secret, recipients, next_at, gone_at });
+
+impl Db {
+    pub async fn alert_channels(&self) -> Result<Vec<StoredChannel>> {
+        self.all("SELECT * FROM alert_channels ORDER BY id", &[]).await
+    }
+
+    pub async fn alert_channel(&self, id: &str) -> Result<Option<StoredChannel>> {
+        self.first("SELECT * FROM alert_channels WHERE id = $1", &[&id]).await
+    }
+
+    /// Those that have still to be told something.
+    pub async fn channels_with_notices(&self) -> Result<Vec<StoredChannel>> {
+        self.all(
+            "SELECT * FROM alert_channels c WHERE EXISTS (SELECT 1 FROM alert_notices WHERE channel_id = c.id)",
+            &[],
+        )
+        .await
+    }
+}
+
+impl Tx {
+    pub async fn save_alert_channel(&self, channel: &StoredChannel) -> Result<()> {
+        let sql = "INSERT INTO alert_channels (id, kind, url, secret, recipients, next_at, gone_at) VALUES ($1, $2, $3, $4, $5, $6, $7)
+            ON CONFLICT (id) DO UPDATE SET kind = $2, url = $3, secret = $4, recipients = $5, next_at = $6, gone_at = $7";
+        let StoredChannel { id, kind, url, secret, recipients, next_at, gone_at } = channel;
+        self.execute(sql, &[id, kind, url, secret, &json(recipients)?, next_at, gone_at]).await?;
+        self.changes().notices = true;
+        Ok(())
+    }
+
+    /// False if there was none.
+    pub async fn delete_alert_channel(&self, id: &str) -> Result<bool> {
+        self.delete_notices_for(id).await?;
+        self.execute("DELETE FROM alert_deliveries WHERE channel_id = $1", &[&id]).await?;
+        Ok(self.execute("DELETE FROM alert_channels WHERE id = $1", &[&id]).await? > 0)
+    }
+}

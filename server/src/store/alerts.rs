@@ -1,0 +1,196 @@
+use weir_model::{Alert, Timestamp, Trigger, Within};
+
+use super::dialect::json;
+use super::record::record;
+use super::tx::Chore;
+use super::value::Binder;
+use super::{Db, Tx};
+use crate::error::Result;
+
+/// What an [`Alert`] is read from, given `alerts a`. Its group's hold silences it too.
+pub(super) const ALERT: &str = "a.id, a.rule_id, a.kind, a.endpoint_id, a.group_id, a.detail, a.link, a.opened_at, a.resolved_at,
+    a.is_flapping, a.acknowledged_by, a.acknowledged_at, coalesce((SELECT held_until FROM failure_groups g WHERE g.id = a.group_id
+        AND held_until > coalesce(a.silenced_until, 0)), a.silenced_until) AS silenced_until";
+
+/// Something that a rule has found to be wrong.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trouble {
+    pub rule_id: String,
+    pub kind: Trigger,
+    /// What tells one rule's alerts apart.
+    pub subject: String,
+    pub endpoint_id: Option<String>,
+    pub group_id: Option<String>,
+    pub detail: String,
+    pub link: String,
+}
+
+/// One that is open, or is waiting to have held for long enough.
+#[derive(Clone, Debug)]
+pub struct LiveAlert {
+    pub id: String,
+    pub trouble: Trouble,
+    pub described_at: Timestamp,
+    pub since: Timestamp,
+    pub opened_at: Option<Timestamp>,
+    /// Set while it no longer holds.
+    pub ends_at: Option<Timestamp>,
+    pub is_flapping: bool,
+    pub told_channels: Vec<String>,
+    pub acknowledged_at: Option<Timestamp>,
+    pub silenced_until: Option<Timestamp>,
+    /// Its group's. It is only read.
+    pub held_until: Option<Timestamp>,
+}
+
+/// What the earlier alerts of a rule and a subject come to.
+#[derive(Default)]
+pub struct Precedents {
+    pub count: i64,
+    pub last_resolved_at: Option<Timestamp>,
+    pub silenced_until: Option<Timestamp>,
+}
+
+record!(Trouble { rule_id, kind, subject, endpoint_id, group_id, detail, link });
+record!(Precedents { count, last_resolved_at, silenced_until });
+record!(LiveAlert {
+    id,
+    trouble: nested,
+    described_at,
+    since,
+    opened_at,
+    ends_at,
+    is_flapping,
+    told_channels,
+    acknowledged_at,
+    silenced_until,
+    held_until,
+});
+record!(Alert {
+    id,
+    rule_id,
+    when: "kind",
+    endpoint_id,
+    failure_group_id: "group_id",
+    detail,
+    cause: default,
+    link,
+    opened_at,
+    resolved_at,
+    is_flapping,
+    acknowledged_by,
+    acknowledged_at,
+    silenced_until,
+});
+
+impl Db {
+    pub async fn live_alerts(&self) -> Result<Vec<LiveAlert>> {
+        let sql = format!(
+            "SELECT *, (SELECT held_until FROM failure_groups g WHERE g.id = a.group_id) AS held_until
+             FROM alerts a {} WHERE resolved_at IS NULL",
+            self.using("alerts_live")
+        );
+        self.all(&sql, &[]).await
+    }
+
+    /// Newest first.
+    pub async fn open_alerts(&self, within: &Within) -> Result<Vec<Alert>> {
+        let mut binder = Binder::default();
+        let sql = format!(
+            "SELECT {ALERT} FROM alerts a {} WHERE resolved_at IS NULL AND opened_at IS NOT NULL{} ORDER BY opened_at DESC, id DESC",
+            self.using("alerts_live"),
+            binder.and_within("endpoint_id", within)
+        );
+        self.all(&sql, &binder.0).await
+    }
+
+    /// The last to have been resolved first.
+    pub async fn resolved_alerts(&self, within: &Within, limit: usize) -> Result<Vec<Alert>> {
+        let mut binder = Binder::default();
+        let sql = format!(
+            "SELECT {ALERT} FROM alerts a {} WHERE resolved_at IS NOT NULL{} ORDER BY resolved_at DESC LIMIT {limit}",
+            self.using("alerts_resolved"),
+            binder.and_within("endpoint_id", within)
+        );
+        self.all(&sql, &binder.0).await
+    }
+
+    pub async fn alert(&self, id: &str) -> Result<Option<Alert>> {
+        self.first(&format!("SELECT {ALERT} FROM alerts a WHERE id = $1 AND opened_at IS NOT NULL"), &[&id]).await
+    }
+
+    /// The latest.
+    pub async fn alerts_of_group(&self, group_id: &str, limit: i64) -> Result<Vec<Alert>> {
+        let sql = format!(
+            "SELECT {ALERT} FROM alerts a WHERE group_id = $1 AND opened_at IS NOT NULL ORDER BY since DESC LIMIT {limit}"
+        );
+        self.all(&sql, &[&group_id]).await
+    }
+
+    /// The count is of those that were resolved after `since`.
+    pub async fn precedents(&self, trouble: &Trouble, since: Timestamp) -> Result<Precedents> {
+        let sql = "SELECT count(CASE WHEN resolved_at > $3 THEN 1 END) AS count, max(resolved_at) AS last_resolved_at,
+                max(CASE WHEN place = 1 THEN silenced_until END) AS silenced_until
+            FROM (SELECT *, row_number() OVER (ORDER BY resolved_at DESC) AS place FROM (SELECT resolved_at, silenced_until FROM alerts
+                WHERE rule_id = $1 AND subject = $2 AND resolved_at IS NOT NULL ORDER BY resolved_at DESC LIMIT 5) AS few) AS latest";
+        Ok(self.first(sql, &[&trouble.rule_id, &trouble.subject, &since]).await?.unwrap_or_default())
+    }
+}
+
+impl Tx {
+    /// Every change to alerts, rules, channels and deliveries takes it first.
+    pub async fn lock_alerts(&self) -> Result<()> {
+        self.lock_chore(Chore::Alerting).await
+    }
+
+    pub async fn save_live_alert(&self, alert: &LiveAlert) -> Result<()> {
+        let sql = "INSERT INTO alerts (id, rule_id, kind, subject, endpoint_id, group_id, detail, link, described_at, since, opened_at,
+                ends_at, is_flapping, told_channels, silenced_until) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+            ON CONFLICT (id) DO UPDATE SET group_id = $6, detail = $7, link = $8, described_at = $9, opened_at = $11, ends_at = $12,
+                told_channels = $14";
+        let Trouble { rule_id, kind, subject, endpoint_id, group_id, detail, link } = &alert.trouble;
+        let LiveAlert { id, described_at, since, opened_at, ends_at, is_flapping, silenced_until, .. } = alert;
+        let told = json(&alert.told_channels)?;
+        self.execute(
+            sql,
+            &[
+                id,
+                rule_id,
+                kind,
+                subject,
+                endpoint_id,
+                group_id,
+                detail,
+                link,
+                described_at,
+                since,
+                opened_at,
+                ends_at,
+                is_flapping,
+                &told,
+                silenced_until,
+            ],
+        )
+        .await?;
+        self.changes().visible |= opened_at.is_some() && ends_at.is_none();
+        Ok(())
+    }
+
+    pub async fn resolve_alert(&self, id: &str) -> Result<()> {
+        self.changes().visible = true;
+        self.execute("UPDATE alerts SET resolved_at = $2 WHERE id = $1", &[&id, &self.now()]).await.map(drop)
+    }
+
+    pub async fn delete_alert(&self, id: &str) -> Result<()> {
+        self.execute("DELETE FROM alerts WHERE id = $1", &[&id]).await.map(drop)
+    }
+
+    pub async fn acknowledge_alert(&self, id: &str, by: &str) -> Result<()> {
+        let sql = "UPDATE alerts SET acknowledged_by = $2, acknowledged_at = $3 WHERE id = $1";
+        self.execute(sql, &[&id, &by, &self.now()]).await.map(drop)
+    }
+
+    pub async fn silence_alert(&self, id: &str, until: Option<Timestamp>) -> Result<()> {
+        self.execute("UPDATE alerts SET silenced_until = $2 WHERE id = $1", &[&id, &until]).await.map(drop)
+    }
+}

@@ -1,0 +1,147 @@
+//! A failure group's story: who has it, what was noted, what was done to its messages, and when it ended.
+
+use weir_model::{EntryKind, FailureGroup, HistoryKind, Timestamp};
+
+use super::record::record;
+use super::{Cursor, Db, Tx};
+use crate::error::Result;
+use crate::ids::new_id;
+
+/// How many of a group's latest departures are looked at, so that a group of any size costs the same.
+const DEPARTURES_READ: i64 = 2_000;
+
+#[derive(Clone)]
+pub struct GroupEntry {
+    pub at: Timestamp,
+    pub kind: EntryKind,
+    /// `None` for Weir itself.
+    pub actor: Option<String>,
+    pub text: String,
+}
+
+/// Messages that one person took out of a group in one way, and for one reason.
+pub struct Deeds {
+    pub kind: HistoryKind,
+    pub actor: String,
+    pub comment: Option<String>,
+    pub count: i64,
+    pub at: Timestamp,
+    /// One of them, whose masks apply to the comment.
+    pub message_seq: i64,
+}
+
+/// The last time that a message left a group.
+pub struct Departure {
+    pub seq: i64,
+    pub at: Timestamp,
+    pub message_seq: i64,
+}
+
+/// A group that is not resolved.
+pub struct Episode {
+    pub id: String,
+    pub endpoint_id: String,
+    pub count: i64,
+    pub waiting: i64,
+}
+
+record!(GroupEntry { at, kind, actor, text });
+record!(Deeds { kind, actor, comment, count, at, message_seq });
+record!(Departure { seq, at, message_seq });
+record!(Episode { id, endpoint_id, count, waiting });
+
+impl Db {
+    /// The latest, newest first.
+    pub async fn group_entries(&self, group_id: &str, limit: i64) -> Result<Vec<GroupEntry>> {
+        let sql = format!("SELECT * FROM group_entries WHERE group_id = $1 ORDER BY at DESC, id DESC LIMIT {limit}");
+        self.all(&sql, &[&group_id]).await
+    }
+
+    /// From one moment up to another, both included. What a job of this group did is left out.
+    pub async fn deeds(&self, group_id: &str, from: Timestamp, to: Timestamp) -> Result<Vec<Deeds>> {
+        let sql = format!(
+            "SELECT * FROM (SELECT kind, actor, comment, count(*) AS count, max(at) AS at, min(message_seq) AS message_seq FROM (
+                SELECT kind, actor, comment, at, message_seq FROM history {} WHERE group_id = $1 AND at BETWEEN $2 AND $3
+                ORDER BY at DESC, seq DESC LIMIT {DEPARTURES_READ}) AS latest GROUP BY 1, 2, 3) AS deeds
+             WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE group_id = $1 AND reason = deeds.comment AND created_at BETWEEN $2 AND deeds.at)
+             ORDER BY at DESC LIMIT 20",
+            self.using("history_by_group")
+        );
+        self.all(&sql, &[&group_id, &from, &to]).await
+    }
+
+    /// Newest first.
+    pub async fn departures(&self, group_id: &str, after: Cursor, limit: i64) -> Result<Vec<Departure>> {
+        let sql = format!(
+            "SELECT seq, at, message_seq FROM history h {} WHERE group_id = $1 AND (at, seq) < ($2, $3)
+                AND NOT EXISTS (SELECT 1 FROM history later {} WHERE later.message_seq = h.message_seq AND later.seq > h.seq
+                    AND later.group_id || '' = $1)
+                AND (SELECT group_id FROM messages WHERE seq = h.message_seq) IS DISTINCT FROM $1
+             ORDER BY at DESC, seq DESC LIMIT {limit}",
+            self.using("history_by_group"),
+            self.using("history_by_message")
+        );
+        self.all(&sql, &[&group_id, &after.at, &after.seq]).await
+    }
+
+    /// Oldest first: those that began at `since` or later, and are new or else have come back.
+    pub async fn episodes(&self, since: Timestamp, has_returned: bool, limit: usize) -> Result<Vec<Episode>> {
+        let sql = format!(
+            "SELECT id, endpoint_id, count, waiting FROM failure_groups {} WHERE resolved_at IS NULL
+                AND (returned_at IS NOT NULL) = $2 AND coalesce(returned_at, first_seen) >= $1 AND merged_into IS NULL AND NOT is_split
+             ORDER BY first_seen LIMIT {limit}",
+            self.using("failure_groups_unresolved")
+        );
+        self.all(&sql, &[&since, &has_returned]).await
+    }
+
+    /// Some that have no failure left, and no resubmit or edit that is still to be tried.
+    pub async fn groups_to_resolve(&self) -> Result<Vec<FailureGroup>> {
+        let sql = format!(
+            "SELECT *, count AS blocked_sessions FROM failure_groups g {} WHERE count = 0 AND resolved_at IS NULL AND NOT EXISTS (
+                SELECT 1 FROM (SELECT message_seq FROM history {} WHERE group_id = g.id ORDER BY at DESC, seq DESC LIMIT {DEPARTURES_READ})
+                    AS latest WHERE (SELECT status FROM messages WHERE seq = latest.message_seq) IN ('pending', 'processing'))
+             LIMIT 100",
+            self.using("failure_groups_emptied"),
+            self.using("history_by_group")
+        );
+        self.all(&sql, &[]).await
+    }
+}
+
+impl Tx {
+    pub async fn lock_group(&self, id: &str) -> Result<Option<FailureGroup>> {
+        self.first(
+            &format!("SELECT *, count AS blocked_sessions FROM failure_groups WHERE id = $1 {}", self.for_update()),
+            &[&id],
+        )
+        .await
+    }
+
+    /// Stores what people set of a locked group.
+    pub async fn save_handling(&self, group: &FailureGroup) -> Result<()> {
+        let sql = "UPDATE failure_groups SET assignee = $2, ticket = $3, held_until = $4 WHERE id = $1";
+        self.execute(sql, &[&group.id, &group.assignee, &group.ticket, &group.held_until]).await.map(drop)
+    }
+
+    /// False if it has failed again since it was read, or another replica has resolved it.
+    pub async fn resolve_group(&self, seen: &FailureGroup) -> Result<bool> {
+        let sql = "UPDATE failure_groups SET resolved_at = $3, held_until = NULL
+            WHERE id = $1 AND count = 0 AND resolved_at IS NULL AND last_seen = $2";
+        self.changes().visible = true;
+        Ok(self.execute(sql, &[&seen.id, &seen.last_seen, &self.now()]).await? > 0)
+    }
+
+    /// Of each kind, the oldest past `kept` are dropped.
+    pub async fn add_group_entry(&self, group_id: &str, entry: &GroupEntry, kept: i64) -> Result<()> {
+        let sql = "INSERT INTO group_entries (id, group_id, at, kind, actor, text) VALUES ($1, $2, $3, $4, $5, $6)";
+        self.execute(sql, &[&new_id(), &group_id, &entry.at, &entry.kind, &entry.actor, &entry.text]).await?;
+        let own = "FROM group_entries WHERE group_id = $1 AND kind = $2";
+        let trim = format!("DELETE {own} AND id NOT IN (SELECT id {own} ORDER BY at DESC, id DESC LIMIT {kept})");
+        self.execute(&trim, &[&group_id, &entry.kind]).await.map(drop)
+    }
+
+    pub async fn note_count(&self, group_id: &str) -> Result<i64> {
+        self.count("SELECT count(*) FROM group_entries WHERE group_id = $1 AND kind = 'note'", &[&group_id]).await
+    }
+}

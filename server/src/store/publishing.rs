@@ -1,0 +1,79 @@
+//! Who publishes which types, and how fast. It is counted in memory and saved each second, so commits do not pay for it.
+
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+use weir_model::Timestamp;
+
+use super::dialect::json;
+use super::record::record;
+use super::{Db, Tx};
+use crate::error::Result;
+
+/// Events by publisher, and then by type.
+#[derive(Clone, Default)]
+pub(super) struct Tally(BTreeMap<String, BTreeMap<String, i64>>);
+
+/// What this replica has committed, and not yet saved the count of.
+#[derive(Default)]
+pub(super) struct Unsaved(Mutex<Tally>);
+
+pub struct RecentlyPublished {
+    pub publisher: String,
+    pub event_type_id: String,
+    pub count: i64,
+}
+
+record!(RecentlyPublished { publisher, event_type_id, count });
+
+impl Tally {
+    pub fn add(&mut self, publisher: &str, event_type: &str, count: i64) {
+        match self.0.get_mut(publisher).and_then(|types| types.get_mut(event_type)) {
+            Some(known) => *known += count,
+            None => drop(self.0.entry(publisher.to_owned()).or_default().insert(event_type.to_owned(), count)),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn rows(&self) -> impl Iterator<Item = (&String, &String, &i64)> {
+        self.0.iter().flat_map(|(publisher, types)| types.iter().map(move |(id, count)| (publisher, id, count)))
+    }
+}
+
+impl Unsaved {
+    pub fn add(&self, committed: &Tally) {
+        for (publisher, event_type, count) in committed.rows() {
+            self.0.lock().add(publisher, event_type, *count);
+        }
+    }
+
+    pub fn take(&self) -> Tally {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
+impl Db {
+    /// Every pair that is known, with its events since `from`, which is the start of the minute before this one.
+    pub async fn recently_published(&self, from: Timestamp) -> Result<Vec<RecentlyPublished>> {
+        let sql = "SELECT publisher, event_type_id,
+            CASE WHEN at > $1 THEN count + count_before WHEN at = $1 THEN count ELSE 0 END AS count FROM publishing";
+        self.all(sql, &[&from]).await
+    }
+}
+
+impl Tx {
+    pub(super) async fn count_published(&self, tally: &Tally) -> Result<()> {
+        let sql = format!(
+            "INSERT INTO publishing AS p (publisher, event_type_id, at, count, count_before)
+             SELECT value->>0, value->>1, $2, CAST(value->>2 AS BIGINT), 0 FROM {} WHERE TRUE
+             ON CONFLICT (publisher, event_type_id) DO UPDATE SET at = CASE WHEN p.at > $2 THEN p.at ELSE $2 END,
+                count = excluded.count + CASE WHEN p.at >= $2 THEN p.count ELSE 0 END,
+                count_before = CASE WHEN p.at >= $2 THEN p.count_before WHEN p.at = $2 - 60000 THEN p.count ELSE 0 END",
+            self.json_rows()
+        );
+        self.execute(&sql, &[&json(tally.rows())?, &self.now().floor(Timestamp::MINUTE)]).await.map(drop)
+    }
+}
