@@ -15,8 +15,8 @@ use crate::error::Result;
 use crate::limits::Limits;
 use crate::queue::{Queue, QueueSettings};
 use crate::recovery::{
-    Audits, Configurator, Endpoints, EventTypes, Exports, Flows, Groups, Health, Incidents, JobReports, JobRunner,
-    Jobs, Messages, Proposals, Recovery, Regrouping, Retention, Selector, Sensitivity,
+    Audits, Bridges, Configurator, Endpoints, EventTypes, Exports, Flows, Groups, Health, Incidents, JobReports,
+    JobRunner, Jobs, Messages, Proposals, Recovery, Regrouping, Retention, Selector, Sensitivity,
 };
 use crate::repeats::Repeats;
 use crate::rights::Rights;
@@ -53,6 +53,7 @@ pub struct App {
     pub users: Arc<Users>,
 
     pub audits: Arc<Audits>,
+    pub bridges: Arc<Bridges>,
     pub classifier: Arc<Classifier>,
     pub configurator: Arc<Configurator>,
     pub endpoints: Arc<Endpoints>,
@@ -113,10 +114,12 @@ impl App {
         let selector = Arc::new(Selector::new(store.clone(), words.clone()));
         let jobs = Arc::new(Jobs::new(store.clone(), selector.clone(), rights.clone(), limits.clone()));
         let sender = Arc::new(Sender { smtp: settings.smtp.clone(), base_url: base_url.clone(), clock: clock.clone() });
+        let bridges = Arc::new(Bridges::new(store.clone(), settings.bridges.clone()));
         let lookout = Lookout {
             store: store.clone(),
             health: health.clone(),
             limits: limits.clone(),
+            bridges: bridges.clone(),
             certificates: certificates.clone(),
         };
         let single_sign_on = |oidc| Arc::new(SingleSignOn::new(oidc, store.clone(), key.clone(), base_url.clone()));
@@ -167,6 +170,7 @@ impl App {
             clock,
             draining: CancellationToken::new(),
             shutdown,
+            bridges,
             certificates,
             known_browsers,
             signing_key: key,

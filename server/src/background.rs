@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use weir_model::Timestamp;
 
 use crate::app::App;
+use crate::bridges;
 use crate::error::{Error, Result};
 use crate::pacer::Pacer;
 use crate::recovery::describe_again;
@@ -91,6 +92,14 @@ impl Background {
                 webhook.advance().await
             },
         );
+        for bridge in &app.settings.bridges {
+            work.tasks.spawn(bridges::run(
+                bridge.clone(),
+                app.settings.aws.clone(),
+                app.queue.clone(),
+                app.bridges.clone(),
+            ));
+        }
         work
     }
 

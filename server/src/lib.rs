@@ -8,6 +8,7 @@ pub mod alerts;
 mod api;
 pub mod app;
 mod background;
+mod bridges;
 pub mod certificates;
 pub mod classify;
 pub mod cli;

@@ -110,7 +110,7 @@ pub async fn body(response: &mut Response) -> Result<Vec<u8>, Failure> {
     if body.len() > MAX_REPLY { Err(format!("its answer is over {MAX_REPLY} bytes").into()) } else { Ok(body) }
 }
 
-async fn read_start(response: &mut Response, bytes: usize) -> Result<Vec<u8>, Failure> {
+pub async fn read_start(response: &mut Response, bytes: usize) -> Result<Vec<u8>, Failure> {
     let mut body = Vec::new();
     while body.len() < bytes
         && let Some(chunk) = response.chunk().await?

@@ -22,3 +22,11 @@ pub fn redact(text: &str) -> String {
     // If the expressions were ever broken, nothing would leave rather than everything.
     COMPILED.as_ref().map(|secrets| secrets.iter().fold(text.to_owned(), strip)).unwrap_or_default()
 }
+
+/// A header's value, unless its name says that it is a credential.
+pub fn redact_value(name: &str, value: &str) -> String {
+    let name = name.to_lowercase().replace(['-', '_', '.'], "");
+    let is_secret =
+        ["authorization", "cookie", "password", "secret", "token", "apikey"].iter().any(|mark| name.contains(mark));
+    if is_secret { "[redacted]".into() } else { value.to_owned() }
+}

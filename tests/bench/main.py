@@ -5,6 +5,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import bridges
 import cycle
 import edge
 import fair_polls
@@ -35,6 +36,7 @@ BENCHMARKS = {
     "frozen-replica": shapes.frozen_replica,
     "files": shapes.files,
     "upgrade": shapes.upgrade,
+    "dead-letters": bridges.dead_letters,
     "siege": siege.siege,
     "siege-tls": siege.siege_over_tls,
 }

@@ -33,7 +33,7 @@ const BELOW_THE_DOORS: [&str; 25] = [
     "classify",
     "alerts",
 ];
-const DOORS: [&str; 4] = ["api", "pages", "live", "mcp"];
+const DOORS: [&str; 5] = ["api", "pages", "live", "mcp", "bridges"];
 const ABOVE_THE_DOORS: [&str; 5] = ["app", "router", "background", "server", "cli"];
 
 /// The source of each top-level module.

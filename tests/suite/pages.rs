@@ -61,6 +61,7 @@ async fn every_page() -> Vec<(String, Answer)> {
         "/admin/event-types/order.placed/sensitive",
         "/admin/agents",
         "/admin/agents/%3Cscript%3E",
+        "/admin/bridges",
         "/admin/alerts",
         "/admin/alerts/rules/%3Cscript%3E",
         "/admin/alerts/channels/%3Cscript%3E",

@@ -23,6 +23,8 @@ pub struct Shell {
     pub once: String,
     /// Those from which a circuit may be opened, with spaces between them.
     pub origins: String,
+    /// The navigation names them only then.
+    pub has_bridges: bool,
     pub news: Option<News>,
     pub error: Option<String>,
     /// Changes with the static files, so that browsers can keep them for good.
@@ -113,6 +115,7 @@ fn Sidebar<'a>(shell: &'a Shell, viewer: &'a Viewer) -> impl IntoView + use<> {
         view! {
             <span class="nav-heading">"Settings"</span>
             <Section here path="/admin/agents" label="Agents" icon="M6 2v3M10 2v3M4 5h8v3a4 4 0 0 1-8 0zM8 12v2"/>
+            {shell.has_bridges.then(|| view! { <Section here path="/admin/bridges" label="Bridges" icon="M2 12V5c2 4 10 4 12 0v7M2 10h12M8 8v2"/> })}
             <Section here path="/admin/users" also="/admin/teams" label="Users"
                 icon="M8 8a2.5 2.5 0 1 0 0-5 2.5 2.5 0 0 0 0 5M3 13.5c1-4 9-4 10 0"/>
             <Section here path="/admin/security" label="Security" icon="M8 2 3 4v4c0 3 2 5 5 6 3-1 5-3 5-6V4z"/>

@@ -55,7 +55,7 @@ pub fn StatusBadge(status: Status) -> impl IntoView {
         Status::Failed | Status::DeadLettered => Tone::Bad,
         Status::Deferred | Status::Unrouted => Tone::Warn,
         Status::Scheduled | Status::Pending | Status::Processing => Tone::Info,
-        Status::Completed => Tone::Good,
+        Status::Completed | Status::SentBack => Tone::Good,
         Status::Skipped => Tone::Plain,
     };
     view! { <Badge tone>{format::words(status.as_str())}</Badge> }

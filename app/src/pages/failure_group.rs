@@ -34,7 +34,7 @@ pub fn GroupPage<'a>(
                     <Stat label="Failed" value=group.count tone=Tone::Bad/>
                     <Stat label="Sessions blocked" value=group.blocked_sessions/>
                     <Stat label="Waiting behind them" value=group.waiting/>
-                    <Stat label="Resubmits that completed" value=group.resubmits_completed tone=Tone::Good/>
+                    <Stat label="Resubmits that worked" value=group.resubmits_completed tone=Tone::Good/>
                     <Stat label="Resubmits that failed" value=group.resubmits_failed tone=Tone::Bad/>
                 </Stats>
                 <WaitingProposals proposals/>

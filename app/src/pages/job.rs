@@ -29,7 +29,7 @@ pub fn JobPage<'a>(detail: &'a JobDetail) -> AnyView {
                 <Account report/>
                 <Holdups report/>
                 <JobProgress job/>
-                <Figures job/>
+                <Figures job is_bridged=detail.report.quiet_seconds.is_some()/>
             </Live>
             <Live id="failures">{(!failures.is_empty()).then(|| view! { <Failures job failures/> })}</Live>
             <Panel title="About"><About job/></Panel>
@@ -92,7 +92,9 @@ fn Account<'a>(report: &'a JobReport) -> AnyView {
         JobOutcome::Succeeded if job.state == JobState::Completed => Tone::Good,
         _ => Tone::Info,
     };
-    let sentences = Vec::from_iter([progress, report.waiting_for.clone(), outcomes(job)].into_iter().flatten());
+    let sentences = Vec::from_iter(
+        [progress, report.waiting_for.clone(), outcomes(job, report.quiet_seconds.is_some())].into_iter().flatten(),
+    );
     let rest = job.failure_group_id.as_ref().filter(|_| !job.state.is_active() && job.done < job.total);
     view! {
         <Notice tone>{sentences.join(" ")}{rest.map(|id| view! { " "<a href=links::group(id)>"Go on with the rest"</a> })}</Notice>
@@ -100,7 +102,7 @@ fn Account<'a>(report: &'a JobReport) -> AnyView {
     .into_any()
 }
 
-fn outcomes(job: &Job) -> Option<String> {
+fn outcomes(job: &Job, is_bridged: bool) -> Option<String> {
     let has_ended_whole = job.state == JobState::Completed && job.outcome() != JobOutcome::Pending;
     if job.outcome() == JobOutcome::NothingDone {
         return has_ended_whole
@@ -110,8 +112,9 @@ fn outcomes(job: &Job) -> Option<String> {
         let acted_on = format::job_items(job.action, job.done - job.moved_on);
         return has_ended_whole.then(|| format!("{acted_on} {}.", past_tense(job.action).to_lowercase()));
     }
+    let success = if is_bridged { "sent back without returning" } else { "completed" };
     let counts = [
-        (job.succeeded, "completed"),
+        (job.succeeded, success),
         (job.failed_again, "failed again"),
         (job.failed_otherwise, if job.action == JobAction::Replay { "failed" } else { "failed for another cause" }),
     ];
@@ -120,7 +123,7 @@ fn outcomes(job: &Job) -> Option<String> {
     let told = Vec::from_iter(told).join(", ");
     match job.failures() {
         0 if has_ended_whole && job.succeeded == job.total => {
-            Some("Every message has been dealt with, and completed.".into())
+            Some(format!("Every message has been dealt with, and {success}."))
         }
         _ => (!told.is_empty()).then(|| format!("{told}.")),
     }
@@ -139,7 +142,7 @@ fn Holdups<'a>(report: &'a JobReport) -> Option<AnyView> {
 }
 
 #[component]
-fn Figures<'a>(job: &'a Job) -> AnyView {
+fn Figures<'a>(job: &'a Job, is_bridged: bool) -> AnyView {
     let failures = || match job.action {
         JobAction::Replay => view! { <Stat label="Failed" value=job.failures() tone=Tone::Bad/> }.into_any(),
         _ => view! {
@@ -153,7 +156,7 @@ fn Figures<'a>(job: &'a Job) -> AnyView {
             <Stat label=past_tense(job.action) value=job.done - job.moved_on/>
             {job.action.delivers().then(|| view! {
                 <Stat label="In flight" value=job.in_flight/>
-                <Stat label="Completed" value=job.succeeded tone=Tone::Good/>
+                <Stat label=if is_bridged { "Did not return" } else { "Completed" } value=job.succeeded tone=Tone::Good/>
                 {failures()}
             })}
             <Stat label="Had moved on" value=job.moved_on/>

@@ -8,8 +8,6 @@ use crate::{format, links};
 
 /// How many the form offers to try first.
 pub const TRIAL_SIZE: i64 = 10;
-/// Enough to keep most agents busy, and few enough that a job which goes wrong stops early.
-const USUAL_IN_FLIGHT: i64 = 20;
 
 form! {
     /// What was chosen on the page before. It goes on with the form.
@@ -158,9 +156,12 @@ fn Terms<'a>(
             <Input field=JobForm::reason() hint=reason_hint required=true autofocus=true/>
             {(!is_erasure).then(|| view! { <Select field=JobForm::rate_per_second() choices=rates value="100"/> })}
             {delivers.then(|| view! {
-                <Input field=JobForm::max_in_flight() kind=InputKind::Number value=USUAL_IN_FLIGHT.to_string() placeholder="No limit"
+                <Input field=JobForm::max_in_flight() kind=InputKind::Number value=preview.usual_in_flight().to_string() placeholder="No limit"
                     hint="The job waits while this many have no outcome, so that it cannot outrun the agent."/>
                 <Checkbox field=JobForm::has_trial() checked={preview.total > TRIAL_SIZE}/>
+                {preview.quiet_seconds.map(|seconds| view! {
+                    <Muted>{format!("These go back to a broker. One counts as completed if it has not returned after {}.", format::exact_duration(seconds))}</Muted>
+                })}
             })}
             <Actions>
                 <Button emphasis=if delivers { Emphasis::Primary } else { Emphasis::Danger }>

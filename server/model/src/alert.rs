@@ -24,6 +24,7 @@ text_enum! {
         NewGroup = "new_group",
         ReturningGroup = "returning_group",
         StoppedJob = "stopped_job",
+        FailingBridge = "failing_bridge",
         PasswordSpray = "password_spray",
         Lockouts = "lockouts",
         SustainedRefusals = "sustained_refusals",
@@ -50,8 +51,15 @@ impl From<ConditionKind> for Trigger {
 
 impl Trigger {
     /// Such an alert is about no endpoint, and only Owners see it.
-    pub fn is_about_security(self) -> bool {
-        matches!(self, Self::PasswordSpray | Self::Lockouts | Self::SustainedRefusals | Self::ExpiringCertificate)
+    pub fn is_for_owners(self) -> bool {
+        matches!(
+            self,
+            Self::FailingBridge
+                | Self::PasswordSpray
+                | Self::Lockouts
+                | Self::SustainedRefusals
+                | Self::ExpiringCertificate
+        )
     }
 
     /// Whether a rule's `seconds` is part of what it looks for. Otherwise it is how long that must hold.
@@ -85,6 +93,7 @@ impl Trigger {
             Self::NewGroup => "New failures",
             Self::ReturningGroup => "Failures are back",
             Self::StoppedJob => "Job stopped",
+            Self::FailingBridge => "Bridge in trouble",
             Self::PasswordSpray => "Password spray",
             Self::Lockouts => "Accounts locked",
             Self::SustainedRefusals => "Sustained refusals",
@@ -179,7 +188,7 @@ impl Alert {
     pub fn allows(&self, action: Action, reach: &Reach) -> bool {
         match &self.endpoint_id {
             Some(endpoint) => reach.may_at(action, endpoint),
-            None if self.when.is_about_security() => reach.role == Role::Owner,
+            None if self.when.is_for_owners() => reach.role == Role::Owner,
             None => reach.may_everywhere(action),
         }
     }

@@ -21,6 +21,11 @@ pub struct Endpoint {
     pub pause_reason: Option<String>,
     pub retry_policy: RetryPolicy,
     pub limits: EndpointLimits,
+    /// The bridge that stands in for its agents, and how long that waits for a return.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bridge: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quiet_seconds: Option<i64>,
     pub created_at: Timestamp,
     #[serde(skip)]
     pub retired_at: Option<Timestamp>,
@@ -84,6 +89,7 @@ pub struct Counts {
     pub failed: i64,
     pub dead_lettered: i64,
     pub completed: i64,
+    pub sent_back: i64,
     pub skipped: i64,
 }
 
@@ -105,6 +111,7 @@ impl Counts {
             Status::Failed => &mut self.failed,
             Status::DeadLettered => &mut self.dead_lettered,
             Status::Completed => &mut self.completed,
+            Status::SentBack => &mut self.sent_back,
             Status::Skipped => &mut self.skipped,
         } += count;
     }

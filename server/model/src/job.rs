@@ -171,6 +171,8 @@ pub struct JobReport {
     #[serde(flatten)]
     pub job: Job,
     pub outcome: JobOutcome,
+    /// At a bridge's endpoint, a message counts as a success once it has been sent back and has not returned for this long.
+    pub quiet_seconds: Option<i64>,
     /// A sentence, for people.
     pub waiting_for: Option<String>,
     /// What is wrong at the endpoints that have its messages in flight.
@@ -253,6 +255,16 @@ pub struct JobPreview {
     pub sample: Vec<Message>,
     /// The moment of the preview. What comes later stays out of the job.
     pub as_of: Timestamp,
+    /// If the sample is at a bridge's endpoint: how long each outcome takes.
+    pub quiet_seconds: Option<i64>,
     /// Running jobs that have some of the sample still to do.
     pub rivals: Vec<Job>,
+}
+
+impl JobPreview {
+    /// Enough to keep most agents busy, and few enough that a job which goes wrong stops early. At a bridge, each
+    /// message stays in flight for all of its quiet time.
+    pub fn usual_in_flight(&self) -> i64 {
+        if self.quiet_seconds.is_some() { 1_000 } else { 20 }
+    }
 }

@@ -4,6 +4,7 @@ mod text_enum;
 
 mod alert;
 mod audit;
+mod bridge;
 mod condition;
 mod configuration;
 mod endpoint;
@@ -22,6 +23,7 @@ mod timestamp;
 
 pub use alert::*;
 pub use audit::*;
+pub use bridge::*;
 pub use condition::*;
 pub use configuration::*;
 pub use endpoint::*;

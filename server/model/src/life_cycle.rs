@@ -32,6 +32,10 @@ pub enum State {
         group: String,
     },
     Completed,
+    /// Its watchers wait until `quiet_until` for it to return. It may do so later too.
+    SentBack {
+        quiet_until: Option<Timestamp>,
+    },
     Skipped,
 }
 
@@ -106,6 +110,14 @@ pub enum Command {
         policy: RetryPolicy,
         backoff: Backoff,
     },
+    /// A relay has handed it to a consumer that Weir cannot see.
+    SendBack {
+        quiet_seconds: i64,
+    },
+    /// It has failed out of Weir's sight: before it came, or after it was sent back.
+    FailOutside {
+        group: String,
+    },
     /// Its agent cannot work on it yet. No attempt is spent.
     Postpone {
         delay_ms: i64,
@@ -149,6 +161,8 @@ pub enum Effect {
     Announce(Outcome, Watchers),
     /// By `Lead` or `Follow`, in the same commit.
     JoinSession,
+    /// It leads again the session that it had left, which must be empty.
+    RetakeSession,
     /// The next message may lead.
     LeaveSession,
 }
@@ -162,7 +176,9 @@ pub struct Step {
 /// The message's next life, or `None` if its state does not allow the command.
 pub fn step(life: &Life, command: &Command, now: Timestamp) -> Option<Step> {
     use Effect::{ClearError, JoinSession, LeaveSession, NewId, Record, SetError};
-    use State::{Completed, DeadLettered, Deferred, Failed, Leased, Ready, Retrying, Scheduled, Skipped, Unrouted};
+    use State::{
+        Completed, DeadLettered, Deferred, Failed, Leased, Ready, Retrying, Scheduled, SentBack, Skipped, Unrouted,
+    };
 
     let mut next = life.clone();
     let mut effects = Vec::new();
@@ -209,6 +225,22 @@ pub fn step(life: &Life, command: &Command, now: Timestamp) -> Option<Step> {
                 Failed { group: group.clone() }
             }
         }
+        (Leased { until, .. }, Command::SendBack { quiet_seconds }) if *until > now => {
+            effects.extend([Record(HistoryKind::SentBack), ClearError, LeaveSession]);
+            next.postponed = None;
+            SentBack { quiet_until: Some(now.plus_seconds(*quiet_seconds)) }
+        }
+        (SentBack { quiet_until: Some(at) }, Command::TimeUp { .. }) if *at <= now => {
+            effects.push(next.end(Outcome::Completed));
+            SentBack { quiet_until: None }
+        }
+        // A return can overtake the commit of its own sending.
+        (state @ (Leased { .. } | SentBack { .. }), Command::FailOutside { group }) => {
+            effects.extend(matches!(state, SentBack { .. }).then_some(Effect::RetakeSession));
+            effects.extend([Record(HistoryKind::Failed), SetError, next.end(Outcome::Failed)]);
+            next.failures += 1;
+            Failed { group: group.clone() }
+        }
         (Leased { until, .. }, Command::Postpone { delay_ms }) if *until > now => {
             effects.extend([Record(HistoryKind::Postponed), NewId]);
             next.attempt -= 1;
@@ -247,7 +279,7 @@ pub fn step(life: &Life, command: &Command, now: Timestamp) -> Option<Step> {
         (Failed { group }, Command::Regroup { from, to }) if group == from => Failed { group: to.clone() },
         (DeadLettered { group }, Command::Regroup { from, to }) if group == from => DeadLettered { group: to.clone() },
         // Never a leased one, or the next of its session would go out while an agent still works on it.
-        (Leased { .. }, Command::Skip) | (Completed | Skipped, _) => return None,
+        (Leased { .. }, Command::Skip) | (Completed | SentBack { .. } | Skipped, _) => return None,
         (state, Command::Skip | Command::Discard) => {
             effects.extend([Record(HistoryKind::Skipped), next.end(Outcome::Skipped)]);
             effects.extend((!matches!(state, Unrouted | Scheduled { .. })).then_some(LeaveSession));
@@ -260,7 +292,7 @@ pub fn step(life: &Life, command: &Command, now: Timestamp) -> Option<Step> {
 
 impl Command {
     pub fn may_join_session(&self) -> bool {
-        matches!(self, Self::Release | Self::SendNow)
+        matches!(self, Self::Release | Self::SendNow | Self::FailOutside { .. })
     }
 }
 
@@ -300,6 +332,7 @@ impl State {
             Self::Failed { .. } => Status::Failed,
             Self::DeadLettered { .. } => Status::DeadLettered,
             Self::Completed => Status::Completed,
+            Self::SentBack { .. } => Status::SentBack,
             Self::Skipped => Status::Skipped,
         }
     }

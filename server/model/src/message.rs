@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text_enum::text_enum;
-use crate::{Classification, EndpointLimits, Timestamp, Within};
+use crate::{Classification, EndpointLimits, Header, Timestamp, Within};
 
 text_enum! {
     Status {
@@ -14,6 +14,8 @@ text_enum! {
         Failed = "failed",
         DeadLettered = "deadLettered",
         Completed = "completed",
+        /// A broker has confirmed it. Weir cannot see whether its consumer then succeeds.
+        SentBack = "sentBack",
         Skipped = "skipped",
     }
 }
@@ -36,7 +38,7 @@ impl Status {
     }
 
     pub fn is_resolved(self) -> bool {
-        matches!(self, Self::Completed | Self::Skipped)
+        matches!(self, Self::Completed | Self::SentBack | Self::Skipped)
     }
 }
 
@@ -72,7 +74,7 @@ pub struct Message {
     pub updated_at: Timestamp,
     /// How many times it has been delivered.
     pub attempt: i64,
-    /// When its lease runs out, its retry delay ends, or it is scheduled for.
+    /// When its lease runs out, its retry delay or its quiet time ends, or it is scheduled for.
     pub due_at: Option<Timestamp>,
     /// How many messages wait behind it. Null unless it leads its session.
     pub behind: Option<i64>,
@@ -122,6 +124,7 @@ text_enum! {
         TakenBack = "takenBack",
         SentEarly = "sentEarly",
         Completed = "completed",
+        SentBack = "sentBack",
         Resubmitted = "resubmitted",
         Edited = "edited",
         Skipped = "skipped",
@@ -160,6 +163,9 @@ pub struct MessageDetail {
     pub is_masked: bool,
     #[serde(flatten)]
     pub origin: Origin,
+    /// Those that it came with, if it came from a broker. Long values are cut.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<Header>,
     /// Oldest first.
     pub history: Vec<HistoryEntry>,
     /// The message at the head of the session, when this one is deferred.
@@ -248,6 +254,8 @@ impl Length {
 #[derive(Clone, Copy, Debug)]
 pub struct Surroundings {
     pub is_paused: bool,
+    /// Whether a bridge stands in for its endpoint's agents.
+    pub is_bridged: bool,
     /// When an agent last polled in a way that would take it.
     pub last_poll_at: Option<Timestamp>,
     pub limits: EndpointLimits,

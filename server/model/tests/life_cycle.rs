@@ -27,6 +27,8 @@ fn edges(state: State) -> Vec<String> {
         ("renew", Command::Renew { lease_seconds: 1, max_attempt_seconds: None }),
         ("complete", Command::Complete),
         ("fail", fail(RetryPolicy::default(), 0.0)),
+        ("send back", Command::SendBack { quiet_seconds: 1 }),
+        ("fail outside", Command::FailOutside { group: "group".into() }),
         ("postpone", Command::Postpone { delay_ms: 1 }),
         ("take back", Command::TakeBack),
         ("time up", Command::TimeUp { group: "group".into() }),
@@ -42,7 +44,7 @@ fn edges(state: State) -> Vec<String> {
 
 #[test]
 fn each_state_allows_its_own_commands_and_no_others() {
-    let diagram: [(State, &[&str]); 13] = [
+    let diagram: [(State, &[&str]); 16] = [
         (State::Unrouted, &["lead: pending", "follow: deferred", "schedule: scheduled", "skip: skipped"]),
         (State::Scheduled { at: LATER }, &["send now: unrouted", "skip: skipped"]),
         (State::Scheduled { at: NOW }, &["release: unrouted", "send now: unrouted", "skip: skipped"]),
@@ -57,11 +59,13 @@ fn each_state_allows_its_own_commands_and_no_others() {
                 "renew: processing",
                 "complete: completed",
                 "fail: failed",
+                "send back: sentBack",
+                "fail outside: failed",
                 "postpone: pending",
                 "take back: pending",
             ],
         ),
-        (leased(NOW), &["hand back: pending", "take back: pending", "time up: pending"]),
+        (leased(NOW), &["hand back: pending", "fail outside: failed", "take back: pending", "time up: pending"]),
         (
             State::Failed { group: "group".into() },
             &["resubmit: pending", "edit: pending", "skip: skipped", "regroup: failed"],
@@ -71,6 +75,9 @@ fn each_state_allows_its_own_commands_and_no_others() {
             &["resubmit: pending", "edit: pending", "skip: skipped", "regroup: deadLettered"],
         ),
         (State::Completed, &[]),
+        (State::SentBack { quiet_until: Some(LATER) }, &["fail outside: failed"]),
+        (State::SentBack { quiet_until: Some(NOW) }, &["fail outside: failed", "time up: sentBack"]),
+        (State::SentBack { quiet_until: None }, &["fail outside: failed"]),
         (State::Skipped, &[]),
     ];
     for (state, expected) in diagram {

@@ -13,7 +13,7 @@ const MAX_RULES: usize = 100;
 const HAS_DEFAULTS: &str = "alerts.has_default_rules";
 
 /// Each with its `seconds`. Agents get two minutes to come back, as after a deployment.
-const DEFAULTS: [(Trigger, i64); 17] = [
+const DEFAULTS: [(Trigger, i64); 18] = [
     (Trigger::BacklogAge, 15 * Timestamp::MINUTE),
     (Trigger::FailingAttempts, 5 * Timestamp::MINUTE),
     (Trigger::BacklogFull, Timestamp::MINUTE),
@@ -27,6 +27,7 @@ const DEFAULTS: [(Trigger, i64); 17] = [
     (Trigger::NewGroup, 0),
     (Trigger::ReturningGroup, 0),
     (Trigger::StoppedJob, 0),
+    (Trigger::FailingBridge, Timestamp::MINUTE),
     (Trigger::PasswordSpray, Timestamp::HOUR),
     (Trigger::Lockouts, 0),
     (Trigger::SustainedRefusals, 5 * Timestamp::MINUTE),
@@ -125,7 +126,7 @@ fn tidy(mut rule: AlertRule) -> Result<AlertRule> {
     };
     rule.seconds = Some(check_range("seconds", rule.seconds(), allowed)?);
     tidy_endpoint_patterns(&mut rule.endpoints)?;
-    if rule.when.is_about_security() && !rule.watches(None) {
+    if rule.when.is_for_owners() && !rule.watches(None) {
         let detail = format!("endpoints must be empty, since {} is about no endpoint.", rule.when);
         return Err(Error::invalid("invalid_request", detail).about("endpoints"));
     }

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use weir_app::{format, links};
-use weir_model::{AlertRule, ConditionKind, EndpointHealth, Job, StopReason, Timestamp, Trigger, Within};
+use weir_model::{
+    AlertRule, Bridge, BridgeState, ConditionKind, EndpointHealth, Job, StopReason, Timestamp, Trigger, Within,
+};
 
 use crate::certificates::Certificates;
 use crate::error::Result;
 use crate::limits::Limits;
-use crate::recovery::Health;
+use crate::recovery::{Bridges, Health};
 use crate::rights::Authorized;
 use crate::store::{Store, StoredRule, Trouble};
 
@@ -26,6 +28,7 @@ pub struct Lookout {
     pub store: Store,
     pub health: Arc<Health>,
     pub limits: Arc<Limits>,
+    pub bridges: Arc<Bridges>,
     pub certificates: Option<Arc<Certificates>>,
 }
 
@@ -63,6 +66,13 @@ impl Lookout {
                 let jobs = self.store.jobs_left_stopped(since, MOST_READ).await?;
                 bounded(rule, jobs.into_iter().map(|job| stopped_job(rule, job)).collect())
             }
+            Trigger::FailingBridge => self
+                .bridges
+                .list(&Authorized::command_line())
+                .await?
+                .into_iter()
+                .filter_map(|it| failing_bridge(rule, it))
+                .collect(),
             Trigger::PasswordSpray => of_security(self.spray(now.plus_seconds(-rule.seconds())).await?),
             Trigger::Lockouts => of_security(self.lockouts().await?),
             Trigger::SustainedRefusals => of_security(self.refusals(rule.seconds())),
@@ -195,6 +205,15 @@ fn stopped_job(rule: &AlertRule, job: Job) -> Trouble {
     let is_at_one_endpoint = job.touches.is_some_and(|endpoints| endpoints.len() == 1);
     let endpoint_id = job.endpoint_id.filter(|_| is_at_one_endpoint);
     Trouble { subject: job.job_id, endpoint_id, group_id: job.failure_group_id, ..trouble(rule, detail, link) }
+}
+
+fn failing_bridge(rule: &AlertRule, Bridge { name, status, .. }: Bridge) -> Option<Trouble> {
+    let detail = match (status.state, status.left_count) {
+        (BridgeState::Failing, _) => format!("The bridge {name} is failing. {}", status.last_error.unwrap_or_default()),
+        (_, 0) => return None,
+        (_, left) => format!("The bridge {name} cannot take {}.", format::count(left, "dead letter")),
+    };
+    Some(Trouble { subject: name, ..trouble(rule, detail, "/admin/bridges".into()) })
 }
 
 fn bounded(rule: &AlertRule, mut troubles: Vec<Trouble>) -> Vec<Trouble> {

@@ -82,6 +82,7 @@ impl Mask {
         self.payload(&mut detail.event_content);
         self.correlation(&mut detail.origin.correlation_id);
         detail.origin.originating_message_id.iter_mut().for_each(|id| self.remark(id));
+        detail.headers.iter_mut().for_each(|header| self.error(&mut header.value));
         detail.history.iter_mut().for_each(|entry| self.history(entry));
         detail.classification.iter_mut().for_each(|it| self.error(&mut it.evidence));
     }

@@ -33,7 +33,13 @@ pub async fn render(
         signed_in(&request).map(|operator| Viewer { email: operator.email.clone(), reach: operator.reach.clone() });
     let as_forwarded = arrival.origin_as_forwarded(request.headers());
     let origins = Vec::from_iter(settings.server.public_origin().into_iter().chain(as_forwarded.as_deref())).join(" ");
-    let mut shell = Shell { viewer, origins, assets_version: &assets::VERSION, ..Shell::default() };
+    let mut shell = Shell {
+        viewer,
+        origins,
+        has_bridges: !settings.bridges.is_empty(),
+        assets_version: &assets::VERSION,
+        ..Shell::default()
+    };
     let uri = request.uri().clone();
     let (mut head, body) = next.run(request).await.into_parts();
 

@@ -41,6 +41,13 @@ pub(crate) struct Destination {
     pub has_advice: bool,
 }
 
+/// A split group goes by its type.
+#[derive(Clone, Copy)]
+enum Event<'a> {
+    Stored(&'a str),
+    OfType(&'a str),
+}
+
 /// A failure, and the group that its own words put it in.
 pub(crate) struct Reading {
     pub group_id: String,
@@ -85,14 +92,32 @@ impl<'a> GroupFinder<'a> {
 
     /// As [`Complaint::read`], with the group that the failure is really to join.
     pub(super) async fn place(&mut self, complaint: &Complaint, endpoint: &str, event_id: &str) -> Result<Reading> {
+        self.place_of(complaint, endpoint, Event::Stored(event_id)).await
+    }
+
+    /// As [`Self::place`], for an event that is not stored yet.
+    pub(super) async fn place_new(
+        &mut self,
+        complaint: &Complaint,
+        endpoint: &str,
+        event_type: &str,
+    ) -> Result<Reading> {
+        self.place_of(complaint, endpoint, Event::OfType(event_type)).await
+    }
+
+    async fn place_of(&mut self, complaint: &Complaint, endpoint: &str, event: Event<'_>) -> Result<Reading> {
         let Reading { group_id, mut failure } = complaint.read(endpoint);
-        let destination = self.destination(&group_id, event_id).await?;
+        let destination = self.follow(&group_id, event).await?;
         failure.group.advice = (!destination.has_advice).then(|| complaint.advice());
         failure.group.part = destination.part;
         Ok(Reading { group_id: destination.id, failure })
     }
 
     pub async fn destination(&mut self, own_group: &str, event_id: &str) -> Result<Destination> {
+        self.follow(own_group, Event::Stored(event_id)).await
+    }
+
+    async fn follow(&mut self, own_group: &str, event: Event<'_>) -> Result<Destination> {
         if let Some(known) = self.unsplit.get(own_group) {
             return Ok(known.clone());
         }
@@ -102,7 +127,10 @@ impl<'a> GroupFinder<'a> {
             found.has_advice = group.as_ref().is_some_and(|group| group.category.is_some());
             match group {
                 Some(whole) if whole.is_split => {
-                    let event_type_id = self.db.type_of_event(event_id).await?.unwrap_or_default();
+                    let event_type_id = match event {
+                        Event::Stored(id) => self.db.type_of_event(id).await?.unwrap_or_default(),
+                        Event::OfType(event_type) => event_type.to_owned(),
+                    };
                     found.id = group_id(&whole.id, &event_type_id);
                     found.part = Some(GroupPart { split_from: whole.id, event_type_id });
                 }

@@ -126,6 +126,7 @@ impl Queue {
             deliver_at,
             context: self.complete_context(context).await?,
             payload: checked.text,
+            arrival: None,
         })
     }
 

@@ -123,7 +123,7 @@ impl Queue {
     fn key_is_unchanged(&self, agent: &Agent) -> bool {
         let directory = self.store.directory();
         let key = directory.live_credential(&agent.key_id, self.store.now());
-        key.is_some_and(|key| key.credential.event_types.0 == agent.event_types)
+        agent.is_inside() || key.is_some_and(|key| key.credential.event_types.0 == agent.event_types)
     }
 
     fn note_poll(&self, wants: &Wants) {

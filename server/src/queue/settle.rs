@@ -29,6 +29,11 @@ pub enum Ending {
         complaint: Complaint,
         retrying: Retrying,
     },
+    /// Only for a relay.
+    SendBack {
+        result: String,
+        quiet_seconds: i64,
+    },
     /// Without a delay, the endpoint's first retry delay.
     Postpone {
         delay_seconds: Option<f64>,
@@ -134,6 +139,9 @@ impl Queue {
                 let follow_ups = Box::pin(self.prepare_follow_ups(agent, at, follow_ups)).await?;
                 Ok(Change { follow_ups, ..change(agent, at, Command::Complete).with(remark(result)) })
             }
+            Ending::SendBack { result, quiet_seconds } => {
+                Ok(change(agent, at, Command::SendBack { quiet_seconds }).with(remark(Some(result))))
+            }
             Ending::Postpone { delay_seconds, why } => {
                 let delay_ms = delay_ms(delay_seconds.unwrap_or_else(|| policy().backoff_seconds as f64))?;
                 Ok(change(agent, at, Command::Postpone { delay_ms }).with(remark(why)))
@@ -178,6 +186,7 @@ impl Ending {
         match self {
             Self::Complete { .. } => HistoryKind::Completed,
             Self::Fail { .. } => HistoryKind::Failed,
+            Self::SendBack { .. } => HistoryKind::SentBack,
             Self::Postpone { .. } => HistoryKind::Postponed,
         }
     }

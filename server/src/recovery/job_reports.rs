@@ -69,7 +69,15 @@ impl JobReports {
                 holdups.extend(known.get(&endpoint_id).into_iter().flatten().cloned());
             }
         }
-        Ok(JobReport { outcome: job.outcome(), waiting_for: waiting_for(&job), holdups, job })
+        let routing = self.store.routing();
+        let quiet_seconds = job.touches.iter().flatten().filter_map(|id| routing.quiet_seconds(id)).max();
+        Ok(JobReport {
+            outcome: job.outcome(),
+            quiet_seconds,
+            waiting_for: waiting_for(&job, quiet_seconds),
+            holdups,
+            job,
+        })
     }
 
     async fn holdups_at(&self, by: &Authorized<to::View>, endpoint_id: &str) -> Result<Vec<Holdup>> {
@@ -82,10 +90,12 @@ impl JobReports {
     }
 }
 
-fn waiting_for(job: &Job) -> Option<String> {
+fn waiting_for(job: &Job, quiet_seconds: Option<i64>) -> Option<String> {
     let in_flight = format::count(job.in_flight, "message");
     let has_more = job.state.is_active() && job.done < job.total;
-    if job.state == JobState::Trial && job.in_flight > 0 {
+    if let Some(seconds) = quiet_seconds.filter(|_| job.in_flight > 0) {
+        Some(format!("Sending {in_flight} back, and waiting {} for each to return.", format::exact_duration(seconds)))
+    } else if job.state == JobState::Trial && job.in_flight > 0 {
         Some(format!("Trying the first few, and waiting for an agent to finish {in_flight} before going on."))
     } else if has_more && job.max_in_flight.is_some_and(|most| job.in_flight >= most) {
         Some(format!("Waiting for an agent: it has {in_flight} in flight, which is the most that it may."))

@@ -69,7 +69,8 @@ impl Jobs {
         let masks = Masks::of(&self.store);
         masks.messages(&mut sample).await?;
         masks.jobs(rivals.iter_mut().collect()).await?;
-        Ok(JobPreview { total: gathering.total, waiting: gathering.waiting, sample, as_of, rivals })
+        let quiet_seconds = sample.iter().filter_map(|it| self.store.routing().quiet_seconds(&it.endpoint_id)).max();
+        Ok(JobPreview { quiet_seconds, total: gathering.total, waiting: gathering.waiting, sample, as_of, rivals })
     }
 
     /// `previewed` is the number of messages that the caller was told of. The job never has more.

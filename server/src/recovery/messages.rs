@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weir_model::{
-    Action, Chain, Edit, HistoryEntry, HistoryKind, Length, Message, MessageDetail, MessageFilter, MessagePage,
+    Action, Chain, Edit, Header, HistoryEntry, HistoryKind, Length, Message, MessageDetail, MessageFilter, MessagePage,
     MessageRef, Origin, Status, Surroundings,
 };
 
@@ -13,6 +13,7 @@ use super::paging::MAX_COUNTED;
 use super::{MAX_REASON, Pager, Paging, chains, filters};
 use crate::error::{Error, Result};
 use crate::masks::Masks;
+use crate::redact::redact_value;
 use crate::rights::{Authorized, Right, Target, to};
 use crate::secret::SigningKey;
 use crate::store::{Classified, Cursor, NewAudit, Store};
@@ -148,12 +149,31 @@ impl Messages {
         Ok(MessageDetail {
             event_content: self.payload_of(by, &message).await?,
             is_masked: false,
+            headers: self.headers(by, &message).await?,
             origin: self.origin(by, &message).await?,
             classification: classified.filter(|it| is_current(it, &message, &history)).map(|it| it.classification),
             blocked_by: self.masked(blocked_by.into_iter().collect()).await?.pop(),
             history,
             message,
         })
+    }
+
+    /// They are a sender's data as much as the payload is, and often carry its credentials.
+    async fn headers(&self, by: &Authorized<to::View>, message: &Message) -> Result<Vec<Header>> {
+        #[derive(serde::Deserialize)]
+        struct Shown {
+            headers: Vec<Header>,
+        }
+        let stored = self
+            .store
+            .envelopes(std::slice::from_ref(&message.event_id))
+            .await?
+            .pop()
+            .filter(|_| by.may_see_payloads());
+        let shown = stored.and_then(|stored| serde_json::from_str::<Shown>(&stored.envelope).ok());
+        let without_credentials =
+            |header: Header| Header { value: redact_value(&header.name, &header.value), ..header };
+        Ok(shown.into_iter().flat_map(|shown| shown.headers).map(without_credentials).collect())
     }
 
     async fn origin(&self, by: &Authorized<to::View>, message: &Message) -> Result<Origin> {
@@ -184,7 +204,13 @@ impl Messages {
         by.check_at(&message.endpoint_id, Target::default(), no_such_message).await?;
         let is_paused = self.store.routing().of(&message.endpoint_id).is_some_and(|routes| routes.endpoint.paused);
         let last_poll_at = self.store.last_poll_for(&message.endpoint_id, &message.event_type_id).await?;
-        Ok(Surroundings { is_paused, last_poll_at, limits: self.store.routing().limits(&message.endpoint_id) })
+        let is_bridged = self.store.routing().quiet_seconds(&message.endpoint_id).is_some();
+        Ok(Surroundings {
+            is_paused,
+            is_bridged,
+            last_poll_at,
+            limits: self.store.routing().limits(&message.endpoint_id),
+        })
     }
 
     /// The failed messages that a session is waiting for, one at each endpoint that has any.

@@ -1,6 +1,7 @@
 //! What operators do: look at endpoints and failures, search, and resubmit or skip, singly or in bulk.
 
 mod audits;
+mod bridges;
 mod chains;
 mod conditions;
 mod configuration;
@@ -33,6 +34,7 @@ mod timeline;
 mod withdrawal;
 
 pub use audits::Audits;
+pub use bridges::{Bridges, StoredBridge};
 pub use configuration::{ApplyTerms, Configuration, Configurator};
 pub use descriptions::describe_again;
 pub use endpoints::Endpoints;

@@ -18,7 +18,6 @@ const MAX_REASONING: usize = 4_000;
 /// What was true a week ago is no ground for a click.
 const LIFE_SECONDS: i64 = 7 * Timestamp::DAY;
 const USUAL_TRIAL: i64 = 10;
-const USUAL_IN_FLIGHT: i64 = 20;
 
 pub struct Proposals {
     store: Store,
@@ -45,7 +44,7 @@ pub struct NewProposal {
     /// Resubmits this many first, and goes on only if all of them complete. 10 by default.
     #[schemars(range(min = 1, max = 1_000))]
     pub trial_size: Option<i64>,
-    /// Sends no more while this many have no outcome yet. 20 by default.
+    /// Sends no more while this many have no outcome yet. 20 by default, and 1,000 at a bridge.
     #[schemars(range(min = 1, max = 100_000))]
     pub max_in_flight: Option<i64>,
 }
@@ -75,7 +74,7 @@ impl Proposals {
             reasoning,
             rate_per_second: new.rate_per_second,
             trial_size: delivers.then(|| new.trial_size.unwrap_or(USUAL_TRIAL)),
-            max_in_flight: delivers.then(|| new.max_in_flight.unwrap_or(USUAL_IN_FLIGHT)),
+            max_in_flight: new.max_in_flight,
             proposed_by: audit.signature(),
             created_at: self.store.now(),
             decided_by: None,
@@ -84,6 +83,7 @@ impl Proposals {
         terms(&proposal).checked()?;
         let starter = self.rights.authorize(by.operator(), Target::default()).await?;
         let preview = self.jobs.preview(&starter, &order(&proposal)).await?;
+        proposal.max_in_flight = delivers.then(|| new.max_in_flight.unwrap_or(preview.usual_in_flight()));
         take_subject(&mut proposal, preview)?;
         let audit = about(&proposal, audit, "Proposed");
         self.store

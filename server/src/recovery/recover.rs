@@ -198,6 +198,7 @@ async fn refusal(db: &Db, message: &Message, asked: &MessageRef) -> Result<Error
         Status::Processing => "An agent has it. Wait until that settles it or its lease runs out, or take it back.",
         Status::Unrouted => "It can be skipped, or wait until an endpoint subscribes to its type.",
         Status::Scheduled => "It can be sent now, or skipped.",
+        Status::SentBack => "It is with its broker now, and comes back here if it fails again.",
         Status::Completed | Status::Skipped => {
             "That is final, so it cannot be resubmitted, edited or skipped. Its event can be replayed."
         }

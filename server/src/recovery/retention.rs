@@ -12,8 +12,8 @@ use crate::settings::Settings;
 use crate::store::{NewAudit, Store};
 use crate::text::check_range;
 
-const RESOLVED: &[Status] = &[Status::Completed, Status::Skipped];
-const EXPIRING: &[Status] = &[Status::Completed, Status::Skipped, Status::Unrouted];
+const RESOLVED: &[Status] = &[Status::Completed, Status::SentBack, Status::Skipped];
+const EXPIRING: &[Status] = &[Status::Completed, Status::SentBack, Status::Skipped, Status::Unrouted];
 /// One purge's share, so that its preview and its answer both come soon.
 const MAX_PURGE: i64 = 100_000;
 

@@ -66,6 +66,15 @@ impl Caller {
 }
 
 impl Agent {
+    /// For a bridge, which runs in this process on the right of whoever wrote the settings.
+    pub(crate) fn inside(endpoint: &str) -> Self {
+        Self { id: endpoint.to_owned(), key_id: String::new(), event_types: Vec::new() }
+    }
+
+    pub fn is_inside(&self) -> bool {
+        self.key_id.is_empty()
+    }
+
     pub fn check_scope(&self, event_type: &str) -> Result<()> {
         if allows(&self.event_types, event_type) {
             return Ok(());

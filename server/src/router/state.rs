@@ -21,8 +21,8 @@ use crate::live::{Live, Views};
 use crate::mcp::{Mcp, Tools};
 use crate::queue::Queue;
 use crate::recovery::{
-    Audits, Configurator, Endpoints, EventTypes, Exports, Flows, Groups, Health, Incidents, JobReports, Jobs, Messages,
-    Proposals, Recovery, Regrouping, Retention, Sensitivity,
+    Audits, Bridges, Configurator, Endpoints, EventTypes, Exports, Flows, Groups, Health, Incidents, JobReports, Jobs,
+    Messages, Proposals, Recovery, Regrouping, Retention, Sensitivity,
 };
 use crate::settings::Settings;
 
@@ -52,6 +52,7 @@ handlers_may_take! {
     Arc<Alerts> = app.alerts,
     Arc<ApiDocument> = api_document,
     Arc<Audits> = app.audits,
+    Arc<Bridges> = app.bridges,
     Arc<Channels> = app.alert_channels,
     Arc<Classifier> = app.classifier,
     Arc<Configurator> = app.configurator,

@@ -152,7 +152,7 @@ fn operator_api() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn admin_api() -> Vec<Route> {
-    use crate::api::admin::{alerts, configuration, credentials, endpoints, event_types, security, teams, users};
+    use crate::api::admin::{alerts, bridges, configuration, credentials, endpoints, event_types, security, teams, users};
     vec![
         api(GET,    "/api/admin/limits",                              ADMIN, Operator(ViewAdministration), security::limits,                  "Read the limiters"),
         api(GET,    "/api/admin/security",                            ADMIN, Operator(ViewAdministration), security::report,                  "Read the limiters, locks and failed sign-ins"),
@@ -181,6 +181,7 @@ fn admin_api() -> Vec<Route> {
         api(PUT,    "/api/admin/alert-channels/{id}",                 ADMIN, Operator(ManageSettings),     alerts::put_channel,               "Create or change an alert channel"),
         api(DELETE, "/api/admin/alert-channels/{id}",                 ADMIN, Operator(ManageSettings),     alerts::delete_channel,            "Delete an alert channel"),
         api(POST,   "/api/admin/alert-channels/{id}/test",            ADMIN, Operator(ManageSettings),     alerts::test_channel,              "Send a test to an alert channel"),
+        api(GET,    "/api/admin/bridges",                             ADMIN, Operator(ViewAdministration), bridges::list,                     "Read how the bridges stand"),
         api(GET,    "/api/admin/tokens",                              ADMIN, Operator(ViewAdministration), credentials::tokens,               "List personal tokens"),
         api(POST,   "/api/admin/users/{id}/tokens",                   ADMIN, Operator(ManageCredentials),  credentials::create_token,         "Create a personal token (not with a token)"),
         api(DELETE, "/api/admin/tokens/{id}",                         ADMIN, Operator(ManageCredentials),  credentials::revoke,               "Revoke a token"),
@@ -300,7 +301,7 @@ fn console_pages() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn admin_pages() -> Vec<Route> {
-    use crate::pages::admin::{agent, agents, alerts, configuration, event_types, mcp, security, teams, users};
+    use crate::pages::admin::{agent, agents, alerts, bridges, configuration, event_types, mcp, security, teams, users};
     use crate::pages::endpoints;
     vec![
         page(USERS,                         ADMIN, Operator(ViewAdministration), users::page).watched(OnCommit),
@@ -313,6 +314,7 @@ fn admin_pages() -> Vec<Route> {
         page(ALERTING,                      ADMIN, Operator(ViewAdministration), alerts::page).watched(OnCommit),
         page(RULE,                          ADMIN, Operator(ViewAdministration), alerts::rule),
         page(CHANNEL,                       ADMIN, Operator(ViewAdministration), alerts::channel).watched(OnCommit),
+        page("/admin/bridges",              ADMIN, Operator(ViewAdministration), bridges::page).watched(OnCommit),
         page("/admin/security",             ADMIN, Operator(ViewAdministration), security::page).watched(EverySecond),
         page("/admin/mcp",                  ADMIN, Operator(ViewAdministration), mcp::page).watched(OnCommit),
         page("/admin/event-types",          ADMIN, Operator(ViewAdministration), event_types::page),

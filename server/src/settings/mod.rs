@@ -1,5 +1,6 @@
 //! Defaults, then a file, then the environment. All is checked at start.
 
+mod bridges;
 mod integrations;
 mod limits;
 mod near_misses;
@@ -11,6 +12,7 @@ use std::path::Path;
 
 use tracing::level_filters::LevelFilter;
 
+pub use bridges::{AwsEnvironment, BridgeSettings};
 pub use integrations::{ClassifierSettings, OidcSettings, SmtpSettings, WebhookSettings, webhook_key};
 pub use limits::LimitSettings;
 pub use reader::Entry;
@@ -38,6 +40,8 @@ pub struct Settings {
     pub webhook: Option<WebhookSettings>,
     pub smtp: Option<SmtpSettings>,
     pub oidc: Option<OidcSettings>,
+    pub bridges: Vec<BridgeSettings>,
+    pub aws: AwsEnvironment,
     /// Every setting, with where its value came from.
     pub entries: Vec<Entry>,
     /// Warnings about names that were ignored.
@@ -56,11 +60,12 @@ impl Settings {
         let environment = Vec::from_iter(environment);
         let names = given.iter().map(|given| &given.key).chain(environment.iter().map(|(name, _)| name));
         let names = Vec::from_iter(names.cloned());
+        let aws = AwsEnvironment::among(&environment);
         given.extend(sources::from_environment(environment));
         let mut reader = Reader::new(given);
         let settings = Self::read(&mut reader);
         let entries = reader.finish()?;
-        Ok(Self { near_misses: near_misses::among(&names, &entries), entries, ..settings })
+        Ok(Self { near_misses: near_misses::among(&names, &entries), entries, aws, ..settings })
     }
 
     fn read(reader: &mut Reader) -> Self {
@@ -115,6 +120,8 @@ impl Settings {
             webhook: WebhookSettings::read(reader),
             smtp: SmtpSettings::read(reader),
             oidc: OidcSettings::read(reader),
+            bridges: BridgeSettings::read_all(reader),
+            aws: AwsEnvironment::default(),
             entries: Vec::new(),
             near_misses: Vec::new(),
         }

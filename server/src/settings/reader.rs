@@ -1,5 +1,6 @@
 //! Reads typed values from what was given, and collects every problem, so that one start reports them all.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -137,6 +138,16 @@ impl Reader {
     pub fn url(&mut self, key: &str, meaning: &'static str) -> Option<String> {
         let is_web = |text: &str| url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
         self.optional(key, "an http or https URL", meaning, |text| is_web(text).then(|| text.to_owned()))
+    }
+
+    /// The names, in lower case, under which anything is given as `<section>:<name>:<key>`.
+    pub fn subsections(&self, section: &str) -> BTreeSet<String> {
+        let start = format!("{}:", normalise(section));
+        let names = self
+            .given
+            .iter()
+            .filter_map(|given| Some(normalise(&given.key).strip_prefix(&start)?.split_once(':')?.0.to_owned()));
+        names.collect()
     }
 
     /// Reports `needed` as missing, since `because_of` is set.

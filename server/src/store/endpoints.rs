@@ -37,6 +37,8 @@ record!(TypePoll { endpoint_id, event_type_id, last_poll_at });
 
 record!(Endpoint {
     id,
+    bridge,
+    quiet_seconds,
     paused,
     paused_at,
     paused_by,

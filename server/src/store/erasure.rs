@@ -21,7 +21,7 @@ impl Db {
     pub async fn unresolved_of(&self, event_ids: &[String], limit: i64) -> Result<Vec<Current>> {
         let sql = format!(
             "SELECT event_id, message_id, endpoint_id FROM messages {} WHERE event_id {}
-                AND status NOT IN ('completed', 'skipped') ORDER BY seq + 0 DESC LIMIT {limit}",
+                AND status NOT IN ('completed', 'sentBack', 'skipped') ORDER BY seq + 0 DESC LIMIT {limit}",
             self.using("messages_by_event"),
             self.among_texts()
         );
@@ -47,7 +47,7 @@ impl Tx {
         let list = &json(event_ids.chunks(1))?;
         let listed = self.among_texts();
         let sql = format!(
-            "UPDATE events SET payload = 'null', session_id = id, idempotency_key = NULL, traceparent = NULL, attributes = NULL,
+            "UPDATE events SET payload = 'null', session_id = id, idempotency_key = NULL, traceparent = NULL, attributes = NULL, envelope = NULL,
                 correlation_id = NULL, originating_message_id = NULL, erased_at = $2 WHERE id {listed} AND erased_at IS NULL"
         );
         let erased = self.execute(&sql, &[list, &self.now()]).await?;

@@ -100,7 +100,8 @@ impl Db {
         let sql = format!(
             "SELECT *, count AS blocked_sessions FROM failure_groups g {} WHERE count = 0 AND resolved_at IS NULL AND NOT EXISTS (
                 SELECT 1 FROM (SELECT message_seq FROM history {} WHERE group_id = g.id ORDER BY at DESC, seq DESC LIMIT {DEPARTURES_READ})
-                    AS latest WHERE (SELECT status FROM messages WHERE seq = latest.message_seq) IN ('pending', 'processing'))
+                    AS latest WHERE (SELECT status IN ('pending', 'processing') OR quiet_until IS NOT NULL FROM messages
+                        WHERE seq = latest.message_seq))
              LIMIT 100",
             self.using("failure_groups_emptied"),
             self.using("history_by_group")

@@ -32,7 +32,7 @@ record!(Expired { seq, event_id, payload_bytes });
 impl Db {
     /// A `FROM` and a `WHERE` for the messages in `statuses` that have not changed since `$1`.
     fn older<'a>(&self, statuses: &'a [Status], endpoint: &'a Option<String>, binder: &mut Binder<'a>) -> String {
-        self.in_each_run(" AND m.enqueued_at <= $1 AND m.updated_at <= $1 AND (m.status <> 'unrouted' OR coalesce(m.deliver_at, 0) <= $1)", None)
+        self.in_each_run(" AND m.enqueued_at <= $1 AND m.updated_at <= $1 AND m.quiet_until IS NULL AND (m.status <> 'unrouted' OR coalesce(m.deliver_at, 0) <= $1)", None)
             + &binder.and_in("t.status", statuses)
             + &binder.and("t.endpoint_id =", endpoint)
     }

@@ -119,6 +119,11 @@ impl Routing {
         self.endpoints.get(id).map(|routes| &routes.endpoint).filter(|endpoint| endpoint.retired_at.is_some())
     }
 
+    /// `None` unless a bridge stands in for its agents.
+    pub fn quiet_seconds(&self, endpoint: &str) -> Option<i64> {
+        self.of(endpoint)?.endpoint.quiet_seconds
+    }
+
     pub fn limits(&self, endpoint: &str) -> EndpointLimits {
         self.of(endpoint).map(|routes| routes.endpoint.limits).unwrap_or_default()
     }

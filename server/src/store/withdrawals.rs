@@ -9,7 +9,7 @@ use super::{Current, Db, Tx};
 use crate::error::Result;
 
 const UNRESOLVED: &str = "(SELECT * FROM type_totals UNION ALL SELECT * FROM total_changes) AS counts
-    WHERE status NOT IN ('completed', 'skipped')";
+    WHERE status NOT IN ('completed', 'sentBack', 'skipped')";
 
 /// What one endpoint had of one type.
 #[derive(Clone, Debug)]

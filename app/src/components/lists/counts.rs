@@ -36,7 +36,10 @@ pub fn CountStats<'a>(counts: Counts, scope: Scope<'a>) -> AnyView {
             <Stat label="Deferred" value=counts.deferred href=scope.list(&[Status::Deferred])/>
             <Stat label="Pending" value=counts.pending href=scope.list(&[Status::Pending])/>
             <Stat label="Processing" value=counts.processing href=scope.list(&[Status::Processing])/>
-            <Stat label="Completed" value=counts.completed href=scope.list(&[Status::Completed])/>
+            {(counts.completed > 0 || counts.sent_back == 0).then(|| view! {
+                <Stat label="Completed" value=counts.completed href=scope.list(&[Status::Completed])/>
+            })}
+            {(counts.sent_back > 0).then(|| view! { <Stat label="Sent back" value=counts.sent_back href=scope.list(&[Status::SentBack])/> })}
         </Stats>
     }
     .into_any()

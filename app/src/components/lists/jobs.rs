@@ -30,7 +30,7 @@ pub fn JobProgress<'a>(job: &'a Job) -> impl IntoView + use<> {
 pub fn JobTable<'a>(jobs: &'a [JobReport]) -> AnyView {
     view! {
         <Table rows=jobs let:report>
-            <JobRow job=&report.job/>
+            <JobRow job=&report.job is_bridged=report.quiet_seconds.is_some()/>
             <Empty slot title="No jobs">"Acting on a failure group, on ticked messages or on a search starts one."</Empty>
         </Table>
     }
@@ -38,11 +38,12 @@ pub fn JobTable<'a>(jobs: &'a [JobReport]) -> AnyView {
 }
 
 #[component]
-fn JobRow<'a>(job: &'a Job) -> AnyView {
+fn JobRow<'a>(job: &'a Job, is_bridged: bool) -> AnyView {
     let cause = job.cause.as_ref().map(|cause| format::shorten(cause, 80));
     let about =
         Vec::from_iter([job.endpoint_id.clone(), cause, Some(format::shorten(&job.reason, 80))].into_iter().flatten());
-    let outcomes = format!("{} completed, {} failed", format::number(job.succeeded), format::number(job.failures()));
+    let success = if is_bridged { "sent back" } else { "completed" };
+    let outcomes = format!("{} {success}, {} failed", format::number(job.succeeded), format::number(job.failures()));
     view! {
         <Row id=format!("j{}", job.job_id)>
             <Cell column="Job">

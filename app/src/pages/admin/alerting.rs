@@ -93,7 +93,7 @@ fn ChannelRow<'a>(channel: &'a AlertChannel) -> AnyView {
 #[component]
 fn RuleRow<'a>(rule: &'a AlertRule) -> AnyView {
     let endpoints = match &rule.endpoints[..] {
-        _ if rule.when.is_about_security() => String::new(),
+        _ if rule.when.is_for_owners() => String::new(),
         [] => "All endpoints".into(),
         some => format::shorten(&some.join(", "), 100),
     };

@@ -54,10 +54,14 @@ pub fn EndpointPage<'a>(
         <Page title=id>
             <Live id="summary">
                 <Heading title=id>
-                    <EndpointBadges health/>" Last poll: "<Ago at=health.last_poll_at/>
+                    <EndpointBadges health/>
+                    {match &endpoint.bridge {
+                        Some(bridge) => format!(" The dead letters of a queue, through the bridge {bridge}.").into_any(),
+                        None => view! { " Last poll: "<Ago at=health.last_poll_at/> }.into_any(),
+                    }}
                     <Aside slot>
                         {may_at(Action::Pause, id).then(|| view! { <PauseSwitch endpoint/> })}
-                        {may(Action::ManageCredentials).then(|| view! { <LinkButton href=links::agent(id)>"Keys"</LinkButton> })}
+                        {(may(Action::ManageCredentials) && endpoint.bridge.is_none()).then(|| view! { <LinkButton href=links::agent(id)>"Keys"</LinkButton> })}
                     </Aside>
                 </Heading>
                 {(!health.conditions.is_empty()).then(|| view! {

@@ -32,6 +32,17 @@ pub fn Explanation<'a>(detail: &'a MessageDetail, surroundings: Surroundings) ->
             </Notice>
         }
         .into_any(),
+        Status::Failed if surroundings.is_bridged => view! {
+            <Notice tone=Tone::Warn>"It is a dead letter of "<EndpointLink id/>". A resubmit sends it back to that queue."</Notice>
+        }
+        .into_any(),
+        Status::SentBack => view! {
+            <Notice tone=Tone::Good>
+                "Sent back to "<EndpointLink id/>" "<Ago at=message.updated_at/>
+                ". Weir cannot see its consumer succeed. If it fails again, it returns here."
+            </Notice>
+        }
+        .into_any(),
         Status::Failed => view! {
             <Notice tone=Tone::Warn><EndpointLink id/>" failed it, with no retry left. "{blocking(message)}</Notice>
         }

@@ -26,13 +26,14 @@ fn Entry<'a>(entry: &'a HistoryEntry, event_id: &'a str) -> AnyView {
     let tone = match kind {
         HistoryKind::Failed => Tone::Bad,
         HistoryKind::LeaseExpired | HistoryKind::Postponed => Tone::Warn,
-        HistoryKind::Completed => Tone::Good,
+        HistoryKind::Completed | HistoryKind::SentBack => Tone::Good,
         _ => Tone::Info,
     };
     let what = match kind {
         HistoryKind::Failed => format!("Attempt {attempt} failed"),
         HistoryKind::LeaseExpired => format!("Attempt {attempt} ran out of its lease"),
         HistoryKind::Completed => format!("Attempt {attempt} completed"),
+        HistoryKind::SentBack => format!("Attempt {attempt} was sent back"),
         HistoryKind::Postponed => format!("Attempt {attempt} was put off by its agent"),
         HistoryKind::Edited => format!("Edited and resubmitted by {actor}"),
         _ => format!("{} by {actor}", format::words(kind.as_str())),

@@ -14,7 +14,7 @@ use history::History;
 use leptos::prelude::*;
 use reveal::RevealOffer;
 pub use reveal::{RevealForm, RevealedPage};
-use weir_model::{Action, Chain, Classification, HistoryKind, MessageDetail, Surroundings};
+use weir_model::{Action, Chain, Classification, Header, HistoryKind, MessageDetail, Surroundings};
 
 use super::messages::MessageQuery;
 use crate::components::*;
@@ -46,6 +46,7 @@ pub fn MessagePage<'a>(detail: &'a MessageDetail, chain: &'a Chain, surroundings
             <Live id="chain">{(chain.links.len() > 1).then(|| view! { <ChainPanel chain own_seq=message.seq/> })}</Live>
             // A circuit has no payload to show unless there has been an edit or an erasure.
             {(!detail.event_content.is_empty()).then(|| view! { <Live id="payload"><Payload detail/></Live> })}
+            {(!detail.headers.is_empty()).then(|| view! { <Headers headers=&detail.headers/> })}
         </Page>
     }
     .into_any()
@@ -66,6 +67,21 @@ fn Payload<'a>(detail: &'a MessageDetail) -> AnyView {
         {original.map(|original| view! {
             <Panel title="Changed from the original"><Difference before=original after=&detail.event_content/></Panel>
         })}
+    }
+    .into_any()
+}
+
+#[component]
+fn Headers<'a>(headers: &'a [Header]) -> AnyView {
+    view! {
+        <Panel title="Properties and headers, as it first came">
+            <Table rows=headers flowing=true let:header>
+                <Row id=format!("h-{}-{}", header.kind, header.name)>
+                    <Cell column="Name"><Stacked><b>{header.name.clone()}</b><Beneath slot>{header.kind.clone()}</Beneath></Stacked></Cell>
+                    <Cell column="Value"><code>{header.value.clone()}</code></Cell>
+                </Row>
+            </Table>
+        </Panel>
     }
     .into_any()
 }

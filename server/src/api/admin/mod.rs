@@ -1,6 +1,7 @@
 //! The Owner's routes.
 
 pub mod alerts;
+pub mod bridges;
 pub mod configuration;
 pub mod credentials;
 pub mod endpoints;

@@ -24,7 +24,15 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let database_url = format!("sqlite://{}/demo.db", folder.path().display());
     // Made-up failures must not page anyone.
     let server = ServerSettings { tls: None, redirect_from: None, ..settings.server.clone() };
-    let settings = Settings { server, database_url, mcp_enabled: true, webhook: None, smtp: None, ..settings };
+    let settings = Settings {
+        server,
+        database_url,
+        mcp_enabled: true,
+        webhook: None,
+        smtp: None,
+        bridges: Vec::new(),
+        ..settings
+    };
     let server = Server::open(settings, Clock::system()).await?;
     let app = &server.app;
 

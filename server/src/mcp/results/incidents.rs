@@ -137,7 +137,7 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(JobReport { job, outcome, waiting_for, holdups }: JobReport, base_url: &str) -> Self {
+    pub fn new(JobReport { job, outcome, waiting_for, holdups, .. }: JobReport, base_url: &str) -> Self {
         Self {
             link: format!("{base_url}{}", links::job(&job.job_id)),
             job_id: job.job_id,

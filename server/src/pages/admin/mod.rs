@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod agents;
 pub mod alerts;
+pub mod bridges;
 pub mod configuration;
 pub mod event_types;
 pub mod mcp;

@@ -74,6 +74,15 @@ pub struct NewEvent {
     pub deliver_at: Option<Timestamp>,
     pub context: EventContext,
     pub payload: String,
+    pub arrival: Option<Box<Arrival>>,
+}
+
+/// What an event has if it failed before it came. It must have a session of its own.
+pub struct Arrival {
+    pub envelope: String,
+    pub group_id: String,
+    /// The failure.
+    pub details: Details,
 }
 
 /// What travels with an event, besides its payload.

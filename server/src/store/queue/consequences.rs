@@ -113,7 +113,7 @@ impl<'a> Consequences<'a> {
                     failure,
                 });
             }
-            (State::Completed, _) => job.count_success(),
+            (State::Completed | State::SentBack { .. }, _) => job.count_success(),
             _ => job.count_skip(),
         }
     }
@@ -159,6 +159,7 @@ impl<'a> Consequences<'a> {
         if has_ended_lease && routing.limits(&now.endpoint_id).max_in_flight.is_some() {
             self.changes.maybe_ready.insert(now.endpoint_id.clone());
         }
+        self.changes.visible |= before.is_some_and(|before| before.quiet_until != now.quiet_until);
         if let Some(due) = now.due_at() {
             self.changes.note_due(due);
             self.changes.visible |= before.is_none_or(|before| before.lease_ends_at != now.lease_ends_at);

@@ -14,7 +14,7 @@ pub(in crate::store) const STORED_COLUMNS: &str = "m.seq, m.event_id, m.message_
     m.session_id, m.status, m.enqueued_at, m.updated_at, m.attempt, m.retry_at, m.lease_ends_at, m.place, m.failures,
     m.lapses, m.group_id, m.resubmitted_from, m.job_id, coalesce(m.payload_bytes, octet_length(m.edited_payload),
         (SELECT octet_length(payload) FROM events WHERE id = m.event_id), 0) AS payload_bytes, m.deliver_at,
-    m.postponements, m.postponed_since, m.replayed_by";
+    m.postponements, m.postponed_since, m.replayed_by, m.quiet_until";
 
 /// A message without its texts.
 #[derive(Clone, Debug)]
@@ -44,6 +44,7 @@ pub struct Stored {
     pub postponements: i64,
     pub postponed_since: Option<Timestamp>,
     pub replayed_by: Option<String>,
+    pub quiet_until: Option<Timestamp>,
 }
 
 /// What a new message is made from.
@@ -81,6 +82,7 @@ record!(Stored {
     postponements,
     postponed_since,
     replayed_by,
+    quiet_until,
 });
 
 /// The columns that are written, but never loaded.
@@ -123,12 +125,16 @@ impl Stored {
             postponements: 0,
             postponed_since: None,
             replayed_by: seed.replayed_by.map(str::to_owned),
+            quiet_until: None,
         }
     }
 
     /// When a timer must next look at it.
     pub(super) fn due_at(&self) -> Option<Timestamp> {
-        self.lease_ends_at.or(self.retry_at).or(self.deliver_at.filter(|_| self.status == Status::Scheduled))
+        self.lease_ends_at
+            .or(self.retry_at)
+            .or(self.quiet_until)
+            .or(self.deliver_at.filter(|_| self.status == Status::Scheduled))
     }
 
     pub(in crate::store) fn session_key(&self) -> SessionKey {
@@ -152,6 +158,7 @@ impl Stored {
             Status::Failed => State::Failed { group: group() },
             Status::DeadLettered => State::DeadLettered { group: group() },
             Status::Completed => State::Completed,
+            Status::SentBack => State::SentBack { quiet_until: self.quiet_until },
             Status::Skipped => State::Skipped,
         };
         let watchers = Watchers { group: self.resubmitted_from.clone(), job: self.job_id.clone() };
@@ -166,6 +173,7 @@ impl Stored {
         }
         self.retry_at = if let State::Retrying { at } = life.state { Some(at) } else { None };
         self.lease_ends_at = if let State::Leased { until, .. } = life.state { Some(until) } else { None };
+        self.quiet_until = if let State::SentBack { quiet_until } = life.state { quiet_until } else { None };
         if let State::Deferred { place } = life.state {
             self.place = place;
         }
@@ -179,26 +187,32 @@ impl Stored {
         self.job_id = life.watchers.job;
     }
 
-    pub(super) fn insert<'a>(&'a self, rows: &mut Rows<'a>) {
-        rows.insert(
-            "messages",
-            [
-                ("seq", self.seq.value()),
-                ("event_id", self.event_id.value()),
-                ("message_id", self.message_id.value()),
-                ("endpoint_id", self.endpoint_id.value()),
-                ("event_type_id", self.event_type_id.value()),
-                ("session_id", self.session_id.value()),
-                ("status", self.status.value()),
-                ("enqueued_at", self.enqueued_at.value()),
-                ("updated_at", self.updated_at.value()),
-                ("place", self.place.value()),
-                ("payload_bytes", self.payload_bytes.value()),
-                ("deliver_at", self.deliver_at.value()),
-                ("job_id", self.job_id.value()),
-                ("replayed_by", self.replayed_by.value()),
-            ],
-        );
+    pub(super) fn insert<'a>(&'a self, texts: &'a Texts<'_>, rows: &mut Rows<'a>) {
+        let fields = [
+            ("seq", self.seq.value()),
+            ("event_id", self.event_id.value()),
+            ("message_id", self.message_id.value()),
+            ("endpoint_id", self.endpoint_id.value()),
+            ("event_type_id", self.event_type_id.value()),
+            ("session_id", self.session_id.value()),
+            ("status", self.status.value()),
+            ("enqueued_at", self.enqueued_at.value()),
+            ("updated_at", self.updated_at.value()),
+            ("place", self.place.value()),
+            ("payload_bytes", self.payload_bytes.value()),
+            ("deliver_at", self.deliver_at.value()),
+            ("job_id", self.job_id.value()),
+            ("replayed_by", self.replayed_by.value()),
+        ];
+        let Some(error) = &texts.error else { return rows.insert("messages", fields) };
+        let of_failure = [
+            ("attempt", self.attempt.value()),
+            ("failures", self.failures.value()),
+            ("group_id", self.group_id.value()),
+            ("error_type", error.error_type.value()),
+            ("error_text", error.error_text.value()),
+        ];
+        rows.insert("messages", Vec::from_iter(fields.into_iter().chain(of_failure)));
     }
 
     /// Sets only what differs, since SQLite rewrites the index entries of every column that is set.
@@ -220,7 +234,7 @@ impl Stored {
         rows.update("messages", [("seq", self.seq.value())], fields);
     }
 
-    fn changeable(&self) -> [Field<'_>; 15] {
+    fn changeable(&self) -> [Field<'_>; 16] {
         [
             ("message_id", self.message_id.value()),
             ("endpoint_id", self.endpoint_id.value()),
@@ -237,6 +251,7 @@ impl Stored {
             ("deliver_at", self.deliver_at.value()),
             ("postponements", self.postponements.value()),
             ("postponed_since", self.postponed_since.value()),
+            ("quiet_until", self.quiet_until.value()),
         ]
     }
 }

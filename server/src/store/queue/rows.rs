@@ -27,7 +27,7 @@ pub(super) type Field<'a> = (&'static str, Value<'a>);
 pub(super) struct Rows<'a>(pub Vec<RowSet<'a>>);
 
 impl<'a> Rows<'a> {
-    pub fn insert<const N: usize>(&mut self, table: &'static str, fields: [Field<'a>; N]) {
+    pub fn insert(&mut self, table: &'static str, fields: impl AsRef<[Field<'a>]> + IntoIterator<Item = Field<'a>>) {
         self.add(table, Operation::Insert, fields);
     }
 

@@ -50,7 +50,9 @@ impl Command {
 impl Publish {
     fn weight(&self, routing: &Routing) -> usize {
         let messages = self.events.iter().map(|event| routing.subscribers(&event.event_type_id).len().max(1));
-        let bytes = self.events.iter().map(|event| event.payload.len());
+        let bytes = self.events.iter().map(|event| {
+            event.payload.len() + event.arrival.as_ref().map_or(0, |it| it.envelope.len() + it.details.bytes())
+        });
         messages.sum::<usize>().max(bytes.sum::<usize>() / 1024)
     }
 }

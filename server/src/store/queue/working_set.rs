@@ -125,6 +125,13 @@ impl<'a> WorkingSet<'a> {
         let life = entry.now.life();
         let Some(step) = life_cycle::step(&life, act.command, self.now) else { return Ok(false) };
 
+        if step.effects.contains(&Effect::RetakeSession) {
+            let locked = self.sessions.get_mut(&entry.now.session_key()).ok_or_else(failure::not_locked)?;
+            if locked.now.is_some() {
+                return Ok(false);
+            }
+            locked.now = Some(Session::led_by(&entry.now.event_id));
+        }
         let joins = step.effects.contains(&Effect::JoinSession);
         let leaves = step.effects.contains(&Effect::LeaveSession);
         for effect in step.effects {
@@ -145,7 +152,7 @@ impl<'a> WorkingSet<'a> {
                     self.consequences.tell_job(&entry.now, &step.next.state, act.details, &watchers);
                     self.consequences.announce(&entry.now, outcome, watchers);
                 }
-                Effect::JoinSession | Effect::LeaveSession => {}
+                Effect::JoinSession | Effect::RetakeSession | Effect::LeaveSession => {}
             }
         }
         if let Details::Edit { payload, .. } = act.details {
@@ -201,7 +208,7 @@ impl<'a> WorkingSet<'a> {
     pub fn rows<'s>(&'s self, rows: &mut Rows<'s>) {
         for entry in self.messages.values() {
             match &entry.before {
-                None => entry.now.insert(rows),
+                None => entry.now.insert(&entry.texts, rows),
                 Some(before) => entry.now.update(before, &entry.texts, rows),
             }
         }

@@ -257,6 +257,7 @@ fn stored(row: &Row<'_>) -> rusqlite::Result<Stored> {
         postponements: row.get(20)?,
         postponed_since: time(21)?,
         replayed_by: row.get(22)?,
+        quiet_until: time(23)?,
     })
 }
 

@@ -1,14 +1,18 @@
 use std::collections::BTreeSet;
 
 use either::Either;
+use weir_model::life_cycle::Command;
 
 use super::Group;
 use crate::error::{Error, Kind, Result};
 use crate::store::publishing::Tally;
 use crate::store::queue::messages::Seed;
 use crate::store::queue::rows::Rows;
-use crate::store::queue::{IdempotencyKey, MAX_MESSAGES_PER_PUBLISH, NewEvent, Publish, Published, QueueTx};
-use crate::store::value::Param;
+use crate::store::queue::working_set::Act;
+use crate::store::queue::{
+    Actor, Arrival, IdempotencyKey, MAX_MESSAGES_PER_PUBLISH, NewEvent, Publish, Published, QueueTx,
+};
+use crate::store::value::{Param, Value};
 use crate::store::{Routing, Span, failure};
 
 pub(super) struct Offered<'a> {
@@ -72,7 +76,15 @@ impl<'a, T: QueueTx> Group<'a, T> {
                 replayed_by: None,
             };
             for destination in destinations(publish, event, &routing) {
-                self.add_message(&seed, destination)?;
+                let seq = self.add_message(&seed, destination)?;
+                if let Some(Arrival { group_id, details, .. }) = event.arrival.as_deref() {
+                    // Its first attempt was made outside.
+                    self.set.apply(seq, Act::plain(&Command::Claim { lease_seconds: 0 }))?;
+                    self.set.apply(
+                        seq,
+                        Act { command: &Command::FailOutside { group: group_id.clone() }, by: &Actor::Weir, details },
+                    )?;
+                }
             }
             let subscribers = routing.subscribers(&event.event_type_id).len() as i64;
             let answer = Published { event_id: event.id.clone(), session_id: event.session_id.clone(), subscribers };
@@ -147,7 +159,7 @@ impl Accepted<'_> {
     }
 
     pub fn rows<'s>(&'s self, rows: &mut Rows<'s>) {
-        let NewEvent { id, session_id, idempotency_key, version, context, payload, .. } = self.event;
+        let NewEvent { id, session_id, idempotency_key, version, context, payload, arrival, .. } = self.event;
         rows.insert(
             "events",
             [
@@ -161,6 +173,7 @@ impl Accepted<'_> {
                 ("attributes", context.attributes.value()),
                 ("correlation_id", context.correlation_id.value()),
                 ("originating_message_id", context.originating_message_id.value()),
+                ("envelope", arrival.as_ref().map_or(Value::Text(None), |arrival| arrival.envelope.value())),
                 ("payload", payload.value()),
             ],
         );

@@ -1,0 +1,114 @@
+//! A message as SQS gives it, and as it goes back. It is pure.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use weir_model::Header;
+
+use crate::bridges::broker::{Death, Identity, Letter, MARK, Parcel};
+use crate::bridges::conventions::describes_a_failure;
+use crate::bridges::envelope::digest;
+
+const MAX_ATTRIBUTES: usize = 10;
+const GROUP: &str = "MessageGroupId";
+const TRACE: &str = "AWSTraceHeader";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct Received {
+    pub message_id: String,
+    pub receipt_handle: String,
+    pub body: String,
+    #[serde(default)]
+    attributes: BTreeMap<String, String>,
+    #[serde(default)]
+    message_attributes: BTreeMap<String, Attribute>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Attribute {
+    data_type: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    string_value: Option<String>,
+    /// In base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    binary_value: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Wire {
+    system: BTreeMap<String, String>,
+    own: BTreeMap<String, Attribute>,
+}
+
+impl Received {
+    pub fn into_letter(self) -> Letter {
+        let mut system = self.attributes;
+        system.insert("MessageId".into(), self.message_id.clone());
+        // A redrive by other means keeps the id, but not the time.
+        let sent_at = system.get("SentTimestamp").map(String::as_bytes).unwrap_or_default();
+        let identity = Identity::Unique(digest(&[self.message_id.as_bytes(), sent_at]));
+        let queue = system.get("DeadLetterQueueSourceArn").map(|arn| queue_name(arn).to_owned());
+        let wire = Wire { system, own: self.message_attributes };
+
+        let own = wire.own.iter().map(|(name, it)| Header {
+            name: name.clone(),
+            kind: it.data_type.clone(),
+            value: it.string_value.clone().or(it.binary_value.clone()).unwrap_or_default(),
+        });
+        let system = wire.system.iter().map(|(name, value)| Header {
+            name: name.clone(),
+            kind: "system".into(),
+            value: value.clone(),
+        });
+        Letter {
+            body: self.body.into(),
+            headers: own.chain(system).collect(),
+            wire: json!(wire).to_string(),
+            identity,
+            death: Some(Death { queue, reason: "delivery_limit".into() }),
+        }
+    }
+}
+
+/// The request, but for its queue.
+pub(super) fn to_send_back(parcel: &Parcel) -> Result<Value, String> {
+    let Wire { system, mut own } = serde_json::from_str(&parcel.wire).map_err(|_| "It did not come from SQS.")?;
+    let body = std::str::from_utf8(&parcel.body).map_err(|_| "SQS takes only text.")?;
+    own.retain(|name, _| !describes_a_failure(name));
+    if own.len() < MAX_ATTRIBUTES {
+        own.insert(
+            MARK.into(),
+            Attribute { data_type: "String".into(), string_value: Some(parcel.mark.clone()), binary_value: None },
+        );
+    }
+    let mut request = json!({"MessageBody": body, "MessageAttributes": own});
+    if let Some(group) = system.get(GROUP) {
+        request[GROUP] = json!(group);
+    }
+    // Under its old one, the queue would take it for a repeat, and drop it.
+    if parcel.queue.ends_with(".fifo") {
+        request["MessageDeduplicationId"] = json!(parcel.id);
+    }
+    if let Some(trace) = system.get(TRACE) {
+        request["MessageSystemAttributes"] = json!({TRACE: {"DataType": "String", "StringValue": trace}});
+    }
+    Ok(request)
+}
+
+/// Of a name, an ARN or a URL.
+pub(super) fn queue_name(queue: &str) -> &str {
+    queue.trim_end_matches('/').rsplit([':', '/']).next().unwrap_or(queue)
+}
+
+#[test]
+fn the_source_arn_names_the_queue() -> serde_json::Result<()> {
+    let arn = "arn:aws:sqs:eu-west-1:123456789012:orders.fifo";
+    let message =
+        json!({"MessageId": "1", "ReceiptHandle": "r", "Body": "b", "Attributes": {"DeadLetterQueueSourceArn": arn}});
+    let death = serde_json::from_value::<Received>(message)?.into_letter().death;
+    assert_eq!(death.and_then(|death| death.queue).as_deref(), Some("orders.fifo"));
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! What a relay does: an agent inside Weir, whose consumers are outside it. It brings their failures in, and sends
+//! resubmits back.
+
+use std::collections::HashMap;
+
+use weir_model::life_cycle::Command;
+use weir_model::{HistoryKind, MessageRef};
+
+use super::failure::Reading;
+use super::versions::{Author, define_in};
+use super::{Complaint, Definition, GroupFinder, JsonText, Queue};
+use crate::error::{Kind, Result};
+use crate::ids::new_id;
+use crate::rights::Agent;
+use crate::store::queue::{Actor, Arrival, Change, Details, EventContext, Failure, NewEvent, Publish};
+
+/// What has failed outside.
+#[derive(Clone)]
+pub struct OutsideFailure {
+    /// As [`Queue::admit_type`] gave it.
+    pub event_type_id: String,
+    /// It must be JSON. No schema is asked, since the failure has happened whatever that says.
+    pub payload: String,
+    /// JSON, which is kept for sending it back. Its `headers` are shown with the message.
+    pub envelope: String,
+    pub idempotency_key: String,
+    pub correlation_id: Option<String>,
+    pub complaint: Complaint,
+}
+
+impl Queue {
+    /// Each becomes a failed message of the agent's endpoint, in a session of its own, and all in one commit.
+    pub async fn take_failures(&self, agent: &Agent, publisher: &str, failures: Vec<OutsideFailure>) -> Result<()> {
+        let mut groups = GroupFinder::new(&self.store);
+        let mut events = Vec::new();
+        let routing = self.store.routing();
+        for failure in failures {
+            let reading = groups.place_new(&failure.complaint, &agent.id, &failure.event_type_id).await?;
+            let id = new_id();
+            events.push(NewEvent {
+                version: routing.versions(&failure.event_type_id).iter().max().copied().unwrap_or(1),
+                event_type_id: failure.event_type_id,
+                session_id: id.clone(),
+                id,
+                idempotency_key: Some(failure.idempotency_key),
+                deliver_at: None,
+                context: EventContext { correlation_id: failure.correlation_id, ..EventContext::default() },
+                payload: failure.payload,
+                arrival: Some(Box::new(self.arrival(reading, failure.envelope))),
+            });
+            // A batch of long errors must not keep the thread to itself.
+            tokio::task::yield_now().await;
+        }
+        let count = events.len();
+        let bytes = events.iter().map(|event| event.payload.len()).sum();
+        let _room = self.words.make_room(bytes).await;
+        let publish = Publish {
+            publisher: publisher.to_owned(),
+            events,
+            max_backlog: self.settings.max_backlog,
+            only_to: Some(agent.id.clone()),
+            audit: None,
+            memory: None,
+        };
+        self.store.publish(publish).await?;
+        // Each is indexed as an event, and again with its error.
+        self.words.note_events(2 * count, bytes);
+        Ok(())
+    }
+
+    /// An attempt that was sent back has failed there. True if that is recorded, now or already. False if the message has
+    /// moved on, or is not this agent's, so that the failure is news of its own.
+    pub async fn take_return(&self, agent: &Agent, at: &MessageRef, complaint: &Complaint) -> Result<bool> {
+        let message = self.store.message(&at.event_id, &at.message_id).await?;
+        if message.is_none_or(|it| it.endpoint_id != agent.id)
+            || self.store.origin(&at.event_id).await?.erased_at.is_some()
+        {
+            return Ok(false);
+        }
+        let Reading { group_id, failure } =
+            GroupFinder::new(&self.store).place(complaint, &agent.id, &at.event_id).await?;
+        let by = Actor::Agent { endpoint_id: agent.id.clone(), event_types: Vec::new() };
+        let change =
+            Change::new(at.event_id.clone(), at.message_id.clone(), Command::FailOutside { group: group_id }, by);
+        let details = Details::Failure(Failure { announces: self.settings.announces_groups, ..failure });
+        if let Some(Ok(_)) = self.store.change(vec![change.with(details)]).await?.pop() {
+            self.words.note_message();
+            return Ok(true);
+        }
+        self.store.attempt_ended_as(&at.message_id, HistoryKind::Failed).await
+    }
+
+    /// Defines the type, to take any payload, unless it exists. False if the catalog has no room.
+    pub async fn admit_type(&self, author: &str, id: &str) -> Result<bool> {
+        if !self.store.routing().versions(id).is_empty() {
+            return Ok(true);
+        }
+        let definition = Definition {
+            event_type_id: id.to_owned(),
+            json_schema: JsonText("{}".into()),
+            version: None,
+            name: None,
+            description: None,
+            session_key_path: None,
+        };
+        let author = Author::Agent(author.to_owned());
+        match self.store.write(move |tx| async move { define_in(&tx, &definition, &author).await }).await {
+            Err(error) if error.kind == Kind::Conflict => Ok(error.code == "schema_conflict"),
+            outcome => outcome.map(|_| true),
+        }
+    }
+
+    /// By event. One that did not come from outside, or has been erased, has none.
+    pub async fn envelopes(&self, _: &Agent, event_ids: &[String]) -> Result<HashMap<String, String>> {
+        Ok(self.store.envelopes(event_ids).await?.into_iter().map(|it| (it.id, it.envelope)).collect())
+    }
+
+    /// The latest that begin so. They must be in lower-case hex.
+    pub async fn idempotency_keys(&self, publisher: &str, start: &str, most: usize) -> Result<Vec<String>> {
+        self.store.keys_beginning(publisher, start, most).await
+    }
+
+    fn arrival(&self, Reading { group_id, failure }: Reading, envelope: String) -> Arrival {
+        let details = Details::Failure(Failure { announces: self.settings.announces_groups, ..failure });
+        Arrival { envelope, group_id, details }
+    }
+}
