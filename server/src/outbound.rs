@@ -63,9 +63,14 @@ pub fn build(builder: impl Fn() -> ClientBuilder) -> Result<Client, Failure> {
     Ok(builder().build().or_else(|_| builder().tls_certs_only([]).build())?)
 }
 
-pub fn choose_cryptography() {
+pub fn cryptography() -> rustls::crypto::CryptoProvider {
     #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    rustls::crypto::ring::default_provider()
+}
+
+/// For libraries that take the process's default.
+pub fn choose_cryptography() {
+    cryptography().install_default().ok();
 }
 
 pub fn builder(timeout: Duration) -> ClientBuilder {

@@ -213,6 +213,10 @@ def test_a_letter_that_is_left_outlasts_a_quorum_queues_limit_on_deliveries(brok
     assert queues.take(queues.dead)[1] == body
 
 
+def delivery_count(weir, message):
+    return {header["name"]: header["value"] for header in detail(weir, message)["headers"]}["x-delivery-count"]
+
+
 def test_what_weir_cannot_store_stays_with_the_broker_and_is_taken_once_there_is_room(broker, bridged):
     queues = Queues(broker, "quorum")
     queues.fail(b"1")
@@ -222,7 +226,8 @@ def test_what_weir_cannot_store_stays_with_the_broker_and_is_taken_once_there_is
     until(lambda: bridge(weir)["state"] == "failing", pause=0.1)
     resubmit(weir, first)
     until(lambda: weir.counts()["sentBack"] == weir.counts()["failed"] == 1, pause=0.1)
-    assert "x-delivery-count" not in json.dumps(detail(weir, *weir.search(status=["failed"])))
+    [second] = weir.search(status=["failed"])
+    assert delivery_count(weir, second) == delivery_count(weir, first)
 
 
 @BOTH_KINDS

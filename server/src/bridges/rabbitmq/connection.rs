@@ -271,7 +271,7 @@ async fn connect(url: &Url) -> Result<Box<dyn Stream>> {
     }
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let config = rustls::ClientConfig::builder_with_provider(crate::outbound::cryptography().into());
     let config = config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
     Ok(Box::new(tokio_rustls::TlsConnector::from(Arc::new(config)).connect(host.try_into()?, stream).await?))
 }
