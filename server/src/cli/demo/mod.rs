@@ -1,16 +1,21 @@
-//! `weir demo`: a shop, an ERP system and a shipper, whose agents call the real API and sometimes fail.
+//! `weir demo`: a shop, an ERP system and a shipper, with a day behind them and an incident to solve.
 
-mod scenario;
+mod agents;
+mod history;
+mod shop;
+
+use std::collections::HashMap;
 
 use tokio::task::JoinSet;
 use weir_agent::Client;
 use weir_edge::Clock;
 use weir_model::{Names, RetryPolicy, Role, Team, TeamMember, TeamRole};
 
+use self::history::History;
 use super::say;
 use crate::accounts::{KeyTerms, TokenTerms, UserChange};
 use crate::app::App;
-use crate::rights::Authorized;
+use crate::rights::{Authorized, Operator, Via};
 use crate::secret;
 use crate::seen::Seen;
 use crate::server::Server;
@@ -18,6 +23,16 @@ use crate::settings::{ServerSettings, Settings};
 
 const EMAIL: &str = "demo@example.com";
 const MEMBER: &str = "logistics@example.com";
+const ASSISTANT: &str = "demo assistant";
+
+/// What the visitor and the agents need to go on from the day before.
+struct Installation {
+    password: String,
+    token: String,
+    /// By endpoint.
+    keys: HashMap<&'static str, String>,
+    next_order: u64,
+}
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
@@ -33,42 +48,69 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         bridges: Vec::new(),
         ..settings
     };
+    say(format_args!("Playing the day before…"));
+    let Installation { password, token, keys, next_order } = install(settings.clone()).await?;
     let server = Server::open(settings, Clock::system()).await?;
     let app = &server.app;
-
-    let password = secret::random_hex(8)?;
-    let user = app.users.add(&Authorized::command_line(), EMAIL, Role::Owner, Some(&password)).await?;
-    let terms = TokenTerms { client: "demo assistant".into(), write: true, mcp: true, expires_in_days: None };
-    let token = app.credentials.create_token(&Authorized::command_line(), &user.id, terms).await?.secret;
-    let shop = connect(app, "shop", &[]).await?;
-    let erp = connect(app, "erp", &["order.placed", "payment.captured"]).await?;
-    let shipping = connect(app, "shipping", &["invoice.booked"]).await?;
-    let mail = connect(app, "mail", &["order.placed", "parcel.*", "review.requested"]).await?;
-    let retries = RetryPolicy { max_attempts: 3, backoff_seconds: 5, max_backoff_seconds: 60 };
-    app.endpoints.set_retry_policy(&Authorized::command_line(), "mail", retries, Seen::Anything).await?;
-
-    let revealing = UserChange { may_reveal: Some(true), ..UserChange::default() };
-    app.users.change(&Authorized::command_line(), &user.id, revealing, Seen::Anything).await?;
-    app.users.add(&Authorized::command_line(), MEMBER, Role::Member, Some(&password)).await?;
-    let members = vec![TeamMember { email: MEMBER.into(), role: TeamRole::Contributor }];
-    let team = Team { id: "logistics".into(), endpoints: vec!["shipping".into()], members, claims: Vec::new() };
-    app.teams.put(&Authorized::command_line(), team, Seen::Anything).await?;
 
     let url = app.settings.server.base_url();
     say(format_args!(
         "\nThe demo is at {url}\n\n  Email:     {EMAIL}\n  Or:        {MEMBER}, who sees only one team's endpoint\n  Password:  {password}\n\n  MCP:       {url}/mcp\n  MCP token: {token}\n"
     ));
-    let mut agents = JoinSet::new();
-    for agent in [scenario::erp(erp), scenario::shipping(shipping), scenario::mail(mail)] {
-        agents.spawn(agent.run_until(app.shutdown.clone().cancelled_owned()));
+    let own_address = ServerSettings { public_url: None, ..app.settings.server.clone() }.base_url();
+    let client = |endpoint| Client::new(&own_address, &keys[endpoint]);
+    let mut running = JoinSet::new();
+    for system in &shop::SYSTEMS {
+        running.spawn(agents::agent(system, client(system.id)?).run_until(app.shutdown.clone().cancelled_owned()));
     }
-    agents.spawn(scenario::shop(shop));
+    running.spawn(agents::take_orders(client(shop::PUBLISHER)?, next_order));
     server.run().await
 }
 
-async fn connect(app: &App, id: &str, subscriptions: &[&str]) -> anyhow::Result<Client> {
+async fn install(settings: Settings) -> anyhow::Result<Installation> {
+    let clock = Clock::manual();
+    clock.step(-60 * history::LENGTH_MINUTES as i64);
+    let app = App::open(settings, clock).await?;
+
+    let password = secret::random_hex(8)?;
+    let user = app.users.add(&Authorized::command_line(), EMAIL, Role::Owner, Some(&password)).await?;
+    let revealing = UserChange { may_reveal: Some(true), ..UserChange::default() };
+    app.users.change(&Authorized::command_line(), &user.id, revealing, Seen::Anything).await?;
+    let terms = TokenTerms { client: ASSISTANT.into(), write: true, mcp: true, expires_in_days: None };
+    let token = app.credentials.create_token(&Authorized::command_line(), &user.id, terms).await?.secret;
+    let keys = connect_agents(&app).await?;
+    add_team(&app, &password).await?;
+
+    let acting = |via| Operator::new(&user, &app.store.directory(), via, Default::default());
+    let history = History {
+        app: &app,
+        operator: acting(Via::SignIn { id: String::new(), is_confirmed: true }),
+        assistant: acting(Via::Mcp { tenant: String::new(), application: ASSISTANT.into(), write: true, is_scoped: false }),
+    };
+    let next_order = history.play().await?;
+    app.store.close().await;
+    Ok(Installation { password, token, keys, next_order })
+}
+
+async fn connect_agents(app: &App) -> anyhow::Result<HashMap<&'static str, String>> {
+    let mut keys = HashMap::from([(shop::PUBLISHER, connect(app, shop::PUBLISHER, &[]).await?)]);
+    for system in &shop::SYSTEMS {
+        keys.insert(system.id, connect(app, system.id, system.subscriptions).await?);
+    }
+    let retries = RetryPolicy { max_attempts: 3, backoff_seconds: 5, max_backoff_seconds: 60 };
+    app.endpoints.set_retry_policy(&Authorized::command_line(), "mail", retries, Seen::Anything).await?;
+    Ok(keys)
+}
+
+async fn connect(app: &App, id: &str, subscriptions: &[&str]) -> anyhow::Result<String> {
     let subscriptions = Names(subscriptions.iter().map(ToString::to_string).collect());
-    let key = app.endpoints.connect_agent(&Authorized::command_line(), id, subscriptions, KeyTerms::default()).await?;
-    let own_address = ServerSettings { public_url: None, ..app.settings.server.clone() }.base_url();
-    Ok(Client::new(&own_address, &key.secret)?)
+    Ok(app.endpoints.connect_agent(&Authorized::command_line(), id, subscriptions, KeyTerms::default()).await?.secret)
+}
+
+async fn add_team(app: &App, password: &str) -> anyhow::Result<()> {
+    app.users.add(&Authorized::command_line(), MEMBER, Role::Member, Some(password)).await?;
+    let members = vec![TeamMember { email: MEMBER.into(), role: TeamRole::Contributor }];
+    let team = Team { id: "logistics".into(), endpoints: vec!["shipping".into()], members, claims: Vec::new() };
+    app.teams.put(&Authorized::command_line(), team, Seen::Anything).await?;
+    Ok(())
 }

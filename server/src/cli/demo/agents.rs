@@ -1,0 +1,50 @@
+//! The demo's systems from now on, as agents that call the real API through the SDK.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+use weir_agent::{Agent, Client, Error, Event, Failure, Message};
+
+use super::shop::{self, Occurrence, System, Task};
+
+/// A demo that is left running comes to rest, instead of filling a disk.
+const MOST_ORDERS: u64 = 50_000;
+
+pub async fn take_orders(client: Client, first_order: u64) -> Result<(), Error> {
+    for order in first_order..first_order + MOST_ORDERS {
+        for occurrence in shop::place(order, true) {
+            client.publish(event(&occurrence)?.correlation_id(&shop::chain_of(order))).await?;
+        }
+        sleep(Duration::from_millis(fastrand::u64(3_000..12_000))).await;
+    }
+    Ok(())
+}
+
+pub fn agent(system: &'static System, client: Client) -> Agent {
+    let subscribe = |agent: Agent, types: &&str| agent.on_publishing(types, move |message| handle(system, message));
+    system.subscriptions.iter().fold(Agent::new(client).concurrency(3), subscribe)
+}
+
+async fn handle(system: &System, message: Message) -> Result<Vec<Event>, Failure> {
+    sleep(Duration::from_millis(fastrand::u64(40..240))).await;
+    let task = Task {
+        event_type: &message.event_type,
+        body: message.json()?,
+        is_first_attempt: message.attempt == 1,
+        outage: None,
+    };
+    match (system.handle)(&task) {
+        Ok(follow_ups) => follow_ups.iter().map(|occurrence| Ok(event(occurrence)?)).collect(),
+        Err(complaint) => {
+            let failure = Failure::new(&complaint.error_type.unwrap_or_default(), complaint.error_text);
+            Err(match complaint.fingerprint {
+                Some(fingerprint) => failure.fingerprint(&fingerprint),
+                None => failure,
+            })
+        }
+    }
+}
+
+fn event(occurrence: &Occurrence) -> Result<Event, Error> {
+    Ok(Event::new(occurrence.event_type, &occurrence.body)?.delay(Duration::from_secs(occurrence.delay_seconds)))
+}

@@ -1,0 +1,193 @@
+//! The day before the demo opens, played through the real operations on a clock that is moved by hand.
+//! The carrier's token expired, and the ledger went down. Both were put right. Now the ledger has failed again.
+
+use std::f64::consts::TAU;
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::time::Instant;
+use weir_model::{FailureGroup, Handling, JobAction, JobOrder, MessageRef, Selection};
+
+use super::shop::{self, Occurrence, Outage, SYSTEMS, System, Task};
+use crate::app::App;
+use crate::queue::{Delivery, Ending, EventContext, Poll, Publication, Retrying, Schedule, Settlement};
+use crate::recovery::{JobTerms, NewProposal, Paging};
+use crate::rights::{Agent, Authorized, Operator, Right, Target};
+use crate::seen::Seen;
+
+pub const LENGTH_MINUTES: u64 = 24 * 60;
+const FIRST_ORDER: u64 = 17_400;
+const FLAWED_FOR_MINUTES: u64 = 180;
+const EPISODES: [Episode; 3] = [
+    Episode {
+        outage: Outage::Carrier,
+        minutes_ago: 1_110..1_170,
+        note: "The carrier's token lasts 90 days, and nothing renews it.",
+        fix: Some("Renewed the carrier's token"),
+    },
+    Episode {
+        outage: Outage::Ledger,
+        minutes_ago: 480..540,
+        note: "The ledger's database runs out of connections when a report runs. Stopping the report frees them.",
+        fix: Some("Stopped the report, and the ledger answers again"),
+    },
+    Episode { outage: Outage::Ledger, minutes_ago: 6..16, note: "It was the report again. It is stopped.", fix: None },
+];
+
+struct Episode {
+    outage: Outage,
+    minutes_ago: Range<u64>,
+    note: &'static str,
+    /// The reason of the job that ended it. Without one, it is left for the visitor.
+    fix: Option<&'static str>,
+}
+
+pub struct History<'a> {
+    pub app: &'a App,
+    pub operator: Operator,
+    pub assistant: Operator,
+}
+
+impl History<'_> {
+    /// Returns the next order's number.
+    pub async fn play(&self) -> anyhow::Result<u64> {
+        for definition in shop::definitions() {
+            self.app.queue.define(&Agent::inside(shop::PUBLISHER), definition).await?;
+        }
+        let mut next_order = FIRST_ORDER;
+        let mut minutes_ago = LENGTH_MINUTES;
+        while minutes_ago > 0 {
+            // No finer than the charts are.
+            let step = if minutes_ago > 60 { 15 } else { 1 };
+            minutes_ago -= step;
+            self.app.clock.advance(Duration::from_secs(step * 60));
+
+            let orders = next_order..next_order + (orders_a_minute(minutes_ago) * step as f64).round() as u64;
+            next_order = orders.end;
+            self.publish(orders, minutes_ago < FLAWED_FOR_MINUTES).await?;
+            let going_on = EPISODES.iter().find(|episode| episode.minutes_ago.contains(&minutes_ago));
+            if let Some(ended) = EPISODES.iter().find(|episode| episode.minutes_ago.start == minutes_ago + step) {
+                self.respond(ended).await?;
+            }
+            self.work_off(going_on.map(|episode| episode.outage)).await?;
+            self.app.incidents.resolve_emptied().await?;
+            self.app.watcher.look().await?;
+            self.app.store.fold_changes().await?;
+        }
+        Ok(next_order)
+    }
+
+    async fn publish(&self, orders: Range<u64>, may_be_flawed: bool) -> anyhow::Result<()> {
+        let mut events = Vec::new();
+        for order in orders {
+            let context = EventContext { correlation_id: Some(shop::chain_of(order)), ..EventContext::default() };
+            let in_chain = |occurrence| Publication { context: context.clone(), ..publication(occurrence) };
+            events.extend(shop::place(order, may_be_flawed).map(in_chain));
+        }
+        self.app.queue.publish_batch(&Agent::inside(shop::PUBLISHER), events).await?;
+        Ok(())
+    }
+
+    /// Until nothing is left that could be done now.
+    async fn work_off(&self, outage: Option<Outage>) -> anyhow::Result<()> {
+        self.app.queue.sweep_due().await?;
+        let mut is_busy = true;
+        while is_busy {
+            is_busy = self.app.job_runner.advance().await?.is_some_and(|next| next <= self.app.store.now());
+            for system in &SYSTEMS {
+                is_busy |= self.work(system, outage).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// False if it had nothing to do.
+    async fn work(&self, system: &System, outage: Option<Outage>) -> anyhow::Result<bool> {
+        let agent = Agent::inside(system.id);
+        let poll = Poll {
+            arrived: Instant::now(),
+            place: None,
+            wait_seconds: Some(0),
+            lease_seconds: None,
+            event_types: Vec::new(),
+            max_messages: 100,
+        };
+        let deliveries = self.app.queue.receive(&agent, poll).await?;
+        if deliveries.is_empty() {
+            return Ok(false);
+        }
+        let settlements = deliveries.into_iter().map(|delivery| Ok(settlement(system, delivery, outage)));
+        for result in self.app.queue.settle_batch(&agent, settlements).await? {
+            result?;
+        }
+        Ok(true)
+    }
+
+    async fn respond(&self, episode: &Episode) -> anyhow::Result<()> {
+        let app = self.app;
+        let group = self.largest_group().await?;
+        let annotating = self.proof(&self.operator).await?;
+        let handling = Handling { assignee: Some(self.operator.email.clone()), ticket: None };
+        app.incidents.assign(&annotating, &group.id, handling, Seen::Anything).await?;
+        app.incidents.add_note(&annotating, &group.id, episode.note).await?;
+        if let Some(reason) = episode.fix {
+            let order = JobOrder::new(JobAction::Resubmit, Selection::Group(group.id));
+            let terms = JobTerms { reason: reason.into(), trial_size: Some(10), ..JobTerms::default() };
+            app.jobs.start(&self.proof(&self.operator).await?, &order, terms, None).await?;
+        } else {
+            let proposal = NewProposal {
+                action: JobAction::Resubmit,
+                failure_group_id: Some(group.id),
+                message_ids: Vec::new(),
+                reasoning: "These all timed out on the ledger's database, as they did earlier today, when a resubmit \
+                    cured them. The notes say that the cause is gone."
+                    .into(),
+                rate_per_second: Some(5.0),
+                trial_size: None,
+                max_in_flight: None,
+            };
+            app.proposals.propose(&self.proof(&self.assistant).await?, proposal).await?;
+        }
+        Ok(())
+    }
+
+    async fn largest_group(&self) -> anyhow::Result<FailureGroup> {
+        let page = self.app.groups.list(&Authorized::command_line(), None, &Paging::default()).await?;
+        page.groups.into_iter().next().context("an outage left no failures")
+    }
+
+    async fn proof<R: Right>(&self, operator: &Operator) -> anyhow::Result<Authorized<R>> {
+        Ok(self.app.rights.authorize(operator, Target::default()).await?)
+    }
+}
+
+/// A daily wave, and a rush that has been building for the last hour.
+fn orders_a_minute(minutes_ago: u64) -> f64 {
+    let wave = 0.6 + 0.4 * (minutes_ago as f64 / LENGTH_MINUTES as f64 * TAU).cos();
+    let rush = 60_u64.saturating_sub(minutes_ago) as f64 / 10.0;
+    (wave + rush) * (0.8 + 0.4 * fastrand::f64())
+}
+
+fn settlement(system: &System, delivery: Delivery, outage: Option<Outage>) -> Settlement {
+    let task = Task {
+        event_type: &delivery.event_type_id,
+        body: serde_json::from_str(&delivery.content.payload).unwrap_or_default(),
+        is_first_attempt: delivery.attempt == 1,
+        outage,
+    };
+    let ending = match (system.handle)(&task) {
+        Ok(follow_ups) => Ending::Complete { result: None, follow_ups: follow_ups.into_iter().map(publication).collect() },
+        Err(complaint) => Ending::Fail { complaint, retrying: Retrying::AsUsual },
+    };
+    Settlement { at: MessageRef { event_id: delivery.event_id, message_id: delivery.message_id }, ending }
+}
+
+fn publication(occurrence: Occurrence) -> Publication {
+    Publication {
+        event_type_id: occurrence.event_type.into(),
+        payload: occurrence.body.to_string(),
+        schedule: Schedule { delay_seconds: Some(occurrence.delay_seconds as f64), deliver_at: None },
+        ..Publication::default()
+    }
+}
