@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import axe from "axe-core";
+import { findingsOn } from "./accessibility.js";
 import { TYPE, follow, indicates, openBrowser, press, sees, signIn, startWeir } from "./harness.js";
 
 const MARKUP = `</textarea><img src=x onerror="document.title='broken'">`;
@@ -110,23 +110,5 @@ test("no page has a serious axe finding or overflows, in either theme or on a ph
     "/admin/configuration",
     "/account/profile",
   );
-  const findings = [];
-  for (const path of paths) {
-    await page.goto(weir.url + path);
-    await page.evaluate(axe.source);
-    for (const [colorScheme, width] of [
-      ["light", 1280],
-      ["dark", 390],
-    ]) {
-      await page.emulateMedia({ colorScheme });
-      await page.setViewportSize({ width, height: 800 });
-      const { violations } = await page.evaluate(() => window.axe.run({ preload: false }));
-      const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-      findings.push(...serious.map(({ id, nodes }) => `${path} ${colorScheme}: ${id} ${nodes[0].html}`));
-      const scrollsSideways = (boxes) => boxes.some((box) => box.scrollWidth > box.clientWidth);
-      if (await page.locator("html, nav, .table").evaluateAll(scrollsSideways))
-        findings.push(`${path} overflows ${width}`);
-    }
-  }
-  assert.deepEqual(findings, []);
+  assert.deepEqual(await findingsOn(page, weir.url, paths), []);
 });

@@ -19,6 +19,7 @@ use crate::seen::Seen;
 pub const LENGTH_MINUTES: u64 = 24 * 60;
 const FIRST_ORDER: u64 = 17_400;
 const FLAWED_FOR_MINUTES: u64 = 180;
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
 const EPISODES: [Episode; 3] = [
     Episode {
         outage: Outage::Carrier,
@@ -61,7 +62,7 @@ impl History<'_> {
             // No finer than the charts are.
             let step = if minutes_ago > 60 { 15 } else { 1 };
             minutes_ago -= step;
-            self.app.clock.advance(Duration::from_secs(step * 60));
+            self.app.clock.advance(Duration::from_secs(step * 60) - LONGEST_RETRY);
 
             let orders = next_order..next_order + (orders_a_minute(minutes_ago) * step as f64).round() as u64;
             next_order = orders.end;
@@ -70,7 +71,10 @@ impl History<'_> {
             if let Some(ended) = EPISODES.iter().find(|episode| episode.minutes_ago.start == minutes_ago + step) {
                 self.respond(ended).await?;
             }
-            self.work_off(going_on.map(|episode| episode.outage)).await?;
+            let outage = going_on.map(|episode| episode.outage);
+            self.work_off(outage).await?;
+            self.app.clock.advance(LONGEST_RETRY);
+            self.work_off(outage).await?;
             self.app.incidents.resolve_emptied().await?;
             self.app.watcher.look().await?;
             self.app.store.fold_changes().await?;
@@ -177,7 +181,9 @@ fn settlement(system: &System, delivery: Delivery, outage: Option<Outage>) -> Se
         outage,
     };
     let ending = match (system.handle)(&task) {
-        Ok(follow_ups) => Ending::Complete { result: None, follow_ups: follow_ups.into_iter().map(publication).collect() },
+        Ok(follow_ups) => {
+            Ending::Complete { result: None, follow_ups: follow_ups.into_iter().map(publication).collect() }
+        }
         Err(complaint) => Ending::Fail { complaint, retrying: Retrying::AsUsual },
     };
     Settlement { at: MessageRef { event_id: delivery.event_id, message_id: delivery.message_id }, ending }

@@ -85,7 +85,12 @@ async fn install(settings: Settings) -> anyhow::Result<Installation> {
     let history = History {
         app: &app,
         operator: acting(Via::SignIn { id: String::new(), is_confirmed: true }),
-        assistant: acting(Via::Mcp { tenant: String::new(), application: ASSISTANT.into(), write: true, is_scoped: false }),
+        assistant: acting(Via::Mcp {
+            tenant: String::new(),
+            application: ASSISTANT.into(),
+            write: true,
+            is_scoped: false,
+        }),
     };
     let next_order = history.play().await?;
     app.store.close().await;

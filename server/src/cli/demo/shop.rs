@@ -58,7 +58,8 @@ impl Task<'_> {
 }
 
 pub fn definitions() -> Vec<Definition> {
-    let properties = json!({"orderId": {"type": "integer"}, "total": {"type": "number", "minimum": 0}, "lines": {"type": "array"}});
+    let properties =
+        json!({"orderId": {"type": "integer"}, "total": {"type": "number", "minimum": 0}, "lines": {"type": "array"}});
     let requiring = |required: &[&str]| json!({"type": "object", "required": required, "properties": properties});
     // The shop has begun to say where an order came from, but not all of its servers do yet.
     let mut with_channel = requiring(&["orderId", "customerId", "lines", "total", "channel"]);
