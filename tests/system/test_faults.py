@@ -1,30 +1,80 @@
+import json
 import os
 import random
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-from processes import Postgres, until
-from traffic import Traffic
+from mixed_traffic import MixedTraffic
+from processes import ROOT, Postgres, until
+
+KILLS = int(os.environ.get("WEIR_KILLS", "5"))
+FORMAT_1 = ROOT / "tests/data/format-1"
+
+
+def rows_by_status(weir):
+    sql = "SELECT status, count(*) FROM messages GROUP BY status"
+    url = weir.env["Database__Url"]
+    if url.startswith("sqlite:"):
+        with closing(sqlite3.connect(weir.folder / "weir.db")) as database:
+            return dict(database.execute(sql))
+    lines = subprocess.check_output(["psql", "-Atc", sql, url], text=True).split()
+    return {status: int(count) for status, count in (line.split("|") for line in lines)}
+
+
+def totals_by_status(weir):
+    return {status: count for status, count in weir.counts().items() if count}
 
 
 def test_sigkill_loses_no_acknowledged_write_and_breaks_no_order(weir_on_each_database):
     weir = weir_on_each_database.set_up()
     moments = random.Random(1)
-    with Traffic([weir], sessions=40, each=10_000, workers=4) as traffic:
-        for _ in range(int(os.environ.get("WEIR_KILLS", "5"))):
+    with MixedTraffic([weir], sessions=40, workers=4) as traffic:
+        for _ in range(KILLS):
             time.sleep(moments.uniform(0.05, 0.4))
             weir.kill()
             weir.serve()
         traffic.stop_publishing.set()
         print(traffic.check(), "messages")
+    assert totals_by_status(weir) == rows_by_status(weir)
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_sigkills_during_an_upgrade_lose_nothing(start, request, database):
+    """Each try lives a little longer than the last, until one serves. So the kills fall all through the migrations."""
+    before = json.loads((FORMAT_1 / f"{database}.json").read_text())
+    if database == "sqlite":
+        weir = start()
+        shutil.copy(FORMAT_1 / "sqlite.db", weir.folder / "weir.db")
+    else:
+        weir = start(Database__Url=request.getfixturevalue("postgres").new_database())
+        load = ["psql", "-qv", "ON_ERROR_STOP=1", "-f", FORMAT_1 / "postgres.sql", weir.env["Database__Url"]]
+        subprocess.run(load, check=True, capture_output=True)
+    stored = sum(rows_by_status(weir).values())
+    kills = 0
+    while not weir.log.exists() or "listening" not in weir.log.read_text():
+        weir.launch()
+        time.sleep(0.002 * 1.1**kills)
+        assert weir.process.poll() is None, weir.log.read_text()
+        weir.kill()
+        kills += 1
+    print(kills, "kills")
+
+    weir.token = before["owner"]["Authorization"].removeprefix("Bearer ")
+    weir.serve()
+    until(lambda: totals_by_status(weir) == rows_by_status(weir), pause=0.1)
+    assert sum(rows_by_status(weir).values()) == stored
+    for path, answer in before["answers"].items():
+        if path.startswith("/api/event/"):
+            assert weir.call(path, key=weir.token).json["eventContent"] == answer["eventContent"]
 
 
 def test_sigterm_ends_polls_with_204_and_waits_for_no_stalled_client(weir):

@@ -54,13 +54,21 @@ class Traffic:
     def work(self):
         while answer := self.persist(lambda weir: weir.agent("receive?waitSeconds=1&leaseSeconds=3")):
             if delivery := answer.json:
-                message = (delivery["coordinates"]["sessionId"], int(delivery["payload"]))
-                if message in self.completed:
-                    self.delivered_after_completion.append(message)
-                self.received[message[0]].append(message[1])
-                settled = self.persist(lambda weir, d=delivery: weir.settle(d))
+                message = self.note_received(delivery)
+                settled = self.persist(lambda weir, d=delivery: weir.agent("settle", self.settlement(d)))
                 if settled and settled.status == 200:
                     self.completed.add(message)
+
+    def note_received(self, delivery):
+        session = delivery["coordinates"]["sessionId"]
+        number = int(delivery["payload"])
+        if (session, number) in self.completed:
+            self.delivered_after_completion.append((session, number))
+        self.received[session].append(number)
+        return session, number
+
+    def settlement(self, delivery):
+        return {"coordinates": delivery["coordinates"], "outcome": "complete"}
 
     def check(self):
         """Waits for the end, and returns how many messages went through."""
