@@ -152,11 +152,12 @@ async fn each_prompt_names_only_tools_that_exist() {
     };
     let tools = column(&rpc("tools/list", json!({})).await["tools"], "name");
     assert_eq!(column(&rpc("prompts/list", json!({})).await["prompts"], "name"), json!(["triage", "hand_over"]));
+    let tool_name = regex::Regex::new(r"\w+_\w+").unwrap();
     for name in ["triage", "hand_over"] {
         let prompt = rpc("prompts/get", json!({"name": name, "arguments": {"endpointId": "billing"}})).await;
         let words = text(&prompt["messages"][0]["content"]["text"]);
         assert!(words.ends_with("Keep to the endpoint \"billing\"."));
-        for tool in regex::Regex::new(r"\w+_\w+").unwrap().find_iter(words) {
+        for tool in tool_name.find_iter(words) {
             assert!(tools.as_array().unwrap().contains(&tool.as_str().into()), "{tool:?}");
         }
     }

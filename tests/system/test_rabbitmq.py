@@ -161,25 +161,37 @@ def test_a_marked_header_on_another_body_is_a_new_letter(queues, bridged):
     with_status(weir, "sentBack")
 
 
-def start_trial(queues, bridged):
+def start_trial(queues, weir):
     for index in range(4):
         queues.fail(str(index).encode())
-    weir = bridged(queues, QuietSeconds=3)
     group = with_status(weir, "failed", 4)[0]["failureGroupId"]
     job = api(weir, f"failure-groups/{group}/resubmit", {"reason": "mended", "trialSize": 1})["jobId"]
     return lambda: api(weir, f"jobs/{job}")
 
 
 def test_a_trial_goes_on_once_its_quiet_time_has_passed(queues, bridged):
-    job = start_trial(queues, bridged)
+    job = start_trial(queues, bridged(queues, QuietSeconds=3))
     queues.take(queues.work)
     assert (job()["state"], job()["done"]) == ("trial", 1)
     until(lambda: job()["outcome"] == "succeeded", pause=0.1)
     assert queues.ready(queues.work) == 3
 
 
+def test_a_trial_waits_past_its_quiet_time_while_its_bridge_is_down(queues, bridged):
+    weir = bridged(queues, QuietSeconds=2)
+    job = start_trial(queues, weir)
+    with_status(weir, "sentBack")
+    weir.kill()
+    weir.env["Bridges__shop__Queue"] = "no-such-queue"
+    weir.serve()
+    failed_at = until(lambda: bridge(weir)["lastErrorAt"], pause=0.1)
+    for _ in range(2):
+        failed_at = until(lambda last=failed_at: (at := bridge(weir)["lastErrorAt"]) != last and at, pause=0.1)
+    assert (job()["state"], job()["succeeded"], bridge(weir)["state"]) == ("trial", 0, "failing")
+
+
 def test_a_trial_stops_when_its_message_returns(queues, bridged):
-    job = start_trial(queues, bridged)
+    job = start_trial(queues, bridged(queues, QuietSeconds=3))
     queues.take(queues.work, rejects=True)
     until(lambda: job()["state"] == "stopped", pause=0.1)
     assert (job()["failedAgain"], queues.ready(queues.work)) == (1, 0)
@@ -285,13 +297,62 @@ def test_a_queue_named_like_an_agents_endpoint_gets_an_endpoint_of_its_own(queue
 
 
 def test_headers_are_shown_without_credentials_and_are_erased_with_their_event(queues, bridged):
-    queues.fail(b"{}", headers={"tenant": "zqtenant", "Authorization": "zqtoken"})
+    queues.fail(b"{}", headers={"tenant": "zqtenant", "Authorization": "zqtoken", "db": "Host=a;Password=zq"})
     weir = bridged(queues)
     [message] = with_status(weir, "failed")
     shown = {header["name"]: header["value"] for header in detail(weir, message)["headers"]}
     assert (shown["tenant"], shown["Authorization"]) == ("zqtenant", "[redacted]")
+    assert shown["db"] == "Host=a;Password=[redacted]"
     api(weir, "jobs", {"action": "erase", "filter": {"endpointId": queues.work}, "reason": "asked for"})
     until(lambda: "headers" not in detail(weir, message))
+
+
+def test_a_bridges_endpoint_takes_no_agent(queues, bridged):
+    queues.fail(b"{}")
+    weir = bridged(queues)
+    with_status(weir, "failed")
+    refused = weir.call("/api/admin/keys", {"endpointId": queues.work}, key=weir.token)
+    assert (refused.status, refused.json["code"]) == (409, "endpoint_is_bridged")
+
+
+def test_a_body_that_is_not_json_is_masked_whole_if_its_type_is_sensitive(queues, bridged):
+    queues.fail(b'{"iban": "zqsecret", "cut', type="order.placed")
+    weir = bridged(queues)
+    [message] = with_status(weir, "failed")
+    assert "zqsecret" in detail(weir, message)["eventContent"]
+    weir.call("/api/admin/event-types/order.placed/sensitive", {"paths": ["$.iban"]}, key=weir.token, method="PUT")
+    assert "zqsecret" not in json.dumps(detail(weir, message))
+
+
+def test_a_letter_that_is_replayed_to_another_endpoint_goes_to_no_queue(broker, queues, bridged):
+    other = Queues(broker)
+    queues.fail(b"1")
+    queues.put(queues.dead, b"2", headers={"rbs2-source-queue": other.work})
+    weir = bridged(queues)
+    with_status(weir, "failed", 2)
+    order = {"action": "replay", "filter": {"endpointId": queues.work}, "endpointId": other.work, "reason": "try"}
+    api(weir, "jobs", order)
+    with_status(weir, "failed", 3)
+    assert (queues.ready(queues.work), queues.ready(other.work)) == (0, 0)
+
+
+def test_a_letter_that_named_no_queue_returns_as_the_same_message(queues, bridged):
+    queues.put(queues.dead, b"{}")
+    weir = bridged(queues)
+    [first] = with_status(weir, "failed")
+    weir.kill()
+    weir.env["Bridges__shop__ReturnTo"] = queues.work
+    resubmit(weir.serve(), first)
+    with_status(weir, "sentBack")
+    queues.take(queues.work, rejects=True)
+    assert with_status(weir, "failed")[0]["eventId"] == first["eventId"]
+
+
+def test_a_retired_type_stays_retired(queues, bridged):
+    weir = bridged(queues)
+    assert weir.call("/api/admin/event-types/order.placed", key=weir.token, method="DELETE").status < 300
+    queues.fail(b"{}", type="order.placed")
+    assert with_status(weir, "failed")[0]["eventTypeId"] == "dead-letter"
 
 
 def test_a_wrong_password_is_reported_and_never_shown(broker, queues, bridged):

@@ -114,6 +114,8 @@ pub enum Command {
     SendBack {
         quiet_seconds: i64,
     },
+    /// Its relay has seen that it did not return within its quiet time.
+    EndQuiet,
     /// It has failed out of Weir's sight: before it came, or after it was sent back.
     FailOutside {
         group: String,
@@ -230,7 +232,7 @@ pub fn step(life: &Life, command: &Command, now: Timestamp) -> Option<Step> {
             next.postponed = None;
             SentBack { quiet_until: Some(now.plus_seconds(*quiet_seconds)) }
         }
-        (SentBack { quiet_until: Some(at) }, Command::TimeUp { .. }) if *at <= now => {
+        (SentBack { quiet_until: Some(_) }, Command::EndQuiet) => {
             effects.push(next.end(Outcome::Completed));
             SentBack { quiet_until: None }
         }

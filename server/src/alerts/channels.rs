@@ -80,7 +80,11 @@ impl Channels {
                 tx.lock_alerts().await?;
                 let stored = tx.alert_channel(&given.id).await?;
                 check_place(&tx, &given.id, stored.as_ref(), &seen).await?;
-                let channel = completed(given, stored, spare_secret)?;
+                // While a call is under way, `next_at` is what keeps a second from being made.
+                let is_calling =
+                    tx.unfinished_delivery(&given.id).await?.is_some_and(|it| it.state == DeliveryState::Sending);
+                let next_at = stored.as_ref().filter(|_| is_calling).map_or(given.next_at, |stored| stored.next_at);
+                let channel = StoredChannel { next_at, ..completed(given, stored, spare_secret)? };
                 tx.save_alert_channel(&channel).await?;
                 let destination = host(&channel).unwrap_or(channel.recipients.join(", "));
                 tx.audit(

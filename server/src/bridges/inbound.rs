@@ -23,7 +23,6 @@ const HEADERS_SHOWN: usize = 100;
 const SHOWN_OF_A_VALUE: usize = 300;
 /// Senders choose the names of types, so one bridge must not be able to fill the catalog.
 const MAX_TYPES: usize = 500;
-const UNTYPED: &str = "dead-letter";
 
 struct Importer<'a> {
     bridge: &'a Bridge,
@@ -51,14 +50,14 @@ pub(super) async fn run(bridge: &Bridge) {
 
 impl Importer<'_> {
     async fn serve_one_connection(&mut self) -> anyhow::Result<std::convert::Infallible> {
-        let Bridge { broker, standing, settings, records, .. } = self.bridge;
+        let Bridge { broker, standing, settings, records, queue } = self.bridge;
         let mut inbox = broker.inbox().await?;
         let mut receipts = Receipts::new(settings.publisher(), standing.acknowledged_through(), records.now().0);
         standing.note_connection();
-        standing.note_working();
         let mut has_letters = false;
         loop {
             let haul = inbox.take().await?;
+            let taken_at = records.now();
             standing.sees_returns.send_replace(!haul.is_full);
             haul.left.into_iter().for_each(|reason| standing.note_left(reason));
             if !haul.letters.is_empty() {
@@ -72,6 +71,10 @@ impl Importer<'_> {
                 standing.report().await.map_err(cannot_store)?;
                 receipts.begin_round(records.now().0);
             }
+            if !haul.is_full {
+                queue.end_quiet_times(&settings.name, taken_at).await.map_err(cannot_store)?;
+            }
+            standing.note_working();
         }
     }
 
@@ -101,10 +104,7 @@ impl Importer<'_> {
                 }
                 Ok(())
             };
-            let Err(error) = storing.await else {
-                standing.note_working();
-                return connection;
-            };
+            let Err(error) = storing.await else { return connection };
             standing.note_failing(&cannot_store(error));
             // Sending back is what makes room.
             standing.sees_returns.send_replace(true);
@@ -153,28 +153,27 @@ impl Importer<'_> {
 
     async fn admitted_type(&mut self, named: Option<String>) -> Result<String> {
         let Bridge { queue, settings, .. } = self.bridge;
-        if let Some(id) = named.filter(|id| self.types.len() < MAX_TYPES || self.types.contains(id))
-            && queue.admit_type(&settings.publisher(), &id).await?
-        {
-            self.types.insert(id.clone());
-            return Ok(id);
-        }
-        queue.admit_type(&settings.publisher(), UNTYPED).await.map(|_| UNTYPED.to_owned())
+        let named = named.filter(|id| self.types.len() < MAX_TYPES || self.types.contains(id));
+        let id = queue.admit_type(&settings.publisher(), named).await?;
+        self.types.insert(id.clone());
+        Ok(id)
     }
 
     /// It can be repeated.
     async fn store(&self, endpoint: &str, letters: &[Incoming]) -> Result<()> {
         let Bridge { queue, settings, records, .. } = self.bridge;
-        let agent = records.agent_for(settings, endpoint).await?;
         let mut new = Vec::new();
         for Incoming { failure, returns } in letters {
             let is_known = match returns {
-                Some(at) => queue.take_return(&agent, at, &failure.complaint).await?,
+                Some(at) => queue.take_return(&settings.name, at, &failure.complaint).await?,
                 None => false,
             };
             new.extend((!is_known).then(|| failure.clone()));
         }
-        if new.is_empty() { Ok(()) } else { queue.take_failures(&agent, &settings.publisher(), new).await }
+        if new.is_empty() {
+            return Ok(());
+        }
+        queue.take_failures(&records.agent_for(settings, endpoint).await?, &settings.publisher(), new).await
     }
 }
 

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use broker::Broker;
 use standing::Standing;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 use weir_model::BridgeKind;
 
 use crate::queue::Queue;
@@ -63,13 +63,14 @@ pub async fn run(settings: BridgeSettings, aws: AwsEnvironment, queue: Arc<Queue
 }
 
 async fn keep_hold(standing: &Standing) {
-    let mut reported_at = Instant::now();
-    while reported_at.elapsed() < LONGEST_UNREPORTED {
-        match timeout(LONGEST_UNREPORTED, standing.report()).await {
-            Ok(Ok(true)) => reported_at = Instant::now(),
+    let mut deadline = Instant::now() + LONGEST_UNREPORTED;
+    while Instant::now() < deadline {
+        let began = Instant::now();
+        match timeout_at(deadline, standing.report()).await {
+            Ok(Ok(true)) => deadline = began + LONGEST_UNREPORTED,
             Ok(Ok(false)) => return,
             _ => {}
         }
-        timeout(REPORT_EVERY, standing.has_news()).await.ok();
+        timeout_at(deadline.min(began + REPORT_EVERY), standing.has_news()).await.ok();
     }
 }

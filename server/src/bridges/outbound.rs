@@ -94,10 +94,15 @@ impl Sender<'_> {
             hindrance = sent.as_ref().err().cloned();
             let ending =
                 sent.unwrap_or_else(|why| Ending::Postpone { delay_seconds: Some(RETRY_SECONDS), why: Some(why) });
-            settlements.push(Ok(Settlement { at, ending }));
+            settlements.push(Settlement { at, ending });
         }
-        // One that has returned meanwhile is stale, which is as it should be.
-        queue.settle_batch(self.agent, settlements.into_iter()).await?;
+        // One that has returned meanwhile is stale, which is as it should be. One that is not recorded is sent again.
+        while let Err(error) = queue.settle_batch(self.agent, settlements.iter().cloned().map(Ok)).await {
+            if began.elapsed().as_secs() as i64 >= LEASE_SECONDS {
+                return Err(error);
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
         if hindrance.is_some() {
             // Or a long backlog would be put off batch after batch, as fast as it can be claimed.
             sleep(Duration::from_secs_f64(RETRY_SECONDS)).await;
@@ -127,7 +132,7 @@ impl Sender<'_> {
     fn parcel(&self, at: &MessageRef, delivery: Delivery, envelope: Option<&String>) -> Result<Parcel, String> {
         let settings = &self.bridge.settings;
         let envelope: Option<Envelope> = envelope.and_then(|json| serde_json::from_str(json).ok());
-        let envelope = envelope.ok_or("It did not come from a broker, so it has nowhere to go back to. Skip it.")?;
+        let envelope = envelope.ok_or("It did not fail in this queue, so it has nowhere to go back to. Skip it.")?;
         let unknown =
             format!("It does not say where it failed. Set Bridges:{}:ReturnTo, and restart Weir.", settings.name);
         let queue = envelope.queue.or(settings.return_to.clone()).ok_or(unknown)?;

@@ -14,6 +14,8 @@ use crate::store::{Directory, MaskContext, Routing, Searchable, Store};
 
 pub const MASKS_ALL_ERRORS: &str = "masks.all_errors";
 const ALIAS: &str = "masked-";
+/// Where a dead letter's body stands if it is not JSON. No path can reach into that, so all of it is masked.
+const WRAPPED_BODIES: [&str; 2] = ["$.text", "$.base64"];
 
 /// The masks as they are set at one moment. With none set, it costs no query.
 pub struct Masks<'a> {
@@ -143,7 +145,11 @@ impl<'a> Masks<'a> {
         chain_witness.and(context.correlation_id.as_ref()).iter().for_each(|id| secrets.add(id));
         let quotes = secrets.quotes();
         let own = |id: &String| quotes.is_quoted_in_id(id).then_some(context.seq);
-        let paths = self.paths(&context.event_type_id);
+        let mut paths = self.paths(&context.event_type_id);
+        if context.is_from_a_broker && !paths.is_empty() {
+            let wrapped = WRAPPED_BODIES.iter().filter_map(|path| FieldPath::parse(path).ok());
+            paths = paths.iter().cloned().chain(wrapped).collect();
+        }
         Mask {
             session_alias: session_witness.or_else(|| own(&context.session_id)).map(alias),
             correlation_alias: chain_witness.or_else(|| own(context.correlation_id.as_ref()?)).map(alias),

@@ -16,7 +16,7 @@ const MAX_DELAY_SECONDS: i64 = 366 * Timestamp::DAY;
 pub(super) const MAX_BATCH: usize = 1_000;
 const NOTE_USE_EVERY_SECONDS: u64 = 60;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Publication {
     pub event_type_id: String,
     pub payload: String,

@@ -65,11 +65,13 @@ impl Queue {
     pub async fn receive(&self, agent: &Agent, poll: Poll<'_>) -> Result<Vec<Delivery>> {
         let names_types = !poll.event_types.is_empty();
         let wants = wants(agent, poll.event_types);
+        // A relay sends a whole batch under one lease, and would repeat it if that were cut short.
+        let limits = if agent.is_inside() { EndpointLimits::default() } else { self.store.routing().limits(&agent.id) };
         let claim = Claim {
             endpoint_id: wants.endpoint.clone(),
             event_types: wants.event_types.clone(),
             max_messages: check_range("maxMessages", poll.max_messages, 1..=MAX_MESSAGES)? as usize,
-            lease_seconds: lease_seconds(poll.lease_seconds, self.store.routing().limits(&agent.id))?,
+            lease_seconds: lease_seconds(poll.lease_seconds, limits)?,
         };
         let wait = poll.wait_seconds.unwrap_or(DEFAULT_WAIT_SECONDS).clamp(0, MAX_WAIT_SECONDS);
         let deadline = poll.arrived + Duration::from_secs(wait as u64);

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use weir_model::life_cycle::Command;
-use weir_model::{HistoryKind, MessageRef};
+use weir_model::{HistoryKind, Message, MessageRef, Timestamp};
 
 use super::failure::Reading;
 use super::versions::{Author, define_in};
@@ -13,6 +13,10 @@ use crate::error::{Kind, Result};
 use crate::ids::new_id;
 use crate::rights::Agent;
 use crate::store::queue::{Actor, Arrival, Change, Details, EventContext, Failure, NewEvent, Publish};
+
+const QUIET_AT_ONCE: usize = 100;
+/// The type of what names none that can be used.
+const UNTYPED: &str = "dead-letter";
 
 /// What has failed outside.
 #[derive(Clone)]
@@ -69,17 +73,19 @@ impl Queue {
     }
 
     /// An attempt that was sent back has failed there. True if that is recorded, now or already. False if the message has
-    /// moved on, or is not this agent's, so that the failure is news of its own.
-    pub async fn take_return(&self, agent: &Agent, at: &MessageRef, complaint: &Complaint) -> Result<bool> {
-        let message = self.store.message(&at.event_id, &at.message_id).await?;
-        if message.is_none_or(|it| it.endpoint_id != agent.id)
+    /// moved on, or is not this bridge's, so that the failure is news of its own.
+    pub async fn take_return(&self, bridge: &str, at: &MessageRef, complaint: &Complaint) -> Result<bool> {
+        let Some(Message { endpoint_id, .. }) = self.store.message(&at.event_id, &at.message_id).await? else {
+            return Ok(false);
+        };
+        if self.store.routing().bridge_of(&endpoint_id) != Some(bridge)
             || self.store.origin(&at.event_id).await?.erased_at.is_some()
         {
             return Ok(false);
         }
         let Reading { group_id, failure } =
-            GroupFinder::new(&self.store).place(complaint, &agent.id, &at.event_id).await?;
-        let by = Actor::Agent { endpoint_id: agent.id.clone(), event_types: Vec::new() };
+            GroupFinder::new(&self.store).place(complaint, &endpoint_id, &at.event_id).await?;
+        let by = Actor::Agent { endpoint_id, event_types: Vec::new() };
         let change =
             Change::new(at.event_id.clone(), at.message_id.clone(), Command::FailOutside { group: group_id }, by);
         let details = Details::Failure(Failure { announces: self.settings.announces_groups, ..failure });
@@ -90,11 +96,36 @@ impl Queue {
         self.store.attempt_ended_as(&at.message_id, HistoryKind::Failed).await
     }
 
-    /// Defines the type, to take any payload, unless it exists. False if the catalog has no room.
-    pub async fn admit_type(&self, author: &str, id: &str) -> Result<bool> {
-        if !self.store.routing().versions(id).is_empty() {
-            return Ok(true);
+    /// Counts as successes those whose quiet time had passed when the bridge last `saw_all` returns. No timer does this,
+    /// or a trial could pass while its returns lay unread.
+    pub async fn end_quiet_times(&self, bridge: &str, saw_all: Timestamp) -> Result<()> {
+        loop {
+            let quiet = self.store.quiet_messages(bridge, saw_all, QUIET_AT_ONCE).await?;
+            if quiet.is_empty() {
+                return Ok(());
+            }
+            let changes =
+                quiet.into_iter().map(|it| Change::new(it.event_id, it.message_id, Command::EndQuiet, Actor::Weir));
+            self.store.change(changes.collect()).await?;
         }
+    }
+
+    /// The type that was `named`, unless an Owner has retired it or the catalog has no room.
+    pub async fn admit_type(&self, author: &str, named: Option<String>) -> Result<String> {
+        if let Some(id) = named {
+            let is_live = !self.store.routing().versions(&id).is_empty();
+            if is_live || self.store.versioned_type(&id).await?.is_none() && self.define_open_type(author, &id).await? {
+                return Ok(id);
+            }
+        }
+        if self.store.routing().versions(UNTYPED).is_empty() {
+            self.define_open_type(author, UNTYPED).await?;
+        }
+        Ok(UNTYPED.to_owned())
+    }
+
+    /// It takes any payload. False if the catalog has no room.
+    async fn define_open_type(&self, author: &str, id: &str) -> Result<bool> {
         let definition = Definition {
             event_type_id: id.to_owned(),
             json_schema: JsonText("{}".into()),
@@ -110,9 +141,9 @@ impl Queue {
         }
     }
 
-    /// By event. One that did not come from outside, or has been erased, has none.
-    pub async fn envelopes(&self, _: &Agent, event_ids: &[String]) -> Result<HashMap<String, String>> {
-        Ok(self.store.envelopes(event_ids).await?.into_iter().map(|it| (it.id, it.envelope)).collect())
+    /// By event. One that did not fail at this agent's endpoint, or has been erased, has none.
+    pub async fn envelopes(&self, agent: &Agent, event_ids: &[String]) -> Result<HashMap<String, String>> {
+        Ok(self.store.envelopes_from(&agent.id, event_ids).await?.into_iter().map(|it| (it.id, it.envelope)).collect())
     }
 
     /// The latest that begin so. They must be in lower-case hex.

@@ -14,11 +14,13 @@ use crate::text::{check_range, cut};
 const MAX_RESULT: usize = 4 * 1024;
 const MAX_BATCH: usize = 1_000;
 
+#[derive(Clone)]
 pub struct Settlement {
     pub at: MessageRef,
     pub ending: Ending,
 }
 
+#[derive(Clone)]
 pub enum Ending {
     /// `follow_ups` are published in the same commit.
     Complete {
@@ -42,6 +44,7 @@ pub enum Ending {
 }
 
 /// What an agent wants of the retries that a failed message has left.
+#[derive(Clone)]
 pub enum Retrying {
     AsUsual,
     After { delay_seconds: f64 },

@@ -69,6 +69,7 @@ impl Endpoints {
     ) -> Result<Issued> {
         check_name("The agent id", id).map_err(|error| error.about("id"))?;
         check_event_types("subscriptions", &subscriptions.0)?;
+        self.refuse_bridged(id)?;
         let key = self.credentials.mint_key(by, id, terms)?;
         let audit = by.audit();
         let id = id.to_owned();
@@ -175,10 +176,19 @@ impl Endpoints {
         find_endpoint(&self.store, by, id).await
     }
 
+    /// The bridge would take the agent's messages, and have nowhere to send them.
+    fn refuse_bridged(&self, id: &str) -> Result<()> {
+        let routing = self.store.routing();
+        let Some(bridge) = routing.bridge_of(id) else { return Ok(()) };
+        let detail = format!("{id} belongs to the bridge {bridge}. Choose another id, or retire that endpoint first.");
+        Err(Error::conflict("endpoint_is_bridged", detail).about("id"))
+    }
+
     /// `event_type` may be a prefix.
     pub async fn subscribe(&self, by: &Authorized<to::ManageEndpoints>, id: &str, event_type: &str) -> Result<()> {
         let audit = self.audit_at(by, id).await?.saying(format!("Subscribed to {event_type}"));
         check_name("eventTypeId", event_type)?;
+        self.refuse_bridged(id)?;
         let id = id.to_owned();
         let patterns = [event_type.to_owned()];
         self.store

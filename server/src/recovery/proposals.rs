@@ -13,7 +13,8 @@ use crate::rights::{Authorized, Right, Rights, Target, to};
 use crate::store::{NewAudit, Store};
 use crate::text;
 
-const MAX_OPEN: usize = 100;
+/// At one endpoint, so that no team's assistant can shut out another's.
+const MAX_OPEN: usize = 20;
 const MAX_REASONING: usize = 4_000;
 /// What was true a week ago is no ground for a click.
 const LIFE_SECONDS: i64 = 7 * Timestamp::DAY;
@@ -89,8 +90,11 @@ impl Proposals {
         self.store
             .write(move |tx| async move {
                 tx.insert_proposal(&proposal).await?;
-                if tx.open_proposals(&Within::All, tx.now().plus_seconds(-LIFE_SECONDS)).await?.len() > MAX_OPEN {
-                    let detail = format!("{MAX_OPEN} proposals are waiting. Ask a person to start or dismiss some.");
+                let here = Within::Only(vec![proposal.endpoint_id.clone()]);
+                if tx.open_proposals(&here, tx.now().plus_seconds(-LIFE_SECONDS)).await?.len() > MAX_OPEN {
+                    let detail = format!(
+                        "{MAX_OPEN} proposals are waiting at this endpoint. Ask a person to start or dismiss some."
+                    );
                     return Err(Error::conflict("too_many_proposals", detail));
                 }
                 tx.audit(audit).await.map(|()| proposal)
@@ -151,6 +155,8 @@ impl Proposals {
 
 /// One endpoint, so that it is plain who may see and decide it.
 fn take_subject(proposal: &mut Proposal, preview: JobPreview) -> Result<()> {
+    // One that is in no state for it now may be by the time that it is started, and nobody has reviewed that.
+    proposal.message_ids.retain(|id| preview.sample.iter().any(|message| message.message_id == id.trim()));
     let mut endpoints = BTreeSet::from_iter(preview.sample.into_iter().map(|message| message.endpoint_id));
     proposal.total = preview.total;
     proposal.endpoint_id = endpoints.pop_first().ok_or_else(|| {

@@ -3,6 +3,7 @@
 use weir_model::{BridgeStatus, Timestamp};
 
 use super::dialect::json;
+use super::messages::Current;
 use super::record::record;
 use super::{Db, Tx};
 use crate::error::Result;
@@ -33,6 +34,27 @@ impl Db {
     pub async fn envelopes(&self, event_ids: &[String]) -> Result<Vec<StoredEnvelope>> {
         let sql = format!("SELECT id, envelope FROM events WHERE id {} AND envelope IS NOT NULL", self.among_texts());
         self.all(&sql, &[&json(event_ids.chunks(1))?]).await
+    }
+
+    /// Of those that first failed at this endpoint, and so were not replayed to it from another.
+    pub async fn envelopes_from(&self, endpoint: &str, event_ids: &[String]) -> Result<Vec<StoredEnvelope>> {
+        let sql = format!(
+            "SELECT id, envelope FROM events e WHERE id {} AND envelope IS NOT NULL AND EXISTS
+                (SELECT 1 FROM messages {} WHERE event_id = e.id AND endpoint_id = $2 AND replayed_by IS NULL)",
+            self.among_texts(),
+            self.using("messages_by_event")
+        );
+        self.all(&sql, &[&json(event_ids.chunks(1))?, &endpoint]).await
+    }
+
+    /// Up to `limit` that the bridge has sent back, and whose quiet time had passed `by` then.
+    pub async fn quiet_messages(&self, bridge: &str, by: Timestamp, limit: usize) -> Result<Vec<Current>> {
+        let sql = format!(
+            "SELECT event_id, message_id, endpoint_id FROM messages m {} WHERE quiet_until <= $2
+                AND (SELECT bridge FROM endpoints WHERE id = m.endpoint_id) = $1 ORDER BY quiet_until LIMIT {limit}",
+            self.using("messages_watched")
+        );
+        self.all(&sql, &[&bridge, &by]).await
     }
 
     /// The highest of a publisher's idempotency keys that begin with `start`. All must be in lower-case hex, in which

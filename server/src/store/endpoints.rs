@@ -101,8 +101,8 @@ impl Tx {
     /// False if it exists, and then it stays as it is. A retired one comes back, with its retries and its limits.
     pub async fn insert_endpoint(&self, id: &str) -> Result<bool> {
         let sql =
-            "INSERT INTO endpoints (id, created_at) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET retired_at = NULL
-            WHERE endpoints.retired_at IS NOT NULL";
+            "INSERT INTO endpoints (id, created_at) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET retired_at = NULL,
+            bridge = NULL, quiet_seconds = NULL WHERE endpoints.retired_at IS NOT NULL";
         self.next_revision().await?;
         let is_new = self.execute(sql, &[&id, &self.now()]).await? > 0;
         self.revise_endpoint(id).await?;

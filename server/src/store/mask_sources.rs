@@ -16,12 +16,21 @@ pub struct MaskContext {
     pub event_type_id: String,
     pub session_id: String,
     pub correlation_id: Option<String>,
+    pub is_from_a_broker: bool,
     /// The first message of its session that is of a sensitive type.
     pub session_witness: Option<i64>,
     pub chain_witness: Option<i64>,
 }
 
-record!(MaskContext { seq, event_type_id, session_id, correlation_id, session_witness, chain_witness });
+record!(MaskContext {
+    seq,
+    event_type_id,
+    session_id,
+    correlation_id,
+    is_from_a_broker,
+    session_witness,
+    chain_witness
+});
 
 pub struct GroupSource {
     pub id: String,
@@ -57,7 +66,7 @@ impl Db {
             "SELECT id FROM events WHERE correlation_id = e.correlation_id ORDER BY id LIMIT {FIRST_FEW}"
         ));
         let sql = format!(
-            "SELECT m.seq, m.event_type_id, m.session_id, e.correlation_id,
+            "SELECT m.seq, m.event_type_id, m.session_id, e.correlation_id, e.envelope IS NOT NULL AS is_from_a_broker,
                 (SELECT min(seq) FROM (SELECT seq, event_type_id FROM messages {} WHERE session_id = m.session_id
                     ORDER BY enqueued_at, seq LIMIT {FIRST_FEW}) AS w WHERE TRUE{is_sensitive}) AS session_witness,
                 (SELECT min(w.seq + 0) FROM messages w {} WHERE w.event_id {first_events}{is_sensitive}) AS chain_witness

@@ -41,13 +41,12 @@ struct WaitingWork {
     lease_ends_at: Option<Timestamp>,
     retry_at: Option<Timestamp>,
     deliver_at: Option<Timestamp>,
-    quiet_until: Option<Timestamp>,
     has_jobs: bool,
     has_announcements: bool,
     has_notices: bool,
 }
 
-record!(WaitingWork { lease_ends_at, retry_at, deliver_at, quiet_until, has_jobs, has_announcements, has_notices });
+record!(WaitingWork { lease_ends_at, retry_at, deliver_at, has_jobs, has_announcements, has_notices });
 
 record!(Message {
     seq,
@@ -126,7 +125,7 @@ impl Db {
         payload.ok_or_else(|| Error::not_found("message_not_found", "The message has just been purged."))
     }
 
-    /// Up to `limit` whose lease has ended, and as many whose retry delay or quiet time has.
+    /// Up to `limit` whose lease has ended, and as many whose retry delay has.
     pub async fn due_messages(&self, now: Timestamp, limit: i64) -> Result<Vec<Current>> {
         let due = |column| {
             format!(
@@ -134,7 +133,7 @@ impl Db {
                  ORDER BY {column} LIMIT {limit}) AS due"
             )
         };
-        self.all(&["lease_ends_at", "retry_at", "quiet_until"].map(due).join(" UNION ALL "), &[&now]).await
+        self.all(&["lease_ends_at", "retry_at"].map(due).join(" UNION ALL "), &[&now]).await
     }
 
     /// Up to `limit` scheduled ones whose time has come, in the order in which they are to join their sessions.
@@ -157,13 +156,11 @@ impl Db {
         let sql = "SELECT (SELECT min(lease_ends_at) FROM messages WHERE lease_ends_at IS NOT NULL) AS lease_ends_at,
             (SELECT min(retry_at) FROM messages WHERE retry_at IS NOT NULL) AS retry_at,
             (SELECT min(deliver_at) FROM messages WHERE status = 'scheduled') AS deliver_at,
-            (SELECT min(quiet_until) FROM messages WHERE quiet_until IS NOT NULL) AS quiet_until,
             EXISTS (SELECT 1 FROM jobs WHERE state IN ('trial', 'running')) AS has_jobs,
             EXISTS (SELECT 1 FROM announcements) AS has_announcements, EXISTS (SELECT 1 FROM alert_notices) AS has_notices";
         let mut found = Changes::default();
         if let Some(work) = self.first::<WaitingWork>(sql, &[]).await? {
-            found.due =
-                [work.lease_ends_at, work.retry_at, work.deliver_at, work.quiet_until].into_iter().flatten().min();
+            found.due = [work.lease_ends_at, work.retry_at, work.deliver_at].into_iter().flatten().min();
             found.jobs = work.has_jobs;
             found.announcements = work.has_announcements;
             found.notices = work.has_notices;

@@ -34,7 +34,8 @@ impl Db {
         let mut binder = Binder(vec![&since]);
         let sql = format!(
             "SELECT * FROM proposals p WHERE state = 'open' AND created_at > $1{} AND NOT EXISTS (SELECT 1 FROM failure_groups g
-                WHERE g.id = p.group_id AND (g.resolved_at IS NOT NULL OR g.returned_at > p.created_at)) ORDER BY created_at DESC, id DESC",
+                WHERE g.id = p.group_id AND (g.resolved_at IS NOT NULL OR g.returned_at > p.created_at))
+                ORDER BY created_at DESC, id DESC LIMIT 200",
             binder.and_within("endpoint_id", within)
         );
         self.all(&sql, &binder.0).await

@@ -124,6 +124,10 @@ impl Routing {
         self.of(endpoint)?.endpoint.quiet_seconds
     }
 
+    pub fn bridge_of(&self, endpoint: &str) -> Option<&str> {
+        self.of(endpoint)?.endpoint.bridge.as_deref()
+    }
+
     pub fn limits(&self, endpoint: &str) -> EndpointLimits {
         self.of(endpoint).map(|routes| routes.endpoint.limits).unwrap_or_default()
     }

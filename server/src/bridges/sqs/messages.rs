@@ -103,6 +103,17 @@ pub(super) fn queue_name(queue: &str) -> &str {
     queue.trim_end_matches('/').rsplit([':', '/']).next().unwrap_or(queue)
 }
 
+/// Of an ARN or a URL.
+pub(super) fn account(queue: &str) -> Option<&str> {
+    queue.trim_end_matches('/').rsplit([':', '/']).nth(1).filter(|id| id.len() == 12 && id.parse::<u64>().is_ok())
+}
+
+#[test]
+fn an_arn_and_a_url_name_their_account_and_a_name_does_not() {
+    let queues = ["arn:aws:sqs:eu-west-1:123456789012:dead", "https://sqs.example.com/123456789012/dead/", "dead"];
+    assert_eq!(queues.map(account), [Some("123456789012"), Some("123456789012"), None]);
+}
+
 #[test]
 fn the_source_arn_names_the_queue() -> serde_json::Result<()> {
     let arn = "arn:aws:sqs:eu-west-1:123456789012:orders.fifo";

@@ -38,6 +38,8 @@ struct Receiver {
 
 struct Sender {
     client: Client,
+    /// That of the dead-letter queue, which SQS requires its sources to share. `None` is the caller's own.
+    account: Option<String>,
     /// By name.
     queue_urls: HashMap<String, String>,
 }
@@ -56,12 +58,17 @@ impl Sqs {
 impl Broker for Sqs {
     async fn inbox(&self) -> Result<Box<dyn Inbox>> {
         let client = self.client()?;
-        let queue_url = queue_url(&client, &self.settings.queue).await?;
+        let queue = &self.settings.queue;
+        let queue_url = match queue.contains("://") {
+            true => queue.clone(),
+            false => queue_url(&client, queue, messages::account(queue)).await?,
+        };
         Ok(Box::new(Receiver { client, queue_url, receipts: Vec::new(), may_be_behind: true }))
     }
 
     async fn outbox(&self) -> Result<Box<dyn Outbox>> {
-        Ok(Box::new(Sender { client: self.client()?, queue_urls: HashMap::new() }))
+        let account = messages::account(&self.settings.queue).map(str::to_owned);
+        Ok(Box::new(Sender { client: self.client()?, account, queue_urls: HashMap::new() }))
     }
 
     fn name_of<'q>(&self, queue: &'q str) -> &'q str {
@@ -69,17 +76,18 @@ impl Broker for Sqs {
     }
 }
 
-/// `queue` is a name, an ARN or a URL.
-async fn queue_url(client: &Client, queue: &str) -> Result<String> {
+/// Only the name is taken from `queue`, since a letter's own word for its queue is not to choose an account.
+async fn queue_url(client: &Client, queue: &str, account: Option<&str>) -> Result<String> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Found {
         queue_url: String,
     }
-    if queue.contains("://") {
-        return Ok(queue.to_owned());
+    let mut request = json!({"QueueName": messages::queue_name(queue)});
+    if let Some(account) = account {
+        request["QueueOwnerAWSAccountId"] = account.into();
     }
-    Ok(client.call::<Found>("GetQueueUrl", &json!({"QueueName": messages::queue_name(queue)})).await?.queue_url)
+    Ok(client.call::<Found>("GetQueueUrl", &request).await?.queue_url)
 }
 
 impl Receiver {
@@ -147,8 +155,7 @@ impl Sender {
     async fn try_to_send(&mut self, parcel: &Parcel) -> Result<()> {
         let mut request = messages::to_send_back(parcel).map_err(Refusal)?;
         if !self.queue_urls.contains_key(&parcel.queue) {
-            // By name, since a letter's own word for its queue is not to choose an account.
-            let url = queue_url(&self.client, messages::queue_name(&parcel.queue)).await?;
+            let url = queue_url(&self.client, &parcel.queue, self.account.as_deref()).await?;
             self.queue_urls.insert(parcel.queue.clone(), url);
         }
         request["QueueUrl"] = json!(self.queue_urls.get(&parcel.queue));

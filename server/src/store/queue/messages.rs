@@ -131,10 +131,7 @@ impl Stored {
 
     /// When a timer must next look at it.
     pub(super) fn due_at(&self) -> Option<Timestamp> {
-        self.lease_ends_at
-            .or(self.retry_at)
-            .or(self.quiet_until)
-            .or(self.deliver_at.filter(|_| self.status == Status::Scheduled))
+        self.lease_ends_at.or(self.retry_at).or(self.deliver_at.filter(|_| self.status == Status::Scheduled))
     }
 
     pub(in crate::store) fn session_key(&self) -> SessionKey {
