@@ -336,6 +336,22 @@ async fn a_group_on_hold_is_not_sent_until_the_hold_ends() {
 }
 
 #[tokio::test]
+async fn a_hold_outlasts_its_groups_resolution() {
+    let watched = Watched::with_rule(json!({"when": "returning_group"})).await;
+    let failed = watched.worker.failure("s", "1", "broken").await;
+    let hold = format!("/api/failure-groups/{}/hold", text(&watched.owner.groups().await[0]["id"]));
+    watched.owner.put(&hold, json!({"until": watched.app.now().plus_seconds(100)})).await.ok();
+    watched.owner.post(&format!("/api/event/skip/{}", ids(&failed)), json!({})).await.ok();
+    watched.app.watch(10).await;
+    watched.app.watch(10).await;
+    watched.worker.failure("s", "2", "broken").await;
+    watched.app.watch(10).await;
+    assert_eq!(watched.told(), json!([]));
+    watched.app.watch(70).await;
+    assert_eq!(watched.told(), json!(["alert.opened"]));
+}
+
+#[tokio::test]
 async fn a_teams_reader_cannot_silence_its_alert() {
     let watched = Watched::with_rule(when_paused()).await;
     watched.put_team("payments", "billing", Member, Reader).await;

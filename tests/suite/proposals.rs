@@ -142,6 +142,7 @@ async fn an_assistant_reads_what_surrounds_a_failure() {
     assert_eq!(case.call("get_event_type", json!({"eventTypeId": TYPE})).await["untrustedJsonSchema"], "{}");
     assert_eq!(case.call("get_endpoint", json!({"endpointId": "billing"})).await["retryPolicy"]["maxAttempts"], 1);
     assert_eq!(case.call("list_alerts", json!({})).await["alerts"][0]["failureGroupId"], case.group);
+    assert_eq!(case.call("list_alerts", json!({"endpointId": "shipping"})).await["total"], 0);
 }
 
 #[tokio::test]

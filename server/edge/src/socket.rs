@@ -19,7 +19,7 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 
 /// The write buffer keeps the size of the largest frame, so long texts go out in fragments of this
 /// size. axum's own socket cannot fragment, which is why this one exists.
-const FRAGMENT: usize = 8192;
+const FRAGMENT: usize = 2048;
 const MAX_INBOUND: usize = 4096;
 const INBOUND_FRAMES_PER_SECOND: NonZeroU32 = NonZeroU32::MIN.saturating_add(19);
 const CLOSE_WAIT: Duration = Duration::from_secs(1);

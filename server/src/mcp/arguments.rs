@@ -43,6 +43,12 @@ impl ListGroups {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ListAlerts {
+    pub endpoint_id: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ListJobs {
     /// 20 by default, and 50 at most.
     limit: Option<i64>,

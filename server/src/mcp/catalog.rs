@@ -62,7 +62,7 @@ pub(super) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
             reads(),
             "Finds what people and assistants did, newest first.",
         ),
-        tool::<Nothing, results::Alerts>("list_alerts", reads(), "Lists the open alerts, newest first."),
+        tool::<ListAlerts, results::Alerts>("list_alerts", reads(), "Lists up to 50 open alerts, and counts them all."),
         tool::<Group, results::Incident>(
             "get_failure_group",
             reads(),
@@ -106,7 +106,7 @@ pub(super) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool::<NewProposal, results::Proposal>(
             "propose_job",
             changes(false),
-            "Proposes to resubmit or skip a whole group, or many messages. Nothing is done until a person starts it.",
+            "Proposes to resubmit or skip a whole group, or many messages. Nothing is done until a person starts it. It replaces any open proposal for the same group.",
         ),
         tool::<Recover, results::Summary>(
             "resubmit_message",

@@ -44,7 +44,7 @@ impl Tools {
             "search_messages" => json!(self.search_messages(operator, parse(given)?).await?),
             "get_message" => json!(self.message(operator, parse(given)?).await?),
             "search_audits" => json!(self.search_audits(operator, parse(given)?).await?),
-            "list_alerts" => json!(self.list_alerts(operator).await?),
+            "list_alerts" => json!(self.list_alerts(operator, parse(given)?).await?),
             "get_failure_group" => json!(self.incident(operator, parse(given)?).await?),
             "get_session" => json!(self.session(operator, parse(given)?).await?),
             "get_chain" => json!(self.chain(operator, parse(given)?).await?),
@@ -103,8 +103,10 @@ impl Tools {
         Ok(results::Audits { audits, continuation_token: page.continuation_token })
     }
 
-    async fn list_alerts(&self, operator: &Operator) -> Result<results::Alerts> {
-        Ok(results::Alerts::new(self.alerts.open(&self.viewing(operator).await?).await?, &self.base_url))
+    async fn list_alerts(&self, operator: &Operator, given: arguments::ListAlerts) -> Result<results::Alerts> {
+        let mut open = self.alerts.open(&self.viewing(operator).await?).await?;
+        open.retain(|alert| given.endpoint_id.is_none() || alert.endpoint_id == given.endpoint_id);
+        Ok(results::Alerts::new(open, &self.base_url))
     }
 
     async fn incident(&self, operator: &Operator, given: arguments::Group) -> Result<results::Incident> {

@@ -61,7 +61,7 @@ impl Complaint {
         let (identity, basis) = match not_blank(&self.fingerprint) {
             // No pattern has a line break.
             Some(fingerprint) => {
-                (format!("\n{fingerprint}"), format!("The agent's fingerprint, “{}”.", cut(fingerprint, 200)))
+                (format!("\n{fingerprint}"), format!("Its fingerprint, “{}”.", cut(fingerprint, 200)))
             }
             None => (cause.pattern.clone(), cause.basis.to_owned()),
         };

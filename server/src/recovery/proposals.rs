@@ -29,7 +29,7 @@ pub struct Proposals {
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct NewProposal {
-    /// `resubmit` or `skip`.
+    #[schemars(with = "String", extend("enum" = ["resubmit", "skip"]))]
     pub action: JobAction,
     /// All of this group's open failures. Give this or messageIds.
     pub failure_group_id: Option<String>,

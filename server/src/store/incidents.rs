@@ -127,7 +127,7 @@ impl Tx {
 
     /// False if it has failed again since it was read, or another replica has resolved it.
     pub async fn resolve_group(&self, seen: &FailureGroup) -> Result<bool> {
-        let sql = "UPDATE failure_groups SET resolved_at = $3, held_until = NULL
+        let sql = "UPDATE failure_groups SET resolved_at = $3
             WHERE id = $1 AND count = 0 AND resolved_at IS NULL AND last_seen = $2";
         self.changes().visible = true;
         Ok(self.execute(sql, &[&seen.id, &seen.last_seen, &self.now()]).await? > 0)

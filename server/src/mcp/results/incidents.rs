@@ -19,7 +19,7 @@ const MAX_FAILURES: usize = 10;
 #[serde(rename_all = "camelCase")]
 pub struct Alerts {
     total: usize,
-    /// The newest 50.
+    /// Up to 50, newest first. Those of failure groups come last, so that a storm of them hides no other.
     alerts: Vec<Alert>,
 }
 
@@ -38,7 +38,8 @@ struct Alert {
 }
 
 impl Alerts {
-    pub fn new(open: Vec<weir_model::Alert>, base_url: &str) -> Self {
+    pub fn new(mut open: Vec<weir_model::Alert>, base_url: &str) -> Self {
+        open.sort_by_key(|alert| alert.failure_group_id.is_some());
         let total = open.len();
         let alerts = open.into_iter().take(MAX_ALERTS).map(|alert| Alert {
             when: alert.when,
