@@ -341,7 +341,7 @@ async fn a_hold_outlasts_its_groups_resolution() {
     let failed = watched.worker.failure("s", "1", "broken").await;
     let hold = format!("/api/failure-groups/{}/hold", text(&watched.owner.groups().await[0]["id"]));
     watched.owner.put(&hold, json!({"until": watched.app.now().plus_seconds(100)})).await.ok();
-    watched.owner.post(&format!("/api/event/skip/{}", ids(&failed)), json!({})).await.ok();
+    watched.owner.post(&format!("/api/event/skip/{}", ids(&failed)), json!({"reason": "a test order"})).await.ok();
     watched.app.watch(10).await;
     watched.app.watch(10).await;
     watched.worker.failure("s", "2", "broken").await;

@@ -127,7 +127,10 @@ async fn a_commit_sends_the_regions_that_it_changed() {
     let operator = app.signed_in(Reader).await;
     let mut failures = open(&operator, "page=/failures").await.unwrap();
     failures.next().await.unwrap();
-    assert_eq!(column(&failures.next().await.unwrap()["regions"], "id"), json!(["groups", "jobs", "latest"]));
+    assert_eq!(
+        column(&failures.next().await.unwrap()["regions"], "id"),
+        json!(["proposals", "groups", "jobs", "latest"])
+    );
     worker.failure("fresh-session", "1", "<b>boom</b>").await;
     let update = failures.next().await.unwrap();
     assert_eq!(column(&update["regions"], "id"), json!(["groups", "latest"]));

@@ -60,9 +60,7 @@ impl Complaint {
         let cause = weir_causes::read(error_type.as_deref(), &cut_middle(&self.error_text, MAX_READ));
         let (identity, basis) = match not_blank(&self.fingerprint) {
             // No pattern has a line break.
-            Some(fingerprint) => {
-                (format!("\n{fingerprint}"), format!("Its fingerprint, “{}”.", cut(fingerprint, 200)))
-            }
+            Some(fingerprint) => (format!("\n{fingerprint}"), format!("Its fingerprint, “{}”.", cut(fingerprint, 200))),
             None => (cause.pattern.clone(), cause.basis.to_owned()),
         };
         let group = GroupDescription {
