@@ -28,6 +28,7 @@ fn edges(state: State) -> Vec<String> {
         ("complete", Command::Complete),
         ("fail", fail(RetryPolicy::default(), 0.0)),
         ("send back", Command::SendBack { quiet_seconds: 1 }),
+        ("end quiet", Command::EndQuiet),
         ("fail outside", Command::FailOutside { group: "group".into() }),
         ("postpone", Command::Postpone { delay_ms: 1 }),
         ("take back", Command::TakeBack),
@@ -44,7 +45,7 @@ fn edges(state: State) -> Vec<String> {
 
 #[test]
 fn each_state_allows_its_own_commands_and_no_others() {
-    let diagram: [(State, &[&str]); 16] = [
+    let diagram: [(State, &[&str]); 15] = [
         (State::Unrouted, &["lead: pending", "follow: deferred", "schedule: scheduled", "skip: skipped"]),
         (State::Scheduled { at: LATER }, &["send now: unrouted", "skip: skipped"]),
         (State::Scheduled { at: NOW }, &["release: unrouted", "send now: unrouted", "skip: skipped"]),
@@ -75,8 +76,7 @@ fn each_state_allows_its_own_commands_and_no_others() {
             &["resubmit: pending", "edit: pending", "skip: skipped", "regroup: deadLettered"],
         ),
         (State::Completed, &[]),
-        (State::SentBack { quiet_until: Some(LATER) }, &["fail outside: failed"]),
-        (State::SentBack { quiet_until: Some(NOW) }, &["fail outside: failed", "time up: sentBack"]),
+        (State::SentBack { quiet_until: Some(NOW) }, &["end quiet: sentBack", "fail outside: failed"]),
         (State::SentBack { quiet_until: None }, &["fail outside: failed"]),
         (State::Skipped, &[]),
     ];
