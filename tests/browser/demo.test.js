@@ -65,7 +65,7 @@ test("the demo", async (t) => {
     await page.goto(`${url}/messages?q=CreditLimitException`);
     await follow(page, "order.placed");
     await sees(page, "[masked]");
-    await page.getByLabel("Reason").fill("To call the customer");
+    await page.getByLabel("Why you need to see them").fill("To call the customer");
     await press(page, "Reveal masked values");
     await sees(page, /buyer\d+@example.com/);
   });

@@ -16,7 +16,7 @@ test("the official TypeScript client finds a failure and resubmits it", async (t
   t.after(() => client.close());
 
   // Having listed the tools, the client checks each result against its output schema.
-  assert.equal((await client.listTools()).tools.length, 9);
+  assert.equal((await client.listTools()).tools.length, 19);
   const call = async (name, args = {}) => (await client.callTool({ name, arguments: args })).structuredContent;
   assert.equal((await call("get_overview")).counts.failed, 1);
   const [group] = (await call("list_failure_groups")).groups;

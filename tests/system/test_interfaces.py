@@ -23,7 +23,7 @@ def test_the_official_python_mcp_client_finds_a_failure_and_resubmits_it(start):
     async def assist():
         http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, trust_env=False)
         async with http, Client(streamable_http_client(f"{weir.url}/mcp", http_client=http)) as client:
-            assert len((await client.list_tools()).tools) == 9
+            assert len((await client.list_tools()).tools) == 19
             [found] = (await client.call_tool("search_messages", {"status": ["failed"]})).structured_content["messages"]
             arguments = {"eventId": found["eventId"], "messageId": found["messageId"], "reason": "It is back"}
             assert not (await client.call_tool("resubmit_message", arguments)).is_error
