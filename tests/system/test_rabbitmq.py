@@ -348,6 +348,14 @@ def test_a_letter_that_named_no_queue_returns_as_the_same_message(queues, bridge
     assert with_status(weir, "failed")[0]["eventId"] == first["eventId"]
 
 
+def test_the_flow_shows_what_has_failed_at_a_bridges_endpoint(queues, bridged):
+    queues.fail(b"{}", type="order.placed")
+    weir = bridged(queues)
+    with_status(weir, "failed")
+    edge = {"eventTypeId": "order.placed", "endpointId": queues.work, "backlog": 0, "failed": 1}
+    assert edge in api(weir, "flow")["subscriptions"]
+
+
 def test_a_retired_type_stays_retired(queues, bridged):
     weir = bridged(queues)
     assert weir.call("/api/admin/event-types/order.placed", key=weir.token, method="DELETE").status < 300

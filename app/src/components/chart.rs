@@ -15,7 +15,11 @@ form! {
 }
 
 #[component]
-pub fn ActivityPanel<'a>(points: &'a [Activity], range: Range, page: &'a str) -> AnyView {
+pub fn ActivityPanel<'a>(points: &'a [Activity], range: Range, page: &'a str,
+    /// Weir cannot see such an endpoint's messages complete.
+    #[prop(optional)]
+    is_bridged: bool,
+) -> AnyView {
     let series = |value: fn(&Activity) -> i64| Vec::from_iter(points.iter().map(value));
     let completed = series(|point| point.completed);
     let failed = series(|point| point.failed);
@@ -28,9 +32,9 @@ pub fn ActivityPanel<'a>(points: &'a [Activity], range: Range, page: &'a str) ->
         <Panel title="Activity">
             <Aside slot><RangeTabs page current=range/></Aside>
             <div class="charts">
-                <Chart title="Completed" tone=Tone::Info values=completed total=all_completed unit=format::number range from/>
+                <Chart title={if is_bridged { "Sent back, and not returned" } else { "Completed" }} tone=Tone::Info values=completed total=all_completed unit=format::number range from/>
                 <Chart title="Failed attempts" tone=Tone::Bad values=failed total=all_failed unit=format::number range from/>
-                <Chart title="Mean time to complete" tone=Tone::Plain values=latencies total=mean_latency
+                <Chart title={if is_bridged { "Mean time to recover" } else { "Mean time to complete" }} tone=Tone::Plain values=latencies total=mean_latency
                     unit=format::duration range from/>
             </div>
         </Panel>

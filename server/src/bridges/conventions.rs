@@ -147,7 +147,7 @@ fn native_complaint(death: Option<&Death>, event_type: Option<&str>) -> Complain
         "delivery_limit" => "was delivered too often without being acknowledged",
         _ => "was dead-lettered, with no reason given",
     };
-    let subject = event_type.unwrap_or("A message");
+    let subject = event_type.map_or("A message".into(), |name| format!("A message of type {name}"));
     Complaint {
         error_type: None,
         error_text: format!("{subject} {why}."),

@@ -32,7 +32,7 @@ impl Flows {
         let completed =
             HashMap::<_, _>::from_iter(activity.iter().map(|sums| (&sums.endpoint_id, sums.activity.completed)));
         let runs = self.store.unresolved_runs(&within).await?;
-        let mut counts = HashMap::<_, Counts>::new();
+        let mut counts = BTreeMap::<_, Counts>::new();
         runs.iter().for_each(|run| {
             counts.entry((&*run.endpoint_id, &*run.event_type_id)).or_default().add(run.status, run.count)
         });
@@ -40,10 +40,14 @@ impl Flows {
         let mut flow = Flow::default();
         for health in self.health.overview(by).await?.endpoints {
             let id = health.endpoint.id;
-            for subscription in health.subscriptions.into_iter().filter(|it| as_prefix(&it.event_type_id).is_none()) {
-                let own = counts.get(&(&*id, &*subscription.event_type_id)).copied().unwrap_or_default();
+            let subscribed = health.subscriptions.into_iter().map(|it| it.event_type_id).filter(|it| as_prefix(it).is_none());
+            // A bridge's endpoint subscribes to nothing, and gets whatever fails in its queue.
+            let held = counts.range((&*id, "")..).take_while(|((endpoint, _), _)| *endpoint == id);
+            let bridged = held.filter(|_| health.endpoint.bridge.is_some()).map(|((_, event_type), _)| (*event_type).to_owned());
+            for event_type_id in subscribed.chain(bridged) {
+                let own = counts.get(&(&*id, &*event_type_id)).copied().unwrap_or_default();
                 flow.subscriptions.push(FlowSubscription {
-                    event_type_id: subscription.event_type_id,
+                    event_type_id,
                     endpoint_id: id.clone(),
                     backlog: own.backlog(),
                     failed: own.failures(),

@@ -74,12 +74,14 @@ pub fn EndpointPage<'a>(
                 <CountStats counts=health.counts scope=Scope::Endpoint(id)/>
             </Live>
             <Live id="groups">{(!groups.groups.is_empty()).then(|| view! { <Groups id groups/> })}</Live>
-            <Live id="activity"><ActivityPanel points=activity range page=here/></Live>
+            <Live id="activity"><ActivityPanel points=activity range page=here is_bridged=endpoint.bridge.is_some()/></Live>
             <Columns>
-                <Stack>
-                    <Live id="subscriptions"><Panel title="Subscriptions"><Subscriptions health counts_by_type/></Panel></Live>
-                    <Live id="retries"><Panel title="Retries"><Retries endpoint/></Panel></Live>
-                </Stack>
+                {endpoint.bridge.is_none().then(|| view! {
+                    <Stack>
+                        <Live id="subscriptions"><Panel title="Subscriptions"><Subscriptions health counts_by_type/></Panel></Live>
+                        <Live id="retries"><Panel title="Retries"><Retries endpoint/></Panel></Live>
+                    </Stack>
+                })}
                 <Stack>
                     <Live id="limits"><Panel title="Limits"><Limits endpoint/></Panel></Live>
                     <Live id="retire">
