@@ -15,7 +15,10 @@ form! {
 }
 
 #[component]
-pub fn ActivityPanel<'a>(points: &'a [Activity], range: Range, page: &'a str,
+pub fn ActivityPanel<'a>(
+    points: &'a [Activity],
+    range: Range,
+    page: &'a str,
     /// Weir cannot see such an endpoint's messages complete.
     #[prop(optional)]
     is_bridged: bool,

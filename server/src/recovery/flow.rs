@@ -40,10 +40,12 @@ impl Flows {
         let mut flow = Flow::default();
         for health in self.health.overview(by).await?.endpoints {
             let id = health.endpoint.id;
-            let subscribed = health.subscriptions.into_iter().map(|it| it.event_type_id).filter(|it| as_prefix(it).is_none());
+            let subscribed =
+                health.subscriptions.into_iter().map(|it| it.event_type_id).filter(|it| as_prefix(it).is_none());
             // A bridge's endpoint subscribes to nothing, and gets whatever fails in its queue.
             let held = counts.range((&*id, "")..).take_while(|((endpoint, _), _)| *endpoint == id);
-            let bridged = held.filter(|_| health.endpoint.bridge.is_some()).map(|((_, event_type), _)| (*event_type).to_owned());
+            let bridged =
+                held.filter(|_| health.endpoint.bridge.is_some()).map(|((_, event_type), _)| (*event_type).to_owned());
             for event_type_id in subscribed.chain(bridged) {
                 let own = counts.get(&(&*id, &*event_type_id)).copied().unwrap_or_default();
                 flow.subscriptions.push(FlowSubscription {
