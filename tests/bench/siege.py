@@ -205,7 +205,7 @@ class Siege:
         writer.close()
 
     async def publish(self, connection):
-        body = json.dumps({"eventTypeId": TYPE, "payload": {"note": "x" * 1000}})
+        body = json.dumps({"eventTypeId": TYPE, "payload": {"email": "buyer@example.com", "note": "x" * 1000}})
         status, answer = await self.note("agents", connection.send("/api/agent/publish", body))
         if status == 200:
             self.published.add(json.loads(answer)["eventId"])
@@ -279,7 +279,10 @@ def siege(make, over_tls=False):
         weir.set_up(prefix)
         readers = [f"{user}@example.com" for user in range(8)]
         for email in readers:
-            weir.command("user", "add", email, "--role", "reader", "--password-stdin")
+            weir.command("user", "add", email, "--role", "member", "--password-stdin")
+        team = {"endpoints": ["billing"], "members": [{"email": email, "role": "reader"} for email in readers]}
+        for path, body in {"teams/billing": team, f"event-types/{TYPE}/sensitive": {"paths": ["$.email"]}}.items():
+            assert weir.call(f"/api/admin/{path}", body, key=weir.token, method="PUT").status == 200
         readers_cookies = [cookies_of(weir, email)[0] for email in readers]
         attack = Siege(weir)
         cpu = cpu_seconds(weir)

@@ -7,19 +7,18 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
 use futures_util::{SinkExt, StreamExt};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use hyper::body::Buf;
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
+use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
-use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
-/// The write buffer keeps the size of the largest frame, so long texts go out in fragments of this
-/// size. axum's own socket cannot fragment, which is why this one exists.
-const FRAGMENT: usize = 2048;
 const MAX_INBOUND: usize = 4096;
 const INBOUND_FRAMES_PER_SECOND: NonZeroU32 = NonZeroU32::MIN.saturating_add(19);
 const CLOSE_WAIT: Duration = Duration::from_secs(1);
@@ -63,6 +62,8 @@ pub struct Socket {
     inbound: DefaultDirectRateLimiter,
     last_heard: Instant,
     next_ping: Instant,
+    /// A send was cancelled part of the way, so no other frame can follow.
+    is_in_mid_frame: bool,
 }
 
 impl Upgrade {
@@ -95,7 +96,8 @@ impl Upgrade {
             let stream = WebSocketStream::from_raw_socket(TokioIo::new(io), Role::Server, Some(config)).await;
             let inbound = RateLimiter::direct(Quota::per_second(INBOUND_FRAMES_PER_SECOND));
             let now = Instant::now();
-            run(Socket { stream, heartbeat, inbound, last_heard: now, next_ping: now + heartbeat.ping_every }).await;
+            let next_ping = now + heartbeat.ping_every;
+            run(Socket { stream, heartbeat, inbound, last_heard: now, next_ping, is_in_mid_frame: false }).await;
         });
         let mut response = Response::new(Body::empty());
         *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
@@ -111,16 +113,32 @@ impl Socket {
     /// Sends one text message. It returns only when the text is written, so nothing piles up behind
     /// a slow reader.
     pub async fn send(&mut self, text: &str) -> Result<(), Ending> {
-        let last = text.len().div_ceil(FRAGMENT).saturating_sub(1);
-        for (index, piece) in text.as_bytes().chunks(FRAGMENT).enumerate() {
-            let kind = OpCode::Data(if index == 0 { Data::Text } else { Data::Continue });
-            self.write(Message::Frame(Frame::message(Bytes::copy_from_slice(piece), kind, index == last))).await?;
+        let deadline = self.last_heard + self.heartbeat.silence;
+        if self.is_in_mid_frame || !matches!(timeout_at(deadline, self.write_text(text)).await, Ok(Ok(()))) {
+            return Err(Ending::Dropped);
         }
         Ok(())
     }
 
+    /// Past the library's write buffer, which would keep the size of the largest frame. axum's own socket has no way
+    /// round that, which is why this one exists.
+    async fn write_text(&mut self, text: &str) -> Result<(), Error> {
+        let mut head = Vec::new();
+        FrameHeader { opcode: OpCode::Data(Data::Text), ..FrameHeader::default() }
+            .format(text.len() as u64, &mut head)?;
+        self.stream.flush().await?;
+        self.is_in_mid_frame = true;
+        let io = self.stream.get_mut();
+        io.write_all_buf(&mut Buf::chain(&head[..], text.as_bytes())).await?;
+        self.is_in_mid_frame = false;
+        Ok(io.flush().await?)
+    }
+
     /// Keeps the heartbeat until the socket ends. It is safe to cancel, as in `select!`.
     pub async fn ended(&mut self) -> Ending {
+        if self.is_in_mid_frame {
+            return Ending::Dropped;
+        }
         loop {
             let silent_at = self.last_heard + self.heartbeat.silence;
             let received = tokio::select! {
@@ -147,6 +165,9 @@ impl Socket {
 
     /// Says goodbye, and waits a moment for the client to have heard it.
     pub async fn close(mut self, code: u16, reason: &'static str) {
+        if self.is_in_mid_frame {
+            return;
+        }
         let goodbye = async {
             self.stream.close(Some(CloseFrame { code: code.into(), reason: reason.into() })).await.ok();
             while let Some(Ok(_)) = self.stream.next().await {}
