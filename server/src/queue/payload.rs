@@ -67,18 +67,43 @@ pub fn is_deeper_than(json: &str, limit: usize) -> bool {
 fn depth(json: &str) -> usize {
     let mut depth = 0_usize;
     let mut deepest = 0;
-    let mut in_string = false;
-    let mut escaped = false;
-    for byte in json.bytes() {
+    let mut rest = json.as_bytes();
+    while let [byte, after @ ..] = rest {
+        rest = after;
         match byte {
-            _ if escaped => escaped = false,
-            b'\\' if in_string => escaped = true,
-            b'"' => in_string = !in_string,
-            b'{' | b'[' if !in_string => depth += 1,
-            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
+            b'"' => rest = after_string(rest),
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
             _ => {}
         }
         deepest = deepest.max(depth);
     }
     deepest
+}
+
+/// `rest` begins inside a string.
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
+        match &rest[at..] {
+            [b'\\', _, after @ ..] => rest = after,
+            [_, after @ ..] => return after,
+            [] => break,
+        }
+    }
+    &[]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::depth;
+
+    #[test]
+    fn brackets_in_strings_add_no_depth() {
+        assert_eq!(depth(r#"[{"a": "[[[", "b": "\"[[[", "c": "\\", "d": [1]}]"#), 3);
+    }
+
+    #[test]
+    fn a_text_may_end_inside_a_string() {
+        assert_eq!([depth(r#"["[["#), depth(r#"["\"#)], [1, 1]);
+    }
 }

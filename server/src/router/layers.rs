@@ -19,10 +19,9 @@ use crate::http::layers::budget::{Spending, spend};
 use crate::http::layers::buffer_body::{Buffering, buffer_body};
 use crate::http::layers::cross_site::{self, CrossSiteLayer};
 use crate::http::layers::edge::edge;
-use crate::http::layers::observe::{Observer, observe};
+use crate::http::layers::observe::Observer;
 use crate::http::layers::quick_refusal::{QuickRefusal, QuickRefusalLayer};
 use crate::http::layers::receive_policy::take_place;
-use crate::http::layers::security_headers::security_headers;
 use crate::http::layers::sign_in::{self, SessionLayer, read_sign_in, set_late_cookie};
 use crate::http::{Access, Class, PageLoader, Policy, Rule, RuleIndex};
 use crate::pacer::Pacer;
@@ -39,9 +38,8 @@ pub(super) fn every_request(
     let app = &state.app;
     let observer = Observer { counts: state.request_counts.clone(), outages: Pacer::new(app.clock.clone()) };
     ServiceBuilder::new()
-        .layer(QuickRefusalLayer::new(index, app.settings.clone(), app.limits.clone(), state.request_counts.clone()))
-        .layer(from_fn_with_state(Arc::new(observer), observe))
-        .layer(from_fn_with_state(state.clone(), security_headers))
+        .layer(QuickRefusalLayer::new(index, app.settings.clone(), app.limits.clone(), observer))
+        .map_response(IntoResponse::into_response)
         .layer(CatchPanicLayer::custom(|_| Error::internal("a handler panicked").into_response()))
         .service(router)
 }

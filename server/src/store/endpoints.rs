@@ -67,13 +67,17 @@ impl Db {
             self.using("messages_ready"),
             oldest_first_with("endpoint_id", "e.id")
         );
+        let ready = self.pick(
+            format!("messages ready ON ready.seq = (SELECT seq {next_ready})"),
+            format!("LATERAL (SELECT * {next_ready}) AS ready ON TRUE"),
+        );
         let mut binder = Binder::default();
         let sql = format!(
-            "SELECT id, last_poll_at, last_refused_poll_at, (SELECT coalesce(deliver_at, enqueued_at) {next_ready}) AS oldest_ready,
-                (SELECT updated_at {next_ready}) AS ready_since,
+            "SELECT id, last_poll_at, last_refused_poll_at, coalesce(ready.deliver_at, ready.enqueued_at) AS oldest_ready,
+                ready.updated_at AS ready_since,
                 (SELECT coalesce(deliver_at, enqueued_at) FROM messages {} WHERE endpoint_id = e.id AND (status = 'deferred' OR retry_at IS NOT NULL)
                     ORDER BY enqueued_at LIMIT 1) AS oldest_held
-             FROM endpoints e WHERE retired_at IS NULL{}",
+             FROM endpoints e LEFT JOIN {ready} WHERE retired_at IS NULL{}",
             self.using("messages_held"),
             binder.and_within("id", within)
         );

@@ -3,11 +3,13 @@
 //! An event's words are stored once, for the span of its messages. A message that has failed, or been edited or
 //! reported, also has words of its own.
 
+use std::collections::BTreeMap;
+
 use super::dialect::json;
 use super::record::record;
 use super::value::Binder;
 use super::{Db, Tx, failure};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// PostgreSQL's limit is a little over this.
 pub(super) const MAX_TSVECTOR_BYTES: usize = 1_000_000;
@@ -98,9 +100,9 @@ impl Db {
 }
 
 impl Tx {
-    /// `rows` is JSON: `[[seq, words], …]`, with each `seq` once. Nothing is stored if any of the marks has gone,
+    /// `rows` has the entries of each `seq`, with spaces between them. Nothing is stored if any of the marks has gone,
     /// since another replica has then stored newer words, or their message has been deleted.
-    pub async fn index_words(&self, list: WordList, marks: &[i64], rows: &str) -> Result<()> {
+    pub async fn index_words(&self, list: WordList, marks: &[i64], rows: &BTreeMap<i64, String>) -> Result<()> {
         let listed = self.among_listed();
         let take = match list {
             WordList::Events => {
@@ -112,15 +114,23 @@ impl Tx {
             return Err(failure::indexed_elsewhere());
         }
         let table = list.table();
-        let sqlite =
-            format!("INSERT OR REPLACE INTO {table} (rowid, words) SELECT value->>0, value->>1 FROM json_each($1)");
-        let postgres = format!(
-            "INSERT INTO {table} (rowid, entries, words) SELECT seq, CASE WHEN fits THEN array_to_tsvector(list) END,
-                CASE WHEN NOT fits THEN list END FROM (SELECT (value->>0)::bigint AS seq, string_to_array(value->>1, ' ') AS list,
-                    octet_length(value->>1) < {MAX_TSVECTOR_BYTES} AS fits FROM jsonb_array_elements($1::jsonb)) AS given
+        if !self.is_shared() {
+            let sql = format!(
+                "INSERT OR REPLACE INTO {table} (rowid, words) SELECT CAST(key AS INTEGER), value FROM json_each($1)"
+            );
+            return self.execute(&sql, &[&serde_json::to_string(rows).map_err(Error::internal)?]).await.map(drop);
+        }
+        // As lines, which PostgreSQL splits far sooner than it parses JSON.
+        let seqs = Vec::from_iter(rows.keys().map(i64::to_string)).join("\n");
+        let texts = Vec::from_iter(rows.values().map(String::as_str)).join("\n");
+        let sql = format!(
+            "INSERT INTO {table} (rowid, entries, words)
+             SELECT seq, CASE WHEN octet_length(text) < {MAX_TSVECTOR_BYTES} THEN array_to_tsvector(string_to_array(text, ' ')) END,
+                CASE WHEN octet_length(text) >= {MAX_TSVECTOR_BYTES} THEN string_to_array(text, ' ') END
+             FROM unnest(string_to_array($1, chr(10))::bigint[], string_to_array($2, chr(10))) AS given (seq, text)
              ON CONFLICT (rowid) DO UPDATE SET entries = excluded.entries, words = excluded.words"
         );
-        self.execute(&self.pick(sqlite, postgres), &[&rows]).await.map(drop)
+        self.execute(&sql, &[&seqs, &texts]).await.map(drop)
     }
 
     pub async fn mark_unindexed(&self, message_seq: i64) -> Result<()> {

@@ -69,11 +69,16 @@ impl Entries {
     }
 
     fn add(&mut self, parts: &[&str]) {
-        for mark in ["", OUTSIDE_PAYLOAD].into_iter().take(1 + usize::from(self.is_outside_payload)) {
-            self.text.push_str(mark);
-            parts.iter().for_each(|part| self.text.push_str(part));
-            self.text.push(' ');
+        self.push(parts);
+        if self.is_outside_payload {
+            self.text.push_str(OUTSIDE_PAYLOAD);
+            self.push(parts);
         }
+    }
+
+    fn push(&mut self, parts: &[&str]) {
+        parts.iter().for_each(|part| self.text.push_str(part));
+        self.text.push(' ');
     }
 
     pub fn satisfy(&self, clauses: &[Clause]) -> bool {

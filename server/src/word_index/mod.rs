@@ -140,11 +140,9 @@ impl WordIndex {
         let splitting = tokio::task::spawn_blocking(move || {
             // A message may have been marked twice.
             let once: BTreeMap<i64, &Searchable> = batch.iter().map(|it| (it.span.first_seq, it)).collect();
-            serde_json::to_string(&Vec::from_iter(
-                once.into_iter().map(|(seq, it)| (seq, Entries::of(it).into_text(is_sorted))),
-            ))
+            BTreeMap::from_iter(once.into_iter().map(|(seq, it)| (seq, Entries::of(it).into_text(is_sorted))))
         });
-        let rows = Arc::new(splitting.await.map_err(Error::internal)?.map_err(Error::internal)?);
+        let rows = Arc::new(splitting.await.map_err(Error::internal)?);
         self.store.write(move |tx| async move { tx.index_words(list, &marks, &rows).await }).await
     }
 }

@@ -58,13 +58,17 @@ impl Word<'_> {
 
     /// Whether it belongs with the word before, as in an address or after a field's name.
     pub fn is_joined(&self) -> bool {
-        !self.gap.contains(char::is_whitespace) || self.gap.contains([':', '='])
+        self.gap != " " && (!self.gap.contains(char::is_whitespace) || self.gap.contains([':', '=']))
     }
 
     /// The other words that find it: `timeout` in `SocketTimeoutException`, `60777` in `PO0060777`, the start of an id.
     pub fn for_each_other_form(&self, mut take: impl FnMut(&str)) {
         if self.is_fraction {
             return take(self.written);
+        }
+        // Most words end here.
+        if self.written.len() < SHORTEST_LONG_ID && self.written.bytes().all(|byte| byte.is_ascii_lowercase()) {
+            return;
         }
         let is_id = self.folded.bytes().any(|byte| byte.is_ascii_digit())
             || self.folded.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -124,22 +128,28 @@ fn is_digits(text: &str) -> bool {
 fn next_run(text: &str, from: usize) -> Option<Range<usize>> {
     let (offset, first) = text[from..].char_indices().find(|(_, c)| is_in_word(*c))?;
     let start = from + offset;
-    let length = match is_unspaced(first) {
-        true => first.len_utf8(),
-        false => text[start..].find(|c| !is_in_word(c) || is_unspaced(c)).unwrap_or(text.len() - start),
-    };
-    Some(start..start + length)
+    if is_unspaced(first) {
+        return Some(start..start + first.len_utf8());
+    }
+    // Bytes are far quicker than characters, and most words have no others.
+    let end_of_ascii = start + text[start..].bytes().take_while(u8::is_ascii_alphanumeric).count();
+    let rest = text[end_of_ascii..].find(|c| !is_in_word(c) || is_unspaced(c));
+    Some(start..rest.map_or(text.len(), |length| end_of_ascii + length))
 }
 
 fn fold(word: &str) -> Cow<'_, str> {
     let word = &word[..word.floor_char_boundary(MAX_WORD_BYTES)];
-    if word.is_ascii() {
-        return if word.bytes().any(|byte| byte.is_ascii_uppercase()) {
-            word.to_ascii_lowercase().into()
-        } else {
-            word.into()
-        };
+    if word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit()) {
+        return word.into();
     }
+    if word.is_ascii() {
+        return word.to_ascii_lowercase().into();
+    }
+    fold_accents(word)
+}
+
+#[cold]
+fn fold_accents(word: &str) -> Cow<'_, str> {
     // Through upper case and back, so that ß matches SS, and ς matches σ.
     let cased = word.chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase).flat_map(char::to_lowercase);
     // Only the accents of European scripts. The marks of others make other letters.

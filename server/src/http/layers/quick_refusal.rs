@@ -1,7 +1,8 @@
-//! The outermost layer. It works out each request's [`Arrival`], and refuses a flood of strangers there and then.
+//! The outermost layer. It works out each request's [`Arrival`], refuses a flood of strangers there and then, and
+//! finishes every answer.
 //!
 //! A flood brings no cookie, so the edge can decide on it at once. This is written out, and not a `from_fn`, so that
-//! such a refusal routes nothing, clones no service and boxes no future.
+//! such a refusal routes nothing, clones no service and boxes no future, and any other request boxes one.
 
 use std::convert::Infallible;
 use std::future::ready;
@@ -17,8 +18,9 @@ use tower::{Layer, Service, ServiceExt};
 use weir_edge::Peer;
 
 use super::edge::EarlyPass;
-use super::observe;
-use crate::http::{Arrival, Class, RequestCounts, Rule, RuleIndex, asks_for_html, refusal_page, sub_path};
+use super::observe::Observer;
+use super::security_headers::secure;
+use crate::http::{Arrival, Class, Rule, RuleIndex, asks_for_html, refusal_page, sub_path};
 use crate::limits::Limits;
 use crate::logging::{REQUEST_ID, RequestId};
 use crate::settings::Settings;
@@ -36,17 +38,12 @@ struct Shared {
     rules: Arc<RuleIndex>,
     settings: Arc<Settings>,
     limits: Arc<Limits>,
-    counts: Arc<RequestCounts>,
+    observer: Observer,
 }
 
 impl QuickRefusalLayer {
-    pub fn new(
-        rules: Arc<RuleIndex>,
-        settings: Arc<Settings>,
-        limits: Arc<Limits>,
-        counts: Arc<RequestCounts>,
-    ) -> Self {
-        Self(Arc::new(Shared { rules, settings, limits, counts }))
+    pub fn new(rules: Arc<RuleIndex>, settings: Arc<Settings>, limits: Arc<Limits>, observer: Observer) -> Self {
+        Self(Arc::new(Shared { rules, settings, limits, observer }))
     }
 }
 
@@ -64,7 +61,7 @@ where
 {
     /// The peer comes beside the request, since an extension would cost each refusal an allocation.
     pub fn answer(&self, mut request: Request, peer: Peer) -> impl Future<Output = Response> + Send + use<S> {
-        let Shared { rules, limits, counts, settings } = &*self.shared;
+        let Shared { rules, limits, observer, settings } = &*self.shared;
         let base = settings.server.base_path();
         sub_path::take_off(base, request.uri_mut());
         let Some(rule) = rules.find(request.method(), request.uri().path()) else {
@@ -80,16 +77,37 @@ where
                     if asks_for_html(request.headers()) {
                         refusal_page::put_in(&mut response, &refusal.to_string(), base, limits);
                     }
-                    return Either::Left(ready(observe::finish(counts, &arrival, response)));
+                    return Either::Left(ready(observer.finish(&arrival, response)));
                 }
             };
         }
         request.extensions_mut().insert(arrival);
-        Either::Right(self.inner.clone().oneshot(request).map(|Ok(response)| response).boxed())
+        let wants_a_page = rule.is_page() && asks_for_html(request.headers());
+        let answering = self.inner.clone().oneshot(request);
+        let shared = self.shared.clone();
+        let finishing = async move {
+            let Ok(response) = answering.await;
+            shared.finish(&arrival, wants_a_page, response).await
+        };
+        Either::Right(REQUEST_ID.scope(arrival.id, finishing).boxed())
     }
 }
 
 impl Shared {
+    async fn finish(&self, arrival: &Arrival, wants_a_page: bool, mut response: Response) -> Response {
+        let base = self.settings.server.base_path();
+        // A refusal needs no headers: it is a line of our own plain text, which no cache may keep (RFC 6585).
+        if response.status() != StatusCode::TOO_MANY_REQUESTS {
+            sub_path::put_on_redirect(base, response.headers_mut());
+            secure(&mut response, arrival);
+        } else if wants_a_page {
+            let line = axum::body::to_bytes(std::mem::take(response.body_mut()), usize::MAX).await.unwrap_or_default();
+            refusal_page::put_in(&mut response, &String::from_utf8_lossy(&line), base, &self.limits);
+        }
+        self.observer.log(arrival, &response);
+        self.observer.finish(arrival, response)
+    }
+
     fn arrival(&self, rule: &'static Rule, peer: Peer, headers: &mut HeaderMap) -> Arrival {
         let client = self.settings.limits.trust.resolve(Some(peer.0.ip()), headers);
         if !client.via_trusted_proxy && headers.keys().any(|name| name.as_str().starts_with("x-forwarded-")) {
