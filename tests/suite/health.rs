@@ -53,6 +53,14 @@ async fn an_endpoint_that_completes_its_work_has_no_condition() {
 }
 
 #[tokio::test]
+async fn failures_that_share_no_cause_are_told_as_such() {
+    let ward = Ward::open().await;
+    ward.worker.failure("a", "1", "a rare fault").await;
+    ward.worker.failure("b", "1", "the ledger is down").await;
+    assert_eq!(ward.conditions().await[0]["detail"], "2 messages failed, for several causes.");
+}
+
+#[tokio::test]
 async fn failed_messages_are_told_with_their_weightiest_cause() {
     let ward = Ward::open().await;
     ward.worker.failure("a", "1", "a rare fault").await;

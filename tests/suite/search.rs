@@ -233,3 +233,15 @@ async fn an_events_words_last_as_long_as_its_last_message_and_pass_to_no_other()
         assert_eq!(endpoints("apple").await, left);
     }
 }
+
+#[tokio::test]
+async fn a_filter_takes_one_status_without_a_list() {
+    let search = TextSearch::start().await;
+    assert_eq!(column(&search.operator.search(json!({"status": "failed"})).await, "sessionId"), json!(["order-77"]));
+}
+
+#[tokio::test]
+async fn a_filter_takes_one_event_type_without_a_list() {
+    let search = TextSearch::start().await;
+    assert_eq!(search.operator.search(json!({"eventTypeId": "another.type"})).await, json!([]));
+}

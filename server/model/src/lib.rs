@@ -16,6 +16,7 @@ mod incident;
 mod job;
 pub mod life_cycle;
 mod message;
+mod one_or_many;
 mod security;
 mod sensitive;
 mod team;

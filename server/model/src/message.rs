@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::one_or_many::one_or_many;
 use crate::text_enum::text_enum;
 use crate::{Classification, EndpointLimits, Header, Timestamp, Within};
 
@@ -26,6 +27,7 @@ impl Status {
     pub const BACKLOG: &[Self] = &[Self::Deferred, Self::Pending, Self::Processing];
     pub const BACKLOG_AND_FAILURES: &[Self] =
         &[Self::Deferred, Self::Pending, Self::Processing, Self::Failed, Self::DeadLettered];
+    pub const RESOLVED: &[Self] = &[Self::Completed, Self::SentBack, Self::Skipped];
     pub const SKIPPABLE: &[Self] =
         &[Self::Unrouted, Self::Scheduled, Self::Deferred, Self::Pending, Self::Failed, Self::DeadLettered];
 
@@ -38,7 +40,7 @@ impl Status {
     }
 
     pub fn is_resolved(self) -> bool {
-        matches!(self, Self::Completed | Self::SentBack | Self::Skipped)
+        Self::RESOLVED.contains(&self)
     }
 }
 
@@ -268,11 +270,13 @@ pub struct MessageFilter {
     /// Ids, words, `field:value`, `prefix*` and `"phrases"`, all of which must match. A page may be short or empty though
     /// another follows, if thousands of messages had to be read for it.
     pub text: Option<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
     pub status: Option<Vec<Status>>,
     pub endpoint_id: Option<String>,
     pub event_id: Option<String>,
     pub message_id: Option<String>,
     pub session_id: Option<String>,
+    #[serde(default, deserialize_with = "one_or_many")]
     pub event_type_id: Option<Vec<String>>,
     pub failure_group_id: Option<String>,
     pub correlation_id: Option<String>,

@@ -56,9 +56,10 @@ impl Patient<'_> {
     fn failed(&self) -> Option<Condition> {
         let group = self.symptoms.weightiest_group.as_ref()?;
         let failures = self.health.counts.failures().max(group.count);
-        let share = match group.count < failures {
-            true => format!(", {} of them for one cause", format::number(group.count)),
-            false => String::new(),
+        let share = match group.count {
+            all if all == failures => String::new(),
+            1 => ", for several causes".into(),
+            some => format!(", {} of them for one cause", format::number(some)),
         };
         let waiting = match group.waiting {
             0 => String::new(),

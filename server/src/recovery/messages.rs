@@ -164,13 +164,8 @@ impl Messages {
         struct Shown {
             headers: Vec<Header>,
         }
-        let stored = self
-            .store
-            .envelopes(std::slice::from_ref(&message.event_id))
-            .await?
-            .pop()
-            .filter(|_| by.may_see_payloads());
-        let shown = stored.and_then(|stored| serde_json::from_str::<Shown>(&stored.envelope).ok());
+        let envelope = self.store.envelope(&message.event_id).await?.filter(|_| by.may_see_payloads());
+        let shown = envelope.and_then(|envelope| serde_json::from_str::<Shown>(&envelope).ok());
         let without_credentials =
             |header: Header| Header { value: redact_value(&header.name, &header.value), ..header };
         Ok(shown.into_iter().flat_map(|shown| shown.headers).map(without_credentials).collect())

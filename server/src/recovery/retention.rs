@@ -12,7 +12,6 @@ use crate::settings::Settings;
 use crate::store::{NewAudit, Store};
 use crate::text::check_range;
 
-const RESOLVED: &[Status] = &[Status::Completed, Status::SentBack, Status::Skipped];
 const EXPIRING: &[Status] = &[Status::Completed, Status::SentBack, Status::Skipped, Status::Unrouted];
 /// One purge's share, so that its preview and its answer both come soon.
 const MAX_PURGE: i64 = 100_000;
@@ -61,7 +60,7 @@ impl Retention {
         }
         let now = self.store.now();
         let before = previewed_at.unwrap_or(now).min(now).plus_seconds(-days * Timestamp::DAY);
-        let count = self.store.count_older(RESOLVED, &purge.endpoint_id, before, MAX_PURGE).await?;
+        let count = self.store.count_older(Status::RESOLVED, &purge.endpoint_id, before, MAX_PURGE).await?;
         if purge.preview {
             return Ok(Purged { count, deleted: false });
         }
@@ -69,7 +68,7 @@ impl Retention {
         let audit = by.audit().saying(format!("Purged {count} messages resolved over {days} days ago"));
         let audit = NewAudit { endpoint_id: purge.endpoint_id.clone(), ..audit };
         self.store.write(move |tx| async move { tx.audit(audit).await }).await?;
-        Ok(Purged { count: self.delete(RESOLVED, purge.endpoint_id, before, MAX_PURGE).await?, deleted: true })
+        Ok(Purged { count: self.delete(Status::RESOLVED, purge.endpoint_id, before, MAX_PURGE).await?, deleted: true })
     }
 
     pub async fn expire(&self) -> Result<()> {

@@ -30,10 +30,8 @@ impl Db {
         self.first("SELECT * FROM bridges WHERE name = $1", &[&name]).await
     }
 
-    /// Of those events that have one.
-    pub async fn envelopes(&self, event_ids: &[String]) -> Result<Vec<StoredEnvelope>> {
-        let sql = format!("SELECT id, envelope FROM events WHERE id {} AND envelope IS NOT NULL", self.among_texts());
-        self.all(&sql, &[&json(event_ids.chunks(1))?]).await
+    pub async fn envelope(&self, event_id: &str) -> Result<Option<String>> {
+        self.scalar("SELECT envelope FROM events WHERE id = $1", &[&event_id]).await
     }
 
     /// Of those that first failed at this endpoint, and so were not replayed to it from another.

@@ -3,6 +3,14 @@
 use super::db::{Db, Source};
 use crate::error::{Error, Result};
 
+/// A test of `status`. It is a macro so that constants can hold it.
+macro_rules! is_unresolved {
+    () => {
+        "status NOT IN ('completed', 'sentBack', 'skipped')"
+    };
+}
+pub(super) use is_unresolved;
+
 impl Db {
     /// Whether other replicas may be using this database, which is so on PostgreSQL alone.
     pub fn is_shared(&self) -> bool {

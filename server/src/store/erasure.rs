@@ -1,6 +1,6 @@
 //! Removes events' content from every table that holds any. Their ids, types, endpoints and times stay.
 
-use super::dialect::json;
+use super::dialect::{is_unresolved, json};
 use super::retention::PLAIN_CLOSED_GROUP;
 use super::tx::{Chore, NEXT_REVISION};
 use super::{Current, Db, Tx};
@@ -21,9 +21,10 @@ impl Db {
     pub async fn unresolved_of(&self, event_ids: &[String], limit: i64) -> Result<Vec<Current>> {
         let sql = format!(
             "SELECT event_id, message_id, endpoint_id FROM messages {} WHERE event_id {}
-                AND status NOT IN ('completed', 'sentBack', 'skipped') ORDER BY seq + 0 DESC LIMIT {limit}",
+                AND {} ORDER BY seq + 0 DESC LIMIT {limit}",
             self.using("messages_by_event"),
-            self.among_texts()
+            self.among_texts(),
+            is_unresolved!()
         );
         self.all(&sql, &[&json(event_ids.chunks(1))?]).await
     }

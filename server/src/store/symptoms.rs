@@ -3,7 +3,7 @@
 use weir_model::{Activity, FailureGroup, Timestamp, Within};
 
 use super::Db;
-use super::dialect::{json, oldest_first_with};
+use super::dialect::{is_unresolved, json, oldest_first_with};
 use super::record::record;
 use super::value::Binder;
 use crate::error::Result;
@@ -52,7 +52,7 @@ record!(TypeAtEndpoint { endpoint_id, event_type_id });
 impl Db {
     /// Those that have work or failures, are paused, or have had a poll refused since then.
     pub async fn busy_endpoints(&self, refused_since: Timestamp) -> Result<Vec<String>> {
-        let unresolved = "status NOT IN ('completed', 'sentBack', 'skipped', 'unrouted')";
+        let unresolved = concat!(is_unresolved!(), " AND status <> 'unrouted'");
         let sql = format!(
             "SELECT endpoint_id FROM endpoint_totals WHERE count <> 0 AND {unresolved}
              UNION SELECT endpoint_id FROM total_changes WHERE {unresolved}

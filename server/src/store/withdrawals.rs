@@ -2,14 +2,14 @@
 
 use weir_model::Status;
 
-use super::dialect::json;
+use super::dialect::{is_unresolved, json};
 use super::record::record;
 use super::value::Binder;
 use super::{Current, Db, Tx};
 use crate::error::Result;
 
-const UNRESOLVED: &str = "(SELECT * FROM type_totals UNION ALL SELECT * FROM total_changes) AS counts
-    WHERE status NOT IN ('completed', 'sentBack', 'skipped')";
+const UNRESOLVED: &str =
+    concat!("(SELECT * FROM type_totals UNION ALL SELECT * FROM total_changes) AS counts WHERE ", is_unresolved!());
 
 /// What one endpoint had of one type.
 #[derive(Clone, Debug)]

@@ -4,20 +4,27 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::store::dialect::is_unresolved;
+
 /// Other replicas' publishes and deletions go unseen for this long at most.
 const TRUSTED_FOR: Duration = Duration::from_secs(1);
 
-pub(in crate::store) const COUNT_BACKLOG: &str = "SELECT CAST(coalesce(sum(count), 0) AS BIGINT) FROM
-    (SELECT status, count FROM endpoint_totals UNION ALL SELECT status, count FROM total_changes) AS counts
-    WHERE status NOT IN ('completed', 'sentBack', 'skipped')";
+pub(in crate::store) const COUNT_BACKLOG: &str = concat!(
+    "SELECT CAST(coalesce(sum(count), 0) AS BIGINT) FROM
+    (SELECT status, count FROM endpoint_totals UNION ALL SELECT status, count FROM total_changes) AS counts WHERE ",
+    is_unresolved!()
+);
 
 /// Of the endpoint `$1`.
-pub(in crate::store) const COUNT_LOAD: &str = "SELECT
-    CAST(coalesce(sum(CASE WHEN status NOT IN ('completed', 'sentBack', 'skipped') THEN count END), 0) AS BIGINT) AS unresolved,
+pub(in crate::store) const COUNT_LOAD: &str = concat!(
+    "SELECT CAST(coalesce(sum(CASE WHEN ",
+    is_unresolved!(),
+    " THEN count END), 0) AS BIGINT) AS unresolved,
     CAST(coalesce(sum(CASE WHEN status = 'processing' THEN count END), 0) AS BIGINT) AS in_flight,
     coalesce((SELECT next_at_micros FROM delivery_paces WHERE endpoint_id = $1), 0) AS next_at_micros
     FROM (SELECT status, count FROM endpoint_totals WHERE endpoint_id = $1
-        UNION ALL SELECT status, count FROM total_changes WHERE endpoint_id = $1) AS counts";
+        UNION ALL SELECT status, count FROM total_changes WHERE endpoint_id = $1) AS counts"
+);
 
 /// The last count, with this process's publishes since.
 #[derive(Default)]
