@@ -43,6 +43,7 @@ mod masks;
 mod mcp;
 mod odd_input;
 mod overload;
+mod packs;
 mod pages;
 mod patterns;
 mod prefixes;

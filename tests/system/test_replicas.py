@@ -138,6 +138,20 @@ def test_copy_moves_a_stopped_installation_into_an_empty_database(weir, postgres
     assert weir.agent("receive").json["payload"] == "2"
 
 
+def test_copy_keeps_the_words_of_a_pack(weir, postgres):
+    weir.set_up()
+    note = " ".join(f"word{first}{second}" for first in "abcdefghij" for second in "abcdefghij")
+    events = [{"eventTypeId": TYPE, "payload": {"note": note, "order": 18_000 + n}} for n in range(200)]
+    assert weir.agent("publish-batch", {"events": events}).status == 200
+    with closing(sqlite3.connect(weir.folder / "weir.db")) as database:
+        until(lambda: database.execute("SELECT count(*) FROM packs").fetchone()[0])
+    weir.kill()
+    url = postgres.new_database()
+    weir.command("copy", "--to", url)
+    weir.env["Database__Url"] = url
+    assert len(weir.serve().search(text="wordcd 18123")) == 1
+
+
 def test_copy_refuses_while_weir_runs(weir, postgres):
     weir.set_up()
     assert "Stop Weir first" in weir.command("copy", "--to", postgres.new_database(), check=False)

@@ -137,7 +137,10 @@ impl JobRunner {
         });
         match erasing.await {
             Err(error) if error.code != JOB_MOVED_ON => Err(error),
-            _ => describe_again(&self.store).await,
+            _ => {
+                self.store.tidy_packs().await?;
+                describe_again(&self.store).await
+            }
         }
     }
 

@@ -94,6 +94,7 @@ impl Retention {
                 deleted => total += deleted,
             }
         }
+        self.store.tidy_packs().await?;
         while total > 0 && self.store.write(|tx| async move { tx.compact_words().await }).await? {}
         describe_again(&self.store).await?;
         Ok(total)

@@ -28,8 +28,10 @@ mod job_lists;
 mod jobs;
 mod known_browsers;
 mod mask_sources;
+mod members;
 mod memory;
 mod messages;
+mod packs;
 mod postgres;
 mod proposals;
 mod publishing;
@@ -82,7 +84,9 @@ pub use incidents::{Deeds, GroupEntry};
 pub use job_lists::{Listed, Selected};
 pub use jobs::{ActiveJob, JobCursor, JobReader, StoredJob};
 pub use mask_sources::{MaskContext, Mention};
+pub use members::Members;
 pub use messages::Current;
+pub use packs::Pack;
 pub use regrouping::{GroupAdvice, GroupDescription, GroupPart};
 pub use routing::Routing;
 pub use search::Cursor;
@@ -182,10 +186,19 @@ impl Store {
         }
     }
 
+    /// Takes the words of deleted and erased events out of their packs, one pack to a commit.
+    pub async fn tidy_packs(&self) -> Result<()> {
+        while self.stale_pack().await?.is_some() {
+            self.write(|tx| async move { tx.tidy_pack().await }).await?;
+        }
+        Ok(())
+    }
+
     /// Leaves no trace of what has been erased in SQLite's files.
     pub async fn scrub_files(&self) -> Result<()> {
         let Writer::Sqlite(writer) = &self.0.writer else { return Ok(()) };
         let Some(erasures) = self.erasures_to_scrub().await? else { return Ok(()) };
+        self.tidy_packs().await?;
         self.write(|tx| async move { tx.begin_rewriting_words().await }).await?;
         while self.write(|tx| async move { tx.compact_words().await }).await? {}
         writer.files.rewrite().await?;

@@ -8,8 +8,8 @@ use super::dialect::json;
 use super::messages::COLUMNS;
 use super::record::record;
 use super::value::Binder;
-use super::words::WordQuery;
-use super::{Clause, Db, Span, WordList};
+use super::words::{EVENT_WORDS, MESSAGE_WORDS, WordQuery};
+use super::{Clause, Db, Span};
 use crate::error::Result;
 
 /// The last row of the page before.
@@ -31,6 +31,7 @@ struct Block {
 
 record!(Block { span: nested, count });
 
+const MAX_PACKS_AT_ONCE: i64 = 16;
 const NEWEST_FIRST: &str = "ORDER BY enqueued_at DESC, seq DESC";
 
 impl Db {
@@ -126,8 +127,12 @@ impl Db {
                 range.first_seq = oldest.seq;
             }
             let spans = self.spans_with_words(&query, filter, range, limit).await?;
-            found.extend(own);
-            found.extend(self.messages_in_spans(&spans, filter, range, limit).await?);
+            let single = self.messages_in_spans(&spans, filter, range, limit).await?;
+            if let Some(oldest) = single.get(limit as usize - 1) {
+                range.first_seq = oldest.seq;
+            }
+            found.extend(own.into_iter().chain(single));
+            found.extend(self.messages_in_packs(&query, clauses, filter, range, limit).await?);
             if found.iter().map(|message| message.seq).collect::<HashSet<_>>().len() >= limit as usize {
                 break;
             }
@@ -147,7 +152,7 @@ impl Db {
             "SELECT seq FROM message_words CROSS JOIN messages {} WHERE {} AND message_words.rowid BETWEEN $1 AND $2
                 AND seq = message_words.rowid{} ORDER BY message_words.rowid DESC LIMIT {limit}",
             self.by_seq(),
-            self.has_words(WordList::Messages, query, &mut binder),
+            self.has_words(MESSAGE_WORDS, query, &mut binder),
             everything(filter, &mut binder)
         );
         self.messages_at(&newest, &binder).await
@@ -165,14 +170,67 @@ impl Db {
         let from = "coalesce((SELECT max(first_seq) FROM event_spans WHERE first_seq <= $1), $1)";
         let sql = format!(
             "SELECT first_seq, last_seq FROM event_words CROSS JOIN event_spans WHERE {} AND event_words.rowid BETWEEN {from} AND $2
-                AND first_seq = event_words.rowid AND (SELECT seq FROM messages {} WHERE seq BETWEEN first_seq AND last_seq
-                    AND seq + 0 BETWEEN $1 AND $2{} ORDER BY seq LIMIT 1) IS NOT NULL
-             ORDER BY event_words.rowid DESC LIMIT {limit}",
-            self.has_words(WordList::Events, query, &mut binder),
-            self.by_seq(),
-            everything(filter, &mut binder)
+                AND first_seq = event_words.rowid AND {} ORDER BY event_words.rowid DESC LIMIT {limit}",
+            self.has_words(EVENT_WORDS, query, &mut binder),
+            self.span_has_allowed(&range, filter, &mut binder)
         );
         self.all(&sql, &binder.0).await
+    }
+
+    /// Packs can overlap, so it goes on until none is left that could hold a newer message than those that it has.
+    async fn messages_in_packs(
+        &self,
+        query: &WordQuery,
+        clauses: &[Clause],
+        filter: &MessageFilter,
+        mut range: Span,
+        limit: i64,
+    ) -> Result<Vec<Message>> {
+        let mut found = Vec::new();
+        let mut below = range.last_seq.saturating_add(1);
+        let mut at_once = 1;
+        loop {
+            let packs = self.packs_with_words(query, range, below, at_once).await?;
+            let Some(earliest) = packs.last() else { return Ok(found) };
+            below = *earliest;
+            at_once = (at_once * 4).min(MAX_PACKS_AT_ONCE);
+            let mut members = self.members_with_words(&packs, clauses).await?;
+            members.retain(|first_seq| *first_seq <= range.last_seq);
+            let spans = self.spans_at(&members, filter, range, limit).await?;
+            found.extend(self.messages_in_spans(&spans, filter, range, limit).await?);
+            found.sort_unstable_by_key(|message| std::cmp::Reverse(message.seq));
+            found.truncate(limit as usize);
+            if let Some(oldest) = found.get(limit as usize - 1) {
+                range.first_seq = oldest.seq;
+            }
+        }
+    }
+
+    /// The newest of the spans that begin at these, and have a message that is wanted.
+    async fn spans_at(&self, first_seqs: &[i64], filter: &MessageFilter, range: Span, limit: i64) -> Result<Vec<Span>> {
+        if first_seqs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let listed = json(first_seqs.chunks(1))?;
+        let mut binder = Binder(vec![&listed]);
+        let sql = format!(
+            "SELECT first_seq, last_seq FROM event_spans WHERE first_seq {} AND {} ORDER BY first_seq DESC LIMIT {limit}",
+            self.among_listed(),
+            self.span_has_allowed(&range, filter, &mut binder)
+        );
+        self.all(&sql, &binder.0).await
+    }
+
+    /// A test that a row of `event_spans` has a message in `range` which the filter allows.
+    fn span_has_allowed<'a>(&self, range: &'a Span, filter: &'a MessageFilter, binder: &mut Binder<'a>) -> String {
+        format!(
+            "(SELECT seq FROM messages {} WHERE seq BETWEEN first_seq AND last_seq AND seq + 0 BETWEEN {} AND {}{}
+                ORDER BY seq LIMIT 1) IS NOT NULL",
+            self.by_seq(),
+            binder.bind(&range.first_seq),
+            binder.bind(&range.last_seq),
+            everything(filter, binder)
+        )
     }
 
     /// The newest messages, within `range`, of these spans.

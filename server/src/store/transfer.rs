@@ -9,9 +9,9 @@ use sqlx::{
     AssertSqlSafe, Column, ConnectOptions, Connection, PgConnection, Row, SqliteConnection, TypeInfo, ValueRef,
 };
 
+use super::postgres;
 use super::sqlite::{create_privately, migrate};
-use super::words::MAX_TSVECTOR_BYTES;
-use super::{WordList, postgres};
+use super::words::{MAX_TSVECTOR_BYTES, WORD_TABLES};
 use crate::error::{Error, Result};
 
 const BATCH_ROWS: usize = 1_000;
@@ -82,7 +82,7 @@ pub async fn copy(from: &str, to: &str, progress: impl Fn(&str, i64, i64)) -> Re
     let mut selects: Vec<(&str, String)> =
         tables.iter().map(|table| (&**table, format!("SELECT * FROM {table}"))).collect();
     // The word index keeps no text, so its words are read back from the index itself.
-    for table in WordList::ALL.map(WordList::table) {
+    for table in WORD_TABLES {
         let terms = format!("CREATE VIRTUAL TABLE temp.{table}_terms USING fts5vocab(main, {table}, instance)");
         sqlx::query(AssertSqlSafe(terms)).execute(&mut source).await?;
         let array = r#"'{' || string_agg('"' || term || '"', ',') || '}'"#;
@@ -102,7 +102,7 @@ pub async fn copy(from: &str, to: &str, progress: impl Fn(&str, i64, i64)) -> Re
         sqlx::query(AssertSqlSafe(advance)).execute(&mut *target).await?;
     }
     let last_used = "SELECT setval('messages_seq_seq', greatest((SELECT max(seq) FROM messages),
-        (SELECT max(last_seq) FROM event_spans), (SELECT max(last_seq) FROM withdrawals)))";
+        (SELECT max(last_seq) FROM event_spans), (SELECT max(last_seq) FROM packs), (SELECT max(last_seq) FROM withdrawals)))";
     sqlx::query(last_used).execute(&mut *target).await?;
     sqlx::query("ANALYZE").execute(&mut *target).await?;
     target.commit().await?;

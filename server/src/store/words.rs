@@ -1,6 +1,6 @@
 //! The index of words. A commit only marks what is to be indexed, and the words follow in batches.
 //!
-//! An event's words are stored once, for the span of its messages. A message that has failed, or been edited or
+//! An event's words are stored once, for the span of its messages, alone or in one of the [`super::packs`]. A message that has failed, or been edited or
 //! reported, also has words of its own.
 
 use std::collections::BTreeMap;
@@ -13,6 +13,10 @@ use crate::error::{Error, Result};
 
 /// PostgreSQL's limit is a little over this.
 pub(super) const MAX_TSVECTOR_BYTES: usize = 1_000_000;
+pub(super) const EVENT_WORDS: &str = "event_words";
+pub(super) const MESSAGE_WORDS: &str = "message_words";
+pub(super) const PACK_WORDS: &str = "pack_words";
+pub(super) const WORD_TABLES: [&str; 3] = [EVENT_WORDS, MESSAGE_WORDS, PACK_WORDS];
 const REINDEXED_AT_ONCE: i64 = 500;
 
 /// Consecutive messages of one event.
@@ -23,6 +27,14 @@ pub struct Span {
 }
 
 record!(Span { first_seq, last_seq });
+
+/// Where an event's words are.
+struct Indexed {
+    first_seq: i64,
+    pack: Option<i64>,
+}
+
+record!(Indexed { first_seq, pack });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WordList {
@@ -48,13 +60,6 @@ pub(super) struct WordQuery {
 
 impl WordList {
     pub const ALL: [Self; 2] = [Self::Events, Self::Messages];
-
-    pub(super) fn table(self) -> &'static str {
-        match self {
-            Self::Events => "event_words",
-            Self::Messages => "message_words",
-        }
-    }
 }
 
 impl Db {
@@ -79,11 +84,11 @@ impl Db {
         }
     }
 
-    /// A test that the list's row may satisfy the query.
-    pub(super) fn has_words<'a>(&self, list: WordList, query: &'a WordQuery, binder: &mut Binder<'a>) -> String {
+    /// A test that the table's row may satisfy the query.
+    pub(super) fn has_words<'a>(&self, table: &str, query: &'a WordQuery, binder: &mut Binder<'a>) -> String {
         let expression = binder.bind(&query.expression);
         if !self.is_shared() {
-            return format!("{} MATCH {expression}", list.table());
+            return format!("{table} MATCH {expression}");
         }
         format!("(entries @@ {expression}::tsquery OR words @> string_to_array({}, ' '))", binder.bind(&query.plain))
     }
@@ -103,17 +108,24 @@ impl Tx {
     /// `rows` has the entries of each `seq`, with spaces between them. Nothing is stored if any of the marks has gone,
     /// since another replica has then stored newer words, or their message has been deleted.
     pub async fn index_words(&self, list: WordList, marks: &[i64], rows: &BTreeMap<i64, String>) -> Result<()> {
-        let listed = self.among_listed();
-        let take = match list {
-            WordList::Events => {
-                format!("UPDATE event_spans SET is_indexed = TRUE WHERE first_seq {listed} AND NOT is_indexed")
-            }
-            WordList::Messages => format!("DELETE FROM unindexed_messages WHERE seq {listed}"),
-        };
-        if self.execute(&take, &[&json(marks.chunks(1))?]).await? != marks.len() as i64 {
-            return Err(failure::indexed_elsewhere());
+        if list == WordList::Events {
+            self.take_event_marks(marks, None).await?;
+            return self.store_words(EVENT_WORDS, rows).await;
         }
-        let table = list.table();
+        let sql = format!("DELETE FROM unindexed_messages WHERE seq {}", self.among_listed());
+        check_all_taken(self.execute(&sql, &[&json(marks.chunks(1))?]).await?, marks)?;
+        self.store_words(MESSAGE_WORDS, rows).await
+    }
+
+    pub(super) async fn take_event_marks(&self, marks: &[i64], pack: Option<i64>) -> Result<()> {
+        let sql = format!(
+            "UPDATE event_spans SET is_indexed = TRUE, pack = $2 WHERE first_seq {} AND NOT is_indexed",
+            self.among_listed()
+        );
+        check_all_taken(self.execute(&sql, &[&json(marks.chunks(1))?, &pack]).await?, marks)
+    }
+
+    pub(super) async fn store_words(&self, table: &str, rows: &BTreeMap<i64, String>) -> Result<()> {
         if !self.is_shared() {
             let sql = format!(
                 "INSERT OR REPLACE INTO {table} (rowid, words) SELECT CAST(key AS INTEGER), value FROM json_each($1)"
@@ -145,7 +157,7 @@ impl Tx {
             format!("SELECT seq FROM messages WHERE seq < $1 ORDER BY seq DESC LIMIT 1 OFFSET {REINDEXED_AT_ONCE}");
         let start = self.count(&sql, &[&end]).await?;
         let piece = [
-            "UPDATE event_spans SET is_indexed = FALSE WHERE first_seq >= $1 AND first_seq < $2",
+            "UPDATE event_spans SET is_indexed = FALSE WHERE first_seq >= $1 AND first_seq < $2 AND pack IS NULL",
             "INSERT INTO unindexed_messages (message_seq) SELECT seq FROM messages WHERE seq >= $1 AND seq < $2
                 AND (ticket_id IS NOT NULL OR EXISTS (SELECT 1 FROM message_words WHERE message_words.rowid = seq))",
         ];
@@ -179,14 +191,18 @@ impl Tx {
         let events =
             self.among(&format!("SELECT event_id FROM messages {} WHERE seq {}", self.by_seq(), self.among_listed()));
         let sql = format!(
-            "UPDATE event_spans SET is_indexed = TRUE WHERE first_seq {their_spans} AND event_id {events} RETURNING first_seq"
+            "UPDATE event_spans SET is_indexed = TRUE WHERE first_seq {their_spans} AND event_id {events} RETURNING first_seq, pack"
         );
-        self.delete_event_words(&self.column(&sql, &[list]).await?).await
+        let events: Vec<Indexed> = self.all(&sql, &[list]).await?;
+        let sql = format!("UPDATE event_spans SET pack = NULL WHERE first_seq {}", self.among_listed());
+        self.execute(&sql, &[&json(events.iter().map(|event| [event.first_seq]))?]).await?;
+        self.delete_event_words(&events).await
     }
 
-    async fn delete_event_words(&self, first_seqs: &[i64]) -> Result<()> {
+    async fn delete_event_words(&self, events: &[Indexed]) -> Result<()> {
         let sql = format!("DELETE FROM event_words WHERE rowid {}", self.among_listed());
-        self.execute(&sql, &[&json(first_seqs.chunks(1))?]).await.map(drop)
+        self.execute(&sql, &[&json(events.iter().map(|event| [event.first_seq]))?]).await?;
+        self.mark_packs_stale(events.iter().filter_map(|event| event.pack)).await
     }
 
     /// Call it after the messages have been deleted.
@@ -194,14 +210,14 @@ impl Tx {
         let their_spans = self.delete_own_words(list).await?;
         let emptied = format!(
             "DELETE FROM event_spans WHERE first_seq {their_spans}
-                AND (SELECT min(seq) FROM messages WHERE seq >= first_seq AND seq <= last_seq) IS NULL RETURNING first_seq"
+                AND (SELECT min(seq) FROM messages WHERE seq >= first_seq AND seq <= last_seq) IS NULL RETURNING first_seq, pack"
         );
-        self.delete_event_words(&self.column(&emptied, &[list]).await?).await
+        self.delete_event_words(&self.all(&emptied, &[list]).await?).await
     }
 
     /// Makes [`Self::compact_words`] go on until the whole index has been rewritten.
     pub(super) async fn begin_rewriting_words(&self) -> Result<()> {
-        for table in WordList::ALL.map(WordList::table) {
+        for table in WORD_TABLES {
             self.execute(&format!("INSERT INTO {table} ({table}, rank) VALUES ('merge', -100)"), &[]).await?;
         }
         Ok(())
@@ -210,7 +226,7 @@ impl Tx {
     /// SQLite keeps deleted words until their part of the index is rewritten. True if more may be left to rewrite.
     pub async fn compact_words(&self) -> Result<bool> {
         let mut has_more = false;
-        for table in WordList::ALL.map(WordList::table).into_iter().filter(|_| !self.is_shared()) {
+        for table in WORD_TABLES.into_iter().filter(|_| !self.is_shared()) {
             let before = self.count("SELECT total_changes()", &[]).await?;
             self.execute(&format!("INSERT INTO {table} ({table}, rank) VALUES ('merge', 100)"), &[]).await?;
             // As FTS5's manual has it: the command counts as one change, and any work as more.
@@ -218,4 +234,8 @@ impl Tx {
         }
         Ok(has_more)
     }
+}
+
+fn check_all_taken(taken: i64, marks: &[i64]) -> Result<()> {
+    if taken == marks.len() as i64 { Ok(()) } else { Err(failure::indexed_elsewhere()) }
 }

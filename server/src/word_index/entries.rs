@@ -81,6 +81,11 @@ impl Entries {
         self.text.push(' ');
     }
 
+    /// Some may come twice.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.text.split_ascii_whitespace()
+    }
+
     pub fn satisfy(&self, clauses: &[Clause]) -> bool {
         clauses.iter().all(|clause| {
             let is_wanted = |own: &str, wanted: &str| own == wanted || (clause.is_prefix && own.starts_with(wanted));
@@ -88,7 +93,7 @@ impl Entries {
             clause
                 .any_of
                 .iter()
-                .any(|wanted| self.text.contains(wanted) && self.text.split(' ').any(|own| is_wanted(own, wanted)))
+                .any(|wanted| self.text.contains(wanted) && self.iter().any(|own| is_wanted(own, wanted)))
         })
     }
 
@@ -98,7 +103,7 @@ impl Entries {
         if self.text.len() < DEDUPLICATE_FROM_BYTES && !must_sort {
             return self.text;
         }
-        let mut entries: Vec<&str> = self.text.split(' ').collect();
+        let mut entries: Vec<&str> = self.iter().collect();
         entries.sort_unstable();
         entries.dedup();
         entries.join(" ")

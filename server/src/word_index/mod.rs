@@ -5,6 +5,7 @@
 
 mod entries;
 mod matching;
+mod packing;
 mod query;
 mod search;
 mod texts;
@@ -18,7 +19,7 @@ use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use crate::error::{Error, Result};
 use crate::pacer::Pacer;
-use crate::store::{INDEXED_ELSEWHERE, Searchable, Store, WordList};
+use crate::store::{INDEXED_ELSEWHERE, Pack, Searchable, Store, WordList};
 use entries::Entries;
 pub use query::Query;
 pub use search::Found;
@@ -137,12 +138,34 @@ impl WordIndex {
         }
         let marks: Arc<[i64]> = batch.iter().map(|it| it.mark).collect();
         let is_sorted = self.store.wants_sorted_words();
-        let splitting = tokio::task::spawn_blocking(move || {
-            // A message may have been marked twice.
-            let once: BTreeMap<i64, &Searchable> = batch.iter().map(|it| (it.span.first_seq, it)).collect();
-            BTreeMap::from_iter(once.into_iter().map(|(seq, it)| (seq, Entries::of(it).into_text(is_sorted))))
+        let splitting = tokio::task::spawn_blocking(move || Words::of(list, &batch, is_sorted));
+        let words = Arc::new(splitting.await.map_err(Error::internal)?);
+        let storing = self.store.write(move |tx| async move {
+            match &*words {
+                Words::Packed(pack) => tx.index_pack(&marks, pack).await,
+                Words::Single(rows) => tx.index_words(list, &marks, rows).await,
+            }
         });
-        let rows = Arc::new(splitting.await.map_err(Error::internal)?);
-        self.store.write(move |tx| async move { tx.index_words(list, &marks, &rows).await }).await
+        storing.await
+    }
+}
+
+/// A batch, as the store takes it.
+enum Words {
+    Packed(Pack),
+    Single(BTreeMap<i64, String>),
+}
+
+impl Words {
+    fn of(list: WordList, batch: &[Searchable], is_sorted: bool) -> Self {
+        // A message may have been marked twice.
+        let once = BTreeMap::from_iter(batch.iter().map(|it| (it.span.first_seq, it)));
+        let split = Vec::from_iter(once.into_values().map(|it| (it.span, Entries::of(it))));
+        if list == WordList::Events
+            && let Some(pack) = packing::pack(&split)
+        {
+            return Self::Packed(pack);
+        }
+        Self::Single(split.into_iter().map(|(span, entries)| (span.first_seq, entries.into_text(is_sorted))).collect())
     }
 }

@@ -34,9 +34,10 @@ impl QueueTx for SqliteTx<'_> {
             let found = self.0.prepare_cached(sql)?.query_row([it.publisher, it.key], published).optional()?;
             opened.repeats.extend(found.map(|first_answer| (index, first_answer)));
         }
-        // A span or a withdrawal may outlive its last message, whose number must not be used again.
+        // A span, a pack or a withdrawal may outlive its last message, whose number must not be used again.
         let sql = "SELECT max(coalesce((SELECT max(seq) FROM messages), 0),
             coalesce((SELECT last_seq FROM event_spans ORDER BY first_seq DESC LIMIT 1), 0),
+            coalesce((SELECT last_seq FROM packs ORDER BY first_seq DESC LIMIT 1), 0),
             coalesce((SELECT max(last_seq) FROM withdrawals), 0))";
         let last: i64 = self.0.prepare_cached(sql)?.query_row([], |row| row.get(0))?;
         opened.seqs = (last + 1..).take(opening.seqs).collect();
