@@ -75,6 +75,7 @@ impl Background {
             }
             Ok(())
         });
+        work.every(30 * SECOND, "tidying packs", |app| async move { app.store.tidy_packs().await });
         work.every(TEN_MINUTES, "retention", |app| async move { app.retention.expire().await });
         work.every(TEN_MINUTES, "ending sign-ins", |app| async move { app.sign_ins.delete_expired().await });
         work.every(TEN_MINUTES, "ending windows", |app| async move { app.limits.delete_ended_windows().await });

@@ -1,5 +1,6 @@
 """What the edge costs, and what it holds in memory."""
 
+import os
 import re
 import socket
 import subprocess
@@ -20,6 +21,16 @@ def idle(make):
         starts.append(time.perf_counter() - began)
     time.sleep(2)
     print(f"ready in {median(starts) * 1000:.0f} ms; idle at {mebibytes(weir):.1f} MiB")
+
+    # A file that has just been written is cached in large pieces, and a process maps the whole of each that it touches.
+    weir.kill()
+    with open(os.environ["WEIR_BIN"], "rb") as binary:
+        os.fsync(binary.fileno())
+        os.posix_fadvise(binary.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    weir.serve(SERVER_CORE)
+    time.sleep(2)
+    own = mebibytes(weir, "RssAnon")
+    print(f"with the binary read from disk, idle at {mebibytes(weir):.1f} MiB, of which {own:.1f} are not files")
 
 
 def flood(make):

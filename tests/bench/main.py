@@ -27,6 +27,7 @@ BENCHMARKS = {
     "wake": queue_speed.wake,
     "scale": queue_speed.scale,
     "postgres-pages": queue_speed.postgres_pages,
+    "packs": queue_speed.packs,
     "fair-polls": fair_polls.fair_polls,
     "fan-out": shapes.fan_out,
     "patterns": shapes.patterns,

@@ -131,6 +131,31 @@ def postgres_pages(make):
             print(f"p95 {percentile([milliseconds(weir, cookie, path) for _ in range(21)], 0.95):5.1f} ms: {path[:36]}")
 
 
+def search_packs(weir, name, unindexed):
+    async def publish():
+        connection = await Connection.open(weir)
+        for _ in range(200):
+            await connection.ok("/api/agent/publish-batch", f'{{"events": [{",".join(kibibyte_events())}]}}')
+
+    asyncio.run(publish())
+    until(lambda: unindexed() == 0)
+    cookie = weir.cookie()
+    for query in ["absent", WORDS[0], "+".join(WORDS[:6]), f"{WORDS[0]}&status=skipped", "worda*"]:
+        times = [milliseconds(weir, cookie, f"/messages?q={query}") for _ in range(21)]
+        print(f"{name}: p95 {percentile(times, 0.95):5.1f} ms: {query}")
+    weir.kill()
+
+
+def packs(make):
+    """Searches among 200,000 of the cycle's events. Every pack has the six words, and no event has them all."""
+    weir = make(**UNLIMITED).set_up(SERVER_CORE)
+    search_packs(weir, "SQLite", lambda: unindexed_in_sqlite(weir))
+    with Postgres(prefix=SERVER_CORE) as server:
+        url = server.new_database()
+        weir = make(Database__Url=url, **UNLIMITED).set_up(SERVER_CORE)
+        search_packs(weir, "PostgreSQL", lambda: int(server.sql(UNINDEXED, url)))
+
+
 async def resubmit_all(weir, group):
     operator = await Connection.open(weir, {"Authorization": f"Bearer {weir.token}"})
     began = time.perf_counter()

@@ -9,6 +9,13 @@ from traffic import Traffic
 
 
 @pytest.fixture
+def postgres():
+    """One for each test, since a restart first syncs every file of every database."""
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
 def pair(start, postgres):
     url = postgres.new_database()
     one = start(Database__Url=url).set_up()

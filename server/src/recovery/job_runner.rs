@@ -83,7 +83,12 @@ impl JobRunner {
                 outcome => outcome?,
             },
             Step::PassTrial => self.change_state(job, JobState::Running, None).await?,
-            Step::Complete => self.change_state(job, JobState::Completed, None).await?,
+            Step::Complete => {
+                if job.action == JobAction::Erase {
+                    self.store.tidy_packs().await?;
+                }
+                self.change_state(job, JobState::Completed, None).await?;
+            }
             Step::Stop(reason) => self.change_state(job, JobState::Stopped, Some(reason)).await?,
         }
         Ok(Some(self.store.now()))
@@ -137,10 +142,7 @@ impl JobRunner {
         });
         match erasing.await {
             Err(error) if error.code != JOB_MOVED_ON => Err(error),
-            _ => {
-                self.store.tidy_packs().await?;
-                describe_again(&self.store).await
-            }
+            _ => describe_again(&self.store).await,
         }
     }
 

@@ -157,7 +157,8 @@ impl Tx {
             format!("SELECT seq FROM messages WHERE seq < $1 ORDER BY seq DESC LIMIT 1 OFFSET {REINDEXED_AT_ONCE}");
         let start = self.count(&sql, &[&end]).await?;
         let piece = [
-            "UPDATE event_spans SET is_indexed = FALSE WHERE first_seq >= $1 AND first_seq < $2 AND pack IS NULL",
+            "UPDATE event_spans SET is_indexed = FALSE WHERE first_seq >= $1 AND first_seq < $2 AND pack IS NULL
+                AND (SELECT erased_at FROM events WHERE id = event_id) IS NULL",
             "INSERT INTO unindexed_messages (message_seq) SELECT seq FROM messages WHERE seq >= $1 AND seq < $2
                 AND (ticket_id IS NOT NULL OR EXISTS (SELECT 1 FROM message_words WHERE message_words.rowid = seq))",
         ];
