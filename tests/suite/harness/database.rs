@@ -1,4 +1,9 @@
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::OnceLock;
+
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use weir::store::Store;
+use weir_edge::Clock;
 
 /// A database for one test, which ends with it.
 pub struct Database {
@@ -8,31 +13,37 @@ pub struct Database {
 }
 
 impl Database {
-    /// An empty one, of the kind that the suite is being run on.
+    /// One with no data, of the kind that the suite is being run on. It is a copy, since migrating takes longer than most tests.
     pub async fn create() -> Self {
-        let Ok(server) = std::env::var("WEIR_TEST_POSTGRES") else { return Self::sqlite() };
+        static TEMPLATE: OnceLock<String> = OnceLock::new();
+        match postgres_server() {
+            Some(server) => Self::postgres(&server, TEMPLATE.get_or_init(|| apart(postgres_template(&server)))).await,
+            None => Self::sqlite(),
+        }
+    }
+
+    pub fn sqlite() -> Self {
+        static MIGRATED: OnceLock<Vec<u8>> = OnceLock::new();
+        Self::sqlite_holding(MIGRATED.get_or_init(|| apart(migrated_sqlite())))
+    }
+
+    fn sqlite_holding(bytes: &[u8]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("weir.db");
+        std::fs::write(&file, bytes).unwrap();
+        Self { url: format!("sqlite://{}", file.display()), postgres_name: None, _folder: Some(folder) }
+    }
+
+    async fn postgres(server: &str, template: &str) -> Self {
         let name = format!("weir_{}", uuid::Uuid::new_v4().simple());
-        let mut connection = PgConnection::connect(&server).await.expect("WEIR_TEST_POSTGRES must be reachable");
-        sqlx::query(AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&mut connection).await.unwrap();
-        let mut url = url::Url::parse(&server).unwrap();
+        on_server(server, format!("CREATE DATABASE {name} TEMPLATE {template}")).await.unwrap();
+        let mut url = url::Url::parse(server).unwrap();
         url.set_path(&name);
         Self { url: url.into(), postgres_name: Some(name), _folder: None }
     }
 
-    pub fn sqlite() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        Self {
-            url: format!("sqlite://{}/weir.db", folder.path().display()),
-            postgres_name: None,
-            _folder: Some(folder),
-        }
-    }
-
     pub fn sqlite_of_format_1() -> Self {
-        let database = Self::sqlite();
-        std::fs::write(database.url.trim_start_matches("sqlite://"), include_bytes!("../../data/format-1/sqlite.db"))
-            .unwrap();
-        database
+        Self::sqlite_holding(include_bytes!("../../data/format-1/sqlite.db"))
     }
 
     pub async fn execute(&self, sql: &'static str) {
@@ -76,10 +87,8 @@ impl Database {
     }
 
     pub async fn of_format_1() -> Self {
-        let database = Self::create().await;
-        if database.url.starts_with("sqlite:") {
-            return Self::sqlite_of_format_1();
-        }
+        let Some(server) = postgres_server() else { return Self::sqlite_of_format_1() };
+        let database = Self::postgres(&server, "template1").await;
         let mut connection = PgConnection::connect(&database.url).await.unwrap();
         // As psql would: statements, then a COPY whose rows end at a line of `\.`, and so on.
         for part in include_str!("../../data/format-1/postgres.sql").split("\\.\n") {
@@ -97,13 +106,44 @@ impl Database {
 
 impl Drop for Database {
     fn drop(&mut self) {
-        let Some(name) = &self.postgres_name else { return };
-        let dropping = async {
-            let mut connection = PgConnection::connect(&std::env::var("WEIR_TEST_POSTGRES").unwrap()).await?;
-            sqlx::query(AssertSqlSafe(format!("DROP DATABASE {name} WITH (FORCE)"))).execute(&mut connection).await
-        };
-        // On a thread of its own, since the test's runtime is ending.
-        let run = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(dropping);
-        std::thread::scope(|scope| scope.spawn(run).join()).unwrap().unwrap();
+        if let Some((name, server)) = self.postgres_name.as_ref().zip(postgres_server()) {
+            apart(on_server(&server, format!("DROP DATABASE {name} WITH (FORCE)"))).unwrap();
+        }
     }
+}
+
+fn postgres_server() -> Option<String> {
+    std::env::var("WEIR_TEST_POSTGRES").ok()
+}
+
+async fn on_server(server: &str, sql: String) -> sqlx::Result<()> {
+    let mut connection = PgConnection::connect(server).await.expect("WEIR_TEST_POSTGRES must be reachable");
+    sqlx::query(AssertSqlSafe(sql)).execute(&mut connection).await.map(drop)
+}
+
+async fn migrated_sqlite() -> Vec<u8> {
+    let database = Database::sqlite_holding(&[]);
+    Store::open(&database.url, 2, Clock::manual()).await.unwrap().close().await;
+    std::fs::read(database.url.trim_start_matches("sqlite://")).unwrap()
+}
+
+/// It is named after its migrations, and left on the server for the next run.
+async fn postgres_template(server: &str) -> String {
+    let migrator = sqlx::migrate!("migrations/postgres");
+    let mut hasher = DefaultHasher::new();
+    migrator.iter().for_each(|migration| migration.checksum.hash(&mut hasher));
+    let name = format!("weir_template_{:x}", hasher.finish());
+    // It fails if an earlier run has made it.
+    on_server(server, format!("CREATE DATABASE {name}")).await.ok();
+    let options = server.parse::<sqlx::postgres::PgConnectOptions>().unwrap().database(&name);
+    let mut connection = PgConnection::connect_with(&options).await.unwrap();
+    migrator.run_direct(None, &mut connection, false).await.unwrap();
+    connection.close().await.unwrap();
+    name
+}
+
+/// On a thread and a runtime of its own, for callers that cannot await, or whose runtime is ending.
+fn apart<T: Send>(work: impl Future<Output = T> + Send) -> T {
+    let run = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work);
+    std::thread::scope(|scope| scope.spawn(run).join()).unwrap()
 }

@@ -6,7 +6,7 @@ mod mock;
 mod page_form;
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 pub use caller::{Answer, Caller};
@@ -120,10 +120,17 @@ impl TestApp {
     /// The id of `<role>@example.com`, who is created on first use.
     pub async fn user(&self, role: Role) -> String {
         let email = format!("{role}@example.com");
-        match self.users.find_by_email(&Authorized::command_line(), &email).await {
-            Ok(user) => user.id,
-            Err(_) => self.users.add(&Authorized::command_line(), &email, role, Some(PASSWORD)).await.unwrap().id,
+        if let Ok(user) = self.users.find_by_email(&Authorized::command_line(), &email).await {
+            return user.id;
         }
+        // The first is added as any other, and the rest get its hash, which would be most of a test's time.
+        static HASH: OnceLock<Option<String>> = OnceLock::new();
+        let password = HASH.get().is_none().then_some(PASSWORD);
+        let id = self.users.add(&Authorized::command_line(), &email, role, password).await.unwrap().id;
+        let mut account = self.store.account(&id).await.unwrap().unwrap();
+        account.password_hash = HASH.get_or_init(|| account.password_hash.clone()).clone();
+        self.store.write(move |tx| async move { tx.save_account(&account).await }).await.unwrap();
+        id
     }
 
     pub async fn signed_in(&self, role: Role) -> Caller {
