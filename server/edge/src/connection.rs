@@ -1,16 +1,19 @@
-//! One connection's socket, with its bounds on large heads and slow readers.
+//! One connection's socket, with its bounds on large heads, slow readers and unwelcome clients.
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::idle::Activity;
+use crate::slow_lane::SlowLane;
 use crate::stream::Stream;
 use crate::{BufferBudget, Reservation};
 
@@ -27,6 +30,7 @@ pub(crate) struct Bounds {
     pub large_heads: BufferBudget,
     pub unread_answers: BufferBudget,
     pub write_stall: Duration,
+    pub slow_lane: Option<Arc<SlowLane>>,
 }
 
 /// The permit lives here, not in the task, so that an upgraded connection still counts.
@@ -38,6 +42,7 @@ pub(crate) struct Io {
     /// The most that has been offered for writing since the last flush, which is what hyper is holding.
     unsent: usize,
     stall: Option<Stall>,
+    turn: Option<BoxFuture<'static, ()>>,
     linger_deadline: Option<Pin<Box<Sleep>>>,
     _permit: OwnedSemaphorePermit,
 }
@@ -57,9 +62,26 @@ impl Io {
             large_head: None,
             unsent: 0,
             stall: None,
+            turn: None,
             linger_deadline: None,
             _permit: permit,
         }
+    }
+
+    /// An unwelcome connection joins the slow lane only once it has sent more, or its turn would be long past by then.
+    fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Some(lane) = &self.bounds.slow_lane else { return Poll::Ready(Ok(())) };
+        if self.activity.is_unwelcome.load(Relaxed) {
+            ready!(self.stream.poll_readable(cx))?;
+            self.activity.is_unwelcome.store(false, Relaxed);
+            self.activity.note_arrival();
+            self.turn = Some(Box::pin(lane.clone().wait_turn()));
+        }
+        if let Some(turn) = &mut self.turn {
+            ready!(turn.as_mut().poll(cx));
+            self.turn = None;
+        }
+        Poll::Ready(Ok(()))
     }
 
     /// Fails a write to a client that has stopped reading, or whose answer there is no memory to hold.
@@ -88,6 +110,7 @@ impl Io {
 
 impl AsyncRead for Io {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_turn(cx))?;
         // Before the read, so that a body which arrived together with its head is never taken for one.
         if self.large_head.is_none() && self.activity.head_bytes() >= FREE_HEAD {
             self.large_head = Some(self.bounds.large_heads.reserve(MAX_HEAD).ok_or(ErrorKind::OutOfMemory)?);

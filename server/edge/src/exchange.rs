@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use axum::body::{Body, Bytes, HttpBody};
@@ -12,8 +13,8 @@ use futures_util::FutureExt;
 use http_body::{Frame, SizeHint};
 use hyper::body::Incoming;
 
-use crate::Peer;
 use crate::idle::{Activity, Phase};
+use crate::{Peer, Unwelcome};
 
 pub(crate) fn exchange<A: Fn(Request<Body>, Peer) -> F, F: Future<Output = Response>>(
     request: Request<Incoming>,
@@ -32,6 +33,7 @@ pub(crate) fn exchange<A: Fn(Request<Body>, Peer) -> F, F: Future<Output = Respo
     });
     let activity = activity.clone();
     answer(request, peer).map(|response| {
+        activity.is_unwelcome.store(response.extensions().get::<Unwelcome>().is_some(), Relaxed);
         let stays_busy = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         Ok(response.map(|body| Outgoing { body, activity: (!stays_busy).then_some(activity) }))
     })

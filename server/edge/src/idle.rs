@@ -4,7 +4,7 @@
 //! A request only updates its own connection. The list is put right when it is read, which is far rarer.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -30,6 +30,8 @@ pub(crate) struct Activity {
     list: Arc<IdleList>,
     number: u64,
     pub task: OnceLock<AbortHandle>,
+    /// Its last answer said so.
+    pub is_unwelcome: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -64,7 +66,8 @@ impl IdleList {
             sending: false,
         });
         let number = self.opened.fetch_add(1, Relaxed);
-        let activity = Arc::new(Activity { list: self.clone(), number, task: OnceLock::new(), state });
+        let activity =
+            Arc::new(Activity { list: self.clone(), number, task: OnceLock::new(), is_unwelcome: false.into(), state });
         activity.enlist(&mut activity.state.lock());
         activity
     }
@@ -146,14 +149,17 @@ impl Activity {
 
     pub fn note_read(&self, bytes: usize) {
         let state = &mut *self.state.lock();
-        match &mut state.phase {
-            Phase::Head(read) => *read += bytes,
-            Phase::Between(_) if bytes > 0 => {
-                state.phase = Phase::Head(bytes);
-                state.waiting_since = Instant::now();
-            }
-            _ => {}
+        if bytes > 0 {
+            state.begin_head();
         }
+        if let Phase::Head(read) = &mut state.phase {
+            *read += bytes;
+        }
+    }
+
+    /// A request has come, though none of it has been read.
+    pub fn note_arrival(&self) {
+        self.state.lock().begin_head();
     }
 
     fn restart_wait(self: &Arc<Self>, state: &mut State) {
@@ -172,6 +178,15 @@ impl Activity {
     fn close(&self) {
         if let Some(task) = self.task.get() {
             task.abort();
+        }
+    }
+}
+
+impl State {
+    fn begin_head(&mut self) {
+        if let Phase::Between(_) = self.phase {
+            self.phase = Phase::Head(0);
+            self.waiting_since = Instant::now();
         }
     }
 }

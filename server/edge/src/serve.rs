@@ -18,11 +18,13 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tower::{Service, ServiceExt};
 
 use crate::connection::{Bounds, Io, MAX_HEAD};
 use crate::exchange::exchange;
 use crate::idle::{Activity, IdleList};
+use crate::slow_lane::SlowLane;
 use crate::stream::Stream;
 use crate::{BufferBudget, Clock, Meter, Tls};
 
@@ -91,6 +93,7 @@ pub struct Listener {
     limits: ConnectionLimits,
     keep_alive: Duration,
     tls: Option<Arc<Tls>>,
+    slow_lane: Option<Arc<SlowLane>>,
 }
 
 /// What all of a listener's connections share.
@@ -111,7 +114,7 @@ struct Accepted {
 impl Listener {
     /// Plain HTTP within `limits`.
     pub fn new(socket: TcpListener, limits: ConnectionLimits) -> Self {
-        Self { socket, keep_alive: limits.head_deadline, limits, tls: None }
+        Self { socket, keep_alive: limits.head_deadline, limits, tls: None, slow_lane: None }
     }
 
     /// How long a connection may idle between requests: no less than the deadline for a head, and longer than any
@@ -125,17 +128,25 @@ impl Listener {
         Self { tls: Some(tls), ..self }
     }
 
+    /// With `cpus` under one, as [`crate::cpu_quota`] may give, a connection whose last answer was [`crate::Unwelcome`] is
+    /// read only as fast as keeps the whole process within that quota.
+    pub fn slow_lane(self, cpus: f64) -> Self {
+        Self { slow_lane: (cpus < 1.0).then(|| Arc::new(SlowLane::new(cpus))), ..self }
+    }
+
     /// Serves until `shutdown`.
     pub async fn serve<A, F>(self, answer: A, shutdown: CancellationToken)
     where
         A: Fn(Request<Body>, Peer) -> F + Clone + Send + 'static,
         F: Future<Output = Response> + Send + 'static,
     {
-        let Self { socket: listener, limits, keep_alive, tls } = self;
+        let Self { socket: listener, limits, keep_alive, tls, slow_lane } = self;
         let capacity = within_descriptor_limit(limits.max_connections);
         let permits = Arc::new(Semaphore::new(capacity));
         let idle = Arc::new(IdleList::default());
-        let shared = Arc::new(Shared::new(&limits, tls));
+        let shared = Arc::new(Shared::new(&limits, tls, slow_lane.clone()));
+        let _giving_turns =
+            slow_lane.map(|lane| AbortOnDropHandle::new(tokio::spawn(async move { lane.keep_giving_turns().await })));
         let meter = Meter::new("max-connections", Clock::system());
 
         let accept_for_ever = async {
@@ -174,7 +185,7 @@ impl Listener {
 }
 
 impl Shared {
-    fn new(limits: &ConnectionLimits, tls: Option<Arc<Tls>>) -> Self {
+    fn new(limits: &ConnectionLimits, tls: Option<Arc<Tls>>, slow_lane: Option<Arc<SlowLane>>) -> Self {
         let mut http = http1::Builder::new();
         // The idle list keeps the deadline for heads with one timer, where hyper would set one for each request.
         http.header_read_timeout(None).max_header_size(MAX_HEAD).max_buf_size(MAX_HEAD);
@@ -182,6 +193,7 @@ impl Shared {
             large_heads: BufferBudget::new(limits.large_head_bytes, limits.head_deadline),
             unread_answers: BufferBudget::new(limits.unread_answer_bytes, limits.write_stall),
             write_stall: limits.write_stall,
+            slow_lane,
         });
         Self { http, bounds, tls }
     }

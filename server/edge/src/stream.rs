@@ -18,6 +18,17 @@ pub(crate) enum Stream {
 }
 
 impl Stream {
+    /// Ready when a read may find something. It reads nothing.
+    pub fn poll_readable(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        match self {
+            Self::Plain(socket) => socket.poll_read_ready(cx),
+            Self::Tls(stream) => match stream.get_ref() {
+                (rationed, session) if session.wants_read() => rationed.socket.poll_read_ready(cx),
+                _ => Poll::Ready(Ok(())),
+            },
+        }
+    }
+
     pub fn pinned(&mut self) -> Pin<&mut dyn Duplex> {
         match self {
             Self::Plain(socket) => Pin::new(socket),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::Request;
+use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use futures_util::StreamExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -207,4 +208,21 @@ async fn a_head_on_a_kept_connection_must_be_quick_too() {
     let mut kept = kept_alive().await;
     kept.write_all(b"GET / HTT").await.unwrap();
     assert_eq!(read_to_close(kept).await, "");
+}
+
+#[tokio::test]
+async fn unwelcome_connections_are_all_answered_however_little_cpu_is_left() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let refuse = |_, _| async { (axum::Extension(weir_edge::Unwelcome), "go away").into_response() };
+    let listener = weir_edge::Listener::new(listener, ConnectionLimits::default()).slow_lane(1e-9);
+    tokio::spawn(listener.serve(refuse, CancellationToken::new()));
+
+    let ask_twice = async |_| {
+        let mut stream = send(address, "GET / HTTP/1.1\r\nHost: x\r\n\r\n").await;
+        stream.read_u8().await.unwrap();
+        stream.write_all(GET.as_bytes()).await.unwrap();
+        read_to_close(stream).await.matches("go away").count()
+    };
+    assert_eq!(futures_util::future::join_all((0..70).map(ask_twice)).await, [2; 70]);
 }
