@@ -6,7 +6,7 @@ use axum::response::Response;
 
 use super::assets;
 use super::extract::header_text;
-use super::layers::security_headers::secure_page;
+use super::security_headers::secure_page;
 use crate::limits::Limits;
 
 const HEAD: &str = "<!DOCTYPE html><html lang=\"en\"><meta charset=\"utf-8\"><title>Too many requests · Weir</title>\

@@ -149,9 +149,9 @@ impl Limits {
         solution.is_some_and(|solution| self.proof_of_work.spend(solution, work))
     }
 
-    /// Spends one permit. There is no allowance to report when the kill switch is on.
+    /// Spends one permit. There is no allowance to report when the policy or the kill switch has it off.
     pub async fn spend(&self, budget: Budget, partition: &str) -> Result<Option<Allowance>, Refusal> {
-        if !self.settings.enabled {
+        if !self.settings.enabled || !self.is_set(budget) {
             return Ok(None);
         }
         let generation = self.apply_mcp_limit(budget);

@@ -43,8 +43,10 @@ impl Buffer {
         if state.lines.len() + line.len() > MAX_BUFFERED {
             DROPPED.fetch_add(1, Relaxed);
         } else {
+            if state.lines.is_empty() {
+                self.changed.notify_all();
+            }
             state.lines.extend_from_slice(line.as_bytes());
-            self.changed.notify_all();
         }
     }
 

@@ -13,17 +13,16 @@ use tower_http::catch_panic::CatchPanicLayer;
 
 use super::{Route, RouterState};
 use crate::error::{Error, Result};
+use crate::http::layers::admit_agent::admit_agent;
 use crate::http::layers::authenticate::{Authenticator, authenticate};
 use crate::http::layers::authorize::{Authorizer, authorize};
 use crate::http::layers::budget::{Spending, spend};
 use crate::http::layers::buffer_body::{Buffering, buffer_body};
 use crate::http::layers::cross_site::{self, CrossSiteLayer};
 use crate::http::layers::edge::edge;
-use crate::http::layers::observe::Observer;
-use crate::http::layers::quick_refusal::{QuickRefusal, QuickRefusalLayer};
-use crate::http::layers::receive_policy::take_place;
+use crate::http::layers::reception::{Reception, ReceptionLayer};
 use crate::http::layers::sign_in::{self, SessionLayer, read_sign_in, set_late_cookie};
-use crate::http::{Access, Class, PageLoader, Policy, Rule, RuleIndex};
+use crate::http::{Access, Class, Observer, PageLoader, Policy, Rule, RuleIndex};
 use crate::pacer::Pacer;
 use crate::pages::forms::{FormRoute, Unsent, ask_again, keep_unsent, submit};
 use crate::pages::render::render;
@@ -34,11 +33,11 @@ pub(super) fn every_request(
     state: &RouterState,
     index: Arc<RuleIndex>,
     router: Router,
-) -> QuickRefusal<impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<>> {
+) -> Reception<impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<>> {
     let app = &state.app;
     let observer = Observer { counts: state.request_counts.clone(), outages: Pacer::new(app.clock.clone()) };
     ServiceBuilder::new()
-        .layer(QuickRefusalLayer::new(index, app.settings.clone(), app.limits.clone(), observer))
+        .layer(ReceptionLayer::new(index, app.settings.clone(), app.limits.clone(), observer))
         .map_response(IntoResponse::into_response)
         .layer(CatchPanicLayer::custom(|_| Error::internal("a handler panicked").into_response()))
         .service(router)
@@ -83,8 +82,10 @@ impl<'a> Layers<'a> {
         if rule.class == Class::Exempt {
             return handler;
         }
+        if rule.access == Access::Agent {
+            return handler.layer((self.cross_site.clone(), from_fn_with_state(self.authenticator(rule), admit_agent)));
+        }
         let admitted = self.admission(rule, handler);
-        // Agents bring no cookie, and need not pay for reading one.
         if rule.reads_cookie() { self.browser(rule, admitted) } else { admitted }
     }
 
@@ -103,33 +104,36 @@ impl<'a> Layers<'a> {
         )
     }
 
+    fn authenticator(&self, rule: &'static Rule) -> Arc<Authenticator> {
+        let app = &self.state.app;
+        Arc::new(Authenticator {
+            rule,
+            credentials: app.credentials.clone(),
+            sign_ins: app.sign_ins.clone(),
+            single_sign_on: app.single_sign_on.clone(),
+            limits: app.limits.clone(),
+            tls: app.certificates.as_ref().map(|certificates| certificates.tls.clone()),
+        })
+    }
+
     /// The cross-site check precedes the policy, or another site could spend a signed-in operator's budget.
     /// The body comes last, so that a stranger makes us buffer nothing.
     fn admission(&self, rule: &'static Rule, handler: Handlers) -> Handlers {
         let app = &self.state.app;
         let limits = || app.limits.clone();
         let is_restricted = rule.access != Access::Public;
-        let authenticator = Authenticator {
-            rule,
-            credentials: app.credentials.clone(),
-            sign_ins: app.sign_ins.clone(),
-            single_sign_on: app.single_sign_on.clone(),
-            limits: limits(),
-            tls: app.certificates.as_ref().map(|certificates| certificates.tls.clone()),
-        };
         let spending = match rule.policy {
-            Some(Policy::Window(budget)) if app.limits.is_set(budget) => Some(Spending { budget, limits: limits() }),
+            Some(Policy::Window(budget)) => Some(Spending { budget, limits: limits() }),
             _ => None,
         };
         let buffering = (rule.max_body > 0).then(|| Buffering { max_body: rule.max_body, limits: limits() });
         handler.layer(
             ServiceBuilder::new()
-                .option_layer(is_restricted.then(|| from_fn_with_state(Arc::new(authenticator), authenticate)))
+                .option_layer(is_restricted.then(|| from_fn_with_state(self.authenticator(rule), authenticate)))
                 .layer(self.cross_site.clone())
                 .option_layer(spending.map(|spending| from_fn_with_state(spending, spend)))
                 .option_layer(rule.is_form_for_users().then(|| from_fn_with_state(self.state.clone(), ask_again)))
                 .option_layer(is_restricted.then(|| from_fn_with_state(authorizer(self.state, rule), authorize)))
-                .option_layer((rule.policy == Some(Policy::Receive)).then(|| from_fn_with_state(limits(), take_place)))
                 .option_layer(buffering.map(|buffering| from_fn_with_state(buffering, buffer_body))),
         )
     }

@@ -23,7 +23,7 @@ use state::RouterState;
 
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::http::layers::quick_refusal::QuickRefusal;
+use crate::http::layers::reception::Reception;
 use crate::http::{Access, PageLoader, Rule, RuleIndex, asks_for_html, fallback, sub_path};
 use crate::mcp;
 use crate::pages::forms;
@@ -37,7 +37,7 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
 pub fn service(
     app: &Arc<App>,
 ) -> Result<
-    QuickRefusal<impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<>>,
+    Reception<impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<>>,
 > {
     // Leptos panics without an executor. Only the first router in a process can set it.
     any_spawner::Executor::init_tokio().ok();

@@ -1,7 +1,9 @@
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::extract::State;
-use axum::http::HeaderMap;
+use axum::extract::{FromRequestParts, State};
+use axum::http::HeaderName;
+use axum::http::request::Parts;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::Timestamp;
@@ -10,6 +12,9 @@ use crate::error::Result;
 use crate::http::extract::{Json, header_text};
 use crate::queue::{EventContext, JsonText, Publication, Published, Queue, Schedule};
 use crate::rights::Agent;
+
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -33,15 +38,20 @@ pub struct Event {
     traceparent: Option<String>,
 }
 
+/// What a request's headers say of its events.
+pub struct EventHeaders {
+    traceparent: Option<String>,
+    idempotency_key: Option<String>,
+}
+
 pub async fn publish(
     State(queue): State<Arc<Queue>>,
     agent: Agent,
-    headers: HeaderMap,
+    headers: EventHeaders,
     Json(event): Json<Event>,
 ) -> Result<Json<Published>> {
     let mut publication = event.into_publication(&headers);
-    let in_header = headers.get("idempotency-key").and_then(|key| stored_key(key.as_bytes()));
-    publication.idempotency_key = in_header.or(publication.idempotency_key);
+    publication.idempotency_key = headers.idempotency_key.or(publication.idempotency_key);
     queue.publish(&agent, publication).await.map(Json)
 }
 
@@ -61,7 +71,7 @@ pub struct PublishedBatch {
 pub async fn publish_batch(
     State(queue): State<Arc<Queue>>,
     agent: Agent,
-    headers: HeaderMap,
+    headers: EventHeaders,
     Json(body): Json<PublishBatch>,
 ) -> Result<Json<PublishedBatch>> {
     let publications = body.events.into_iter().map(|event| event.into_publication(&headers));
@@ -69,7 +79,7 @@ pub async fn publish_batch(
 }
 
 impl Event {
-    pub(super) fn into_publication(self, headers: &HeaderMap) -> Publication {
+    pub(super) fn into_publication(self, headers: &EventHeaders) -> Publication {
         Publication {
             event_type_id: self.event_type_id,
             payload: self.payload.0,
@@ -77,7 +87,7 @@ impl Event {
             idempotency_key: self.idempotency_key.and_then(|key| stored_key(key.as_bytes())),
             schedule: Schedule { delay_seconds: self.delay_seconds, deliver_at: self.deliver_at },
             context: EventContext {
-                traceparent: self.traceparent.or_else(|| header_text(headers, "traceparent").map(str::to_owned)),
+                traceparent: self.traceparent.or_else(|| headers.traceparent.clone()),
                 attributes: None,
                 correlation_id: self.correlation_id,
                 originating_message_id: self.originating_message_id,
@@ -85,6 +95,19 @@ impl Event {
         }
     }
 }
+
+impl<S: Sync> FromRequestParts<S> for EventHeaders {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(Parts { headers, .. }: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(Self {
+            traceparent: header_text(headers, TRACEPARENT).map(str::to_owned),
+            idempotency_key: headers.get(IDEMPOTENCY_KEY).and_then(|key| stored_key(key.as_bytes())),
+        })
+    }
+}
+
+impl aide::OperationInput for EventHeaders {}
 
 /// The same for a header, whose spaces HTTP trims and whose bytes need not be text, as for a field.
 fn stored_key(key: &[u8]) -> Option<String> {

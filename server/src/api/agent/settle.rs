@@ -1,13 +1,12 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::HeaderMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use weir_model::{MessageRef, Timestamp};
 
-use super::publish::Event;
+use super::publish::{Event, EventHeaders};
 use crate::api::Done;
 use crate::error::{Error, Result};
 use crate::http::extract::{Json, LossyJson, LossyText, parse_json};
@@ -70,7 +69,7 @@ pub struct Settle {
 pub async fn settle(
     State(queue): State<Arc<Queue>>,
     agent: Agent,
-    headers: HeaderMap,
+    headers: EventHeaders,
     LossyJson { body, was_repaired }: LossyJson<Settle>,
 ) -> Result<Json<Done>> {
     queue.settle(&agent, body.into_settlement(&headers, was_repaired)?).await.map(|()| Json(Done {}))
@@ -101,7 +100,7 @@ pub struct Settled {
 pub async fn settle_batch(
     State(queue): State<Arc<Queue>>,
     agent: Agent,
-    headers: HeaderMap,
+    headers: EventHeaders,
     LossyJson { body, was_repaired }: LossyJson<SettleBatch>,
 ) -> Result<Json<SettledBatch>> {
     let settlements =
@@ -114,7 +113,7 @@ pub async fn settle_batch(
 }
 
 impl Settle {
-    fn into_settlement(self, headers: &HeaderMap, was_repaired: bool) -> Result<Settlement> {
+    fn into_settlement(self, headers: &EventHeaders, was_repaired: bool) -> Result<Settlement> {
         let events = self.publish.unwrap_or_default();
         if was_repaired && events.iter().any(|event| event.payload.0.contains(char::REPLACEMENT_CHARACTER)) {
             return Err(Error::invalid("invalid_json", "A payload in publish is not UTF-8. Send it as that."));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, header};
+use axum::http::{HeaderMap, HeaderName, Method, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use weir_app::links;
@@ -17,6 +17,8 @@ use crate::http::extract::header_text;
 use crate::http::{Access, Arrival, Class, Rule};
 use crate::limits::Limits;
 use crate::rights::Caller;
+
+const AGENT_KEY: HeaderName = HeaderName::from_static("x-nimbus-agent-key");
 
 pub struct Authenticator {
     pub rule: &'static Rule,
@@ -32,28 +34,33 @@ pub async fn authenticate(
     arrival: Arrival,
     request: Request,
     next: Next,
-) -> Response {
+) -> Result<Response, Response> {
     let (mut parts, body) = request.into_parts();
-    let caller = match this.caller(arrival.client, &parts).await {
-        Ok(caller) => caller,
-        Err(error) if error.kind == Kind::Unauthenticated => return this.ask_to_authenticate(&parts, error),
-        Err(error) => return error.into_response(),
-    };
-    this.limits.gate.overload.note_favoured();
-    if let Some(tls) = &this.tls {
-        tls.note_familiar(arrival.peer);
-    }
-    if let Caller::Operator(operator) = &caller {
-        Box::pin(this.sign_ins.touch(operator)).await;
-        if this.rule.access != Access::Enrolling && this.sign_ins.owes_second_factor(operator) {
-            return this.ask_to_enrol();
-        }
-    }
+    let caller = this.identify(&arrival, &parts).await?;
     parts.extensions.insert(caller);
-    next.run(Request::from_parts(parts, body)).await
+    Ok(next.run(Request::from_parts(parts, body)).await)
 }
 
 impl Authenticator {
+    /// The error says what the caller must do first.
+    pub(super) async fn identify(&self, arrival: &Arrival, request: &Parts) -> Result<Caller, Response> {
+        let caller = self.caller(arrival.client, request).await.map_err(|error| match error.kind {
+            Kind::Unauthenticated => self.ask_to_authenticate(request, error),
+            _ => error.into_response(),
+        })?;
+        self.limits.gate.overload.note_favoured();
+        if let Some(tls) = &self.tls {
+            tls.note_familiar(arrival.peer);
+        }
+        if let Caller::Operator(operator) = &caller {
+            Box::pin(self.sign_ins.touch(operator)).await;
+            if self.rule.access != Access::Enrolling && self.sign_ins.owes_second_factor(operator) {
+                return Err(self.ask_to_enrol());
+            }
+        }
+        Ok(caller)
+    }
+
     async fn caller(&self, client: Client, request: &Parts) -> Result<Caller> {
         if let Some(presented) = presented_secret(&request.headers).filter(|_| self.rule.class != Class::Browser) {
             return self.holder_of(presented, client).await;
@@ -118,7 +125,7 @@ impl Authenticator {
 }
 
 fn presented_secret(headers: &HeaderMap) -> Option<&str> {
-    header_text(headers, "x-nimbus-agent-key").or_else(|| {
+    header_text(headers, AGENT_KEY).or_else(|| {
         let (scheme, token) = header_text(headers, header::AUTHORIZATION)?.split_once(' ')?;
         scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
     })

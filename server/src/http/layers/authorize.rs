@@ -11,7 +11,6 @@ use weir_model::Action;
 
 use crate::error::{Error, Result};
 use crate::http::Access;
-use crate::http::extract::header_text;
 use crate::limits::Limits;
 use crate::rights::{Caller, Grant, Rights, Target, Via};
 
@@ -25,7 +24,7 @@ pub async fn authorize(State(this): State<Arc<Authorizer>>, request: Request, ne
     let (mut parts, body) = request.into_parts();
     let action = match this.access {
         Access::Public => None,
-        Access::Agent => check_agent(&parts).map(|()| None)?,
+        Access::Agent => return Err(Error::internal("an agent's route has a layer of its own")),
         Access::Assistant => this.check_assistant(&parts).map(|()| None)?,
         Access::Enrolling => Some(Action::ManageOwnAccount),
         Access::Operator(action) => Some(action),
@@ -35,17 +34,6 @@ pub async fn authorize(State(this): State<Arc<Authorizer>>, request: Request, ne
         parts.extensions.insert(grant);
     }
     Ok(next.run(Request::from_parts(parts, body)).await)
-}
-
-fn check_agent(request: &Parts) -> Result<()> {
-    let Some(Caller::Agent(agent)) = request.extensions.get() else {
-        return Err(wrong_kind("This route takes an agent key. Create one with `weir key create`."));
-    };
-    if header_text(&request.headers, "x-agent-id").is_some_and(|claimed| claimed != agent.id) {
-        let detail = format!("This key belongs to the agent {}. Correct X-Agent-Id, or leave it out.", agent.id);
-        return Err(Error::forbidden("wrong_agent", detail));
-    }
-    Ok(())
 }
 
 impl Authorizer {
@@ -73,6 +61,6 @@ impl Authorizer {
     }
 }
 
-fn wrong_kind(detail: &str) -> Error {
+pub(super) fn wrong_kind(detail: &str) -> Error {
     Error::forbidden("wrong_credential", detail)
 }

@@ -20,7 +20,7 @@ pub(super) fn secure(response: &mut Response, arrival: &Arrival) {
     }
 }
 
-pub(in crate::http) fn secure_page(headers: &mut HeaderMap) {
+pub(super) fn secure_page(headers: &mut HeaderMap) {
     headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(CONTENT_POLICY));
     headers.insert(header::X_FRAME_OPTIONS, HeaderValue::from_static("DENY"));
     // Not no-referrer, under which browsers send our own forms with `Origin: null`.

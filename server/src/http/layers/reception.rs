@@ -15,21 +15,20 @@ use futures_util::FutureExt;
 use futures_util::future::Either;
 use tokio::time::Instant;
 use tower::{Layer, Service, ServiceExt};
-use weir_edge::Peer;
+use weir_edge::{Peer, Unwelcome};
 
 use super::edge::EarlyPass;
-use super::observe::Observer;
-use super::security_headers::secure;
-use crate::http::{Arrival, Class, Rule, RuleIndex, asks_for_html, refusal_page, sub_path};
+use crate::http::security_headers::secure;
+use crate::http::{Arrival, Class, Observer, Rule, RuleIndex, asks_for_html, refusal_page, sub_path};
 use crate::limits::Limits;
 use crate::logging::{REQUEST_ID, RequestId};
 use crate::settings::Settings;
 
 #[derive(Clone)]
-pub struct QuickRefusalLayer(Arc<Shared>);
+pub struct ReceptionLayer(Arc<Shared>);
 
 #[derive(Clone)]
-pub struct QuickRefusal<S> {
+pub struct Reception<S> {
     shared: Arc<Shared>,
     inner: S,
 }
@@ -41,21 +40,21 @@ struct Shared {
     observer: Observer,
 }
 
-impl QuickRefusalLayer {
+impl ReceptionLayer {
     pub fn new(rules: Arc<RuleIndex>, settings: Arc<Settings>, limits: Arc<Limits>, observer: Observer) -> Self {
         Self(Arc::new(Shared { rules, settings, limits, observer }))
     }
 }
 
-impl<S> Layer<S> for QuickRefusalLayer {
-    type Service = QuickRefusal<S>;
+impl<S> Layer<S> for ReceptionLayer {
+    type Service = Reception<S>;
 
-    fn layer(&self, inner: S) -> QuickRefusal<S> {
-        QuickRefusal { shared: self.0.clone(), inner }
+    fn layer(&self, inner: S) -> Reception<S> {
+        Reception { shared: self.0.clone(), inner }
     }
 }
 
-impl<S> QuickRefusal<S>
+impl<S> Reception<S>
 where
     S: Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static,
 {
@@ -74,9 +73,8 @@ where
                 Ok(pass) => request.extensions_mut().insert(EarlyPass(Arc::new(pass))),
                 Err(refusal) => {
                     let mut response = refusal.into_response();
-                    if asks_for_html(request.headers()) {
-                        refusal_page::put_in(&mut response, &refusal.to_string(), base, limits);
-                    }
+                    let sentence = asks_for_html(request.headers()).then(|| refusal.to_string());
+                    self.shared.turn_away(&mut response, sentence.as_deref());
                     return Either::Left(ready(observer.finish(&arrival, response)));
                 }
             };
@@ -100,12 +98,20 @@ impl Shared {
         if response.status() != StatusCode::TOO_MANY_REQUESTS {
             sub_path::put_on_redirect(base, response.headers_mut());
             secure(&mut response, arrival);
-        } else if wants_a_page {
-            let line = axum::body::to_bytes(std::mem::take(response.body_mut()), usize::MAX).await.unwrap_or_default();
-            refusal_page::put_in(&mut response, &String::from_utf8_lossy(&line), base, &self.limits);
+        } else if arrival.rule.class == Class::Browser {
+            let sentence = if wants_a_page { Some(take_text(&mut response).await) } else { None };
+            self.turn_away(&mut response, sentence.as_deref());
         }
         self.observer.log(arrival, &response);
         self.observer.finish(arrival, response)
+    }
+
+    /// For a refusal of the browser class. Given its `sentence`, it becomes a page.
+    fn turn_away(&self, refusal: &mut Response, sentence: Option<&str>) {
+        refusal.extensions_mut().insert(Unwelcome);
+        if let Some(sentence) = sentence {
+            refusal_page::put_in(refusal, sentence, self.settings.server.base_path(), &self.limits);
+        }
     }
 
     fn arrival(&self, rule: &'static Rule, peer: Peer, headers: &mut HeaderMap) -> Arrival {
@@ -121,4 +127,9 @@ impl Shared {
             || client.forwarded(headers, "x-forwarded-proto").is_some_and(|it| it.eq_ignore_ascii_case("https"));
         Arrival { id: RequestId::random(), at: Instant::now(), client, peer: peer.0.ip(), is_https, rule }
     }
+}
+
+async fn take_text(response: &mut Response) -> String {
+    let body = axum::body::to_bytes(std::mem::take(response.body_mut()), usize::MAX).await;
+    String::from_utf8_lossy(&body.unwrap_or_default()).into_owned()
 }
