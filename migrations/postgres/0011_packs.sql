@@ -18,10 +18,10 @@ ALTER TABLE pack_words ALTER COLUMN entries SET STORAGE EXTERNAL;
 CREATE INDEX pack_words_by_word ON pack_words USING gin (words);
 CREATE INDEX pack_words_by_entry ON pack_words USING gin (entries) WITH (gin_pending_list_limit = 1024)
     WHERE entries IS NOT NULL;
--- Which of a pack's events have it.
-CREATE TABLE pack_entries (
+-- Which of a pack's events have it. A row holds a run of its entries, each followed by its members.
+CREATE TABLE pack_pages (
     pack BIGINT NOT NULL,
-    entry TEXT COLLATE "C" NOT NULL,
-    members TEXT NOT NULL,
-    PRIMARY KEY (pack, entry)
+    first_entry TEXT COLLATE "C" NOT NULL,
+    postings TEXT NOT NULL,
+    PRIMARY KEY (pack, first_entry)
 );

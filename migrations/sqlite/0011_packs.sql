@@ -11,10 +11,22 @@ ALTER TABLE event_spans ADD COLUMN pack BIGINT;
 CREATE VIRTUAL TABLE pack_words USING fts5(
     words, content = '', contentless_delete = 1, detail = none, tokenize = 'ascii'
 );
--- Which of a pack's events have it.
-CREATE TABLE pack_entries (
+-- Deleted words are merged away in small steps of their own, and not by the commit that deletes them.
+INSERT INTO pack_words (pack_words, rank) VALUES ('deletemerge', 0);
+INSERT INTO event_words (event_words, rank) VALUES ('deletemerge', 0);
+INSERT INTO message_words (message_words, rank) VALUES ('deletemerge', 0);
+-- Which of a pack's events have it. A row holds a run of its entries, each followed by its members.
+CREATE TABLE pack_pages (
     pack BIGINT NOT NULL,
-    entry TEXT NOT NULL,
-    members TEXT NOT NULL,
-    PRIMARY KEY (pack, entry)
+    first_entry TEXT NOT NULL,
+    postings TEXT NOT NULL,
+    PRIMARY KEY (pack, first_entry)
 ) WITHOUT ROWID;
+
+-- A span, a pack or a withdrawal may outlive its last message, whose number must not be used again.
+CREATE VIEW last_used AS SELECT max(
+    coalesce((SELECT max(seq) FROM messages), 0),
+    coalesce((SELECT last_seq FROM event_spans ORDER BY first_seq DESC LIMIT 1), 0),
+    coalesce((SELECT last_seq FROM packs ORDER BY first_seq DESC LIMIT 1), 0),
+    coalesce((SELECT max(last_seq) FROM withdrawals), 0)
+) AS seq;

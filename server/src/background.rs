@@ -46,10 +46,13 @@ impl Background {
             sleep((began.elapsed() * 20).min(2 * SECOND)).await;
             looked
         });
-        if app.settings.rewrites_after_erase {
+        if app.settings.rewrites_after_erase && !app.store.is_shared() {
             work.every(SECOND, "scrubbing files", |app| async move {
+                if app.store.erasures_to_scrub().await?.is_none() {
+                    return Ok(());
+                }
                 let began = Instant::now();
-                let scrubbed = app.store.scrub_files().await;
+                let scrubbed = app.words.scrub_files().await;
                 // Writers wait for it, so however many erasures come, it takes a tenth of their time at most.
                 sleep(began.elapsed() * 9).await;
                 scrubbed
@@ -65,7 +68,7 @@ impl Background {
                 certificates.renew().await
             });
         }
-        work.every(TICK, "indexing", |app| async move { app.words.catch_up_if_behind().await });
+        work.every(Duration::ZERO, "indexing", |app| async move { app.words.keep_up().await });
         work.every(30 * SECOND, "reindexing", |app| async move {
             // It rests for as long as it has worked, so that it never takes over half of a small machine.
             let mut began = Instant::now();

@@ -38,4 +38,5 @@ pub mod settings;
 pub mod signals;
 pub mod store;
 mod text;
+mod threads;
 pub mod word_index;

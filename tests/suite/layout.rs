@@ -6,8 +6,9 @@ use std::path::Path;
 use regex::Regex;
 
 /// From the ground up. A module may import those before it, and no other.
-const BELOW_THE_DOORS: [&str; 25] = [
+const BELOW_THE_DOORS: [&str; 26] = [
     "error",
+    "threads",
     "ids",
     "text",
     "secret",

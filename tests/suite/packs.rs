@@ -18,7 +18,7 @@ async fn publish_pack(team: &Team, numbers: Range<usize>) {
     let events = Vec::from_iter(numbers.map(|n| (n.to_string(), payload(n))));
     team.worker.publish_all(events.iter().map(|(session, payload)| (&**session, &**payload))).await;
     team.app.words.catch_up().await.unwrap();
-    assert!(team.app.database.tables_holding("thanks").await.contains(&"pack_entries".into()));
+    assert!(team.app.database.tables_holding("thanks").await.contains(&"pack_pages".into()));
 }
 
 async fn with_packs_on(database: Database, packs: usize) -> Team {
@@ -135,7 +135,7 @@ async fn sqlites_files_keep_no_trace_of_an_event_that_was_erased_from_a_pack() {
     team.worker.publish("erased", r#""zebediah thanks""#).await;
     publish_pack(&team, 0..120).await;
     team.run_job(json!({"action": "erase", "filter": {"text": "zebediah"}, "reason": "asked for"})).await;
-    team.app.store.scrub_files().await.unwrap();
+    team.app.words.scrub_files().await.unwrap();
     let folder = std::path::Path::new(team.app.database.url.trim_start_matches("sqlite://")).parent().unwrap();
     for file in std::fs::read_dir(folder).unwrap() {
         assert!(!String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains("bediah"));
@@ -157,4 +157,13 @@ async fn a_pack_goes_with_its_last_message() {
     team.worker.drain_in_batches().await;
     purge(&team).await;
     assert_eq!(team.app.database.tables_holding("thanks").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn words_are_found_on_every_page_of_a_pack() {
+    let team = with_packs(1).await;
+    for word in ["ara", "mro", "zru", "zr*", "ar*"] {
+        assert_eq!(found(&team, json!({"text": format!("{word} coral")})).await, newest_first(0..120, |n| n % 5 == 2));
+    }
+    assert_eq!(found(&team, json!({"text": "bu* buy* buyer* olive"})).await, newest_first(0..120, |n| n % 5 == 4));
 }

@@ -11,6 +11,7 @@ use super::rules;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::secret;
+use crate::threads::on_own_thread;
 
 /// Both glibc and mimalloc keep a freed block of a hash's own 19 MiB, and hand one of this size back at once.
 /// The part that a hash does not use is never touched, and so costs nothing.
@@ -62,7 +63,6 @@ impl Turn {
     async fn run(self, password: &str, salt: Vec<u8>, params: Params) -> Result<[u8; 32]> {
         // So that it matches whichever way a keyboard composes its accents.
         let password: String = password.nfc().collect();
-        let (answer, answered) = tokio::sync::oneshot::channel();
         let hashing = move || {
             if self.gives_way {
                 weir_edge::lower_thread_priority();
@@ -75,10 +75,8 @@ impl Turn {
             // The hash owns the permit, so a caller who hangs up frees nothing early.
             drop(memory);
             drop(self.permit);
-            answer.send(outcome.map(|()| hash)).ok();
+            outcome.map(|()| hash)
         };
-        // A thread of its own, since a lowered priority cannot be raised again.
-        std::thread::Builder::new().name("password".into()).spawn(hashing).map_err(Error::internal)?;
-        answered.await.map_err(Error::internal)?.map_err(Error::internal)
+        on_own_thread("password", hashing).await?.map_err(Error::internal)
     }
 }

@@ -1,5 +1,7 @@
 //! The fragments in which the two dialects differ.
 
+use std::collections::BTreeMap;
+
 use super::db::{Db, Source};
 use crate::error::{Error, Result};
 
@@ -54,6 +56,11 @@ impl Db {
         self.pick("json_each($1)", "jsonb_array_elements($1::jsonb)")
     }
 
+    /// A table of `value`s from the JSON array of numbers in `param`.
+    pub(super) fn json_values(&self, param: &str) -> String {
+        self.pick(format!("json_each({param})"), format!("json_array_elements_text({param}::json)"))
+    }
+
     /// A membership test that runs `select` once for each outer row and then looks its results up.
     pub(super) fn among(&self, select: &str) -> String {
         self.pick(format!("IN ({select})"), format!("= ANY (ARRAY({select}))"))
@@ -96,6 +103,11 @@ impl Db {
 /// Many rows as one parameter, so that one prepared statement serves any number of them.
 pub(super) fn json<T: serde::Serialize>(rows: impl IntoIterator<Item = T>) -> Result<String> {
     serde_json::to_string(&rows.into_iter().collect::<Vec<_>>()).map_err(Error::internal)
+}
+
+/// As [`json`], for rows of a key and a long text, which the database then need not parse twice.
+pub(super) fn json_object<K: serde::Serialize>(rows: &BTreeMap<K, String>) -> Result<String> {
+    serde_json::to_string(rows).map_err(Error::internal)
 }
 
 /// The end of a `WHERE` for the messages that have `value` in `column`, oldest first.

@@ -55,6 +55,13 @@ impl Db {
         self.column(&sql, &binder.0).await
     }
 
+    pub async fn oldest_in_group(&self, group_id: &str, limit: usize) -> Result<Vec<i64>> {
+        let index = self.using("messages_by_group");
+        let sql =
+            format!("SELECT seq FROM messages {index} WHERE group_id = $1 ORDER BY enqueued_at, seq LIMIT {limit}");
+        self.column(&sql, &[&group_id]).await
+    }
+
     pub async fn selected(&self, seqs: &[i64], action: JobAction) -> Result<Vec<Selected>> {
         let place = match action.is_about_events() {
             true => format!(

@@ -1,17 +1,13 @@
 //! Some of a pack's events, as the text that is stored: one character for each step from one to the next, so that most
 //! take a byte.
 
-use serde::Serialize;
-
-/// The character for a step of 0. Those before it include the space, which parts one list from another.
+/// The character for a step of 0. Those before it include the space, which parts a list from the next entry.
 const NO_STEP: u32 = '0' as u32;
 
 /// Each event is known by how far its first `seq` is from the pack's.
-#[derive(Default, Serialize)]
-#[serde(transparent)]
+#[derive(Default)]
 pub struct Members {
     steps: String,
-    #[serde(skip)]
     last: Option<u16>,
 }
 
@@ -24,7 +20,7 @@ impl Members {
         if self.last >= Some(offset) {
             return false;
         }
-        self.steps.extend(char::from_u32(NO_STEP + u32::from(offset - self.last.unwrap_or(0))));
+        self.steps.push(char::from_u32(NO_STEP + u32::from(offset - self.last.unwrap_or(0))).unwrap_or_default());
         self.last = Some(offset);
         true
     }
@@ -33,14 +29,25 @@ impl Members {
         self.last.is_none()
     }
 
-    /// The offsets in one stored list, or in several with spaces between them.
-    pub(super) fn read(lists: &str) -> impl Iterator<Item = u16> {
-        lists.split(' ').flat_map(|steps| {
-            steps.chars().scan(0_u16, |offset, step| {
-                *offset = offset.checked_add(u16::try_from(u32::from(step).checked_sub(NO_STEP)?).ok()?)?;
-                Some(*offset)
-            })
+    pub(super) fn as_str(&self) -> &str {
+        &self.steps
+    }
+
+    pub(super) fn read(steps: &str) -> impl Iterator<Item = u16> {
+        steps.chars().scan(0_u16, |offset, step| {
+            *offset = offset.checked_add(u16::try_from(u32::from(step).checked_sub(NO_STEP)?).ok()?)?;
+            Some(*offset)
         })
+    }
+}
+
+impl FromIterator<u16> for Members {
+    fn from_iter<I: IntoIterator<Item = u16>>(offsets: I) -> Self {
+        let mut members = Self::default();
+        for offset in offsets {
+            members.push(offset);
+        }
+        members
     }
 }
 

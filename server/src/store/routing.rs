@@ -1,8 +1,9 @@
 //! Endpoints, their subscriptions and the versions of types, held in memory so that a publish reads none of them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use weir_model::{Endpoint, EndpointLimits};
 
 use super::record::record;
@@ -238,7 +239,7 @@ impl Db {
             "SELECT event_type_id, json_schema FROM event_type_versions
              WHERE event_type_id IN (SELECT id FROM event_types WHERE revision > $1) AND json_schema LIKE '%{MARK}%'"
         );
-        let mut marks = HashMap::<String, BTreeSet<FieldPath>>::new();
+        let mut marks = HashMap::<String, BTreeSet<FieldPath>>::default();
         for MarkedSchema { event_type_id, json_schema } in self.all(&sql, &[&since]).await? {
             marks.entry(event_type_id).or_default().extend(marked_paths(&json_schema));
         }

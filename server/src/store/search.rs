@@ -31,7 +31,6 @@ struct Block {
 
 record!(Block { span: nested, count });
 
-const MAX_PACKS_AT_ONCE: i64 = 16;
 const NEWEST_FIRST: &str = "ORDER BY enqueued_at DESC, seq DESC";
 
 impl Db {
@@ -123,14 +122,10 @@ impl Db {
         for mut range in self.ranges_of(filter).await?.into_iter().filter(|range| range.first_seq < after.seq) {
             range.last_seq = range.last_seq.min(after.seq - 1);
             let own = self.messages_with_own_words(&query, filter, range, limit).await?;
-            if let Some(oldest) = own.get(limit as usize - 1) {
-                range.first_seq = oldest.seq;
-            }
+            range.narrow_to_page(&own, limit);
             let spans = self.spans_with_words(&query, filter, range, limit).await?;
             let single = self.messages_in_spans(&spans, filter, range, limit).await?;
-            if let Some(oldest) = single.get(limit as usize - 1) {
-                range.first_seq = oldest.seq;
-            }
+            range.narrow_to_page(&single, limit);
             found.extend(own.into_iter().chain(single));
             found.extend(self.messages_in_packs(&query, clauses, filter, range, limit).await?);
             if found.iter().map(|message| message.seq).collect::<HashSet<_>>().len() >= limit as usize {
@@ -172,63 +167,17 @@ impl Db {
             "SELECT first_seq, last_seq FROM event_words CROSS JOIN event_spans WHERE {} AND event_words.rowid BETWEEN {from} AND $2
                 AND first_seq = event_words.rowid AND {} ORDER BY event_words.rowid DESC LIMIT {limit}",
             self.has_words(EVENT_WORDS, query, &mut binder),
-            self.span_has_allowed(&range, filter, &mut binder)
+            self.span_has_allowed(filter, &mut binder)
         );
         self.all(&sql, &binder.0).await
     }
 
-    /// Packs can overlap, so it goes on until none is left that could hold a newer message than those that it has.
-    async fn messages_in_packs(
-        &self,
-        query: &WordQuery,
-        clauses: &[Clause],
-        filter: &MessageFilter,
-        mut range: Span,
-        limit: i64,
-    ) -> Result<Vec<Message>> {
-        let mut found = Vec::new();
-        let mut below = range.last_seq.saturating_add(1);
-        let mut at_once = 1;
-        loop {
-            let packs = self.packs_with_words(query, range, below, at_once).await?;
-            let Some(earliest) = packs.last() else { return Ok(found) };
-            below = *earliest;
-            at_once = (at_once * 4).min(MAX_PACKS_AT_ONCE);
-            let mut members = self.members_with_words(&packs, clauses).await?;
-            members.retain(|first_seq| *first_seq <= range.last_seq);
-            let spans = self.spans_at(&members, filter, range, limit).await?;
-            found.extend(self.messages_in_spans(&spans, filter, range, limit).await?);
-            found.sort_unstable_by_key(|message| std::cmp::Reverse(message.seq));
-            found.truncate(limit as usize);
-            if let Some(oldest) = found.get(limit as usize - 1) {
-                range.first_seq = oldest.seq;
-            }
-        }
-    }
-
-    /// The newest of the spans that begin at these, and have a message that is wanted.
-    async fn spans_at(&self, first_seqs: &[i64], filter: &MessageFilter, range: Span, limit: i64) -> Result<Vec<Span>> {
-        if first_seqs.is_empty() {
-            return Ok(Vec::new());
-        }
-        let listed = json(first_seqs.chunks(1))?;
-        let mut binder = Binder(vec![&listed]);
-        let sql = format!(
-            "SELECT first_seq, last_seq FROM event_spans WHERE first_seq {} AND {} ORDER BY first_seq DESC LIMIT {limit}",
-            self.among_listed(),
-            self.span_has_allowed(&range, filter, &mut binder)
-        );
-        self.all(&sql, &binder.0).await
-    }
-
-    /// A test that a row of `event_spans` has a message in `range` which the filter allows.
-    fn span_has_allowed<'a>(&self, range: &'a Span, filter: &'a MessageFilter, binder: &mut Binder<'a>) -> String {
+    /// A test that a row of `event_spans` has a message from `$1` to `$2` which the filter allows.
+    pub(super) fn span_has_allowed<'a>(&self, filter: &'a MessageFilter, binder: &mut Binder<'a>) -> String {
         format!(
-            "(SELECT seq FROM messages {} WHERE seq BETWEEN first_seq AND last_seq AND seq + 0 BETWEEN {} AND {}{}
+            "(SELECT seq FROM messages {} WHERE seq BETWEEN first_seq AND last_seq AND seq + 0 BETWEEN $1 AND $2{}
                 ORDER BY seq LIMIT 1) IS NOT NULL",
             self.by_seq(),
-            binder.bind(&range.first_seq),
-            binder.bind(&range.last_seq),
             everything(filter, binder)
         )
     }

@@ -151,9 +151,12 @@ fn of_messages(listed: &str) -> String {
 
 /// As many of the first `marks` as a batch has room for, and always one. Each has a `mark`, and `bytes`.
 fn batch_of(marks: &str) -> String {
+    // A running sum is dear, and most batches need none.
     format!(
-        "SELECT * FROM (SELECT marks.*, sum(bytes) OVER (ORDER BY mark ROWS UNBOUNDED PRECEDING) AS bytes_so_far,
-            count(*) OVER () AS marked FROM ({marks} ORDER BY 1 LIMIT {BATCH_ROWS}) AS marks) AS counted
-         WHERE bytes_so_far <= {BATCH_BYTES} OR bytes_so_far = bytes"
+        "WITH marks AS MATERIALIZED ({marks} ORDER BY 1 LIMIT {BATCH_ROWS})
+         SELECT marks.*, (SELECT count(*) FROM marks) AS marked FROM marks
+         WHERE mark <= CASE WHEN (SELECT sum(bytes) FROM marks) <= {BATCH_BYTES} THEN mark ELSE (SELECT max(mark) FROM
+            (SELECT mark, bytes, sum(bytes) OVER (ORDER BY mark ROWS UNBOUNDED PRECEDING) AS bytes_so_far FROM marks) AS summed
+            WHERE bytes_so_far <= {BATCH_BYTES} OR bytes_so_far = bytes) END"
     )
 }

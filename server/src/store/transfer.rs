@@ -24,14 +24,20 @@ fn existing(url: &str) -> Result<SqliteConnectOptions> {
     if !url.starts_with("sqlite:") {
         return Err(Error::invalid("not_sqlite", "This command is for SQLite. Use pg_dump for PostgreSQL."));
     }
-    let options = SqliteConnectOptions::from_str(url)?.disable_statement_logging();
-    if !options.get_filename().exists() {
-        return Err(Error::not_found(
+    check_exists(url)?;
+    Ok(SqliteConnectOptions::from_str(url)?.disable_statement_logging())
+}
+
+/// For a command that only reads, and in the wrong folder would otherwise read a new, empty file.
+pub fn check_exists(url: &str) -> Result<()> {
+    let options = url.starts_with("sqlite:").then(|| SqliteConnectOptions::from_str(url)).transpose()?;
+    match options.as_ref().map(SqliteConnectOptions::get_filename).filter(|file| !file.exists()) {
+        Some(file) => Err(Error::not_found(
             "no_database",
-            format!("There is no database at {}. Check Database:Url.", options.get_filename().display()),
-        ));
+            format!("There is no database at {}. Check Database:Url.", file.display()),
+        )),
+        None => Ok(()),
     }
-    Ok(options)
 }
 
 pub async fn backup(url: &str, file: &Path) -> Result<()> {
@@ -101,9 +107,8 @@ pub async fn copy(from: &str, to: &str, progress: impl Fn(&str, i64, i64)) -> Re
         let advance = format!("SELECT setval(pg_get_serial_sequence('{table}', 'seq'), max(seq)) FROM {table}");
         sqlx::query(AssertSqlSafe(advance)).execute(&mut *target).await?;
     }
-    let last_used = "SELECT setval('messages_seq_seq', greatest((SELECT max(seq) FROM messages),
-        (SELECT max(last_seq) FROM event_spans), (SELECT max(last_seq) FROM packs), (SELECT max(last_seq) FROM withdrawals)))";
-    sqlx::query(last_used).execute(&mut *target).await?;
+    let last_used: i64 = sqlx::query_scalar("SELECT seq FROM last_used").fetch_one(&mut source).await?;
+    sqlx::query("SELECT setval('messages_seq_seq', $1, false)").bind(last_used + 1).execute(&mut *target).await?;
     sqlx::query("ANALYZE").execute(&mut *target).await?;
     target.commit().await?;
     Ok(rows)

@@ -62,7 +62,7 @@ params!(Text, |it| it.as_str().into(), BridgeState, ChannelKind, DeliveryState, 
 
 /// PostgreSQL cannot store NUL, and both databases must hold the same.
 pub(super) fn storable(text: &str) -> Cow<'_, str> {
-    if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text.into() }
+    if memchr::memchr(0, text.as_bytes()).is_some() { text.replace('\0', "\u{fffd}").into() } else { text.into() }
 }
 
 impl Value<'_> {

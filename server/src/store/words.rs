@@ -1,15 +1,17 @@
 //! The index of words. A commit only marks what is to be indexed, and the words follow in batches.
 //!
-//! An event's words are stored once, for the span of its messages, alone or in one of the [`super::packs`]. A message that has failed, or been edited or
-//! reported, also has words of its own.
+//! An event's words are stored once, for the span of its messages, alone or in one of the [`super::packs`]. A message
+//! that has failed, or been edited or reported, also has words of its own.
 
 use std::collections::BTreeMap;
 
-use super::dialect::json;
+use weir_model::Message;
+
+use super::dialect::{json, json_object};
 use super::record::record;
 use super::value::Binder;
 use super::{Db, Tx, failure};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// PostgreSQL's limit is a little over this.
 pub(super) const MAX_TSVECTOR_BYTES: usize = 1_000_000;
@@ -18,6 +20,8 @@ pub(super) const MESSAGE_WORDS: &str = "message_words";
 pub(super) const PACK_WORDS: &str = "pack_words";
 pub(super) const WORD_TABLES: [&str; 3] = [EVENT_WORDS, MESSAGE_WORDS, PACK_WORDS];
 const REINDEXED_AT_ONCE: i64 = 500;
+const PERCENT_DELETED_TO_MERGE: i64 = 10;
+const PAGES_MERGED_AT_ONCE: i64 = 100;
 
 /// Consecutive messages of one event.
 #[derive(Clone, Copy, Debug, serde::Serialize)]
@@ -56,6 +60,21 @@ pub(super) struct WordQuery {
     expression: String,
     /// The plain words alone, as an earlier release has them, with spaces between them.
     plain: String,
+}
+
+impl Span {
+    /// Once `newest_first` fills a page, nothing older than its last can be on it.
+    pub(super) fn narrow_to_page(&mut self, newest_first: &[Message], limit: i64) {
+        if let Some(oldest) = newest_first.get(limit as usize - 1) {
+            self.first_seq = oldest.seq;
+        }
+    }
+}
+
+impl Clause {
+    pub fn is_satisfied_by(&self, entry: &str) -> bool {
+        self.any_of.iter().any(|wanted| entry == wanted || (self.is_prefix && entry.starts_with(wanted)))
+    }
 }
 
 impl WordList {
@@ -130,9 +149,9 @@ impl Tx {
             let sql = format!(
                 "INSERT OR REPLACE INTO {table} (rowid, words) SELECT CAST(key AS INTEGER), value FROM json_each($1)"
             );
-            return self.execute(&sql, &[&serde_json::to_string(rows).map_err(Error::internal)?]).await.map(drop);
+            return self.execute(&sql, &[&json_object(rows)?]).await.map(drop);
         }
-        // As lines, which PostgreSQL splits far sooner than it parses JSON.
+        // No entry holds a line break.
         let seqs = Vec::from_iter(rows.keys().map(i64::to_string)).join("\n");
         let texts = Vec::from_iter(rows.values().map(String::as_str)).join("\n");
         let sql = format!(
@@ -228,10 +247,14 @@ impl Tx {
     pub async fn compact_words(&self) -> Result<bool> {
         let mut has_more = false;
         for table in WORD_TABLES.into_iter().filter(|_| !self.is_shared()) {
+            let command = format!("INSERT INTO {table} ({table}, rank) VALUES ($1, $2)");
+            // Otherwise it is off, or each batch of deletions would merge for many times as long as this does.
+            self.execute(&command, &[&"deletemerge", &PERCENT_DELETED_TO_MERGE]).await?;
             let before = self.count("SELECT total_changes()", &[]).await?;
-            self.execute(&format!("INSERT INTO {table} ({table}, rank) VALUES ('merge', 100)"), &[]).await?;
+            self.execute(&command, &[&"merge", &PAGES_MERGED_AT_ONCE]).await?;
             // As FTS5's manual has it: the command counts as one change, and any work as more.
             has_more |= self.count("SELECT total_changes()", &[]).await? - before >= 2;
+            self.execute(&command, &[&"deletemerge", &0]).await?;
         }
         Ok(has_more)
     }

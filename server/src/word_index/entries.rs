@@ -46,6 +46,12 @@ impl Entries {
         }
         let mut before = None;
         for (index, word) in split(text).enumerate() {
+            // Most words of a long text have no entry but themselves.
+            if word.is_plain && index > MAX_WORDS_PAIRED_WITH_KEY && !word.is_joined() {
+                self.add(&[word.written]);
+                before = Some(word.folded);
+                continue;
+            }
             let paired_key = key.as_deref().filter(|_| index < MAX_WORDS_PAIRED_WITH_KEY);
             self.add_form(&word.folded, paired_key);
             word.for_each_other_form(|form| self.add_form(form, paired_key));
@@ -68,6 +74,7 @@ impl Entries {
         }
     }
 
+    #[inline]
     fn add(&mut self, parts: &[&str]) {
         self.push(parts);
         if self.is_outside_payload {
@@ -76,6 +83,7 @@ impl Entries {
         }
     }
 
+    #[inline]
     fn push(&mut self, parts: &[&str]) {
         parts.iter().for_each(|part| self.text.push_str(part));
         self.text.push(' ');
@@ -88,12 +96,9 @@ impl Entries {
 
     pub fn satisfy(&self, clauses: &[Clause]) -> bool {
         clauses.iter().all(|clause| {
-            let is_wanted = |own: &str, wanted: &str| own == wanted || (clause.is_prefix && own.starts_with(wanted));
             // Most texts lack even the letters, which is far quicker to see.
-            clause
-                .any_of
-                .iter()
-                .any(|wanted| self.text.contains(wanted) && self.iter().any(|own| is_wanted(own, wanted)))
+            clause.any_of.iter().any(|wanted| self.text.contains(wanted))
+                && self.iter().any(|entry| clause.is_satisfied_by(entry))
         })
     }
 

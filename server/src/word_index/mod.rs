@@ -14,18 +14,23 @@ mod words;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
-use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, Notify, Semaphore, SemaphorePermit};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::pacer::Pacer;
 use crate::store::{INDEXED_ELSEWHERE, Pack, Searchable, Store, WordList};
+use crate::threads::on_own_thread;
 use entries::Entries;
 pub use query::Query;
 pub use search::Found;
 
 /// What an event counts for, besides the bytes of its payload.
 const WEIGHT_OF_A_ROW: usize = 256;
+/// With this much unindexed, a batch is indexed at once. Less waits for [`LONGEST_WAIT`], since large batches cost least.
+const FULL_BATCH: usize = 1 << 20;
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// Past this much unindexed, a large publish does its share of the indexing first. That bounds what a search reads.
 const MAX_UNINDEXED: usize = 2 << 20;
 const LARGE_PUBLISH: usize = 32 * 1024;
@@ -38,6 +43,7 @@ pub struct WordIndex {
     store: Store,
     /// What this process has stored since the index last caught up.
     unindexed: AtomicUsize,
+    batch_is_full: Notify,
     indexing: Mutex<()>,
     large_in_flight: Semaphore,
     /// A parsed payload can be thirty times the size of its text, so few searches parse at once.
@@ -51,6 +57,7 @@ impl WordIndex {
             pacer: Pacer::new(store.clock().clone()),
             store,
             unindexed: AtomicUsize::new(0),
+            batch_is_full: Notify::new(),
             indexing: Mutex::default(),
             large_in_flight: Semaphore::new(LARGE_IN_FLIGHT),
             scans: Semaphore::new(1),
@@ -58,7 +65,10 @@ impl WordIndex {
     }
 
     pub fn note_events(&self, count: usize, bytes: usize) {
-        self.unindexed.fetch_add(count * WEIGHT_OF_A_ROW + bytes, Relaxed);
+        let weight = count * WEIGHT_OF_A_ROW + bytes;
+        if self.unindexed.fetch_add(weight, Relaxed) + weight >= FULL_BATCH {
+            self.batch_is_full.notify_waiters();
+        }
     }
 
     /// It has failed, or been edited or reported. Its bytes do not count, since publishers should not pay for that.
@@ -66,8 +76,13 @@ impl WordIndex {
         self.unindexed.fetch_add(WEIGHT_OF_A_ROW, Relaxed);
     }
 
-    /// Now and then it looks anyway, for what a process that has died left behind.
-    pub async fn catch_up_if_behind(&self) -> Result<()> {
+    /// Waits for a full batch, or for a moment, and indexes what there is then. Now and then it looks even if this
+    /// process has stored nothing, for what one that has died left behind.
+    pub async fn keep_up(&self) -> Result<()> {
+        let filling = self.batch_is_full.notified();
+        if self.unindexed.load(Relaxed) < FULL_BATCH {
+            tokio::time::timeout(LONGEST_WAIT, filling).await.ok();
+        }
         if self.unindexed.load(Relaxed) > 0 || self.pacer.is_due((), 10) { self.catch_up().await } else { Ok(()) }
     }
 
@@ -99,6 +114,12 @@ impl WordIndex {
                 return Ok(());
             }
         }
+    }
+
+    /// As [`Store::scrub_files`]. Words that came meanwhile could make SQLite leave its index half rewritten.
+    pub async fn scrub_files(&self) -> Result<()> {
+        let _turn = self.indexing.lock().await;
+        self.store.scrub_files().await
     }
 
     /// Gives one piece of what an earlier release stored today's entries. False once there is none left.
@@ -138,8 +159,12 @@ impl WordIndex {
         }
         let marks: Arc<[i64]> = batch.iter().map(|it| it.mark).collect();
         let is_sorted = self.store.wants_sorted_words();
-        let splitting = tokio::task::spawn_blocking(move || Words::of(list, &batch, is_sorted));
-        let words = Arc::new(splitting.await.map_err(Error::internal)?);
+        let splitting = on_own_thread("words", move || {
+            // On one core, it then fills the waits for the disk. A busy core still gives it a tenth.
+            weir_edge::lower_thread_priority();
+            Words::of(list, &batch, is_sorted)
+        });
+        let words = Arc::new(splitting.await?);
         let storing = self.store.write(move |tx| async move {
             match &*words {
                 Words::Packed(pack) => tx.index_pack(&marks, pack).await,

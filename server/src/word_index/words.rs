@@ -23,6 +23,8 @@ pub(super) struct Word<'t> {
     /// What stands between it and the word before.
     pub gap: &'t str,
     pub is_fraction: bool,
+    /// A few small ASCII letters, which have no other form.
+    pub is_plain: bool,
 }
 
 /// Call it before [`split`].
@@ -34,6 +36,11 @@ pub(super) fn split(text: &str) -> impl Iterator<Item = Word<'_>> {
     let mut end = 0;
     let mut may_be_whole_part = false;
     std::iter::from_fn(move || {
+        if let Some(word) = next_if_plain(text, end) {
+            end = word.end();
+            may_be_whole_part = false;
+            return Some(word);
+        }
         let run = next_run(text, end)?;
         let gap = &text[end..run.start];
         let written = &text[run.clone()];
@@ -43,8 +50,20 @@ pub(super) fn split(text: &str) -> impl Iterator<Item = Word<'_>> {
         let is_fraction = is_number && may_be_whole_part && gap == "." && !goes_on;
         may_be_whole_part = is_number && gap != ".";
         let folded = fold(if is_fraction { &written[..written.trim_end_matches('0').len().max(1)] } else { written });
-        Some(Word { folded, written, start: run.start, gap, is_fraction })
+        Some(Word { folded, written, start: run.start, gap, is_fraction, is_plain: false })
     })
+}
+
+/// Most words are plain, and stand after one space. One pass over their bytes tells all that there is to know.
+#[inline]
+fn next_if_plain(text: &str, from: usize) -> Option<Word<'_>> {
+    let rest = text.get(from..)?.strip_prefix(' ')?;
+    let length = rest.bytes().position(|byte| !byte.is_ascii_lowercase()).unwrap_or(rest.len());
+    let (written, after) = rest.split_at(length);
+    let goes_on = after.bytes().next().is_some_and(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
+    let word =
+        || Word { folded: written.into(), written, start: from + 1, gap: " ", is_fraction: false, is_plain: true };
+    ((1..SHORTEST_LONG_ID).contains(&length) && !goes_on).then(word)
 }
 
 impl Word<'_> {
@@ -57,6 +76,7 @@ impl Word<'_> {
     }
 
     /// Whether it belongs with the word before, as in an address or after a field's name.
+    #[inline]
     pub fn is_joined(&self) -> bool {
         self.gap != " " && (!self.gap.contains(char::is_whitespace) || self.gap.contains([':', '=']))
     }
@@ -66,7 +86,6 @@ impl Word<'_> {
         if self.is_fraction {
             return take(self.written);
         }
-        // Most words end here.
         if self.written.len() < SHORTEST_LONG_ID && self.written.bytes().all(|byte| byte.is_ascii_lowercase()) {
             return;
         }

@@ -19,13 +19,15 @@ pub(super) const COUNT: u32 = 4;
 /// A commit begins the next transaction too, which saves a round trip. This is how long that waits to be used.
 const LINGER: Duration = Duration::from_millis(25);
 
-/// Every join of these statements is a few rows looked up by key, whatever the planner last knew of the tables.
+/// Every join of these statements is a few rows looked up by key, and every "oldest" is the start of an index,
+/// whatever the planner last knew of the tables.
 macro_rules! then_plan_by_key {
     ($begin:literal) => {
         concat!(
             $begin,
             "; SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_hashjoin = off;
-            SET LOCAL enable_mergejoin = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_material = off"
+            SET LOCAL enable_mergejoin = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_material = off;
+            SET LOCAL enable_sort = off; SET LOCAL enable_incremental_sort = off"
         )
     };
 }

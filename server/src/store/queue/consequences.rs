@@ -1,9 +1,9 @@
-//! What follows from a group's changes to messages: history, audits, totals, charts, groups, jobs and signals.
+//! What follows from a group's changes to messages: history, audits, charts, groups, jobs and signals.
 
 use std::collections::BTreeMap;
 
 use weir_model::life_cycle::{Outcome, State, Watchers};
-use weir_model::{HistoryKind, Status, Timestamp};
+use weir_model::{HistoryKind, Timestamp};
 
 use super::group_change::{GroupChange, LatestFailure};
 use super::job_change::{FailedResubmit, JobChange, TakenStep};
@@ -22,7 +22,6 @@ pub(super) struct Consequences<'a> {
     history: Vec<History<'a>>,
     /// Those that go with no entry of a history.
     audits: Vec<Audited<'a>>,
-    totals: BTreeMap<TotalKey, i64>,
     activity: BTreeMap<String, Activity>,
     unindexed: Vec<i64>,
     // Sorted, so that two commits lock these rows in the same order.
@@ -44,13 +43,6 @@ struct Audited<'a> {
     about: Option<Stored>,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct TotalKey {
-    endpoint_id: String,
-    event_type_id: String,
-    status: Status,
-}
-
 #[derive(Default)]
 struct Activity {
     completed: i64,
@@ -64,7 +56,6 @@ impl<'a> Consequences<'a> {
             now,
             history: Vec::new(),
             audits: Vec::new(),
-            totals: BTreeMap::new(),
             activity: BTreeMap::new(),
             unindexed: Vec::new(),
             groups: BTreeMap::new(),
@@ -146,10 +137,7 @@ impl<'a> Consequences<'a> {
     }
 
     pub fn tally_message(&mut self, before: Option<&Stored>, now: &Stored, routing: &Routing) {
-        if before.is_none_or(|before| before.status != now.status) {
-            before.into_iter().for_each(|before| self.count(before, -1));
-            self.count(now, 1);
-        }
+        self.changes.visible |= before.is_none_or(|before| before.status != now.status);
         // Even if it was ready before: a claim elsewhere may have passed over it while it was locked here.
         if now.is_ready() {
             self.changes.note_ready(&now.endpoint_id, &now.event_type_id, 1);
@@ -164,16 +152,6 @@ impl<'a> Consequences<'a> {
             self.changes.note_due(due);
             self.changes.visible |= before.is_none_or(|before| before.lease_ends_at != now.lease_ends_at);
         }
-    }
-
-    fn count(&mut self, message: &Stored, change: i64) {
-        let key = TotalKey {
-            endpoint_id: message.endpoint_id.clone(),
-            event_type_id: message.event_type_id.clone(),
-            status: message.status,
-        };
-        *self.totals.entry(key).or_default() += change;
-        self.changes.visible = true;
     }
 
     /// Each of a group's messages leads one session, so its counts are those of the sessions that it blocks.
@@ -203,17 +181,6 @@ impl<'a> Consequences<'a> {
         }
         for Audited { audit, about } in &self.audits {
             insert_audit(audit, about.as_ref(), &self.now, rows);
-        }
-        for (key, change) in self.totals.iter().filter(|(_, change)| **change != 0) {
-            rows.insert(
-                "total_changes",
-                [
-                    ("endpoint_id", key.endpoint_id.value()),
-                    ("event_type_id", key.event_type_id.value()),
-                    ("status", key.status.value()),
-                    ("count", change.value()),
-                ],
-            );
         }
         for (endpoint, activity) in &self.activity {
             rows.insert(

@@ -13,6 +13,7 @@ mod messages;
 mod queue_tx;
 mod rows;
 mod sessions;
+mod total_changes;
 mod waiting;
 mod working_set;
 

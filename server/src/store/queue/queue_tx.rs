@@ -1,6 +1,6 @@
 //! What a group needs from a database.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{Content, Published, RowSet, Session, SessionKey, Stored};
 use crate::error::Result;

@@ -1,7 +1,8 @@
 //! The messages and sessions that a group has locked, as its commands change them in memory.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use weir_model::life_cycle::{self, Command, Effect, State};
 use weir_model::{HistoryKind, Status, Timestamp};
 
@@ -9,6 +10,7 @@ use super::consequences::Consequences;
 use super::messages::{ErrorTexts, Seed, Texts};
 use super::rows::Rows;
 use super::sessions::LockedSession;
+use super::total_changes::TotalChanges;
 use super::{Actor, Details, Session, SessionKey, Stored};
 use crate::error::Result;
 use crate::ids::new_id;
@@ -16,7 +18,8 @@ use crate::store::{Routing, failure};
 
 pub(super) struct WorkingSet<'a> {
     pub now: Timestamp,
-    messages: BTreeMap<i64, Entry<'a>>,
+    /// Boxed, or the map would move kilobytes for each that it takes.
+    messages: BTreeMap<i64, Box<Entry<'a>>>,
     sessions: HashMap<SessionKey, LockedSession>,
     /// For each session, the deferred messages that have been loaded or have just joined, in their order. As many are
     /// loaded as the group can use up, so one that has joined is reached only when none is left between them.
@@ -50,8 +53,8 @@ impl<'a> WorkingSet<'a> {
         Self {
             now,
             messages: BTreeMap::new(),
-            sessions: HashMap::new(),
-            lines: HashMap::new(),
+            sessions: HashMap::default(),
+            lines: HashMap::default(),
             consequences: Consequences::new(now),
         }
     }
@@ -62,11 +65,8 @@ impl<'a> WorkingSet<'a> {
 
     /// What is here already is newer than what the database has.
     pub fn add_message(&mut self, stored: Stored) {
-        self.messages.entry(stored.seq).or_insert_with(|| Entry {
-            before: Some(stored.clone()),
-            now: stored,
-            texts: Texts::default(),
-        });
+        let place = self.messages.entry(stored.seq);
+        place.or_insert_with(|| Box::new(Entry { before: Some(stored.clone()), now: stored, texts: Texts::default() }));
     }
 
     pub fn add_deferred(&mut self, stored: Stored) {
@@ -85,7 +85,7 @@ impl<'a> WorkingSet<'a> {
     /// Adds an event's message, which is unrouted until it is placed.
     pub fn create(&mut self, seq: i64, seed: &Seed<'_>) {
         let now = Stored::unrouted(seq, seed, self.now);
-        self.messages.insert(seq, Entry { before: None, now, texts: Texts::default() });
+        self.messages.insert(seq, Box::new(Entry { before: None, now, texts: Texts::default() }));
     }
 
     /// Gives an unrouted message to `endpoint`: at the tail of its session, or to wait for its time.
@@ -195,7 +195,7 @@ impl<'a> WorkingSet<'a> {
         self.apply(next.seq, Act::plain(&Command::Lead)).map(drop)
     }
 
-    /// Works out the totals, the groups' counts and the signals from the difference that the commands have made.
+    /// Works out the groups' counts and the signals from the difference that the commands have made.
     pub fn tally(&mut self, routing: &Routing) {
         for entry in self.messages.values() {
             self.consequences.tally_message(entry.before.as_ref(), &entry.now, routing);
@@ -206,7 +206,9 @@ impl<'a> WorkingSet<'a> {
     }
 
     pub fn rows<'s>(&'s self, rows: &mut Rows<'s>) {
+        let mut totals = TotalChanges::default();
         for entry in self.messages.values() {
+            totals.count(entry.before.as_ref(), &entry.now);
             match &entry.before {
                 None => entry.now.insert(&entry.texts, rows),
                 Some(before) => entry.now.update(before, &entry.texts, rows),
@@ -215,6 +217,7 @@ impl<'a> WorkingSet<'a> {
         for (key, locked) in &self.sessions {
             locked.save(key, rows);
         }
+        totals.rows(rows);
         self.consequences.rows(rows);
     }
 }

@@ -17,7 +17,7 @@ use crate::store::failure;
 use crate::store::memory::Memory;
 use crate::store::queue::{self, Command, Done, Request, Waiting};
 
-const CACHED_STATEMENTS: usize = 128;
+const CACHED_STATEMENTS: usize = 192;
 
 fn connect(file: &Path) -> Result<Connection> {
     let connection = Connection::open(file)?;

@@ -4,6 +4,7 @@ mod commands;
 mod files;
 pub(super) mod mounts;
 mod queue_tx;
+mod row_sets;
 mod writes;
 
 use std::path::Path;
@@ -89,8 +90,8 @@ pub(super) async fn migrate(connection: &mut SqliteConnection) -> Result<()> {
     let migrator = sqlx::migrate!("migrations/sqlite");
     let is_ours = "SELECT count(*) > 0 FROM sqlite_schema WHERE name = '_sqlx_migrations'";
     if sqlx::query_scalar(is_ours).fetch_one(&mut *connection).await? {
-        let applied = sqlx::query_scalar::<_, i64>("SELECT version FROM _sqlx_migrations ORDER BY 1");
-        if migrator.iter().map(|migration| migration.version).eq(applied.fetch_all(&mut *connection).await?) {
+        let applied = sqlx::query_scalar::<_, Vec<u8>>("SELECT checksum FROM _sqlx_migrations ORDER BY version");
+        if migrator.iter().map(|migration| &*migration.checksum).eq(applied.fetch_all(&mut *connection).await?) {
             return Ok(());
         }
         tracing::info!("upgrading the database");

@@ -1,15 +1,15 @@
 //! The queue's steps on SQLite. A statement costs microseconds here, and the one writer needs no locks.
 
 use rusqlite::types::{ToSqlOutput, Type, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Row, ToSql, params, params_from_iter};
+use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
 use weir_model::Timestamp;
 
+use super::row_sets;
 use crate::error::{Error, Result};
 use crate::store::dialect::json;
 use crate::store::queue::{
-    CONTENT_COLUMNS, COUNT_BACKLOG, COUNT_LOAD, Content, EventContext, Load, Locked, Opened, Opening, Operation,
-    Published, QueueTx, REPLAYABLE_COLUMNS, ReadyRun, Replayable, RowSet, STORED_COLUMNS, Saved, Saving, Session,
-    SessionKey, Stored,
+    CONTENT_COLUMNS, COUNT_BACKLOG, COUNT_LOAD, Content, EventContext, Load, Locked, Opened, Opening, Published,
+    QueueTx, REPLAYABLE_COLUMNS, ReadyRun, Replayable, STORED_COLUMNS, Saved, Saving, Session, SessionKey, Stored,
 };
 use crate::store::value::{Params, Value};
 
@@ -34,12 +34,7 @@ impl QueueTx for SqliteTx<'_> {
             let found = self.0.prepare_cached(sql)?.query_row([it.publisher, it.key], published).optional()?;
             opened.repeats.extend(found.map(|first_answer| (index, first_answer)));
         }
-        // A span, a pack or a withdrawal may outlive its last message, whose number must not be used again.
-        let sql = "SELECT max(coalesce((SELECT max(seq) FROM messages), 0),
-            coalesce((SELECT last_seq FROM event_spans ORDER BY first_seq DESC LIMIT 1), 0),
-            coalesce((SELECT last_seq FROM packs ORDER BY first_seq DESC LIMIT 1), 0),
-            coalesce((SELECT max(last_seq) FROM withdrawals), 0))";
-        let last: i64 = self.0.prepare_cached(sql)?.query_row([], |row| row.get(0))?;
+        let last: i64 = self.0.prepare_cached("SELECT seq FROM last_used")?.query_row([], |row| row.get(0))?;
         opened.seqs = (last + 1..).take(opening.seqs).collect();
         Ok(opened)
     }
@@ -151,12 +146,7 @@ impl QueueTx for SqliteTx<'_> {
     }
 
     async fn save(&mut self, saving: &Saving<'_>) -> Result<Saved> {
-        for set in saving.rows {
-            let mut statement = self.0.prepare_cached(&statement_for(set))?;
-            for row in set.rows() {
-                statement.execute(params_from_iter(row))?;
-            }
-        }
+        saving.rows.iter().try_for_each(|set| row_sets::write(self.0, set))?;
         let mut saved = Saved::default();
         if !saving.leased.is_empty() {
             let sql =
@@ -212,21 +202,6 @@ impl SqliteTx<'_> {
             .prepare_cached(sql)?
             .query_row([&key.endpoint_id, &key.session_id], |row| session(row, 0))
             .optional()?)
-    }
-}
-
-fn statement_for(set: &RowSet<'_>) -> String {
-    let RowSet { table, columns, .. } = set;
-    let equalities: Vec<String> = columns.iter().zip(1..).map(|(column, at)| format!("{column} = ?{at}")).collect();
-    match set.operation {
-        Operation::Insert => {
-            format!("INSERT INTO {table} ({}) VALUES ({})", columns.join(", "), vec!["?"; columns.len()].join(", "))
-        }
-        Operation::Update { keys } => {
-            let (found_by, assigned) = equalities.split_at(keys);
-            format!("UPDATE {table} SET {} WHERE {}", assigned.join(", "), found_by.join(" AND "))
-        }
-        Operation::Delete => format!("DELETE FROM {table} WHERE {}", equalities.join(" AND ")),
     }
 }
 

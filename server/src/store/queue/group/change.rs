@@ -1,5 +1,6 @@
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use weir_model::{allows, life_cycle};
 
 use super::Group;
@@ -21,7 +22,7 @@ type Outcome = Result<Stored, Rejection>;
 impl<'a, T: QueueTx> Group<'a, T> {
     pub(super) async fn change(&mut self, commands: &[Changes<'a>]) -> Result<Vec<Result<Vec<Outcome>>>> {
         let ids: Vec<&str> = commands.iter().flat_map(|command| command.own).map(|it| &*it.message_id).collect();
-        let seqs = if ids.is_empty() { HashMap::new() } else { self.load(&ids).await? };
+        let seqs = if ids.is_empty() { HashMap::default() } else { self.load(&ids).await? };
 
         let mut answers = Vec::new();
         for command in commands {
@@ -53,7 +54,7 @@ impl<'a, T: QueueTx> Group<'a, T> {
         }
         // Each message that is named can use up one of those that wait, by making way for it or by being it.
         let mut successors = BTreeMap::<SessionKey, i64>::new();
-        let mut seqs = HashMap::new();
+        let mut seqs = HashMap::default();
         for message in locked.messages {
             let key = message.session_key();
             if self.set.session(&key).is_some_and(|session| session.waiting > 0) {

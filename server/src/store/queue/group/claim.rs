@@ -1,5 +1,6 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use weir_model::life_cycle::Command;
 use weir_model::{TEST_EVENT_TYPE, Timestamp, allows, as_prefix};
 
