@@ -291,3 +291,27 @@ async fn a_running_job_is_listed_before_any_number_of_later_ones() {
     assert_eq!(column(&rest.ok()["jobs"], "reason"), json!(vec!["never mind"; 6]));
     incident.app.signed_in(Reader).await.get("/failures").await.says(running.trim_start_matches("/api"));
 }
+
+async fn preview_of_group(incident: &Incident, more: &str) -> Answer {
+    let group = incident.operator.groups().await[0]["id"].clone();
+    incident.app.signed_in(Contributor).await.get(&format!("/jobs/new?action=skip&group={}{more}", text(&group))).await
+}
+
+#[tokio::test]
+async fn a_groups_preview_counts_all_of_it_and_shows_the_oldest() {
+    let incident = Incident::of(12).await;
+    incident.worker.publish("3", "1").await;
+    let preview = preview_of_group(&incident, "").await;
+    preview.says("The oldest 10 of 12, with 1 message waiting behind.");
+    let is_shown = |delivery: &Value| preview.text.contains(&ids(delivery));
+    assert_eq!(incident.failed.iter().position(|delivery| !is_shown(delivery)), Some(10));
+}
+
+#[tokio::test]
+async fn a_groups_preview_leaves_out_what_has_failed_since_its_time() {
+    let incident = Incident::of(2).await;
+    let as_of = incident.app.now();
+    incident.app.advance(1).await;
+    incident.worker.failure("later", "1", "boom").await;
+    preview_of_group(&incident, &format!("&asOf={as_of}")).await.says("All 2,");
+}

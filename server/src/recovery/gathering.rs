@@ -17,10 +17,18 @@ pub(super) struct Gathering {
     /// The events that it has taken, by their place in the list.
     events: HashSet<i64>,
     pub total: i64,
-    pub waiting: i64,
+    waiting: i64,
     /// Empty stands for unrouted events.
     pub endpoints: BTreeSet<String>,
     pub group: Shared,
+}
+
+/// How much a job would touch.
+pub(super) struct Extent {
+    pub total: i64,
+    /// The messages that are deferred behind those.
+    pub waiting: i64,
+    pub first_seqs: Vec<i64>,
 }
 
 /// What all that were taken have in common.
@@ -56,6 +64,15 @@ impl Gathering {
         let mut piece = db.selected(&seqs, self.action).await?;
         piece.retain(|message| self.take(message));
         Ok(Some(piece))
+    }
+
+    /// Goes through all of it, and names the first `shown`.
+    pub async fn measure(mut self, db: &Db, shown: usize) -> Result<Extent> {
+        let mut first_seqs = Vec::new();
+        while let Some(piece) = self.next_piece(db).await? {
+            first_seqs.extend(piece.iter().take(shown - first_seqs.len()).map(|message| message.seq));
+        }
+        Ok(Extent { total: self.total, waiting: self.waiting, first_seqs })
     }
 
     fn take(&mut self, message: &Selected) -> bool {

@@ -9,10 +9,10 @@ use weir_model::{
 };
 
 use super::endpoints::find_endpoint;
-use super::gathering::{Gathering, narrowed};
+use super::gathering::{Extent, Gathering, narrowed};
 use super::groups::{find_group, stored_group};
 use super::proposals::already_decided;
-use super::selection::Aim;
+use super::selection::{Aim, MAX_SELECTED};
 use super::{MAX_REASON, Selector, filters};
 use crate::error::{Error, Result};
 use crate::ids::new_id;
@@ -58,19 +58,29 @@ impl Jobs {
     pub async fn preview(&self, by: &Authorized<to::StartJob>, order: &JobOrder) -> Result<JobPreview> {
         self.check_right(by, order.action).await?;
         let as_of = order.as_of.unwrap_or(self.store.now());
-        let mut gathering = self.gathering(by, order, as_of).await?;
-        let shown = if let Selection::Messages(ids) = &order.selection { ids.len() } else { PREVIEWED };
-        let mut sample = Vec::new();
-        while let Some(piece) = gathering.next_piece(&self.store).await? {
-            sample.extend(piece.iter().take(shown - sample.len()).map(|message| message.seq));
-        }
-        let mut sample = self.store.messages_by_seq(&sample).await?;
+        let Extent { total, waiting, first_seqs } = self.extent(by, order, as_of).await?;
+        let mut sample = self.store.messages_by_seq(&first_seqs).await?;
         let mut rivals = self.store.jobs_listing(&sample, &reader(&self.store, &by.viewing())).await?;
         let masks = Masks::of(&self.store);
         masks.messages(&mut sample).await?;
         masks.jobs(rivals.iter_mut().collect()).await?;
         let quiet_seconds = sample.iter().filter_map(|it| self.store.routing().quiet_seconds(&it.endpoint_id)).max();
-        Ok(JobPreview { quiet_seconds, total: gathering.total, waiting: gathering.waiting, sample, as_of, rivals })
+        Ok(JobPreview { quiet_seconds, total, waiting, sample, as_of, rivals })
+    }
+
+    async fn extent(&self, by: &Authorized<to::StartJob>, order: &JobOrder, as_of: Timestamp) -> Result<Extent> {
+        if let Selection::Group(id) = &order.selection
+            && !order.action.is_about_events()
+        {
+            // It keeps these counts, so unless some of its failures are too new, none need be read.
+            let group = find_group(&self.store, by, id).await?;
+            if group.last_seen <= as_of && group.count <= MAX_SELECTED as i64 {
+                let first_seqs = self.store.oldest_in_group(&group.id, PREVIEWED).await?;
+                return Ok(Extent { total: group.count, waiting: group.waiting, first_seqs });
+            }
+        }
+        let shown = if let Selection::Messages(ids) = &order.selection { ids.len() } else { PREVIEWED };
+        self.gathering(by, order, as_of).await?.measure(&self.store, shown).await
     }
 
     /// `previewed` is the number of messages that the caller was told of. The job never has more.

@@ -14,7 +14,7 @@ use crate::rights::{Authorized, Right};
 use crate::store::{Cursor, Store};
 use crate::word_index::{Found, Query, WordIndex};
 
-const MAX_SELECTED: usize = 1_000_000;
+pub(super) const MAX_SELECTED: usize = 1_000_000;
 const LONGEST_SEARCH: Duration = Duration::from_secs(120);
 const PAGE: usize = 500;
 
