@@ -139,6 +139,17 @@ async fn a_field_is_named_as_people_paste_or_type_it() {
 }
 
 #[tokio::test]
+async fn an_equals_sign_asks_for_a_fields_whole_value() {
+    let payload = r#"{"customer": 42, "status": "Paid", "city": "New York", "code": "x:=5"}"#;
+    let decoys = [
+        r#"{"customer": "EU-42", "status": "not paid", "city": "New York City", "code": "x: 5"}"#,
+        r#"{"customer": -42, "note": "customer: 42", "status": "paid*"}"#,
+        r#"{"customer": "42-B"}"#,
+    ];
+    assert_tells_apart(payload, &decoys, &["customer:=42", "status:=paid", r#"city:="new york""#, "x:=5"]).await;
+}
+
+#[tokio::test]
 async fn a_pasted_error_or_url_finds_its_message_whatever_it_holds() {
     let haystack = Haystack::new().await;
     let url = "https://api.example.com:8443/v2/items/*?filter=a:b&q=\"x";

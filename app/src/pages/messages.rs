@@ -198,7 +198,9 @@ fn why_empty(filters: &[(&str, String)], retention_days: i64) -> String {
     match &*Vec::from_iter(described).join(", ") {
         "" => format!("They appear here as agents publish. {kept}"),
         searched => {
-            format!("Searched for {searched}. Words match whole. Try prefix*, field:value or \"a phrase\". {kept}")
+            format!(
+                "Searched for {searched}. Words match whole. Try prefix*, field:value (of a payload) or \"a phrase\". {kept}"
+            )
         }
     }
 }

@@ -267,8 +267,8 @@ pub struct Surroundings {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct MessageFilter {
-    /// Ids, words, `field:value`, `prefix*` and `"phrases"`, all of which must match. A page may be short or empty though
-    /// another follows, if thousands of messages had to be read for it.
+    /// Ids, words, `field:value`, `field:=whole`, `prefix*` and `"phrases"`, all of which must match. A page may be
+    /// short or empty though another follows, if thousands of messages had to be read for it.
     pub text: Option<String>,
     #[serde(default, deserialize_with = "one_or_many")]
     pub status: Option<Vec<Status>>,

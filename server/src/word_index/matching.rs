@@ -62,11 +62,14 @@ impl Progress {
             self.has_key |= field.as_text.find(words).is_some();
         }
         let Some(value) = term.value.find(words) else { return };
-        if field.names(text) {
+        let all = text.text.unwrap_or_default();
+        let is_exact = term.exactly.is_some();
+        let is_as_typed = |both: &Range<usize>| !is_exact || all[both.clone()].contains(":=");
+        if field.names(text) && term.exactly.as_ref().is_none_or(|exactly| all.to_lowercase() == *exactly) {
             self.whole = Some(excerpt(value));
-        } else if let Some(both) = field.find_as_text(&term.value, words) {
+        } else if let Some(both) = field.find_as_text(&term.value, words).filter(is_as_typed) {
             self.whole = Some(excerpt(both));
-        } else if field.is_loose {
+        } else if field.is_loose && !is_exact {
             self.value.get_or_insert_with(|| excerpt(value));
         }
     }

@@ -17,7 +17,7 @@ const SHORTEST_PREFIX_BYTES: usize = 2;
 
 static TERM: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let field = r#"["'](?<quoted_key>[^"'\s]+)["']\s*:\s*|(?<key>[A-Za-z_$@[^\x00-\x7f]][[^\x00-\x2c/:-?\\^`{-\x7f]$*]*):(?<space>\s*)"#;
-    Regex::new(&format!(r#"(?:{field})?(?:"(?<phrase>[^"]*)"|(?<bare>[^\s"]+))"#)).ok()
+    Regex::new(&format!(r#"(?:(?:{field})(?<exactly>=)?)?(?:"(?<phrase>[^"]*)"|(?<bare>[^\s"]+))"#)).ok()
 });
 
 /// A message must match every term.
@@ -32,6 +32,8 @@ pub struct Query {
 pub(super) struct Term {
     pub value: Sequence,
     pub field: Option<Field>,
+    /// After `key:=`, all that the field may hold, in lower case.
+    pub exactly: Option<String>,
     /// The term, if it may be one of Weir's ids or the start of one.
     pub id: Option<String>,
 }
@@ -83,13 +85,15 @@ impl Query {
             let key = part("quoted_key").or(part("key"));
             let field = key.and_then(|key| Field::parse(key, part("space").is_some_and(|space| !space.is_empty())));
             let written = part("phrase").or(part("bare"))?;
-            let Some(mut value) = Sequence::parse(written, part("phrase").is_none()) else {
-                return Some(Term { value: Sequence::parse(key?, false)?, field: None, id: None });
+            let exactly = part("exactly").and(field.as_ref()).map(|_| written.to_lowercase());
+            let Some(mut value) = Sequence::parse(written, part("phrase").is_none() && exactly.is_none()) else {
+                return Some(Term::of_words(Sequence::parse(key?, false)?));
             };
             if field.is_some() && value.is_one_number() {
                 value.shape = Shape::WholeNumber;
             }
-            Some(Term { value, field, id: as_id(written) })
+            let id = as_id(written).filter(|id| exactly.is_none() || is_uuid(id));
+            Some(Term { value, field, exactly, id })
         });
         Self { terms: terms.take(MAX_TERMS).collect(), may_see_payloads, matches_masked_values: false }
     }
@@ -115,7 +119,7 @@ impl Query {
             && has_a_mark;
         let value = Sequence { ends_in_prefix: true, ..value.clone() };
         (is_possible && letters + value.words.len() > 8 && value.words.last()?.folded.len() >= SHORTEST_PREFIX_BYTES)
-            .then(|| Self { terms: vec![Term { value, field: None, id: None }], ..*self })
+            .then(|| Self { terms: vec![Term::of_words(value)], ..*self })
     }
 
     /// What the index must have for a message that matches. Rows that an earlier release wrote keep their accents, and
@@ -136,6 +140,10 @@ impl Query {
 }
 
 impl Term {
+    fn of_words(value: Sequence) -> Self {
+        Self { value, field: None, exactly: None, id: None }
+    }
+
     fn clauses(&self, has_old_rows: bool) -> Vec<Clause> {
         let words = &self.value.words;
         let is_prefix = |index: usize| self.value.ends_in_prefix && index + 1 == words.len();
