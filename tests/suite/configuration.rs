@@ -69,11 +69,22 @@ async fn it_deletes_only_when_asked() {
 }
 
 #[tokio::test]
+async fn an_older_export_takes_a_mask_off_only_when_asked_to_delete() {
+    let team = Team::start().await;
+    let older = export(&team.owner).await;
+    team.mask(&["$.card"]).await.ok();
+    assert_eq!(apply(&team.owner, "", &older).await.ok()["kept"], json!(["Stop masking $.card of order.placed"]));
+    assert_eq!(export(&team.owner).await["eventTypes"][0]["sensitivePaths"], json!(["$.card"]));
+    apply(&team.owner, "delete=true", &older).await.ok();
+    assert_eq!(export(&team.owner).await, older);
+}
+
+#[tokio::test]
 async fn a_refusal_applies_none_of_it() {
     let Team { worker, owner, .. } = Team::start().await;
     worker.publish("s", "1").await;
     let before = export(&owner).await;
-    apply(&owner, "delete=true", &shipping()).await.problem(409, "has_backlog");
+    apply(&owner, "delete=true", &shipping()).await.problem(409, "has_backlog").says("order.placed at billing");
     let mut bad = shipping();
     bad["eventTypes"][0]["versions"][1]["jsonSchema"] = json!({"type": "nonsense"});
     apply(&owner, "", &bad).await.is(400).says("parcel.sent");

@@ -133,3 +133,8 @@ def test_an_export_is_applied_to_another_installation(weir_on_each_database, sta
     assert "billing" not in other.command("export")
     other.command("apply", file)
     assert other.command("export") == exported
+
+
+def test_an_export_in_the_wrong_folder_is_refused_and_makes_no_database(weir):
+    assert "There is no database" in weir.command("export", check=False)
+    assert not (weir.folder / "weir.db").exists()

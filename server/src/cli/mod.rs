@@ -18,6 +18,7 @@ use crate::error::Error;
 use crate::logging;
 use crate::server::Server;
 use crate::settings::{ServerSettings, Settings};
+use crate::store::transfer;
 
 /// A self-hosted console and work queue.
 #[derive(Parser)]
@@ -102,6 +103,9 @@ async fn execute(command: Command, settings: Settings) -> anyhow::Result<()> {
         Command::Demo => demo::run(settings).await,
         Command::Accounts(command) => on_database(settings, async |app| accounts::run(app, command).await).await,
         Command::Configuration(command) => {
+            if matches!(command, configuration::Command::Export) {
+                transfer::check_exists(&settings.database_url)?;
+            }
             on_database(settings, async |app| configuration::run(app, command).await).await
         }
         Command::Config => {

@@ -9,6 +9,8 @@ use super::jobs::{self, JobTerms};
 use crate::error::{Error, Result};
 use crate::store::{NewAudit, StoredJob, Tx};
 
+const PLACES_NAMED: usize = 5;
+
 /// What is to become of unresolved messages.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Backlog {
@@ -61,10 +63,17 @@ impl Skipping {
             0 => Ok(Retired { job_id: None }),
             _ if backlog == Backlog::Skip => Ok(Retired { job_id: Some(self.start(tx).await?.job_id) }),
             count => {
+                let withdrawals = tx.withdrawals(self.job_id()).await?;
+                let places = Vec::from_iter(withdrawals.iter().take(PLACES_NAMED).map(|it| match &*it.endpoint_id {
+                    "" => format!("unrouted {}", it.event_type_id),
+                    endpoint => format!("{} at {endpoint}", it.event_type_id),
+                }));
                 let detail = format!(
-                    "Nothing was done, since it would leave {} behind. Resolve that first, or ask for it to be skipped \
+                    "Nothing was done, since it would leave {} behind ({}{}). Resolve that first, or ask for it to be skipped \
                      (skipBacklog=true, or --skip-backlog).",
-                    format::count(count, "unresolved message")
+                    format::count(count, "unresolved message"),
+                    places.join(", "),
+                    if withdrawals.len() > PLACES_NAMED { ", and others" } else { "" }
                 );
                 Err(Error::conflict("has_backlog", detail))
             }

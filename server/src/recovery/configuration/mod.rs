@@ -40,7 +40,7 @@ pub struct Configurator {
 pub struct ApplyTerms {
     /// Says what would change, and changes nothing.
     pub dry_run: bool,
-    /// Retires the endpoints, types and versions that the configuration lacks, and ends such subscriptions.
+    /// Retires the endpoints, types and versions that the configuration lacks, and ends such subscriptions, teams and masks.
     pub delete: bool,
     /// Skips the unresolved messages of what is deleted. Without it, any of those is a 409.
     pub skip_backlog: bool,

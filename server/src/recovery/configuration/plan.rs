@@ -150,9 +150,11 @@ impl Plan {
             self.changes.push(format!("{verb} publishing {id} by hand"));
         }
         let changed = self.compare_versions(&mut event_type, &entry.versions)?;
-        let paths = entry.sensitive_paths.as_deref().map(FieldPath::tidy_all).transpose()?;
+        let has_changed = self.changes.len() > changes_before;
+        let paths =
+            entry.sensitive_paths.as_deref().map(|wanted| self.compare_paths(&event_type, wanted)).transpose()?;
         let new_paths = paths.filter(|paths| *paths != event_type.sensitive_paths);
-        if self.changes.len() > changes_before {
+        if has_changed {
             self.steps.push(Step::SaveType { event_type, changed });
         }
         if let Some(paths) = new_paths {
@@ -160,6 +162,18 @@ impl Plan {
             self.steps.push(Step::SetSensitivePaths { id: id.clone(), paths });
         }
         Ok(())
+    }
+
+    /// Taking a mask off is a deletion, or an older file would do that unasked.
+    fn compare_paths(&mut self, event_type: &VersionedType, wanted: &[String]) -> Result<Vec<String>> {
+        let mut paths = FieldPath::tidy_all(wanted)?;
+        for path in &event_type.sensitive_paths {
+            if !paths.contains(path) && !self.may_delete(format!("Stop masking {path} of {}", event_type.event_type_id))
+            {
+                paths.push(path.clone());
+            }
+        }
+        FieldPath::tidy_all(&paths)
     }
 
     /// Returns the numbers of those that it has changed.
