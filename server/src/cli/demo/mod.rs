@@ -25,6 +25,12 @@ const EMAIL: &str = "demo@example.com";
 const MEMBER: &str = "logistics@example.com";
 const ASSISTANT: &str = "demo assistant";
 
+const GUIDE: &str = "\
+The ledger went down a quarter of an hour ago, and is back. Open the largest group under Failures, read its notes, and
+start the job that the assistant has proposed. The smaller groups are bad data, to edit or skip. Your profile page makes
+tokens for the API.
+";
+
 /// What the visitor and the agents need to go on from the day before.
 struct Installation {
     password: String,
@@ -57,6 +63,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     say(format_args!(
         "\nThe demo is at {url}\n\n  Email:     {EMAIL}\n  Or:        {MEMBER}, who sees only one team's endpoint\n  Password:  {password}\n\n  MCP:       {url}/mcp\n  MCP token: {token}\n"
     ));
+    say(GUIDE);
     let own_address = ServerSettings { public_url: None, ..app.settings.server.clone() }.base_url();
     let client = |endpoint| Client::new(&own_address, &keys[endpoint]);
     let mut running = JoinSet::new();
