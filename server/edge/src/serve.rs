@@ -128,10 +128,10 @@ impl Listener {
         Self { tls: Some(tls), ..self }
     }
 
-    /// With `cpus` under one, as [`crate::cpu_quota`] may give, a connection whose last answer was [`crate::Unwelcome`] is
-    /// read only as fast as keeps the whole process within that quota.
+    /// With `cpus` under one, as [`crate::cpu_quota`] may give, connections whose last answer was [`crate::Unwelcome`] are
+    /// read a few at a time, and all other work goes between them.
     pub fn slow_lane(self, cpus: f64) -> Self {
-        Self { slow_lane: (cpus < 1.0).then(|| Arc::new(SlowLane::new(cpus))), ..self }
+        Self { slow_lane: (cpus < 1.0).then(|| Arc::new(SlowLane::new())), ..self }
     }
 
     /// Serves until `shutdown`.
