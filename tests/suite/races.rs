@@ -74,3 +74,11 @@ async fn two_servers_that_publish_fail_and_skip_in_the_same_sessions_keep_exact_
     assert_eq!(counts["completed"].as_u64().unwrap() + counts["skipped"].as_u64().unwrap(), 8 * 15 * 3);
     assert_eq!(operator.groups().await, json!([]));
 }
+
+#[tokio::test]
+async fn a_dead_letter_keeps_a_type_that_has_only_just_been_defined() {
+    let app = TestApp::start().await;
+    let behind = app.another().await;
+    app.worker("billing").await;
+    assert_eq!(behind.queue.admit_type("bridge:shop", Some(TYPE.into())).await.unwrap(), TYPE);
+}

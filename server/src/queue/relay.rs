@@ -112,16 +112,27 @@ impl Queue {
 
     /// The type that was `named`, unless an Owner has retired it or the catalog has no room.
     pub async fn admit_type(&self, author: &str, named: Option<String>) -> Result<String> {
-        if let Some(id) = named {
-            let is_live = !self.store.routing().versions(&id).is_empty();
-            if is_live || self.store.versioned_type(&id).await?.is_none() && self.define_open_type(author, &id).await? {
-                return Ok(id);
-            }
+        if let Some(id) = named
+            && self.admits(author, &id).await?
+        {
+            return Ok(id);
         }
         if self.store.routing().versions(UNTYPED).is_empty() {
             self.define_open_type(author, UNTYPED).await?;
         }
         Ok(UNTYPED.to_owned())
+    }
+
+    async fn admits(&self, author: &str, id: &str) -> Result<bool> {
+        let is_live = || !self.store.routing().versions(id).is_empty();
+        if is_live() {
+            return Ok(true);
+        }
+        if self.store.versioned_type(id).await?.is_none() {
+            return self.define_open_type(author, id).await;
+        }
+        // It has been retired, or else defined so lately that this process has yet to hear of it.
+        self.store.catch_up().await.map(|()| is_live())
     }
 
     /// It takes any payload. False if the catalog has no room.
