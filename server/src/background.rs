@@ -48,11 +48,8 @@ impl Background {
         });
         if app.settings.rewrites_after_erase && !app.store.is_shared() {
             work.every(SECOND, "scrubbing files", |app| async move {
-                if app.store.erasures_to_scrub().await?.is_none() {
-                    return Ok(());
-                }
                 let began = Instant::now();
-                let scrubbed = app.words.scrub_files().await;
+                let scrubbed = app.store.scrub_files().await;
                 // Writers wait for it, so however many erasures come, it takes a tenth of their time at most.
                 sleep(began.elapsed() * 9).await;
                 scrubbed

@@ -89,7 +89,7 @@ export async function startWeir(t, settings = {}, prefix = []) {
 }
 
 export async function openBrowser(t, options = {}) {
-  const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
+  const executablePath = process.env.CHROMIUM ?? "/usr/bin/chromium-headless-shell";
   const browser = await chromium.launch({ executablePath });
   const context = await browser.newContext(options);
   const problems = [];

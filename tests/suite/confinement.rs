@@ -15,7 +15,10 @@ use crate::mcp;
 use crate::routes::unthrottled;
 
 const THEIR_ENDPOINT: &str = "zqendpoint";
+const ENDPOINTS: [&str; 2] = ["billing", THEIR_ENDPOINT];
 const THEIR_TYPE: &str = "zqtype";
+/// Of endpoints, types and sessions.
+const NAMES: [&str; 6] = ["billing", TYPE, THEIR_ENDPOINT, THEIR_TYPE, "zqsession", "zqcustomer"];
 const THEIR_WORDS: [&str; 7] =
     [THEIR_ENDPOINT, THEIR_TYPE, "zqsession", "zqpayload", "zqerror", "zqticket", "zqreason"];
 /// At `billing`. The last was in a payload that an edit replaced.
@@ -27,6 +30,7 @@ struct Planted {
     messages: Vec<Value>,
     /// Of endpoints, types, groups, jobs, sessions, alerts and proposals.
     ids: Vec<String>,
+    groups: Vec<String>,
     their_marks: Vec<String>,
 }
 
@@ -69,10 +73,11 @@ impl Planted {
             .await
             .ok();
 
-        let mut known =
-            Vec::from(["billing", TYPE, THEIR_ENDPOINT, THEIR_TYPE, "zqsession", "zqcustomer"].map(String::from));
+        let mut known = Vec::from(NAMES.map(String::from));
         let mut their_marks = Vec::from(THEIR_WORDS.map(String::from));
+        let mut groups = Vec::new();
         for group in owner.groups().await.as_array().unwrap() {
+            groups.push(text(&group["id"]).to_owned());
             let is_theirs = group["endpointId"] == THEIR_ENDPOINT;
             let terms = json!({"reason": if is_theirs { "zqreason" } else { "mended" }, "trialSize": 1});
             let job = owner.post(&format!("/api/failure-groups/{}/resubmit", text(&group["id"])), terms).await.json();
@@ -106,7 +111,7 @@ impl Planted {
         let at_theirs = messages.iter().filter(|it| it["endpointId"] == THEIR_ENDPOINT);
         their_marks.extend(at_theirs.map(|it| text(&it["messageId"]).to_owned()));
         their_marks.push(text(&theirs["coordinates"]["eventId"]).to_owned());
-        Self { team, messages, ids: known, their_marks }
+        Self { team, messages, ids: known, groups, their_marks }
     }
 
     async fn mask(&self) {
@@ -132,9 +137,10 @@ impl Planted {
     fn addresses(&self, rule: &Rule) -> Vec<String> {
         let mut addresses = self.paths(rule);
         if !rule.path.contains('{') && !rule.path.contains("/admin/") && rule.class != Class::Exempt {
-            let by_id = self.ids.iter().flat_map(|id| {
-                ["id", "q", "endpoint", "endpointId", "action=skip&group"].map(|name| format!("{name}={id}"))
-            });
+            let by_word = NAMES.iter().flat_map(|id| [format!("id={id}"), format!("q={id}")]);
+            let by_endpoint = ENDPOINTS.iter().flat_map(|id| [format!("endpoint={id}"), format!("endpointId={id}")]);
+            let by_id =
+                by_word.chain(by_endpoint).chain(self.groups.iter().map(|id| format!("action=skip&group={id}")));
             let searches = ["q=oslo", "format=csv", "format=jsonl", "action=skip&search=true&q=oslo", "range=week"];
             addresses.extend(by_id.chain(searches.map(String::from)).map(|query| format!("{}?{query}", rule.path)));
         }
@@ -143,10 +149,9 @@ impl Planted {
 
     fn bodies(&self) -> Vec<Value> {
         let mut bodies = vec![json!({}), json!({"reason": "r"}), json!({"eventContent": "[", "reason": "r"})];
-        let by_id = self.ids.iter().flat_map(|id| [json!({"text": id}), json!({"endpointId": id})]);
-        bodies.extend(by_id.chain([json!({"text": "oslo"})]).map(|filter| json!({"filter": filter})));
+        bodies.extend(filters().map(|filter| json!({"filter": filter})));
         bodies.extend(["csv", "jsonl"].map(|format| json!({"format": format})));
-        bodies.extend(self.ids.iter().map(|id| json!({"into": id})));
+        bodies.extend(self.groups.iter().map(|id| json!({"into": id})));
         bodies.push(json!({"action": "skip", "filter": {"text": "oslo"}, "reason": "r"}));
         bodies.push(json!({"action": "replay", "filter": {"text": "oslo"}, "endpointId": "billing", "reason": "r"}));
         bodies
@@ -213,8 +218,7 @@ impl Planted {
 
     async fn call_every_tool(&self, role: Role, note: &mut impl FnMut(String, String)) {
         let assistant = mcp::assistant(&self.team.app, role, "helper").await;
-        let mut arguments = vec![json!({}), json!({"text": "oslo"})];
-        arguments.extend(self.ids.iter().flat_map(|id| [json!({"text": id}), json!({"endpointId": id})]));
+        let mut arguments = Vec::from_iter(filters().chain([json!({})]));
         arguments
             .extend(self.messages.iter().map(|it| json!({"eventId": it["eventId"], "messageId": it["messageId"]})));
         for tool in mcp::list(&assistant).await.ok()["result"]["tools"].as_array().unwrap() {
@@ -230,6 +234,11 @@ impl Planted {
             }
         }
     }
+}
+
+fn filters() -> impl Iterator<Item = Value> {
+    let by_text = NAMES.into_iter().chain(["oslo"]).map(|word| json!({"text": word}));
+    by_text.chain(ENDPOINTS.map(|id| json!({"endpointId": id})))
 }
 
 /// Empty if the circuit is refused, or the page has no live part to send.

@@ -54,7 +54,7 @@ async fn sqlites_files_keep_no_trace() {
     };
     team.run_job(erase()).await;
     assert!(traces() > 0);
-    team.app.words.scrub_files().await.unwrap();
+    team.app.store.scrub_files().await.unwrap();
     assert_eq!(traces(), 0);
 }
 

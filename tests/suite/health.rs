@@ -53,6 +53,17 @@ async fn an_endpoint_that_completes_its_work_has_no_condition() {
 }
 
 #[tokio::test]
+async fn an_endpoint_that_works_on_a_backlog_of_a_quarter_of_an_hour_is_not_called_healthy() {
+    let ward = Ward::open().await;
+    ward.worker.publish_all([("a", "1"), ("b", "1")]).await;
+    ward.app.advance(900).await;
+    ward.worker.settle(&ward.worker.receive().await.unwrap(), json!({"outcome": "complete"})).await.ok();
+    ward.await_poll().await;
+    let page = ward.app.signed_in(Reader).await.get("/endpoints").await.text;
+    assert!(page.contains(">Behind<") && !page.contains(">Healthy<"), "{page}");
+}
+
+#[tokio::test]
 async fn failures_that_share_no_cause_are_told_as_such() {
     let ward = Ward::open().await;
     ward.worker.failure("a", "1", "a rare fault").await;

@@ -135,7 +135,7 @@ async fn sqlites_files_keep_no_trace_of_an_event_that_was_erased_from_a_pack() {
     team.worker.publish("erased", r#""zebediah thanks""#).await;
     publish_pack(&team, 0..120).await;
     team.run_job(json!({"action": "erase", "filter": {"text": "zebediah"}, "reason": "asked for"})).await;
-    team.app.words.scrub_files().await.unwrap();
+    team.app.store.scrub_files().await.unwrap();
     let folder = std::path::Path::new(team.app.database.url.trim_start_matches("sqlite://")).parent().unwrap();
     for file in std::fs::read_dir(folder).unwrap() {
         assert!(!String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains("bediah"));

@@ -150,6 +150,27 @@ async fn an_equals_sign_asks_for_a_fields_whole_value() {
 }
 
 #[tokio::test]
+async fn an_exact_value_may_have_no_words() {
+    let payload = r#"{"customerId": "", "size": "-", "line1001": "", "code": "if name:=\"\" then"}"#;
+    let decoys = [
+        r#"{"customerId": "42", "size": "--", "line1001": "a", "other": "", "note": "no customerId, size or line1001"}"#,
+        r#"{"customerId": null, "size": "", "code": "if name:=\"x\" or name=\"\" then"}"#,
+    ];
+    assert_tells_apart(payload, &decoys, &[r#"customerId:="""#, "size:=-", r#"line1001:="""#, r#"name:="""#]).await;
+}
+
+#[tokio::test]
+async fn an_exact_id_is_looked_for_in_its_field_alone() {
+    let haystack = Haystack::new().await;
+    let decoy = haystack.worker.publish_with(json!({"payload": "1"})).await.ok();
+    let event = text(&decoy["eventId"]);
+    let session = text(&decoy["sessionId"]);
+    haystack.worker.publish_all([("wanted", &*json!({"order": event, "cart": session}).to_string())]).await;
+    haystack.assert_finds(&[&format!("order:={event}"), &format!("cart:={session}")]).await;
+    assert_eq!(haystack.sessions(&format!("session:={session}")).await, json!([session]));
+}
+
+#[tokio::test]
 async fn a_pasted_error_or_url_finds_its_message_whatever_it_holds() {
     let haystack = Haystack::new().await;
     let url = "https://api.example.com:8443/v2/items/*?filter=a:b&q=\"x";

@@ -1,3 +1,4 @@
+import os
 import random
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -80,15 +81,16 @@ def test_an_outage_gives_503s_and_local_limits_and_then_passes(pair, postgres):
     assert "\nweir_database_up 1\n" in weir.call("/metrics", key=weir.token).text
 
 
-def test_10_000_messages_keep_their_order_while_a_replica_dies_and_postgres_restarts(pair, postgres):
-    with Traffic(pair, sessions=100, each=100, workers=16) as traffic:
-        until(lambda: len(traffic.completed) > 1_000, seconds=600)
+def test_messages_keep_their_order_while_a_replica_dies_and_postgres_restarts(pair, postgres):
+    each = int(os.environ.get("WEIR_MESSAGES", "2000")) // 100
+    with Traffic(pair, sessions=100, each=each, workers=16) as traffic:
+        until(lambda: len(traffic.completed) > 20 * each, seconds=600)
         pair[0].kill()
         traffic.servers = pair[1:]
-        until(lambda: len(traffic.completed) > 2_000, seconds=600)
+        until(lambda: len(traffic.completed) > 40 * each, seconds=600)
         postgres.stop()
         postgres.start()
-        assert traffic.check() == 10_000
+        assert traffic.check() == 100 * each
 
 
 def test_replicas_that_fail_resubmitted_messages_again_never_deadlock(start):

@@ -13,10 +13,24 @@ use futures_util::FutureExt;
 use http_body::{Frame, SizeHint};
 use hyper::body::Incoming;
 
+use crate::Peer;
 use crate::idle::{Activity, Phase};
-use crate::{Peer, Unwelcome};
 
-pub(crate) fn exchange<A: Fn(Request<Body>, Peer) -> F, F: Future<Output = Response>>(
+/// A response, and what it means for its connection. Any response converts into one.
+pub struct Answer {
+    /// What the client gets.
+    pub response: Response,
+    /// Sends the connection's next request through the [slow lane](crate::Listener::slow_lane).
+    pub is_unwelcome: bool,
+}
+
+impl From<Response> for Answer {
+    fn from(response: Response) -> Self {
+        Self { response, is_unwelcome: false }
+    }
+}
+
+pub(crate) fn exchange<A: Fn(Request<Body>, Peer) -> F, F: Future<Output: Into<Answer>>>(
     request: Request<Incoming>,
     peer: Peer,
     activity: &Arc<Activity>,
@@ -32,8 +46,9 @@ pub(crate) fn exchange<A: Fn(Request<Body>, Peer) -> F, F: Future<Output = Respo
         }
     });
     let activity = activity.clone();
-    answer(request, peer).map(|response| {
-        activity.is_unwelcome.store(response.extensions().get::<Unwelcome>().is_some(), Relaxed);
+    answer(request, peer).map(|answer| {
+        let Answer { response, is_unwelcome } = answer.into();
+        activity.is_unwelcome.store(is_unwelcome, Relaxed);
         let stays_busy = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         Ok(response.map(|body| Outgoing { body, activity: (!stays_busy).then_some(activity) }))
     })

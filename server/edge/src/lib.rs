@@ -29,13 +29,13 @@ pub use circuits::{CeilingReached, CircuitCounts, CircuitLimits, Circuits, Slot}
 pub use clock::{Clock, system_unix_ms};
 pub use concurrency::{Concurrency, Permit, Share, Shares};
 pub use cpu::{cpu_quota, lower_thread_priority};
+pub use exchange::Answer;
 pub use gate::{Gate, GateLimits, Pass, protect};
 pub use meter::{Meter, Throttled, Usage};
 pub use overload::{Overload, Work};
 pub use proof_of_work::ProofOfWork;
 pub use refusal::Refusal;
 pub use serve::{ConnectionLimits, Listener, Peer, serve, serve_with};
-pub use slow_lane::Unwelcome;
 pub use socket::{Ending, Heartbeat, Socket, Upgrade};
 pub use tls::Tls;
 pub use window::{Algorithm, Allowance, Rate, Window};

@@ -26,7 +26,7 @@ use crate::exchange::exchange;
 use crate::idle::{Activity, IdleList};
 use crate::slow_lane::SlowLane;
 use crate::stream::Stream;
-use crate::{BufferBudget, Clock, Meter, Tls};
+use crate::{Answer, BufferBudget, Clock, Meter, Tls};
 
 /// Descriptors left for databases, files and outgoing calls.
 const SPARE_DESCRIPTORS: u64 = 64;
@@ -82,7 +82,7 @@ where
 pub async fn serve_with<A, F>(listener: TcpListener, answer: A, limits: ConnectionLimits, shutdown: CancellationToken)
 where
     A: Fn(Request<Body>, Peer) -> F + Clone + Send + 'static,
-    F: Future<Output = Response> + Send + 'static,
+    F: Future<Output: Into<Answer>> + Send + 'static,
 {
     Listener::new(listener, limits).serve(answer, shutdown).await;
 }
@@ -128,7 +128,7 @@ impl Listener {
         Self { tls: Some(tls), ..self }
     }
 
-    /// With `cpus` under one, as [`crate::cpu_quota`] may give, connections whose last answer was [`crate::Unwelcome`] are
+    /// With `cpus` under one, as [`crate::cpu_quota`] may give, connections whose last answer was [unwelcome](Answer) are
     /// read a few at a time, and all other work goes between them.
     pub fn slow_lane(self, cpus: f64) -> Self {
         Self { slow_lane: (cpus < 1.0).then(|| Arc::new(SlowLane::new())), ..self }
@@ -138,7 +138,7 @@ impl Listener {
     pub async fn serve<A, F>(self, answer: A, shutdown: CancellationToken)
     where
         A: Fn(Request<Body>, Peer) -> F + Clone + Send + 'static,
-        F: Future<Output = Response> + Send + 'static,
+        F: Future<Output: Into<Answer>> + Send + 'static,
     {
         let Self { socket: listener, limits, keep_alive, tls, slow_lane } = self;
         let capacity = within_descriptor_limit(limits.max_connections);
@@ -201,7 +201,7 @@ impl Shared {
     async fn converse<A, F>(self: Arc<Self>, accepted: Accepted, answer: A, shutdown: CancellationToken)
     where
         A: Fn(Request<Body>, Peer) -> F + Send + 'static,
-        F: Future<Output = Response> + Send + 'static,
+        F: Future<Output: Into<Answer>> + Send + 'static,
     {
         let Accepted { socket, peer, permit, activity } = accepted;
         let stream = match &self.tls {

@@ -8,10 +8,6 @@ use tokio::sync::{Notify, Semaphore};
 /// A page takes a dozen steps, and each may wait for so many.
 const TURNS_AT_ONCE: usize = 4;
 
-/// In an answer's extensions, it sends the connection's next request through the [slow lane](crate::Listener::slow_lane).
-#[derive(Clone, Copy, Debug)]
-pub struct Unwelcome;
-
 /// A turn is not given back, so a connection that stalls after taking one holds up nobody.
 pub(crate) struct SlowLane {
     turns: Semaphore,

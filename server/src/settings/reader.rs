@@ -165,9 +165,11 @@ impl Reader {
         for given in &self.given {
             let key = normalise(&given.key);
             let is_ours = self.entries.iter().any(|entry| section(&entry.key) == section(&key));
+            if !is_ours || self.entries.iter().any(|entry| normalise(&entry.key) == key) {
+                continue;
+            }
             let distance = |entry: &&Entry| strsim::damerau_levenshtein(&normalise(&entry.key), &key);
-            let nearest = self.entries.iter().min_by_key(distance).filter(|nearest| is_ours && distance(nearest) > 0);
-            if let Some(Entry { key: nearest, .. }) = nearest {
+            if let Some(Entry { key: nearest, .. }) = self.entries.iter().min_by_key(distance) {
                 let value = without_secrets(&format!("{key} {nearest}"), &given.value);
                 let Given { key, source, .. } = given;
                 self.problems

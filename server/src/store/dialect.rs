@@ -94,6 +94,11 @@ impl Db {
         self.among(&format!("SELECT CAST(value->>0 AS BIGINT) FROM {}", self.json_rows()))
     }
 
+    /// A membership test for the JSON array of numbers in `param`.
+    pub(super) fn among_numbers(&self, param: &str) -> String {
+        self.among(&format!("SELECT CAST(value AS BIGINT) FROM {}", self.json_values(param)))
+    }
+
     /// As [`Db::among_listed`], for texts.
     pub(super) fn among_texts(&self) -> String {
         self.among(&format!("SELECT value->>0 FROM {}", self.json_rows()))

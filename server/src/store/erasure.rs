@@ -30,7 +30,7 @@ impl Db {
     }
 
     /// How many erasures SQLite's files may still hold traces of. `None` if there are none, or more are under way.
-    pub async fn erasures_to_scrub(&self) -> Result<Option<i64>> {
+    pub(super) async fn erasures_to_scrub(&self) -> Result<Option<i64>> {
         let sql = "SELECT value FROM revisions WHERE name = $1
             AND NOT EXISTS (SELECT 1 FROM jobs WHERE state IN ('trial', 'running') AND action = 'erase' AND rate_per_second IS NULL)";
         self.scalar(sql, &[&ERASED]).await

@@ -201,8 +201,7 @@ impl Store {
         let Writer::Sqlite(writer) = &self.0.writer else { return Ok(()) };
         let Some(erasures) = self.erasures_to_scrub().await? else { return Ok(()) };
         self.tidy_packs().await?;
-        self.write(|tx| async move { tx.begin_rewriting_words().await }).await?;
-        while self.write(|tx| async move { tx.compact_words().await }).await? {}
+        self.write(|tx| async move { tx.rewrite_words().await }).await?;
         writer.files.rewrite().await?;
         self.write(move |tx| async move { tx.note_scrubbed(erasures).await }).await
     }

@@ -58,7 +58,7 @@ impl Db {
         let mut binder = Binder(vec![&range.first_seq, &range.last_seq, &listed]);
         let sql = format!(
             "SELECT first_seq, last_seq FROM event_spans WHERE first_seq {} AND {} ORDER BY first_seq DESC LIMIT {limit}",
-            self.among(&format!("SELECT CAST(value AS BIGINT) FROM {}", self.json_values("$3"))),
+            self.among_numbers("$3"),
             self.span_has_allowed(filter, &mut binder)
         );
         self.all(&sql, &binder.0).await

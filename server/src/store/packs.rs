@@ -37,8 +37,9 @@ impl Tx {
 
     /// Their events' words stay until [`super::Store::tidy_packs`], since one batch of deletions can touch hundreds.
     pub(super) async fn mark_packs_stale(&self, packs: impl Iterator<Item = i64>) -> Result<()> {
-        let sql = format!("UPDATE packs SET is_stale = TRUE WHERE first_seq {} AND NOT is_stale", self.among_listed());
-        self.execute(&sql, &[&json(BTreeSet::from_iter(packs).into_iter().map(|pack| [pack]))?]).await.map(drop)
+        let sql =
+            format!("UPDATE packs SET is_stale = TRUE WHERE first_seq {} AND NOT is_stale", self.among_numbers("$1"));
+        self.execute(&sql, &[&json(BTreeSet::from_iter(packs))?]).await.map(drop)
     }
 
     /// Writes one stale pack anew, with only the events that are still in it.

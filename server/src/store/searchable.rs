@@ -68,30 +68,67 @@ struct BatchRow {
 
 record!(BatchRow { item: nested, marked, has_history });
 
+/// The part of a [`BatchRow`] that an event has. Every event is read as one, and even a null costs an allocation.
+struct EventRow {
+    span: Span,
+    session_id: String,
+    event_type_id: String,
+    payload: String,
+    correlation_id: Option<String>,
+    traceparent: Option<String>,
+    marked: i64,
+}
+
+record!(EventRow { span: nested, session_id, event_type_id, payload, correlation_id, traceparent, marked });
+
+impl From<EventRow> for BatchRow {
+    fn from(
+        EventRow { span, session_id, event_type_id, payload, correlation_id, traceparent, marked }: EventRow,
+    ) -> Self {
+        let item = Searchable {
+            mark: span.first_seq,
+            span,
+            session_id,
+            event_type_id,
+            payload,
+            correlation_id,
+            traceparent,
+            ticket_id: None,
+            error_type: None,
+            error_text: None,
+            earlier: Vec::new(),
+        };
+        Self { item, marked, has_history: false }
+    }
+}
+
 impl Db {
     /// The next batch of those whose words are not in the index yet.
     pub async fn unindexed(&self, list: WordList, after_mark: i64) -> Result<Batch> {
-        let sql = match list {
-            WordList::Events => self.unindexed_events(),
+        let rows = match list {
+            WordList::Events => {
+                let events: Vec<EventRow> = self.all(&self.unindexed_events(), &[&after_mark]).await?;
+                events.into_iter().map(BatchRow::from).collect()
+            }
             WordList::Messages => {
-                of_messages("(SELECT seq AS mark, message_seq FROM unindexed_messages WHERE seq > $1)")
+                let sql = of_messages("(SELECT seq AS mark, message_seq FROM unindexed_messages WHERE seq > $1)");
+                self.all(&sql, &[&after_mark]).await?
             }
         };
-        self.batch(self.all(&sql, &[&after_mark]).await?).await
+        self.batch(rows).await
     }
 
     /// The lowest of these messages that a batch has room for. Each one's mark is its `seq`.
     pub async fn searchable(&self, seqs: &[i64]) -> Result<Batch> {
         let listed =
-            format!("(SELECT seq AS mark, seq AS message_seq FROM messages WHERE seq {})", self.among_listed());
-        self.batch(self.all(&of_messages(&listed), &[&json(seqs.chunks(1))?]).await?).await
+            format!("(SELECT seq AS mark, seq AS message_seq FROM messages WHERE seq {})", self.among_numbers("$1"));
+        self.batch(self.all(&of_messages(&listed), &[&json(seqs)?]).await?).await
     }
 
     async fn batch(&self, mut rows: Vec<BatchRow>) -> Result<Batch> {
         rows.sort_unstable_by_key(|row| row.item.mark);
         let has_more = rows.first().is_some_and(|row| row.marked == BATCH_ROWS || row.marked > rows.len() as i64);
-        let with_history =
-            Vec::from_iter(rows.iter().filter(|row| row.has_history).map(|row| [row.item.span.first_seq]));
+        let with_history = Vec::from_iter(rows.iter().filter(|row| row.has_history).map(|row| row.item.span.first_seq));
         let earlier = if with_history.is_empty() { Vec::new() } else { self.earlier(&json(with_history)?).await? };
         for row in rows.iter_mut().filter(|row| row.has_history) {
             let seq = row.item.span.first_seq;
@@ -107,7 +144,7 @@ impl Db {
                     min(seq) OVER (PARTITION BY message_seq, kind) AS first_seq
                 FROM history WHERE message_seq {} AND kind IN ('failed', 'edited')) AS ranked
              WHERE seq = first_seq OR age <= CASE WHEN kind = 'failed' THEN {EARLIER_ERRORS} ELSE {EARLIER_PAYLOADS} END",
-            self.among_listed()
+            self.among_numbers("$1")
         ));
         let sql = format!(
             "SELECT message_seq, error_type, error_text, previous_content FROM history WHERE seq {kept} ORDER BY message_seq, seq DESC"
@@ -121,12 +158,10 @@ impl Db {
              WHERE NOT is_indexed AND first_seq > $1",
             self.using("event_spans_unindexed")
         ));
-        let nothing = "CAST(NULL AS TEXT)";
         format!(
-            "SELECT mark, first_seq, last_seq, marked, e.session_id, e.payload, e.correlation_id, e.traceparent,
-                {nothing} AS ticket_id, {nothing} AS error_type,
-                {nothing} AS error_text, FALSE AS has_history, coalesce((SELECT event_type_id FROM messages
-                    WHERE seq BETWEEN first_seq AND last_seq ORDER BY seq LIMIT 1), '') AS event_type_id
+            "SELECT first_seq, last_seq, marked, e.session_id, e.payload, e.correlation_id, e.traceparent,
+                coalesce((SELECT event_type_id FROM messages WHERE seq BETWEEN first_seq AND last_seq ORDER BY seq LIMIT 1), '')
+                    AS event_type_id
              FROM ({batch}) AS batch CROSS JOIN events e WHERE e.id = batch.event_id"
         )
     }

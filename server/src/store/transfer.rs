@@ -24,20 +24,17 @@ fn existing(url: &str) -> Result<SqliteConnectOptions> {
     if !url.starts_with("sqlite:") {
         return Err(Error::invalid("not_sqlite", "This command is for SQLite. Use pg_dump for PostgreSQL."));
     }
-    check_exists(url)?;
-    Ok(SqliteConnectOptions::from_str(url)?.disable_statement_logging())
+    let options = SqliteConnectOptions::from_str(url)?.disable_statement_logging();
+    if !options.get_filename().exists() {
+        let detail = format!("There is no database at {}. Check Database:Url.", options.get_filename().display());
+        return Err(Error::not_found("no_database", detail));
+    }
+    Ok(options)
 }
 
 /// For a command that only reads, and in the wrong folder would otherwise read a new, empty file.
 pub fn check_exists(url: &str) -> Result<()> {
-    let options = url.starts_with("sqlite:").then(|| SqliteConnectOptions::from_str(url)).transpose()?;
-    match options.as_ref().map(SqliteConnectOptions::get_filename).filter(|file| !file.exists()) {
-        Some(file) => Err(Error::not_found(
-            "no_database",
-            format!("There is no database at {}. Check Database:Url.", file.display()),
-        )),
-        None => Ok(()),
-    }
+    if url.starts_with("sqlite:") { existing(url).map(drop) } else { Ok(()) }
 }
 
 pub async fn backup(url: &str, file: &Path) -> Result<()> {

@@ -131,17 +131,17 @@ impl Tx {
             self.take_event_marks(marks, None).await?;
             return self.store_words(EVENT_WORDS, rows).await;
         }
-        let sql = format!("DELETE FROM unindexed_messages WHERE seq {}", self.among_listed());
-        check_all_taken(self.execute(&sql, &[&json(marks.chunks(1))?]).await?, marks)?;
+        let sql = format!("DELETE FROM unindexed_messages WHERE seq {}", self.among_numbers("$1"));
+        check_all_taken(self.execute(&sql, &[&json(marks)?]).await?, marks)?;
         self.store_words(MESSAGE_WORDS, rows).await
     }
 
     pub(super) async fn take_event_marks(&self, marks: &[i64], pack: Option<i64>) -> Result<()> {
         let sql = format!(
             "UPDATE event_spans SET is_indexed = TRUE, pack = $2 WHERE first_seq {} AND NOT is_indexed",
-            self.among_listed()
+            self.among_numbers("$1")
         );
-        check_all_taken(self.execute(&sql, &[&json(marks.chunks(1))?, &pack]).await?, marks)
+        check_all_taken(self.execute(&sql, &[&json(marks)?, &pack]).await?, marks)
     }
 
     pub(super) async fn store_words(&self, table: &str, rows: &BTreeMap<i64, String>) -> Result<()> {
@@ -214,14 +214,14 @@ impl Tx {
             "UPDATE event_spans SET is_indexed = TRUE WHERE first_seq {their_spans} AND event_id {events} RETURNING first_seq, pack"
         );
         let events: Vec<Indexed> = self.all(&sql, &[list]).await?;
-        let sql = format!("UPDATE event_spans SET pack = NULL WHERE first_seq {}", self.among_listed());
-        self.execute(&sql, &[&json(events.iter().map(|event| [event.first_seq]))?]).await?;
+        let sql = format!("UPDATE event_spans SET pack = NULL WHERE first_seq {}", self.among_numbers("$1"));
+        self.execute(&sql, &[&json(events.iter().map(|event| event.first_seq))?]).await?;
         self.delete_event_words(&events).await
     }
 
     async fn delete_event_words(&self, events: &[Indexed]) -> Result<()> {
-        let sql = format!("DELETE FROM event_words WHERE rowid {}", self.among_listed());
-        self.execute(&sql, &[&json(events.iter().map(|event| [event.first_seq]))?]).await?;
+        let sql = format!("DELETE FROM event_words WHERE rowid {}", self.among_numbers("$1"));
+        self.execute(&sql, &[&json(events.iter().map(|event| event.first_seq))?]).await?;
         self.mark_packs_stale(events.iter().filter_map(|event| event.pack)).await
     }
 
@@ -235,10 +235,11 @@ impl Tx {
         self.delete_event_words(&self.all(&emptied, &[list]).await?).await
     }
 
-    /// Makes [`Self::compact_words`] go on until the whole index has been rewritten.
-    pub(super) async fn begin_rewriting_words(&self) -> Result<()> {
+    /// Leaves no deleted word in SQLite's index. It is one step, since a merge in several can be left unfinished when new
+    /// words come between them, and nothing tells so.
+    pub(super) async fn rewrite_words(&self) -> Result<()> {
         for table in WORD_TABLES {
-            self.execute(&format!("INSERT INTO {table} ({table}, rank) VALUES ('merge', -100)"), &[]).await?;
+            self.execute(&format!("INSERT INTO {table} ({table}) VALUES ('optimize')"), &[]).await?;
         }
         Ok(())
     }

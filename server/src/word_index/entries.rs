@@ -10,7 +10,7 @@ use crate::store::{Clause, Searchable};
 /// No word holds either.
 pub(super) const JOINT: &str = "·";
 pub(super) const OUTSIDE_PAYLOAD: &str = "§";
-/// A longer value has the one entry `key·` in place of a pair for each word.
+/// A longer value has the one entry `key·` in place of a pair for each word. So has a value with no words.
 const MAX_WORDS_PAIRED_WITH_KEY: usize = 6;
 /// A repeated entry does no harm, and below this many bytes it costs less to store than to find.
 const DEDUPLICATE_FROM_BYTES: usize = 4_096;
@@ -38,7 +38,11 @@ impl Entries {
     fn add_text(&mut self, Text { place, path, text }: &Text<'_>) {
         self.is_outside_payload = !place.is_payload();
         let key = normalise(path.last().unwrap_or(&""));
-        let key = split(&key).last().map(|word| word.folded).filter(|key| !is_rare(key));
+        let key = split(&key).last().map(|word| word.folded);
+        if let Some(key) = key.as_deref().filter(|_| text.is_some_and(|text| split(text).next().is_none())) {
+            return self.add(&[key, JOINT]);
+        }
+        let key = key.filter(|key| !is_rare(key));
         let Some(text) = text else { return key.iter().for_each(|key| self.add(&[key, JOINT, "null"])) };
         // A generated id has an index of its own.
         if *place == Place::Session && is_uuid(text) {
@@ -47,7 +51,7 @@ impl Entries {
         let mut before = None;
         for (index, word) in split(text).enumerate() {
             // Most words of a long text have no entry but themselves.
-            if word.is_plain && index > MAX_WORDS_PAIRED_WITH_KEY && !word.is_joined() {
+            if word.is_plain && index > MAX_WORDS_PAIRED_WITH_KEY {
                 self.add(&[word.written]);
                 before = Some(word.folded);
                 continue;

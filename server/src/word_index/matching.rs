@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use weir_model::Match;
 
-use super::query::{Field, Query, Sequence, Shape, Term, key_name};
+use super::query::{Exact, Field, Query, Sequence, Shape, Term, key_name};
 use super::texts::{self, Text};
 use super::words::{Word, split};
 use crate::store::Searchable;
@@ -26,7 +26,8 @@ struct Progress {
 /// What matched, or `None` if any term did not. `matched_ids` are the terms that the message has as an id.
 pub(super) fn matches(query: &Query, source: &Searchable, matched_ids: &[String]) -> Option<Vec<Match>> {
     let as_id = |term: &Term| {
-        let id = term.id.as_ref().filter(|id| matched_ids.contains(id))?;
+        // An exact value must be in its field. As an id, it only brings the candidates.
+        let id = term.id.as_ref().filter(|id| term.exactly.is_none() && matched_ids.contains(id))?;
         Some(Match { field: "id".into(), before: String::new(), text: id.clone(), after: String::new() })
     };
     let mut all = Vec::from_iter(query.terms.iter().map(|term| Progress { whole: as_id(term), ..Progress::default() }));
@@ -58,18 +59,19 @@ impl Progress {
         if term.is_null() && text.text.is_none() && field.names(text) {
             self.whole = Some(Match { text: "null".into(), ..excerpt(0..0) });
         }
+        if let Some(exact) = &term.exactly {
+            self.whole = self.whole.take().or_else(|| field.find_exactly(exact, &term.value, text, words).map(excerpt));
+            return;
+        }
         if field.is_loose {
             self.has_key |= field.as_text.find(words).is_some();
         }
         let Some(value) = term.value.find(words) else { return };
-        let all = text.text.unwrap_or_default();
-        let is_exact = term.exactly.is_some();
-        let is_as_typed = |both: &Range<usize>| !is_exact || all[both.clone()].contains(":=");
-        if field.names(text) && term.exactly.as_ref().is_none_or(|exactly| all.to_lowercase() == *exactly) {
+        if field.names(text) {
             self.whole = Some(excerpt(value));
-        } else if let Some(both) = field.find_as_text(&term.value, words).filter(is_as_typed) {
+        } else if let Some(both) = field.find_as_text(&term.value, words) {
             self.whole = Some(excerpt(both));
-        } else if field.is_loose && !is_exact {
+        } else if field.is_loose {
             self.value.get_or_insert_with(|| excerpt(value));
         }
     }
@@ -79,6 +81,28 @@ impl Field {
     fn names(&self, text: &Text<'_>) -> bool {
         let mut own = text.path.iter().rev().flat_map(|key| key.rsplit('.')).map(key_name);
         !self.path.is_empty() && self.path.iter().rev().all(|wanted| own.next().is_some_and(|own| own == *wanted))
+    }
+
+    /// The field's whole value, or else the term itself, as in a pasted error.
+    fn find_exactly(
+        &self,
+        exact: &Exact,
+        value: &Sequence,
+        text: &Text<'_>,
+        words: &[Word<'_>],
+    ) -> Option<Range<usize>> {
+        let all = text.text?;
+        if self.names(text) && all.to_lowercase() == exact.value {
+            return Some(0..all.len());
+        }
+        (0..words.len()).find_map(|at| {
+            let key = self.as_text.match_at(words, at, false)?;
+            let end = match value.words.is_empty() {
+                true => key.end,
+                false => value.match_at(words, at + self.as_text.words.len(), false)?.end,
+            };
+            exact.begins(&all[key.end..]).then_some(key.start..end)
+        })
     }
 
     fn find_as_text(&self, value: &Sequence, words: &[Word<'_>]) -> Option<Range<usize>> {

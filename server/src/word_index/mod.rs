@@ -116,12 +116,6 @@ impl WordIndex {
         }
     }
 
-    /// As [`Store::scrub_files`]. Words that came meanwhile could make SQLite leave its index half rewritten.
-    pub async fn scrub_files(&self) -> Result<()> {
-        let _turn = self.indexing.lock().await;
-        self.store.scrub_files().await
-    }
-
     /// Gives one piece of what an earlier release stored today's entries. False once there is none left.
     pub async fn reindex_some(&self) -> Result<bool> {
         if self.store.reindex_below().await?.is_none() {

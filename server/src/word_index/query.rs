@@ -32,14 +32,22 @@ pub struct Query {
 pub(super) struct Term {
     pub value: Sequence,
     pub field: Option<Field>,
-    /// After `key:=`, all that the field may hold, in lower case.
-    pub exactly: Option<String>,
+    pub exactly: Option<Exact>,
     /// The term, if it may be one of Weir's ids or the start of one.
     pub id: Option<String>,
 }
 
-/// Words that must follow one another.
+/// What follows `key:=`, in lower case.
 #[derive(Clone)]
+pub(super) struct Exact {
+    /// All that the field may hold.
+    pub value: String,
+    /// From the colon on, as a pasted text would have it.
+    typed: String,
+}
+
+/// Words that must follow one another. Only an exact value may have none.
+#[derive(Clone, Default)]
 pub(super) struct Sequence {
     pub words: Vec<Wanted>,
     pub shape: Shape,
@@ -55,8 +63,9 @@ pub(super) struct Wanted {
     pub is_joined: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Shape {
+    #[default]
     Words,
     /// It does not match the same number with a fraction.
     WholeNumber,
@@ -78,15 +87,19 @@ pub(super) struct Field {
 
 impl Query {
     pub fn parse(text: &str, may_see_payloads: bool) -> Self {
-        let text = normalise(text).replace(['“', '”', '„'], "\"").replace("\\\"", "\"");
+        let text = with_plain_quotes(&normalise(text));
         let found = TERM.iter().flat_map(|term| term.captures_iter(&text));
         let terms = found.filter_map(|found| {
             let part = |name| found.name(name).map(|part| part.as_str());
             let key = part("quoted_key").or(part("key"));
             let field = key.and_then(|key| Field::parse(key, part("space").is_some_and(|space| !space.is_empty())));
             let written = part("phrase").or(part("bare"))?;
-            let exactly = part("exactly").and(field.as_ref()).map(|_| written.to_lowercase());
-            let Some(mut value) = Sequence::parse(written, part("phrase").is_none() && exactly.is_none()) else {
+            let exactly = found.name("exactly").filter(|_| field.is_some()).and_then(|sign| {
+                let typed = &text[text[..sign.start()].rfind(':')?..found.get_match().end()];
+                Some(Exact { value: written.to_lowercase(), typed: typed.to_lowercase() })
+            });
+            let words = Sequence::parse(written, part("phrase").is_none() && exactly.is_none());
+            let Some(mut value) = words.or_else(|| exactly.is_some().then(Sequence::default)) else {
                 return Some(Term::of_words(Sequence::parse(key?, false)?));
             };
             if field.is_some() && value.is_one_number() {
@@ -149,6 +162,10 @@ impl Term {
         let is_prefix = |index: usize| self.value.ends_in_prefix && index + 1 == words.len();
         let is_paired = |index: usize| words.get(index).filter(|word| !is_rare(&word.folded) && !is_prefix(index));
         let pair = |any_of| Clause { any_of, is_prefix: false, is_pair: true };
+        if let Some(field) = self.field.as_ref().filter(|_| words.is_empty()) {
+            let of_key = |key: &str| [[key, JOINT].concat(), key.to_owned()];
+            return vec![pair(field.keys().into_iter().flat_map(of_key).collect())];
+        }
         let mut clauses = Vec::new();
         for (index, word) in words.iter().enumerate().filter(|_| !self.is_null()) {
             let mut any_of = vec![word.folded.clone()];
@@ -175,6 +192,15 @@ impl Term {
     pub fn is_null(&self) -> bool {
         let has_plain_key = self.field.as_ref().is_some_and(|field| field.keys().iter().all(|key| !is_rare(key)));
         has_plain_key && !self.value.ends_in_prefix && matches!(&self.value.words[..], [only] if only.folded == "null")
+    }
+}
+
+impl Exact {
+    /// Whether the text that follows a key is as this was typed. The key's own closing quote may come first.
+    pub fn begins(&self, after_key: &str) -> bool {
+        let start = String::from_iter(after_key.chars().take(2 * self.typed.len() + 2));
+        let start = with_plain_quotes(&start).to_lowercase();
+        start.trim_start_matches(|c: char| c != ':' && !c.is_alphanumeric()).starts_with(&self.typed)
     }
 }
 
@@ -225,6 +251,11 @@ impl Sequence {
         !self.ends_in_prefix
             && matches!(&self.words[..], [only] if only.folded.bytes().all(|byte| byte.is_ascii_digit()))
     }
+}
+
+/// Editors curl quotes, and logs escape them.
+fn with_plain_quotes(text: &str) -> String {
+    text.replace(['“', '”', '„'], "\"").replace("\\\"", "\"")
 }
 
 pub(super) fn key_name(key: &str) -> String {

@@ -23,7 +23,7 @@ pub(super) struct Word<'t> {
     /// What stands between it and the word before.
     pub gap: &'t str,
     pub is_fraction: bool,
-    /// A few small ASCII letters, which have no other form.
+    /// A few small ASCII letters after one space, which have no other form and are joined to nothing.
     pub is_plain: bool,
 }
 

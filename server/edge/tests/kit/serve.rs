@@ -214,7 +214,7 @@ async fn a_head_on_a_kept_connection_must_be_quick_too() {
 async fn every_connection_in_the_slow_lane_is_answered() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    let refuse = |_, _| async { (axum::Extension(weir_edge::Unwelcome), "go away").into_response() };
+    let refuse = |_, _| async { weir_edge::Answer { response: "go away".into_response(), is_unwelcome: true } };
     let listener = weir_edge::Listener::new(listener, ConnectionLimits::default()).slow_lane(0.25);
     tokio::spawn(listener.serve(refuse, CancellationToken::new()));
 

@@ -15,7 +15,7 @@ use futures_util::FutureExt;
 use futures_util::future::Either;
 use tokio::time::Instant;
 use tower::{Layer, Service, ServiceExt};
-use weir_edge::{Peer, Unwelcome};
+use weir_edge::{Answer, Peer};
 
 use super::edge::EarlyPass;
 use crate::http::security_headers::secure;
@@ -59,13 +59,13 @@ where
     S: Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static,
 {
     /// The peer comes beside the request, since an extension would cost each refusal an allocation.
-    pub fn answer(&self, mut request: Request, peer: Peer) -> impl Future<Output = Response> + Send + use<S> {
+    pub fn answer(&self, mut request: Request, peer: Peer) -> impl Future<Output = Answer> + Send + use<S> {
         let Shared { rules, limits, observer, settings } = &*self.shared;
         let base = settings.server.base_path();
         sub_path::take_off(base, request.uri_mut());
         let Some(rule) = rules.find(request.method(), request.uri().path()) else {
             // Scanners ask for thousands of files, so those get a bare 404 that renders nothing and spends nothing.
-            return Either::Left(ready(StatusCode::NOT_FOUND.into_response()));
+            return Either::Left(ready(StatusCode::NOT_FOUND.into_response().into()));
         };
         let arrival = self.shared.arrival(rule, peer, request.headers_mut());
         if rule.class == Class::Browser && !request.headers().contains_key(header::COOKIE) {
@@ -73,9 +73,11 @@ where
                 Ok(pass) => request.extensions_mut().insert(EarlyPass(Arc::new(pass))),
                 Err(refusal) => {
                     let mut response = refusal.into_response();
-                    let sentence = asks_for_html(request.headers()).then(|| refusal.to_string());
-                    self.shared.turn_away(&mut response, sentence.as_deref());
-                    return Either::Left(ready(observer.finish(&arrival, response)));
+                    if asks_for_html(request.headers()) {
+                        refusal_page::put_in(&mut response, &refusal.to_string(), base, limits);
+                    }
+                    let response = observer.finish(&arrival, response);
+                    return Either::Left(ready(Answer { response, is_unwelcome: true }));
                 }
             };
         }
@@ -92,26 +94,20 @@ where
 }
 
 impl Shared {
-    async fn finish(&self, arrival: &Arrival, wants_a_page: bool, mut response: Response) -> Response {
+    async fn finish(&self, arrival: &Arrival, wants_a_page: bool, mut response: Response) -> Answer {
         let base = self.settings.server.base_path();
+        let is_refusal = response.status() == StatusCode::TOO_MANY_REQUESTS;
+        let is_unwelcome = is_refusal && arrival.rule.class == Class::Browser;
         // A refusal needs no headers: it is a line of our own plain text, which no cache may keep (RFC 6585).
-        if response.status() != StatusCode::TOO_MANY_REQUESTS {
+        if !is_refusal {
             sub_path::put_on_redirect(base, response.headers_mut());
             secure(&mut response, arrival);
-        } else if arrival.rule.class == Class::Browser {
-            let sentence = if wants_a_page { Some(take_text(&mut response).await) } else { None };
-            self.turn_away(&mut response, sentence.as_deref());
+        } else if is_unwelcome && wants_a_page {
+            let sentence = take_text(&mut response).await;
+            refusal_page::put_in(&mut response, &sentence, base, &self.limits);
         }
         self.observer.log(arrival, &response);
-        self.observer.finish(arrival, response)
-    }
-
-    /// For a refusal of the browser class. Given its `sentence`, it becomes a page.
-    fn turn_away(&self, refusal: &mut Response, sentence: Option<&str>) {
-        refusal.extensions_mut().insert(Unwelcome);
-        if let Some(sentence) = sentence {
-            refusal_page::put_in(refusal, sentence, self.settings.server.base_path(), &self.limits);
-        }
+        Answer { response: self.observer.finish(arrival, response), is_unwelcome }
     }
 
     fn arrival(&self, rule: &'static Rule, peer: Peer, headers: &mut HeaderMap) -> Arrival {

@@ -137,7 +137,7 @@ impl<'a> Consequences<'a> {
     }
 
     pub fn tally_message(&mut self, before: Option<&Stored>, now: &Stored, routing: &Routing) {
-        self.changes.visible |= before.is_none_or(|before| before.status != now.status);
+        self.changes.visible |= now.has_new_status(before);
         // Even if it was ready before: a claim elsewhere may have passed over it while it was locked here.
         if now.is_ready() {
             self.changes.note_ready(&now.endpoint_id, &now.event_type_id, 1);

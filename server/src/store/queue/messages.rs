@@ -138,6 +138,11 @@ impl Stored {
         SessionKey { endpoint_id: self.endpoint_id.clone(), session_id: self.session_id.clone() }
     }
 
+    /// `before` is `None` for a new message.
+    pub(super) fn has_new_status(&self, before: Option<&Self>) -> bool {
+        before.is_none_or(|before| before.status != self.status)
+    }
+
     pub(super) fn is_ready(&self) -> bool {
         self.status == Status::Pending && self.retry_at.is_none()
     }

@@ -20,7 +20,7 @@ struct Total<'m> {
 
 impl<'m> TotalChanges<'m> {
     pub fn count(&mut self, before: Option<&'m Stored>, now: &'m Stored) {
-        if before.is_none_or(|before| before.status != now.status) {
+        if now.has_new_status(before) {
             before.into_iter().for_each(|before| self.add(before, -1));
             self.add(now, 1);
         }
