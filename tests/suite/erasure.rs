@@ -119,3 +119,61 @@ async fn a_purged_messages_error_leaves_its_group() {
     team.owner.post("/api/admin/purges", json!({"olderThanDays": 0})).await.ok();
     assert_eq!(team.app.database.tables_holding(NAME).await, [""; 0]);
 }
+
+#[tokio::test]
+async fn what_the_filter_looks_for_is_taken_out_of_the_reason() {
+    let team = Team::start().await;
+    let filters = [
+        json!({"text": "email:=ann.lee@example.com"}),
+        json!({"text": r#"kind:order "ANN.LEE@example.com""#}),
+        json!({"sessionId": "ann.lee@example.com"}),
+    ];
+    for filter in filters {
+        let order = json!({"action": "erase", "filter": filter, "reason": "By email from Ann.Lee@example.com today"});
+        assert_eq!(team.run_job(order).await["reason"], "By email from [masked] today");
+    }
+}
+
+/// The first event shows that the ids of the other three are sensitive. Each is from a day of its own.
+async fn with_a_masked_session_and_chain() -> Team {
+    let team = Team::start().await;
+    team.mask(&["$.customer"]).await.ok();
+    team.worker.define("parcel").await;
+    team.worker.post("/api/agent/subscribe", json!({"eventTypeId": "parcel"})).await.ok();
+    for (step, event_type) in [TYPE, "parcel", "parcel", "parcel"].into_iter().enumerate() {
+        let payload = if step == 0 { json!({"customer": NAME, "step": step}) } else { json!({"step": step}) };
+        let event = json!({"eventTypeId": event_type, "sessionId": NAME, "correlationId": NAME, "payload": payload});
+        team.worker.post("/api/agent/publish", event).await.ok();
+        team.worker.drain().await;
+        team.app.advance(24 * 3_600).await;
+    }
+    team
+}
+
+async fn assert_the_last_two_hide_their_ids(owner: &Caller) {
+    let found = owner.search(json!({"text": "type:parcel"})).await;
+    let last_two = &found.as_array().unwrap()[..2];
+    for message in last_two {
+        let detail = owner.detail(message).await;
+        assert!(!detail.to_string().contains(NAME), "{detail}");
+    }
+    assert_eq!(owner.search(json!({"sessionId": last_two[0]["sessionId"]})).await.as_array().unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn a_masked_id_stays_masked_in_other_events_when_its_source_is_erased() {
+    let team = with_a_masked_session_and_chain().await;
+    for step in ["step:=0", "step:=1"] {
+        assert_eq!(team.run_job(json!({"action": "erase", "filter": {"text": step}})).await["done"], 1);
+    }
+    assert_the_last_two_hide_their_ids(&team.owner).await;
+}
+
+#[tokio::test]
+async fn a_masked_id_stays_masked_in_other_events_when_its_source_is_purged() {
+    let team = with_a_masked_session_and_chain().await;
+    for days in [4, 3] {
+        assert_eq!(team.owner.post("/api/admin/purges", json!({"olderThanDays": days})).await.ok()["count"], 1);
+    }
+    assert_the_last_two_hide_their_ids(&team.owner).await;
+}

@@ -118,6 +118,13 @@ async fn masks_in_a_list_follow_their_items() {
 }
 
 #[tokio::test]
+async fn a_stale_edit_is_refused_as_such_though_its_masks_no_longer_fit() {
+    let declined = Declined::start().await;
+    declined.edit(json!({"total": 6})).await.ok();
+    declined.edit(json!({"card": "[masked]", "total": 7})).await.problem(409, "stale_message");
+}
+
+#[tokio::test]
 async fn a_mask_cannot_be_moved_to_where_it_would_show_or_be_delivered() {
     let declined = Declined::start().await;
     for payload in [json!({"total": "[masked]"}), json!({"card": "[masked] "}), json!({"card": ["[masked]"]})] {

@@ -99,6 +99,12 @@ async fn a_replay_needs_an_endpoint_that_exists() {
 }
 
 #[tokio::test]
+async fn a_replays_preview_refuses_an_endpoint_that_does_not_exist() {
+    let Team { owner, .. } = Team::start().await;
+    owner.post("/api/jobs/preview", replay(json!({}), "x")).await.is(404);
+}
+
+#[tokio::test]
 async fn the_search_page_leads_to_a_preview_and_a_job() {
     let Team { app, worker, owner } = Team::start().await;
     worker.publish_all([("a", r#""oslo""#), ("b", r#""bergen""#)]).await;

@@ -150,6 +150,14 @@ async fn an_equals_sign_asks_for_a_fields_whole_value() {
 }
 
 #[tokio::test]
+async fn a_field_may_be_typed_with_spaces_and_apostrophes() {
+    let payload = r#"{"first name": "Bob", "customer": 42, "city": "New York"}"#;
+    let decoys = [r#"{"last name": "Bob", "first": "name", "customer": "EU-42", "city": "York, New"}"#];
+    let texts = [r#""first name": "Bob""#, "customer:= 42", "city:='New York'", "city:'New York'"];
+    assert_tells_apart(payload, &decoys, &texts).await;
+}
+
+#[tokio::test]
 async fn an_exact_value_may_have_no_words() {
     let payload = r#"{"customerId": "", "size": "-", "line1001": "", "code": "if name:=\"\" then"}"#;
     let decoys = [

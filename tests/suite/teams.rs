@@ -266,3 +266,17 @@ async fn a_file_that_says_nothing_of_teams_deletes_none() {
     configuration.as_object_mut().unwrap().remove("teams");
     assert_eq!(team.owner.post("/api/admin/apply?delete=true", configuration).await.ok()["changes"], json!([]));
 }
+
+#[tokio::test]
+async fn applying_a_file_takes_someone_out_of_a_team_only_when_asked_to_delete() {
+    let team = Team::start().await;
+    team.put_team("payments", "billing", Member, Reader).await;
+    let file = json!({"teams": [{"id": "payments", "members": [{"email": "new@example.com", "role": "reader"}]}]});
+    let after = async |query: &str| {
+        team.owner.post(&format!("/api/admin/apply{query}"), file.clone()).await.ok();
+        let stored = team.owner.get("/api/admin/teams").await.ok()["teams"][0].take();
+        json!([stored["endpoints"], column(&stored["members"], "email")])
+    };
+    assert_eq!(after("").await, json!([["billing"], ["member@example.com", "new@example.com"]]));
+    assert_eq!(after("?delete=true").await, json!([["billing"], ["new@example.com"]]));
+}

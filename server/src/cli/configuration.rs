@@ -22,7 +22,7 @@ pub enum Command {
         /// Only show the difference
         #[arg(long)]
         dry_run: bool,
-        /// Also retire the endpoints, types and versions that the file lacks, and end such subscriptions, teams and masks
+        /// Also retire the endpoints, types and versions that the file lacks, and end such subscriptions, teams, memberships and masks
         #[arg(long, visible_alias = "prune")]
         delete: bool,
         /// Skip the unresolved messages of what is deleted, instead of refusing

@@ -2,11 +2,13 @@
 
 mod mask;
 mod records;
+mod witnesses;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use mask::Mask;
+use witnesses::Witnesses;
 
 use crate::error::Result;
 use crate::sensitive::{FieldPath, Secrets};
@@ -22,14 +24,6 @@ pub struct Masks<'a> {
     store: &'a Store,
     routing: Arc<Routing>,
     masks_all_errors: bool,
-}
-
-/// A session or a chain goes on through types that have no sensitive path. Its id is masked in all of them, if its first
-/// message of a sensitive type, its witness, took it from a sensitive value. These are such witnesses.
-#[derive(Default)]
-struct Witnesses {
-    of_sessions: HashSet<i64>,
-    of_chains: HashSet<i64>,
 }
 
 pub fn masks_all_errors(directory: &Directory) -> bool {
@@ -83,9 +77,10 @@ impl<'a> Masks<'a> {
         if self.are_off() || seqs.is_empty() {
             return Ok(());
         }
-        let types = Vec::from_iter(self.routing.sensitive_types().cloned());
-        let contexts = self.store.mask_contexts(&Vec::from_iter(seqs.iter().copied()), &types).await?;
-        let witnesses = self.hear_witnesses(&contexts).await?;
+        let contexts = self.contexts(&Vec::from_iter(seqs.iter().copied())).await?;
+        // One that is its own witness is read below.
+        let others = contexts.iter().flat_map(|it| it.witnesses().filter(|seq| *seq != it.seq));
+        let witnesses = self.hear(others.collect()).await?;
         let mut sensitive = BTreeMap::new();
         for context in contexts {
             if self.paths(&context.event_type_id).is_empty() {
@@ -106,19 +101,8 @@ impl<'a> Masks<'a> {
         Ok(())
     }
 
-    async fn hear_witnesses(&self, contexts: &[MaskContext]) -> Result<Witnesses> {
-        let others = contexts
-            .iter()
-            .flat_map(|it| it.session_witness.into_iter().chain(it.chain_witness).filter(|seq| *seq != it.seq));
-        let mut witnesses = Witnesses::default();
-        self.read(others.collect(), |texts, secrets| {
-            let quotes = secrets.quotes();
-            witnesses.of_sessions.extend(quotes.is_quoted_in_id(&texts.session_id).then_some(texts.mark));
-            let is_chain_quoted = texts.correlation_id.as_ref().is_some_and(|id| quotes.is_quoted_in_id(id));
-            witnesses.of_chains.extend(is_chain_quoted.then_some(texts.mark));
-        })
-        .await?;
-        Ok(witnesses)
+    async fn contexts(&self, seqs: &[i64]) -> Result<Vec<MaskContext>> {
+        self.store.mask_contexts(seqs, &Vec::from_iter(self.routing.sensitive_types().cloned())).await
     }
 
     /// The secrets are those of the payload, and of the ones that edits replaced.
@@ -133,14 +117,15 @@ impl<'a> Masks<'a> {
                 let mut secrets = Secrets::default();
                 replaced.chain([&texts.payload]).for_each(|json| secrets.gather(&paths, json));
                 take(texts, secrets);
+                tokio::task::consume_budget().await;
             }
         }
         Ok(())
     }
 
     fn mask(&self, context: &MaskContext, mut secrets: Secrets, witnesses: &Witnesses) -> Mask {
-        let session_witness = context.session_witness.filter(|seq| witnesses.of_sessions.contains(seq));
-        let chain_witness = context.chain_witness.filter(|seq| witnesses.of_chains.contains(seq));
+        let session_witness = witnesses.of_session(context);
+        let chain_witness = witnesses.of_chain(context);
         session_witness.iter().for_each(|_| secrets.add(&context.session_id));
         chain_witness.and(context.correlation_id.as_ref()).iter().for_each(|id| secrets.add(id));
         let quotes = secrets.quotes();

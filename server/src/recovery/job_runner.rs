@@ -7,6 +7,7 @@ use weir_model::{Action, ChosenBy, Job, JobAction, JobState, Status, StopReason,
 
 use super::descriptions::describe_again;
 use crate::error::Result;
+use crate::masks::Masks;
 use crate::store::queue::{Actor, BACKLOG_FULL, Change, JobStep, ListPart, Replay};
 use crate::store::{ActiveJob, JOB_MOVED_ON, Listed, NewAudit, Store, StoredJob, Withdrawal};
 
@@ -136,8 +137,9 @@ impl JobRunner {
         if !changes.is_empty() {
             self.store.change(changes).await?;
         }
+        let hidden = Masks::of(&self.store).hidden_ids_of_events(&event_ids).await?;
         let erasing = self.store.write(move |tx| async move {
-            let Some(erased) = tx.erase(&event_ids).await? else { return Ok(()) };
+            let Some(erased) = tx.erase(&event_ids, &hidden).await? else { return Ok(()) };
             tx.count_step(&step, erased).await
         });
         match erasing.await {

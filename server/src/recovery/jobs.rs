@@ -19,8 +19,10 @@ use crate::ids::new_id;
 use crate::limits::{Budget, Limits};
 use crate::masks::Masks;
 use crate::rights::{Authorized, Rights, Target, to};
+use crate::sensitive::Secrets;
 use crate::store::{Db, JobReader, NewAudit, Store, StoredJob, Tx};
 use crate::text::{self, check_range};
+use crate::word_index::Query;
 
 const MAX_TICKED: usize = 200;
 const PREVIEWED: usize = 10;
@@ -57,6 +59,10 @@ impl Jobs {
 
     pub async fn preview(&self, by: &Authorized<to::StartJob>, order: &JobOrder) -> Result<JobPreview> {
         self.check_right(by, order.action).await?;
+        // A replay's endpoint may be chosen after its preview.
+        if filters::endpoint(&self.store, order.target.clone()).is_some() {
+            self.target(by, order).await?;
+        }
         let as_of = order.as_of.unwrap_or(self.store.now());
         let Extent { total, waiting, first_seqs } = self.extent(by, order, as_of).await?;
         let mut sample = self.store.messages_by_seq(&first_seqs).await?;
@@ -292,9 +298,11 @@ fn chosen_by(selection: &Selection) -> ChosenBy {
 /// The reason for an erasure is kept, and often names whom it is about.
 fn without_search_terms(reason: String, selection: &Selection) -> String {
     let Selection::Search(filter) = selection else { return reason };
-    let terms = [&filter.text, &filter.session_id, &filter.correlation_id].into_iter().flatten();
-    let terms = terms.map(|term| term.trim().trim_matches('"')).filter(|term| term.len() > 2);
-    terms.fold(reason, |reason, term| reason.replace(term, "…"))
+    let query = Query::parse(filter.text.as_deref().unwrap_or_default(), true);
+    let ids = filter.session_id.iter().chain(&filter.correlation_id).map(String::as_str);
+    let mut secrets = Secrets::default();
+    query.values().chain(ids).for_each(|value| secrets.add(value));
+    secrets.quotes().mask_any(&reason)
 }
 
 impl JobTerms {

@@ -79,10 +79,7 @@ impl Recovery {
         at: &MessageRef,
         content: String,
     ) -> Result<EditReview> {
-        let message = find_message(&self.store, by, at).await?;
-        if message.message_id != at.message_id || !message.status.is_failure() {
-            return Err(refusal(&self.store, &message, at).await?);
-        }
+        let message = self.editable(by, at).await?;
         let session_key = async |content| {
             let checked = self.queue.check_edit(&message.event_type_id, content).await;
             checked.map(|checked| checked.session_key.unwrap_or_default())
@@ -105,7 +102,7 @@ impl Recovery {
         content: String,
         reason: Option<&str>,
     ) -> Result<Message> {
-        let message = find_message(&self.store, by, at).await?;
+        let message = self.editable(by, at).await?;
         // Any other edit would change the id, and so refuse this one.
         let previous = self.store.payload(message.seq).await?;
         let content = Masks::of(&self.store).for_seq(message.seq).await?.restore(content, &previous)?;
@@ -113,6 +110,15 @@ impl Recovery {
         let edited = self.change(by, at, Command::Edit, reason, Details::Edit { previous, payload }).await?;
         self.words.note_message();
         Ok(edited)
+    }
+
+    /// It comes before the content is read, since a stale edit's masks need not fit what is there now.
+    async fn editable(&self, by: &Authorized<to::ResubmitWithChanges>, at: &MessageRef) -> Result<Message> {
+        let message = find_message(&self.store, by, at).await?;
+        if message.message_id != at.message_id || !message.status.is_failure() {
+            return Err(refusal(&self.store, &message, at).await?);
+        }
+        Ok(message)
     }
 
     /// Marks a message as handed to someone who can fix its cause, or takes the mark off. `seen` is its ticket.

@@ -7,6 +7,7 @@ use weir_model::{Status, Timestamp};
 use super::describe_again;
 use super::endpoints::find_endpoint;
 use crate::error::Result;
+use crate::masks::Masks;
 use crate::rights::{Authorized, to};
 use crate::settings::Settings;
 use crate::store::{NewAudit, Store};
@@ -88,11 +89,15 @@ impl Retention {
     ) -> Result<i64> {
         let mut total = 0;
         while total < at_most {
-            let endpoint = endpoint.clone();
-            match self.store.write(move |tx| async move { tx.delete_older(statuses, &endpoint, before).await }).await? {
-                0 => break,
-                deleted => total += deleted,
+            let seqs = self.store.some_older(statuses, &endpoint, before).await?;
+            if seqs.is_empty() {
+                break;
             }
+            let hidden = Masks::of(&self.store).hidden_ids(&seqs).await?;
+            total += self
+                .store
+                .write(move |tx| async move { tx.delete_older(&seqs, statuses, before, &hidden).await })
+                .await?;
         }
         self.store.tidy_packs().await?;
         while total > 0 && self.store.write(|tx| async move { tx.compact_words().await }).await? {}

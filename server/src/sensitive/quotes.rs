@@ -1,10 +1,11 @@
-//! Finds where a text quotes a sensitive value. Only letters and digits are compared, in any case, so spacing and
-//! punctuation do not hide one.
+//! Finds where a text quotes a sensitive value. Only letters and digits are compared, without case or accents, so
+//! spacing and punctuation do not hide one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use unicode_normalization::UnicodeNormalization;
 
 use super::MASK;
 use super::payload::splice;
@@ -102,9 +103,9 @@ impl Quotes {
         let Some(finder) = &self.finder else { return Vec::new() };
         let mut letters = String::new();
         let mut sources = Vec::new();
-        for (at, letter) in text.char_indices().filter(|(_, c)| c.is_alphanumeric()) {
-            letters.extend(letter.to_lowercase());
-            sources.resize(letters.len(), at..at + letter.len_utf8());
+        for (at, character) in text.char_indices() {
+            letters.extend(bare_letters(character));
+            sources.resize(letters.len(), at..at + character.len_utf8());
         }
         let in_text = |found: &Range<usize>| sources[found.start].start..sources[found.end - 1].end;
         // They come in the order of their ends.
@@ -120,7 +121,7 @@ impl Quotes {
             }
         }
         let mut spans = Vec::from_iter(merged.iter().map(in_text));
-        // One letter can be two in lower case, and so end one quote and begin the next.
+        // One character can be several letters, and so end one quote and begin the next.
         spans.dedup_by(|next, last| {
             next.start < last.end && {
                 last.end = next.end;
@@ -148,7 +149,7 @@ fn is_quote(text: &str, span: Range<usize>, length: usize, kind: Kind) -> bool {
 
 fn pieces(value: &str) -> Vec<(String, Kind)> {
     let mut pieces = Vec::new();
-    for spelling in BTreeSet::from(spellings(value).map(|spelling| letters_of(&spelling))) {
+    for spelling in BTreeSet::from_iter(spellings(value).iter().map(|spelling| letters_of(spelling))) {
         let mut add = |piece: &[char], kind| pieces.push((String::from_iter(piece), kind));
         let mut add_chunks = |length: usize, kind| {
             spelling
@@ -165,7 +166,7 @@ fn pieces(value: &str) -> Vec<(String, Kind)> {
         (SHORTEST_START..spelling.len().min(UNMISTAKABLE)).for_each(|length| add(&spelling[..length], Kind::Start));
     }
     // An address's domain is in too many other things.
-    let personal = value.split('@').next().unwrap_or_default();
+    let personal = String::from_iter(value.split('@').next().unwrap_or_default().nfc());
     let words = Vec::from_iter(personal.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()));
     if words.len() <= MAX_WORDS {
         let own = words.into_iter().filter(|word| word.len() >= SHORTEST_WORD && word.len() <= LONGEST_WHOLE);
@@ -174,19 +175,41 @@ fn pieces(value: &str) -> Vec<(String, Kind)> {
     pieces
 }
 
-/// As it is, in JSON with and without escapes for what is not ASCII, and in a URL's query and path.
-fn spellings(value: &str) -> [String; 5] {
+/// As it is, in JSON, in a URL's query and path, and with what is not ASCII escaped as JSON, Python and HTML do.
+fn spellings(value: &str) -> BTreeSet<String> {
     let json = serde_json::Value::from(value).to_string();
-    let escape = |unit: u16| match u8::try_from(unit) {
-        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
-        _ => format!("u{unit:04x}"),
-    };
     let in_query = String::from_iter(url::form_urlencoded::byte_serialize(value.as_bytes()));
-    [value.to_owned(), json.encode_utf16().map(escape).collect(), json, in_query.replace('+', "%20"), in_query]
+    let code_points = || value.chars().map(u32::from);
+    BTreeSet::from([
+        value.to_owned(),
+        escaped(json.encode_utf16().map(u32::from), |unit| format!("u{unit:04x}")),
+        escaped(code_points(), |code| if code <= 0xff { format!("x{code:x}") } else { format!("u{code:04x}") }),
+        escaped(value.bytes().map(u32::from), |byte| format!("x{byte:x}")),
+        escaped(code_points(), |code| code.to_string()),
+        json,
+        in_query.replace('+', "%20"),
+        in_query,
+    ])
+}
+
+/// `escape` gives the letters and digits of the escape for a unit that is not ASCII.
+fn escaped(units: impl Iterator<Item = u32>, escape: fn(u32) -> String) -> String {
+    let mut text = String::new();
+    for unit in units {
+        match char::from_u32(unit).filter(char::is_ascii) {
+            Some(plain) => text.push(plain),
+            None => text.push_str(&escape(unit)),
+        }
+    }
+    text
 }
 
 fn letters_of(text: &str) -> Vec<char> {
-    text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    text.chars().flat_map(bare_letters).collect()
+}
+
+fn bare_letters(character: char) -> impl Iterator<Item = char> {
+    character.nfkd().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
 }
 
 #[test]
@@ -199,6 +222,9 @@ fn a_value_is_found_however_an_error_spells_it() {
         ("card 4111-1111-1111-1111 declined", "card [masked] declined"),
         ("GET /u?mail=ann.lee%40example.com failed", "GET /u?mail=[masked] failed"),
         (r#"{"name": "Zo\u00eb M\u00fcller"}"#, r#"{"name": "[masked]"}"#),
+        ("No Zoe\u{308} Mu\u{308}ller or Zoe Muller", "No [masked] or [masked]"),
+        (r"'Zo\xeb M\xfcller' is not b'Zo\xc3\xab M\xc3\xbcller'", "'[masked]' is not b'[masked]'"),
+        ("<b>Zo&#235; M&#252;ller</b>", "<b>[masked]</b>"),
         ("No title for MÜLLER", "No title for [masked]"),
         ("客户张三不存在", "客户[masked]不存在"),
         ("input_value='41111111...", "input_value='[masked]..."),

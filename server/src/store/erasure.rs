@@ -3,7 +3,7 @@
 use super::dialect::{is_unresolved, json};
 use super::retention::PLAIN_CLOSED_GROUP;
 use super::tx::{Chore, NEXT_REVISION};
-use super::{Current, Db, Tx};
+use super::{Current, Db, HiddenIds, Tx};
 use crate::error::Result;
 
 /// It stands in `revisions` from an erasure until SQLite's files have been rewritten.
@@ -39,7 +39,7 @@ impl Db {
 
 impl Tx {
     /// Returns how many it erased, or `None` if any of them still has an unresolved message.
-    pub async fn erase(&self, event_ids: &[String]) -> Result<Option<i64>> {
+    pub async fn erase(&self, event_ids: &[String], hidden: &HiddenIds) -> Result<Option<i64>> {
         // It keeps replays out.
         self.lock_chore(Chore::Deleting).await?;
         if !self.unresolved_of(event_ids, 1).await?.is_empty() {
@@ -54,7 +54,7 @@ impl Tx {
         let erased = self.execute(&sql, &[list, &self.now()]).await?;
         let sql = format!(
             "UPDATE messages SET session_id = event_id, error_type = NULL, error_text = NULL, edited_payload = NULL, ticket_id = NULL,
-                payload_bytes = 4 WHERE event_id {listed} RETURNING seq"
+                payload_bytes = 4, hides_session = FALSE, hides_chain = FALSE WHERE event_id {listed} RETURNING seq"
         );
         let seqs: Vec<i64> = self.column(&sql, &[list]).await?;
         let seqs = &json(seqs.chunks(1))?;
@@ -65,6 +65,7 @@ impl Tx {
         self.execute(&sql, &[seqs]).await?;
         self.execute(&format!("DELETE FROM classifications WHERE message_seq {own}"), &[seqs]).await?;
         self.erase_words(seqs).await?;
+        self.keep_hidden(hidden).await?;
         self.execute(&format!("UPDATE audits SET comment = NULL WHERE event_id {listed}"), &[list]).await?;
         self.stop_quoting(seqs, Removal::Erased).await?;
         if !self.is_shared() {

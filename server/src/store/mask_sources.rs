@@ -1,11 +1,11 @@
 //! Which messages' payloads say what to mask in a record.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use super::Db;
 use super::dialect::json;
 use super::record::record;
 use super::value::Binder;
+use super::{Db, Tx};
 use crate::error::Result;
 
 /// How far into a session or a chain its witness is looked for.
@@ -20,6 +20,9 @@ pub struct MaskContext {
     /// The first message of its session that is of a sensitive type.
     pub session_witness: Option<i64>,
     pub chain_witness: Option<i64>,
+    /// The message that stands in for a witness which has been erased or deleted.
+    pub session_heir: Option<i64>,
+    pub chain_heir: Option<i64>,
 }
 
 record!(MaskContext {
@@ -29,8 +32,23 @@ record!(MaskContext {
     correlation_id,
     is_from_a_broker,
     session_witness,
-    chain_witness
+    chain_witness,
+    session_heir,
+    chain_heir
 });
+
+impl MaskContext {
+    pub fn witnesses(&self) -> impl Iterator<Item = i64> {
+        self.session_witness.into_iter().chain(self.chain_witness)
+    }
+}
+
+/// The masked ids of messages that are about to be erased or deleted.
+#[derive(Clone, Default)]
+pub struct HiddenIds {
+    pub sessions: BTreeSet<String>,
+    pub chains: BTreeSet<String>,
+}
 
 pub struct GroupSource {
     pub id: String,
@@ -59,22 +77,28 @@ record!(Mentioned { mention: nested, seq });
 
 impl Db {
     pub async fn mask_contexts(&self, seqs: &[i64], sensitive_types: &[String]) -> Result<Vec<MaskContext>> {
-        let seqs = json(seqs.chunks(1))?;
+        let seqs = json(seqs)?;
         let mut binder = Binder(vec![&seqs]);
         let is_sensitive = binder.and_one_of("w.event_type_id", sensitive_types);
         let first_events = self.among(&format!(
             "SELECT id FROM events WHERE correlation_id = e.correlation_id ORDER BY id LIMIT {FIRST_FEW}"
         ));
+        let in_session = format!(
+            "SELECT min(seq) FROM (SELECT seq, event_type_id, hides_session FROM messages {} WHERE session_id = m.session_id
+                ORDER BY enqueued_at, seq LIMIT {FIRST_FEW}) AS w WHERE TRUE",
+            self.using("messages_by_session")
+        );
+        let in_chain = format!(
+            "SELECT min(w.seq + 0) FROM messages w {} WHERE w.event_id {first_events}",
+            self.using("messages_by_event")
+        );
         let sql = format!(
             "SELECT m.seq, m.event_type_id, m.session_id, e.correlation_id, e.envelope IS NOT NULL AS is_from_a_broker,
-                (SELECT min(seq) FROM (SELECT seq, event_type_id FROM messages {} WHERE session_id = m.session_id
-                    ORDER BY enqueued_at, seq LIMIT {FIRST_FEW}) AS w WHERE TRUE{is_sensitive}) AS session_witness,
-                (SELECT min(w.seq + 0) FROM messages w {} WHERE w.event_id {first_events}{is_sensitive}) AS chain_witness
+                ({in_session}{is_sensitive}) AS session_witness, ({in_session} AND hides_session) AS session_heir,
+                ({in_chain}{is_sensitive}) AS chain_witness, ({in_chain} AND w.hides_chain) AS chain_heir
              FROM messages m {} CROSS JOIN events e WHERE m.seq {} AND e.id = m.event_id",
-            self.using("messages_by_session"),
-            self.using("messages_by_event"),
             self.by_seq(),
-            self.among_listed()
+            self.among_numbers("$1")
         );
         self.all(&sql, &binder.0).await
     }
@@ -114,5 +138,31 @@ impl Db {
         );
         let found: Vec<Mentioned> = self.all(&sql, &[&json(mentions)?]).await?;
         Ok(found.into_iter().filter_map(|it| Some((it.mention, it.seq?))).collect())
+    }
+}
+
+impl Tx {
+    /// Call it once the messages have gone. The first that is left with each id becomes its heir.
+    pub(super) async fn keep_hidden(&self, ids: &HiddenIds) -> Result<()> {
+        let of_session = format!(
+            "SELECT seq FROM messages {} WHERE session_id = value->>0 ORDER BY enqueued_at, seq LIMIT 1",
+            self.using("messages_by_session")
+        );
+        let of_chain = format!(
+            "SELECT min(seq + 0) FROM messages {}
+             WHERE event_id = (SELECT id FROM events WHERE correlation_id = value->>0 ORDER BY id LIMIT 1)",
+            self.using("messages_by_event")
+        );
+        self.mark_heirs("hides_session", &of_session, &ids.sessions).await?;
+        self.mark_heirs("hides_chain", &of_chain, &ids.chains).await
+    }
+
+    async fn mark_heirs(&self, column: &str, heir: &str, ids: &BTreeSet<String>) -> Result<()> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let heirs = self.among(&format!("SELECT ({heir}) FROM {}", self.json_rows()));
+        let sql = format!("UPDATE messages SET {column} = TRUE WHERE seq {heirs} AND NOT {column}");
+        self.execute(&sql, &[&json(ids.iter().map(|id| [id]))?]).await.map(drop)
     }
 }

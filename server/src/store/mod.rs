@@ -85,7 +85,7 @@ pub use groups::GroupCursor;
 pub use incidents::{Deeds, GroupEntry};
 pub use job_lists::{Listed, Selected};
 pub use jobs::{ActiveJob, JobCursor, JobReader, StoredJob};
-pub use mask_sources::{MaskContext, Mention};
+pub use mask_sources::{HiddenIds, MaskContext, Mention};
 pub use members::Members;
 pub use messages::Current;
 pub use pack_pages::Pack;

@@ -7,7 +7,7 @@ use super::erasure::Removal;
 use super::record::record;
 use super::tx::Chore;
 use super::value::Binder;
-use super::{Db, Tx};
+use super::{Db, HiddenIds, Tx};
 use crate::error::Result;
 
 const BATCH: i64 = 500;
@@ -20,21 +20,27 @@ pub(super) const PLAIN_CLOSED_GROUP: &str = "count = 0 AND merged_into IS NULL A
 /// One that people have written about is kept for as long as their words are.
 const UNREMARKED_GROUP: &str = "coalesce(resolved_at, 0) < $1
     AND NOT EXISTS (SELECT 1 FROM group_entries WHERE group_id = failure_groups.id AND actor IS NOT NULL)";
+/// Tests that the message `m` has not changed since `$1`, and that nothing is still to come of it.
+const IS_OLD: &str = " AND m.enqueued_at <= $1 AND m.updated_at <= $1 AND m.quiet_until IS NULL
+    AND (m.status <> 'unrouted' OR coalesce(m.deliver_at, 0) <= $1)";
 
-struct Expired {
+struct Old {
     seq: i64,
-    event_id: String,
     payload_bytes: i64,
 }
 
-record!(Expired { seq, event_id, payload_bytes });
+struct Doomed {
+    seq: i64,
+    event_id: String,
+}
+
+record!(Old { seq, payload_bytes });
+record!(Doomed { seq, event_id });
 
 impl Db {
     /// A `FROM` and a `WHERE` for the messages in `statuses` that have not changed since `$1`.
     fn older<'a>(&self, statuses: &'a [Status], endpoint: &'a Option<String>, binder: &mut Binder<'a>) -> String {
-        self.in_each_run(" AND m.enqueued_at <= $1 AND m.updated_at <= $1 AND m.quiet_until IS NULL AND (m.status <> 'unrouted' OR coalesce(m.deliver_at, 0) <= $1)", None)
-            + &binder.and_in("t.status", statuses)
-            + &binder.and("t.endpoint_id =", endpoint)
+        self.in_each_run(IS_OLD, None) + &binder.and_in("t.status", statuses) + &binder.and("t.endpoint_id =", endpoint)
     }
 
     /// Stops counting at `at_most`.
@@ -49,27 +55,51 @@ impl Db {
         let older = self.older(statuses, endpoint, &mut binder);
         self.count(&format!("SELECT count(*) FROM (SELECT 1 {older} LIMIT {at_most}) AS found"), &binder.0).await
     }
-}
 
-impl Tx {
-    /// Deletes one batch of messages with all that belongs to them. Returns how many.
-    pub async fn delete_older(&self, statuses: &[Status], endpoint: &Option<String>, before: Timestamp) -> Result<i64> {
-        // Or two replicas could each delete one of an event's last two messages, and neither the event.
-        self.lock_chore(Chore::Deleting).await?;
+    /// As many of those as one commit may delete.
+    pub async fn some_older(
+        &self,
+        statuses: &[Status],
+        endpoint: &Option<String>,
+        before: Timestamp,
+    ) -> Result<Vec<i64>> {
         let mut binder = Binder(vec![&before]);
         let older = self.older(statuses, endpoint, &mut binder);
         let sql = format!(
-            "SELECT m.seq, m.event_id, coalesce(m.payload_bytes, (SELECT octet_length(payload) FROM events WHERE id = m.event_id), 0)
-                AS payload_bytes {older} LIMIT {BATCH} {}",
-            self.pick("", "FOR UPDATE OF m SKIP LOCKED")
+            "SELECT m.seq, coalesce(m.payload_bytes, (SELECT octet_length(payload) FROM events WHERE id = m.event_id), 0)
+                AS payload_bytes {older} LIMIT {BATCH}"
         );
-        let mut batch: Vec<Expired> = self.all(&sql, &binder.0).await?;
         let mut bytes = 0;
-        batch.retain(|message| {
-            let fits = bytes < BATCH_BYTES;
+        let fits = |message: &Old| {
             bytes += message.payload_bytes;
-            fits
-        });
+            bytes - message.payload_bytes < BATCH_BYTES
+        };
+        Ok(self.all(&sql, &binder.0).await?.into_iter().take_while(fits).map(|message| message.seq).collect())
+    }
+}
+
+impl Tx {
+    /// Deletes those of [`Db::some_older`] that are still as they were, with all that belongs to them. Returns how many.
+    pub async fn delete_older(
+        &self,
+        seqs: &[i64],
+        statuses: &[Status],
+        before: Timestamp,
+        hidden: &HiddenIds,
+    ) -> Result<i64> {
+        // Or two replicas could each delete one of an event's last two messages, and neither the event.
+        self.lock_chore(Chore::Deleting).await?;
+        let seqs = json(seqs)?;
+        let mut binder = Binder(vec![&before, &seqs]);
+        // The concatenation keeps PostgreSQL to the primary key.
+        let sql = format!(
+            "SELECT seq, event_id FROM messages m {} WHERE seq {}{IS_OLD}{} {}",
+            self.by_seq(),
+            self.among_numbers("$2"),
+            binder.and_in("status || ''", statuses),
+            self.skip_locked()
+        );
+        let batch: Vec<Doomed> = self.all(&sql, &binder.0).await?;
         if batch.is_empty() {
             return Ok(0);
         }
@@ -92,6 +122,7 @@ impl Tx {
             "DELETE FROM events WHERE id {events} AND (SELECT seq FROM messages WHERE event_id = events.id LIMIT 1) IS NULL"
         );
         self.execute(&orphans, &[&list]).await?;
+        self.keep_hidden(hidden).await?;
         self.changes().visible = true;
         Ok(batch.len() as i64)
     }

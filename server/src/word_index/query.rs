@@ -16,8 +16,9 @@ const MAX_CLAUSES: usize = 24;
 const SHORTEST_PREFIX_BYTES: usize = 2;
 
 static TERM: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let field = r#"["'](?<quoted_key>[^"'\s]+)["']\s*:\s*|(?<key>[A-Za-z_$@[^\x00-\x7f]][[^\x00-\x2c/:-?\\^`{-\x7f]$*]*):(?<space>\s*)"#;
-    Regex::new(&format!(r#"(?:(?:{field})(?<exactly>=)?)?(?:"(?<phrase>[^"]*)"|(?<bare>[^\s"]+))"#)).ok()
+    let field = r#"["'](?<quoted_key>[^"'\s]+(?: [^"'\s]+){0,3})["']\s*:\s*|(?<key>[A-Za-z_$@[^\x00-\x7f]][[^\x00-\x2c/:-?\\^`{-\x7f]$*]*):(?<space>\s*)"#;
+    let value = r#""(?<phrase>[^"]*)"|'(?<in_apostrophes>[^'"]*)'|(?<bare>[^\s"]+)"#;
+    Regex::new(&format!(r"(?:(?:{field})(?<exactly>=\s*)?)?(?:{value})")).ok()
 });
 
 /// A message must match every term.
@@ -30,6 +31,8 @@ pub struct Query {
 
 #[derive(Clone)]
 pub(super) struct Term {
+    /// Without its key or its quotes.
+    written: String,
     pub value: Sequence,
     pub field: Option<Field>,
     pub exactly: Option<Exact>,
@@ -93,20 +96,21 @@ impl Query {
             let part = |name| found.name(name).map(|part| part.as_str());
             let key = part("quoted_key").or(part("key"));
             let field = key.and_then(|key| Field::parse(key, part("space").is_some_and(|space| !space.is_empty())));
-            let written = part("phrase").or(part("bare"))?;
+            let phrase = part("phrase").or(part("in_apostrophes"));
+            let written = phrase.or(part("bare"))?;
             let exactly = found.name("exactly").filter(|_| field.is_some()).and_then(|sign| {
                 let typed = &text[text[..sign.start()].rfind(':')?..found.get_match().end()];
                 Some(Exact { value: written.to_lowercase(), typed: typed.to_lowercase() })
             });
-            let words = Sequence::parse(written, part("phrase").is_none() && exactly.is_none());
+            let words = Sequence::parse(written, phrase.is_none() && exactly.is_none());
             let Some(mut value) = words.or_else(|| exactly.is_some().then(Sequence::default)) else {
-                return Some(Term::of_words(Sequence::parse(key?, false)?));
+                return Some(Term::of_words(key?, Sequence::parse(key?, false)?));
             };
             if field.is_some() && value.is_one_number() {
                 value.shape = Shape::WholeNumber;
             }
             let id = as_id(written).filter(|id| exactly.is_none() || is_uuid(id));
-            Some(Term { value, field, exactly, id })
+            Some(Term { written: written.to_owned(), value, field, exactly, id })
         });
         Self { terms: terms.take(MAX_TERMS).collect(), may_see_payloads, matches_masked_values: false }
     }
@@ -119,9 +123,14 @@ impl Query {
         self.terms.is_empty()
     }
 
+    /// What it looks for, as that was written.
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        self.terms.iter().map(|term| &*term.written)
+    }
+
     /// For one term that finds nothing, and may be the start of a longer id.
     pub fn as_start_of_an_id(&self) -> Option<Self> {
-        let [Term { value, field: None, .. }] = &self.terms[..] else { return None };
+        let [Term { written, value, field: None, .. }] = &self.terms[..] else { return None };
         let letters: usize = value.words.iter().map(|word| word.folded.len()).sum();
         let is_one_piece = value.words.iter().skip(1).all(|word| word.is_joined);
         let has_a_mark = value.words.len() > 1 || value.words.iter().any(|word| is_rare(&word.folded));
@@ -132,7 +141,7 @@ impl Query {
             && has_a_mark;
         let value = Sequence { ends_in_prefix: true, ..value.clone() };
         (is_possible && letters + value.words.len() > 8 && value.words.last()?.folded.len() >= SHORTEST_PREFIX_BYTES)
-            .then(|| Self { terms: vec![Term::of_words(value)], ..*self })
+            .then(|| Self { terms: vec![Term::of_words(written, value)], ..*self })
     }
 
     /// What the index must have for a message that matches. Rows that an earlier release wrote keep their accents, and
@@ -153,8 +162,8 @@ impl Query {
 }
 
 impl Term {
-    fn of_words(value: Sequence) -> Self {
-        Self { value, field: None, exactly: None, id: None }
+    fn of_words(written: &str, value: Sequence) -> Self {
+        Self { written: written.to_owned(), value, field: None, exactly: None, id: None }
     }
 
     fn clauses(&self, has_old_rows: bool) -> Vec<Clause> {

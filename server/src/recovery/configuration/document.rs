@@ -6,7 +6,7 @@ use jsonc_parser::JsonValue;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use weir_model::{Endpoint, EndpointLimits, RetryPolicy, TEST_EVENT_TYPE, Team, VersionedType};
+use weir_model::{Endpoint, EndpointLimits, RetryPolicy, TEST_EVENT_TYPE, Team, TeamClaim, TeamMember, VersionedType};
 
 use crate::error::{Error, Result};
 use crate::queue::payload;
@@ -19,7 +19,7 @@ use crate::text::cut;
 pub struct Configuration {
     pub endpoints: Option<Vec<EndpointEntry>>,
     pub event_types: Option<Vec<TypeEntry>>,
-    pub teams: Option<Vec<Team>>,
+    pub teams: Option<Vec<TeamEntry>>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +54,15 @@ pub struct VersionEntry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session_key_path: Option<String>,
     pub json_schema: Value,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TeamEntry {
+    pub id: String,
+    pub endpoints: Option<Vec<String>>,
+    pub members: Option<Vec<TeamMember>>,
+    pub claims: Option<Vec<TeamClaim>>,
 }
 
 /// What the database has.
@@ -134,9 +143,13 @@ impl Present {
         Ok(Configuration {
             endpoints: Some(endpoints.collect()),
             event_types: Some(event_types.collect::<Result<_>>()?),
-            teams: Some(self.teams.into_values().collect()),
+            teams: Some(self.teams.into_values().map(team_entry).collect()),
         })
     }
+}
+
+fn team_entry(Team { id, endpoints, members, claims }: Team) -> TeamEntry {
+    TeamEntry { id, endpoints: Some(endpoints), members: Some(members), claims: Some(claims) }
 }
 
 fn type_entry(event_type: VersionedType) -> Result<TypeEntry> {

@@ -2,6 +2,7 @@
 
 mod document;
 mod plan;
+mod teams;
 
 use std::sync::Arc;
 
@@ -40,7 +41,7 @@ pub struct Configurator {
 pub struct ApplyTerms {
     /// Says what would change, and changes nothing.
     pub dry_run: bool,
-    /// Retires the endpoints, types and versions that the configuration lacks, and ends such subscriptions, teams and masks.
+    /// Retires the endpoints, types and versions that the configuration lacks, and ends such subscriptions, teams, memberships and masks.
     pub delete: bool,
     /// Skips the unresolved messages of what is deleted. Without it, any of those is a 409.
     pub skip_backlog: bool,

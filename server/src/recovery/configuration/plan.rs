@@ -1,11 +1,10 @@
 //! The difference between what the database has and what a configuration asks for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use weir_model::{EndpointLimits, RetryPolicy, Team, Timestamp, TypeVersion, VersionedType};
 
 use super::document::{Configuration, EndpointEntry, Present, PresentEndpoint, TypeEntry, VersionEntry};
-use crate::accounts::{describe_team, tidy_team};
 use crate::error::{Error, Result};
 use crate::queue::is_same_schema;
 use crate::recovery::policies::{check_limits, check_retries};
@@ -100,24 +99,7 @@ impl Plan {
         Ok(self)
     }
 
-    fn compare_teams(&mut self, mut stored: BTreeMap<String, Team>, wanted: &[Team]) -> Result<()> {
-        check_once("teams", wanted.iter().map(|team| team.id.trim()))?;
-        for entry in wanted {
-            let team = tidy_team(entry.clone()).map_err(|error| within("team", &entry.id, error))?;
-            if stored.remove(&team.id).as_ref() != Some(&team) {
-                self.changes.push(format!("Set the team {}", describe_team(&team)));
-                self.steps.push(Step::SaveTeam(team));
-            }
-        }
-        for id in stored.into_keys() {
-            if self.may_delete(format!("Delete the team {id}")) {
-                self.steps.push(Step::DeleteTeam { id });
-            }
-        }
-        Ok(())
-    }
-
-    fn may_delete(&mut self, sentence: String) -> bool {
+    pub(super) fn may_delete(&mut self, sentence: String) -> bool {
         if self.deletes {
             self.changes.push(sentence)
         } else {
@@ -263,7 +245,7 @@ impl Plan {
     }
 }
 
-fn check_once<T: Ord + std::fmt::Display>(list: &str, ids: impl Iterator<Item = T>) -> Result<()> {
+pub(super) fn check_once<T: Ord + std::fmt::Display>(list: &str, ids: impl Iterator<Item = T>) -> Result<()> {
     let mut seen = BTreeSet::new();
     match ids.filter_map(|id| seen.replace(id)).next() {
         Some(id) => Err(Error::invalid(

@@ -1,0 +1,56 @@
+//! The part of a [`Plan`] that is about teams.
+
+use std::collections::BTreeMap;
+
+use weir_model::Team;
+
+use super::document::TeamEntry;
+use super::plan::{Plan, Step, check_once, within};
+use crate::accounts::{describe_team, tidy_team};
+use crate::error::Result;
+
+impl Plan {
+    pub(super) fn compare_teams(&mut self, mut present: BTreeMap<String, Team>, wanted: &[TeamEntry]) -> Result<()> {
+        check_once("teams", wanted.iter().map(|entry| entry.id.trim()))?;
+        for entry in wanted {
+            let stored = present.remove(entry.id.trim()).unwrap_or_default();
+            let team = self.merge_team(&stored, entry.clone()).map_err(|error| within("team", &entry.id, error))?;
+            if team != stored {
+                self.changes.push(format!("Set the team {}", describe_team(&team)));
+                self.steps.push(Step::SaveTeam(team));
+            }
+        }
+        for id in present.into_keys() {
+            if self.may_delete(format!("Delete the team {id}")) {
+                self.steps.push(Step::DeleteTeam { id });
+            }
+        }
+        Ok(())
+    }
+
+    /// Taking something out of a team is a deletion too.
+    fn merge_team(&mut self, stored: &Team, entry: TeamEntry) -> Result<Team> {
+        let mut team = tidy_team(Team {
+            id: entry.id,
+            endpoints: entry.endpoints.unwrap_or_else(|| stored.endpoints.clone()),
+            members: entry.members.unwrap_or_else(|| stored.members.clone()),
+            claims: entry.claims.unwrap_or_else(|| stored.claims.clone()),
+        })?;
+        self.keep_lacking(&team.id, &mut team.endpoints, &stored.endpoints, |it| format!("the endpoint {it}"));
+        self.keep_lacking(&team.id, &mut team.members, &stored.members, |it| it.email.clone());
+        self.keep_lacking(&team.id, &mut team.claims, &stored.claims, |it| {
+            format!("the claim {}", it.value.to_lowercase())
+        });
+        tidy_team(team)
+    }
+
+    /// Adds what `wanted` lacks and may not be deleted. Items of the same `name` are the same.
+    fn keep_lacking<T: Clone>(&mut self, team: &str, wanted: &mut Vec<T>, stored: &[T], name: fn(&T) -> String) {
+        let names = Vec::from_iter(wanted.iter().map(name));
+        for item in stored.iter().filter(|item| !names.contains(&name(item))) {
+            if !self.may_delete(format!("Take {} out of the team {team}", name(item))) {
+                wanted.push(item.clone());
+            }
+        }
+    }
+}
