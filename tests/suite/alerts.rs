@@ -385,3 +385,47 @@ async fn a_rules_form_is_refused_if_somebody_has_changed_the_rule() {
     form.with("seconds", "30").send(&browser).await.is(303);
     form.with("seconds", "60").send(&browser).await.says("somebody has changed this rule");
 }
+
+#[tokio::test]
+async fn a_channel_that_takes_anothers_place_is_told_what_is_open() {
+    let watched = Watched::with_rule(when_paused()).await;
+    watched.pause().await;
+    let successor = Mock::start().await;
+    successor.reply("/", json!({}));
+    watched.owner.put("/api/admin/alert-channels/new", json!({"kind": "webhook", "url": successor.url})).await.ok();
+    watched.owner.put("/api/admin/alert-rules/own", json!({"when": "paused", "channels": ["new"]})).await.ok();
+    watched.app.watch(2).await;
+    watched.resume_for_good().await;
+    assert_eq!(watched.told(), json!(["alert.opened", "alert.resolved"]));
+    assert_eq!(successor.calls().len(), 2);
+}
+
+#[tokio::test]
+async fn a_new_groups_silence_holds_when_the_group_returns() {
+    let watched = Watched::with_rule(json!({"when": "new_group"})).await;
+    watched
+        .owner
+        .put("/api/admin/alert-rules/back", json!({"when": "returning_group", "channels": ["hook"]}))
+        .await
+        .ok();
+    let failed = watched.worker.failure("a", "1", "boom").await;
+    watched.app.watch(1).await;
+    watched.answer(&watched.owner, "silence", json!({"seconds": 3_600})).await.ok();
+    watched.owner.act("skip", &failed).await.ok();
+    watched.app.watch(1).await;
+    watched.app.watch(5).await;
+    watched.worker.failure("b", "1", "boom").await;
+    watched.app.watch(2).await;
+    assert_eq!(column(&watched.open().await, "when"), json!(["returning_group"]));
+    assert_eq!(watched.told(), json!(["alert.opened", "alert.resolved"]));
+}
+
+#[tokio::test]
+async fn a_stale_page_does_not_cut_a_colleagues_silence_short() {
+    let watched = Watched::with_rule(when_paused()).await;
+    watched.pause().await;
+    let browser = watched.app.signed_in(Contributor).await;
+    let mine = browser.get("/alerts").await.form("/silence").with("seconds", "3600");
+    watched.answer(&watched.owner, "silence", json!({"seconds": 86_400})).await.ok();
+    mine.send(&browser).await.is(409).form("/silence").send(&browser).await.is(303);
+}

@@ -146,3 +146,21 @@ async fn each_settlement_of_a_batch_stands_on_its_own() {
     let messages = app.token(Reader).await.search(json!({})).await;
     assert_eq!(column(&messages, "status"), json!(["processing", "failed", "completed"]));
 }
+
+#[tokio::test]
+async fn a_batch_that_is_repeated_with_an_idempotency_key_is_stored_once() {
+    let Team { worker, .. } = Team::start().await;
+    let batch = json!({"events": [{"eventTypeId": TYPE, "payload": "1"}, {"eventTypeId": TYPE, "payload": "2"}]});
+    let publisher = worker.with("idempotency-key", "batch-1");
+    let first = publisher.post("/api/agent/publish-batch", batch.clone()).await.ok();
+    assert_eq!(publisher.post("/api/agent/publish-batch", batch).await.ok(), first);
+    assert_eq!(worker.drain().await, ["1", "2"]);
+}
+
+#[tokio::test]
+async fn a_batch_that_could_never_fit_an_endpoints_backlog_is_told_to_split() {
+    let Team { worker, owner, .. } = Team::start().await;
+    owner.put("/api/admin/endpoints/billing/limits", json!({"maxBacklog": 2})).await.ok();
+    let batch = json!({"events": vec![json!({"eventTypeId": TYPE, "payload": "1"}); 3]});
+    worker.post("/api/agent/publish-batch", batch).await.is(503).says("Split the batch");
+}

@@ -163,3 +163,18 @@ async fn each_prompt_names_only_tools_that_exist() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_merge_into_its_group_ends_a_proposal() {
+    let case = Case::start().await;
+    case.team.worker.failure("other", "1", "the payment has bounced").await;
+    let page = case.propose().await;
+    let other = case.team.owner.groups().await[1]["id"].take();
+    case.team
+        .owner
+        .post(&format!("/api/failure-groups/{}/merge", text(&other)), json!({"into": case.group}))
+        .await
+        .ok();
+    case.team.app.signed_in(Owner).await.get(&page).await.says("It no longer holds");
+    case.team.owner.post(&format!("/api{page}/start"), json!({})).await.problem(409, "proposal_decided");
+}

@@ -142,3 +142,67 @@ async fn a_groups_page_merges_it() {
     operator.get(&page).await.form("/merge").with("into", text(&target)).send(&operator).await.is(303);
     operator.get(&page).await.says("This group was merged into");
 }
+
+#[tokio::test]
+async fn the_parts_of_a_split_keep_its_hold_its_assignee_and_its_notes() {
+    let failures = Failures::none().await;
+    let whole = failures.fail(TYPE, "Timed out").await;
+    let path = format!("/api/failure-groups/{}", text(&whole));
+    let until = json!(failures.app.now().plus_seconds(7_200));
+    failures.operator.put(&format!("{path}/hold"), json!({"until": until})).await.ok();
+    failures.operator.put(&format!("{path}/assignment"), json!({"assignee": "night desk"})).await.ok();
+    failures.act("notes", &whole, json!({"text": "Do not resubmit"})).await.ok();
+    failures.act("split", &whole, json!({})).await.ok();
+    failures.fail("other", "Timed out").await;
+    let parts = failures.operator.groups().await;
+    assert_eq!(column(&parts, "heldUntil"), json!([until, until]));
+    assert_eq!(column(&parts, "assignee"), json!(["night desk", "night desk"]));
+    failures.operator.get(&format!("/api/failure-groups/{}", text(&parts[1]["id"]))).await.says("Do not resubmit");
+}
+
+#[tokio::test]
+async fn a_merged_groups_notes_are_in_its_targets_story() {
+    let failures = Failures::none().await;
+    let target = failures.fail(TYPE, "Timed out").await;
+    let source = failures.fail(TYPE, "Took too long").await;
+    failures.act("notes", &source, json!({"text": "Never skip these"})).await.ok();
+    failures.act("merge", &source, json!({"into": target})).await.ok();
+    failures.operator.get(&format!("/api/failure-groups/{}", text(&target))).await.says("Never skip these");
+}
+
+#[tokio::test]
+async fn a_group_that_has_taken_its_part_back_can_be_split_again() {
+    let failures = Failures::none().await;
+    let whole = failures.fail(TYPE, "Timed out").await;
+    let part = failures.act("split", &whole, json!({})).await.ok()["groups"][0]["id"].take();
+    failures.act("restore", &whole, json!({})).await.ok();
+    failures.act("merge", &part, json!({"into": whole})).await.ok();
+    failures.act("split", &whole, json!({})).await.ok();
+    assert_eq!(column(&failures.operator.groups().await, "id"), json!([part]));
+}
+
+#[tokio::test]
+async fn a_job_takes_nothing_that_was_merged_in_since_its_preview() {
+    let failures = Failures::none().await;
+    let junk = failures.fail(TYPE, "Test order").await;
+    let real = failures.fail(TYPE, "Payment bounced").await;
+    let browser = failures.app.signed_in(Contributor).await;
+    let preview = browser.get(&format!("/jobs/new?action=skip&group={}", text(&junk))).await;
+    failures.app.advance(1).await;
+    failures.act("skip", &junk, json!({"reason": "junk"})).await.is(202);
+    failures.app.advance(1).await;
+    failures.act("merge", &real, json!({"into": junk})).await.ok();
+    preview.form("/jobs").with("reason", "junk").send(&browser).await.is(409).says("A merge or a split");
+}
+
+#[tokio::test]
+async fn a_stale_page_does_not_replace_a_colleagues_hold() {
+    let failures = Failures::none().await;
+    let group = failures.fail(TYPE, "Timed out").await;
+    let browser = failures.app.signed_in(Contributor).await;
+    let soon = failures.app.now().plus_seconds(600).to_string();
+    let mine = browser.get(&format!("/failures/{}", text(&group))).await.form("/hold").with("until", &soon);
+    let for_a_day = json!({"until": failures.app.now().plus_seconds(86_400)});
+    failures.operator.put(&format!("/api/failure-groups/{}/hold", text(&group)), for_a_day).await.ok();
+    mine.send(&browser).await.is(409);
+}

@@ -171,3 +171,35 @@ async fn a_second_subscriber_gets_none_of_the_first_ones_inheritance() {
     heir.publish("s", "1").await;
     assert_eq!(second.drain().await, ["1"]);
 }
+
+/// More than one commit routes, in one session, and of two types in turn.
+async fn with_unrouted_of_two_types() -> (TestApp, Caller, Vec<String>) {
+    let app = TestApp::start().await;
+    let agent = app.agent("billing").await;
+    let types = ["order.placed", "order.cancelled"];
+    for event_type in types {
+        agent.define(event_type).await;
+    }
+    let payloads = Vec::from_iter((0..210).map(|n| n.to_string()));
+    let events = payloads.iter().zip(types.iter().cycle());
+    let events = events.map(|(payload, id)| json!({"eventTypeId": id, "sessionId": "s", "payload": payload}));
+    agent.post("/api/agent/publish-batch", json!({"events": Vec::from_iter(events)})).await.ok();
+    (app, agent, payloads)
+}
+
+#[tokio::test]
+async fn a_first_subscriber_to_several_types_gets_a_session_in_its_order() {
+    let (_app, agent, payloads) = with_unrouted_of_two_types().await;
+    agent.post("/api/agent/subscribe", json!({"eventTypeId": "order.*"})).await.ok();
+    assert_eq!(agent.drain().await, payloads);
+}
+
+#[tokio::test]
+async fn a_publish_that_routes_its_session_first_keeps_the_order_across_types() {
+    let (_app, agent, mut payloads) = with_unrouted_of_two_types().await;
+    let first = agent.get("/api/agent/receive?eventTypeId=order.placed,order.cancelled").await.ok();
+    agent.publish("s", "210").await;
+    payloads.push("210".into());
+    agent.settle(&first, json!({"outcome": "complete"})).await.ok();
+    assert_eq!([vec![text(&first["payload"]).to_owned()], agent.drain().await].concat(), payloads);
+}

@@ -89,6 +89,18 @@ def test_a_backup_overwrites_no_file(weir, tmp_path):
     assert "exists" in weir.command("backup", str(tmp_path / "backup.db"), check=False)
 
 
+def test_a_backups_name_is_never_read_as_a_uri(weir, tmp_path, monkeypatch):
+    weir.set_up()
+    monkeypatch.chdir(tmp_path)
+    weir.command("backup", "file:backup.db")
+    assert (tmp_path / "file:backup.db").stat().st_size > 0
+
+
+def test_a_key_is_revoked_by_the_whole_of_it(weir):
+    weir.set_up().command("key", "revoke", weir.key)
+    until(lambda: weir.publish("s").status == 401)
+
+
 def test_a_live_backup_restores(weir, tmp_path):
     weir.set_up().publish("kept")
     weir.command("backup", str(tmp_path / "backup.db"))

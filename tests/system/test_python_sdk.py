@@ -49,6 +49,40 @@ def test_an_agent_reports_an_exception_with_its_traceback(weir, sdk):
     assert "Traceback" in failed["errorContent"]["errorText"]
 
 
+@pytest.mark.parametrize("kind", ["plain", "async", "returned"])
+def test_what_a_handler_yields_is_published(weir, sdk, kind):
+    def plain(message):
+        if message.json() == 0:
+            yield sdk.Event(TYPE, 1, delay_seconds=600)
+
+    async def asynchronous(message):
+        for event in plain(message):
+            yield event
+
+    async def returning(message):
+        return plain(message)
+
+    handle_all(weir, sdk, {"plain": plain, "async": asynchronous, "returned": returning}[kind])
+    assert weir.counts()["scheduled"] == 1
+
+
+def test_a_malformed_follow_up_fails_its_message(weir, sdk):
+    handle_all(weir, sdk, lambda _: sdk.Event(TYPE, 1, deliver_at="tomorrow"))
+    assert weir.counts()["failed"] == 1
+
+
+@pytest.mark.parametrize("key", ["café-1", "заказ-" * 40])
+def test_a_key_that_is_not_ascii_is_the_same_singly_and_in_a_batch(weir, sdk, key):
+    client = sdk.Client(weir.set_up().url, weir.key)
+    first = client.publish(TYPE, 1, idempotency_key=key)
+    assert client.publish_batch([sdk.Event(TYPE, 1, idempotency_key=key)]) == [first]
+
+
+def test_text_that_is_not_ascii_takes_no_more_of_a_batch_than_its_bytes(weir, sdk):
+    client = sdk.Client(weir.set_up().url, weir.key)
+    assert len(client.publish_batch([sdk.Event(TYPE, "я" * 400_000)] * 2)) == 2
+
+
 def test_async_handlers_share_one_loop(weir, sdk):
     loops = []
 

@@ -13,6 +13,8 @@ form! {
     pub struct SilenceForm {
         #[field(name = "seconds", label = "Silence for")]
         pub seconds: i64,
+        #[field(name = "seenUntil")]
+        pub seen_until: Option<i64>,
     }
 }
 
@@ -121,6 +123,7 @@ fn Answers<'a>(alert: &'a Alert) -> Option<AnyView> {
         <Actions>
             {alert.acknowledged_by.is_none().then(|| view! { <PostButton action=action("acknowledge") small=true>"Acknowledge"</PostButton> })}
             <Form action=action("silence") layout=Layout::InCell>
+                <Hidden field=SilenceForm::seen_until() value=alert.silenced_until.unwrap_or_default().0.to_string()/>
                 <Select field=SilenceForm::seconds() choices=spans/>
                 <Button small=true>"Silence"</Button>
             </Form>

@@ -52,6 +52,7 @@ fn Standing<'a>(proposal: &'a Proposal, can_start: bool) -> AnyView {
         ProposalState::Started => format!("{decider} has started it. "),
         ProposalState::Dismissed => format!("{decider} has dismissed it."),
         ProposalState::Replaced => "A later proposal has taken its place.".into(),
+        ProposalState::Outdated => "It no longer holds: a merge or a split has changed its group.".into(),
     };
     let job = proposal.job_id.as_ref().map(|id| view! { <a href=links::job(id)>"Show the job"</a> });
     view! { <Notice tone=Tone::Info>{words}{job}</Notice> }.into_any()

@@ -87,11 +87,6 @@ impl Agent {
     /// Runs until `stop` is ready, and then finishes or hands back the messages that it holds.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let mut stop = std::pin::pin!(stop);
-        tokio::select! {
-            () = &mut stop => return Ok(()),
-            subscribed = self.subscribe() => subscribed?,
-        }
-
         let (start_shutdown, shutdown_started) = tokio::sync::oneshot::channel::<()>();
         let deadline = self.shutdown_deadline;
         let out_of_time = shutdown_started.then(move |_| sleep(deadline)).shared();
@@ -124,13 +119,7 @@ impl Agent {
         outcome
     }
 
-    async fn subscribe(&self) -> Result<(), Error> {
-        for event_type in self.handlers.keys() {
-            outlasting_outages(|| self.attempts.client.subscribe(event_type)).await?;
-        }
-        Ok(())
-    }
-
+    /// The first one subscribes, to all of the types at once, so that sessions which have waited keep their order.
     async fn receive(&self, room: usize) -> Result<Vec<Message>, Error> {
         let mut handled = Vec::from_iter(self.handlers.keys().map(String::as_str));
         handled.push(TEST_TYPE);

@@ -78,12 +78,10 @@ export class Agent {
     this.#wake();
   }
 
+  /** Its first poll subscribes, to all of the types at once, so that sessions which have waited keep their order. */
   async #keepPolling(): Promise<void> {
     const { signal } = this.#stopping;
     const { concurrency, leaseSeconds } = this.#options;
-    for (const eventType of this.#handlers.keys()) {
-      await outlastingOutages(() => this.client.subscribe(eventType, signal));
-    }
     while (!signal.aborted) {
       const room = Math.min(Math.ceil(concurrency) - this.#working.size, MAX_BATCH);
       if (room === 0) {

@@ -1,7 +1,7 @@
 // One message, from its delivery to its settlement.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { inspect } from "node:util";
+import { inspect, types } from "node:util";
 
 import type { Client } from "./client.js";
 import { Failure, Permanent, Retry, WeirError } from "./errors.js";
@@ -69,7 +69,7 @@ export class Attempt {
     try {
       const result = await handler(this.message, this.#handling.signal);
       if (result instanceof Retry || result instanceof Failure) return result;
-      return [result].flat().filter((item) => item instanceof Event);
+      return (await itemsOf(result)).filter((item) => item instanceof Event);
     } catch (error) {
       return error instanceof Retry || error instanceof Failure ? error : failureOf(error);
     } finally {
@@ -101,6 +101,14 @@ export class Attempt {
       }
     }
   }
+}
+
+/** A generator, plain or async, has done none of its work yet. */
+async function itemsOf(result: unknown): Promise<unknown[]> {
+  if (!types.isGeneratorObject(result)) return [result].flat();
+  const items = [];
+  for await (const item of result) items.push(item);
+  return items;
 }
 
 function failureOf(error: unknown): Failure {

@@ -64,6 +64,8 @@ text_enum! {
         Dismissed = "dismissed",
         /// Its proposer has made another for the same messages.
         Replaced = "replaced",
+        /// Its group has taken part in a merge or a split, and so has other messages.
+        Outdated = "outdated",
     }
 }
 

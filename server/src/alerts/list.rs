@@ -8,6 +8,7 @@ use weir_model::{Action, Alert, Timestamp};
 use crate::error::{Error, Result};
 use crate::masks::Masks;
 use crate::rights::{Authorized, Right, Target, to};
+use crate::seen::Seen;
 use crate::store::{NewAudit, Store, Tx};
 use crate::text::check_range;
 
@@ -62,8 +63,14 @@ impl Alerts {
         self.find(by, id).await
     }
 
-    /// Nothing new is sent of the same trouble for so long. 0 ends a silence.
-    pub async fn silence(&self, by: &Authorized<to::Silence>, id: &str, seconds: i64) -> Result<Alert> {
+    /// Nothing new is sent of the same trouble for so long. 0 ends a silence. `seen` is the end of the present one.
+    pub async fn silence(
+        &self,
+        by: &Authorized<to::Silence>,
+        id: &str,
+        seconds: i64,
+        seen: Seen<Option<Timestamp>>,
+    ) -> Result<Alert> {
         let alert = self.find(by, id).await?;
         check_range("seconds", seconds, 0..=LONGEST_SILENCE_SECONDS)?;
         let until = (seconds > 0).then(|| self.store.now().plus_seconds(seconds));
@@ -75,7 +82,9 @@ impl Alerts {
         let own_id = alert.id;
         self.store
             .write(move |tx| async move {
-                still_open(&tx, &own_id).await?;
+                let lasting = |until: Option<Timestamp>| until.filter(|until| *until > tx.now());
+                let present = lasting(still_open(&tx, &own_id).await?.silenced_until);
+                seen.map(lasting).check(&present, "changed this alert's silence")?;
                 tx.silence_alert(&own_id, until).await?;
                 tx.audit(audit).await
             })

@@ -67,10 +67,11 @@ impl Situation<'_> {
         let is_open = opens || alert.opened_at.is_some();
         let is_stale = alert.trouble != *trouble && self.now.seconds_since(alert.described_at) >= REWORD_EVERY_SECONDS;
         let is_muted = alert.acknowledged_at.is_some() || alert.silenced_until.max(alert.held_until) > Some(self.now);
-        let to_tell = match is_open && !is_muted && alert.told_channels.is_empty() {
-            true => self.channels_for(trouble),
-            false => Vec::new(),
-        };
+        let mut to_tell = self.channels_for(trouble);
+        // One more channel is not sent all that is open, but one that takes the place of the others is.
+        if !is_open || is_muted || to_tell.iter().any(|channel| alert.told_channels.contains(channel)) {
+            to_tell.clear();
+        }
         if !(opens || is_open && is_stale || alert.ends_at.is_some() || !to_tell.is_empty()) {
             return None;
         }
@@ -96,7 +97,8 @@ impl Situation<'_> {
     }
 
     fn channels_for(&self, trouble: &Trouble) -> Vec<String> {
-        self.channels.iter().filter(|id| self.rule(trouble).is_some_and(|rule| rule.tells(id))).cloned().collect()
+        let rule = self.rule(trouble);
+        self.channels.iter().filter(|id| rule.is_some_and(|rule| rule.tells(id))).cloned().collect()
     }
 
     fn rule(&self, trouble: &Trouble) -> Option<&AlertRule> {

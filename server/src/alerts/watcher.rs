@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weir_model::{AlertRule, Timestamp};
+use weir_model::{AlertRule, Timestamp, Trigger};
 
 use super::Lookout;
 use super::plan::{Situation, Step};
@@ -80,13 +80,14 @@ impl Look {
         match step {
             Step::Begin(alert) => return self.begin(tx, alert).await,
             Step::Update(alert) => tx.save_live_alert(&alert).await?,
-            Step::Tell(alert, channels) => {
+            Step::Tell(mut alert, channels) => {
                 for channel in &channels {
                     if !tx.queue_notice(channel, &alert.id, false).await? {
                         tracing::warn!(channel, alert = alert.id, "a channel is too far behind to be told of an alert");
                     }
                 }
-                tx.save_live_alert(&LiveAlert { told_channels: channels, ..alert }).await?;
+                alert.told_channels.extend(channels);
+                tx.save_live_alert(&alert).await?;
             }
             Step::Resolve(alert) => {
                 for channel in &alert.told_channels {
@@ -105,7 +106,11 @@ impl Look {
         if earlier.last_resolved_at > Some(self.began_at) {
             return Ok(false);
         }
-        let silenced_until = earlier.silenced_until.filter(|until| *until > tx.now());
+        let of_group = match alert.trouble.kind {
+            Trigger::ReturningGroup => tx.last_silence_of_group(&alert.trouble.subject).await?,
+            _ => None,
+        };
+        let silenced_until = earlier.silenced_until.max(of_group).filter(|until| *until > tx.now());
         tx.save_live_alert(&LiveAlert { is_flapping: earlier.count >= FLAPS, silenced_until, ..alert })
             .await
             .map(|()| true)

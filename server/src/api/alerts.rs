@@ -9,6 +9,7 @@ use crate::alerts::Alerts;
 use crate::error::Result;
 use crate::http::extract::{Json, Path};
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Alerts")]
@@ -46,5 +47,5 @@ pub async fn silence(
     Path(id): Path<String>,
     Json(body): Json<Silence>,
 ) -> Result<Json<Alert>> {
-    alerts.silence(&by, &id, body.seconds).await.map(Json)
+    alerts.silence(&by, &id, body.seconds, Seen::Anything).await.map(Json)
 }

@@ -68,7 +68,7 @@ pub async fn hold(
     Path(id): Path<String>,
     Json(hold): Json<Hold>,
 ) -> Result<Json<FailureGroup>> {
-    incidents.hold(&by, &id, hold.until, hold.reason.as_deref()).await.map(Json)
+    incidents.hold(&by, &id, hold.until, hold.reason.as_deref(), Seen::Anything).await.map(Json)
 }
 
 pub async fn add_note(

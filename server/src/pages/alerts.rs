@@ -3,6 +3,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use leptos::view;
 use weir_app::pages::alerts::{AlertsPage, SilenceForm};
+use weir_model::Timestamp;
 
 use super::forms::{Form, Outcome};
 use crate::alerts::Alerts;
@@ -10,6 +11,7 @@ use crate::error::Result;
 use crate::http::Page;
 use crate::http::extract::Path;
 use crate::rights::{Authorized, to};
+use crate::seen::Seen;
 
 const HERE: &str = "/alerts";
 
@@ -34,5 +36,6 @@ pub async fn silence(
     Path(id): Path<String>,
     Form(form): Form<SilenceForm>,
 ) -> Result<Outcome> {
-    alerts.silence(&by, &id, form.seconds).await.map(|_| Outcome::at(HERE))
+    let seen = form.seen_until.map_or(Seen::Anything, |at| Seen::Value(Some(Timestamp(at))));
+    alerts.silence(&by, &id, form.seconds, seen).await.map(|_| Outcome::at(HERE))
 }

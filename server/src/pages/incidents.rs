@@ -56,7 +56,9 @@ pub async fn hold(
     Path(id): Path<String>,
     Form(form): Form<HoldForm>,
 ) -> Result<Outcome> {
-    incidents.hold(&by, &id, form.until, form.reason.as_deref()).await?;
+    // The page of a group that is on hold has only a button to end that.
+    let was_held = form.until.is_none() && form.reason.is_none();
+    incidents.hold(&by, &id, form.until, form.reason.as_deref(), Seen::Value(was_held)).await?;
     Ok(Outcome::at(links::group(&id)).saying(Done::Saved))
 }
 

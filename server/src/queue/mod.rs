@@ -23,7 +23,7 @@ pub use catalog::{Catalog, Definition};
 pub use failure::Complaint;
 pub(crate) use failure::GroupFinder;
 pub use payload::JsonText;
-pub use publish::{Publication, Schedule};
+pub use publish::{MAX_ID, Publication, Schedule};
 pub use receive::{Poll, named_types, wants};
 pub use relay::OutsideFailure;
 pub use settle::{Ending, Retrying, Settlement};

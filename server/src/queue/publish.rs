@@ -11,7 +11,7 @@ use crate::store::NewAudit;
 use crate::store::queue::{EventContext, NewEvent, Publish, Published};
 use crate::text::{self, check_length, check_name, check_range};
 
-const MAX_ID: usize = 256;
+pub const MAX_ID: usize = 256;
 const MAX_DELAY_SECONDS: i64 = 366 * Timestamp::DAY;
 pub(super) const MAX_BATCH: usize = 1_000;
 const NOTE_USE_EVERY_SECONDS: u64 = 60;

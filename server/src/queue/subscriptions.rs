@@ -70,11 +70,12 @@ impl Queue {
         Ok(())
     }
 
-    /// Routes a piece of each type that these cover, or of all. True if more may be left.
+    /// Routes a piece to the heir of each type that these cover, or of all. True if more may be left.
     async fn route_some(&self, patterns: &[String]) -> Result<bool> {
         let mut has_more = false;
-        for event_type in Vec::from_iter(self.store.routing().inherited().filter(|it| allows(patterns, it)).cloned()) {
-            has_more |= self.store.route(&event_type).await?;
+        let heirs = self.store.routing().heirs_of(|event_type| allows(patterns, event_type));
+        for heir in heirs {
+            has_more |= self.store.route(&heir).await?;
         }
         Ok(has_more)
     }

@@ -4,6 +4,7 @@ use weir_app::format;
 use weir_model::{EntryKind, FailureGroup, Handling, Incident, MessagePage, Timestamp};
 
 use super::groups::{find_group, no_such_group};
+use super::regrouping::check_takes_failures;
 use super::{MAX_REASON, Pager, Paging, summary, timeline};
 use crate::error::{Error, Result};
 use crate::masks::Masks;
@@ -78,13 +79,14 @@ impl Incidents {
         .await
     }
 
-    /// Its alerts are not sent until then. `None` ends a hold.
+    /// Its alerts are not sent until then. `None` ends a hold. `seen` is whether it was on hold.
     pub async fn hold(
         &self,
         by: &Authorized<to::Annotate>,
         id: &str,
         until: Option<Timestamp>,
         reason: Option<&str>,
+        seen: Seen<bool>,
     ) -> Result<FailureGroup> {
         let now = self.store.now();
         if until.is_some_and(|until| until <= now || until > now.plus_seconds(LONGEST_HOLD_SECONDS)) {
@@ -94,6 +96,7 @@ impl Incidents {
         }
         let why = text::optional("reason", reason, MAX_REASON)?.map(|why| format!(": {why}")).unwrap_or_default();
         self.handle(by, id, move |group| {
+            seen.check(&group.hold(now).is_some(), "changed its hold")?;
             let change =
                 until.map_or("Taken off hold".into(), |until| format!("Put on hold until {}", format::utc(until)));
             let has_changed = group.hold(now) != until;
@@ -154,6 +157,7 @@ impl Incidents {
             .store
             .write(move |tx| async move {
                 let mut group = tx.lock_group(&id).await?.ok_or_else(no_such_group)?;
+                check_takes_failures(&group)?;
                 if let Some(words) = change(&mut group)? {
                     tx.save_handling(&group).await?;
                     let audit = audit.saying(format!("{words} (the group {id})"));

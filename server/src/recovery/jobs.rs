@@ -134,6 +134,7 @@ impl Jobs {
             self.store.write(move |tx| async move { tx.extend_list(&job_id, &piece).await }).await?;
         }
         new.job.total = gathering.total;
+        self.check_not_regrouped(order).await?;
         if let Some(previewed) = previewed.filter(|previewed| new.job.total > *previewed) {
             let detail = format!(
                 "Nothing was done. It would touch {}, and you saw {previewed}. Look again first.",
@@ -191,6 +192,17 @@ impl Jobs {
             })
             .await?;
         Masks::of(&self.store).jobs(vec![&mut job]).await.map(|()| job)
+    }
+
+    /// What a merge brings in failed long before, so its time would not keep it out.
+    async fn check_not_regrouped(&self, order: &JobOrder) -> Result<()> {
+        let (Selection::Group(id), Some(as_of)) = (&order.selection, order.as_of) else { return Ok(()) };
+        if self.store.regrouped_at(id).await? > Some(as_of) {
+            let detail =
+                "Nothing was done. A merge or a split has changed this group since you saw it. Look again first.";
+            return Err(Error::conflict("changed_meanwhile", detail));
+        }
+        Ok(())
     }
 
     async fn check_right(&self, by: &Authorized<to::StartJob>, action: JobAction) -> Result<()> {
@@ -362,6 +374,7 @@ pub(super) async fn insert(tx: &Tx, new: StoredJob, audit: NewAudit) -> Result<J
     check_room(tx).await?;
     tx.insert_job(&new).await?;
     let job = new.job;
+    let audit = NewAudit { endpoint_id: job.endpoint_id.clone().or(audit.endpoint_id.clone()), ..audit };
     tx.audit(audit.saying(format!(
         "Started job {} to {} {}",
         job.job_id,

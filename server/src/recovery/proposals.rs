@@ -195,7 +195,10 @@ fn about(proposal: &Proposal, audit: NewAudit, deed: &str) -> NewAudit {
 }
 
 pub(super) fn already_decided() -> Error {
-    Error::conflict("proposal_decided", "Nothing was done. This proposal has been started, dismissed or replaced.")
+    Error::conflict(
+        "proposal_decided",
+        "Nothing was done. This proposal has been started, dismissed or replaced, or its group has changed.",
+    )
 }
 
 fn no_such_proposal() -> Error {

@@ -73,7 +73,7 @@ impl Regrouping {
                     return Ok(());
                 }
                 check_can_redirect(&tx, &group).await?;
-                tx.redirect_group(&group.id, None, true).await?;
+                tx.split_group(&group.id).await?;
                 tx.audit(about(audit, &group, format!("Split the group {} by event type", group.id))).await
             })
             .await?;
@@ -92,6 +92,9 @@ impl Regrouping {
             .store
             .write(move |tx| async move {
                 let group = stored_group(&tx, &id).await?;
+                if check_takes_failures(&group).is_ok() {
+                    return Ok(group);
+                }
                 tx.redirect_group(&id, None, false).await?;
                 tx.audit(about(audit, &group, format!("Let the group {} take its own failures again", group.id)))
                     .await?;
@@ -174,7 +177,7 @@ impl Regrouping {
 }
 
 /// Only such a group can be a target, so redirects never run in a circle.
-fn check_takes_failures(group: &FailureGroup) -> Result<()> {
+pub(super) fn check_takes_failures(group: &FailureGroup) -> Result<()> {
     let done = match group {
         FailureGroup { merged_into: Some(target), .. } => format!("merged into {target}"),
         FailureGroup { is_split: true, .. } => "split".into(),

@@ -127,6 +127,13 @@ impl Db {
         self.all(&sql, &[&group_id]).await
     }
 
+    /// That of its latest alert for being new or back, which are one trouble under two rules.
+    pub async fn last_silence_of_group(&self, group_id: &str) -> Result<Option<Timestamp>> {
+        let sql = "SELECT silenced_until FROM alerts WHERE group_id = $1 AND kind IN ($2, $3)
+            ORDER BY since DESC, coalesce(silenced_until, 0) DESC LIMIT 1";
+        self.scalar(sql, &[&group_id, &Trigger::NewGroup, &Trigger::ReturningGroup]).await
+    }
+
     /// The count is of those that were resolved after `since`.
     pub async fn precedents(&self, trouble: &Trouble, since: Timestamp) -> Result<Precedents> {
         let sql = "SELECT count(CASE WHEN resolved_at > $3 THEN 1 END) AS count, max(resolved_at) AS last_resolved_at,

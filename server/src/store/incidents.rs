@@ -57,6 +57,17 @@ impl Db {
         self.all(&sql, &[&group_id]).await
     }
 
+    /// The latest notes on the group that it was split from, and on some that were merged into it.
+    pub async fn inherited_notes(&self, group: &FailureGroup, limit: i64) -> Result<Vec<GroupEntry>> {
+        let sources = self.among(
+            "SELECT id FROM (SELECT id FROM failure_groups WHERE merged_into = $1 LIMIT 50) AS merged UNION SELECT CAST($2 AS TEXT)",
+        );
+        let sql = format!(
+            "SELECT * FROM group_entries WHERE group_id {sources} AND kind = 'note' ORDER BY at DESC LIMIT {limit}"
+        );
+        self.all(&sql, &[&group.id, &group.split_from]).await
+    }
+
     /// From one moment up to another, both included. What a job of this group did is left out.
     pub async fn deeds(&self, group_id: &str, from: Timestamp, to: Timestamp) -> Result<Vec<Deeds>> {
         let sql = format!(

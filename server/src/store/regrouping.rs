@@ -1,12 +1,21 @@
 //! Merges and splits of failure groups.
 
-use weir_model::{Category, FailureGroup, Guidance, Message};
+use weir_model::{Category, FailureGroup, Guidance, Message, ProposalState, Timestamp};
 
 use super::tx::Chore;
 use super::{Db, Tx};
 use crate::error::Result;
 
 const GROUPS: &str = "SELECT *, count AS blocked_sessions FROM failure_groups";
+
+/// What people set of a group.
+pub(super) const HANDLING: &str = "assignee, ticket, held_until";
+
+/// The values of [`HANDLING`] for the group with this id, which may be null.
+pub(super) fn handling_of(id: &str) -> String {
+    let value = |column| format!("(SELECT {column} FROM failure_groups WHERE id = {id})");
+    Vec::from_iter(HANDLING.split(", ").map(value)).join(", ")
+}
 
 /// What a group is founded with.
 #[derive(Clone)]
@@ -61,6 +70,10 @@ impl Db {
         self.count("SELECT count(*) FROM failure_groups WHERE merged_into IS NOT NULL OR is_split", &[]).await
     }
 
+    pub async fn regrouped_at(&self, id: &str) -> Result<Option<Timestamp>> {
+        self.scalar("SELECT regrouped_at FROM failure_groups WHERE id = $1", &[&id]).await
+    }
+
     pub async fn type_of_event(&self, event_id: &str) -> Result<Option<String>> {
         self.scalar("SELECT event_type_id FROM messages WHERE event_id = $1 LIMIT 1", &[&event_id]).await
     }
@@ -73,12 +86,16 @@ impl Tx {
         self.column::<String>(&sql, &[&one, &other]).await.map(drop)
     }
 
-    /// The target takes over the source's past. The members are the caller's to move.
+    /// The target takes over the source's past, and its assignee and ticket unless it has its own. The members are the caller's to move.
     pub async fn merge_group(&self, source: &FailureGroup, target: &FailureGroup) -> Result<()> {
         self.redirect_group(&source.id, Some(&target.id), false).await?;
-        let seen = "UPDATE failure_groups SET first_seen = $2, last_seen = $3 WHERE id = $1";
+        self.note_regrouping(&source.id).await?;
+        self.note_regrouping(&target.id).await?;
+        let sql = "UPDATE failure_groups SET first_seen = $2, last_seen = $3, assignee = coalesce(assignee, $4),
+            ticket = coalesce(ticket, $5) WHERE id = $1";
         let first_seen = source.first_seen.min(target.first_seen);
-        self.execute(seen, &[&target.id, &first_seen, &source.last_seen.max(target.last_seen)]).await?;
+        let last_seen = source.last_seen.max(target.last_seen);
+        self.execute(sql, &[&target.id, &first_seen, &last_seen, &source.assignee, &source.ticket]).await?;
         let trend =
             "INSERT INTO group_trend (group_id, at, count) SELECT $2, at, count FROM group_trend WHERE group_id = $1
             ON CONFLICT (group_id, at) DO UPDATE SET count = group_trend.count + excluded.count";
@@ -86,16 +103,34 @@ impl Tx {
         self.execute("DELETE FROM group_trend WHERE group_id = $1", &[&source.id]).await.map(drop)
     }
 
+    /// Parts from an earlier split take their own failures again, since one of them may lead back here.
+    pub async fn split_group(&self, id: &str) -> Result<()> {
+        self.redirect_group(id, None, true).await?;
+        self.note_regrouping(id).await?;
+        let sql =
+            "UPDATE failure_groups SET merged_into = NULL, is_split = FALSE, regrouped_at = $2 WHERE split_from = $1";
+        self.execute(sql, &[&id, &self.now()]).await.map(drop)
+    }
+
+    async fn note_regrouping(&self, id: &str) -> Result<()> {
+        self.execute("UPDATE failure_groups SET regrouped_at = $2 WHERE id = $1", &[&id, &self.now()]).await?;
+        let sql = "UPDATE proposals SET state = $2 WHERE group_id = $1 AND state = 'open'";
+        self.execute(sql, &[&id, &ProposalState::Outdated]).await.map(drop)
+    }
+
     pub async fn redirect_group(&self, id: &str, merged_into: Option<&str>, is_split: bool) -> Result<()> {
         let sql = "UPDATE failure_groups SET merged_into = $2, is_split = $3 WHERE id = $1";
         self.execute(sql, &[&id, &merged_into, &is_split]).await.map(drop)
     }
 
-    /// An empty group that is described as `like` is, unless there is one with this id.
+    /// An empty group that is described as `like` is, unless there is one with this id. A part is handled as its whole is.
     pub async fn found_group(&self, id: &str, like: &FailureGroup, part: Option<&GroupPart>) -> Result<()> {
-        let sql = "INSERT INTO failure_groups (id, endpoint_id, pattern, title, basis, sample_error, count, waiting, first_seen,
-                last_seen, category, guidance, merged_into, split_from, event_type_id)
-            VALUES ($1, $2, $3, $4, $5, $6, 0, 0, $7, $8, $9, $10, $11, $12, $13) ON CONFLICT (id) DO NOTHING";
+        let sql = &format!(
+            "INSERT INTO failure_groups (id, endpoint_id, pattern, title, basis, sample_error, count, waiting, first_seen,
+                last_seen, category, guidance, merged_into, split_from, event_type_id, {HANDLING})
+             VALUES ($1, $2, $3, $4, $5, $6, 0, 0, $7, $8, $9, $10, $11, $12, $13, {}) ON CONFLICT (id) DO NOTHING",
+            handling_of("$12")
+        );
         let FailureGroup {
             endpoint_id,
             pattern,

@@ -143,16 +143,20 @@ impl Routing {
         self.subscribers.get(event_type).map_or(&NOBODY, |subscribers| subscribers)
     }
 
-    pub fn heir(&self, event_type: &str) -> Option<&String> {
+    pub(super) fn heir(&self, event_type: &str) -> Option<&String> {
         self.heirs.get(event_type)
     }
 
-    /// The event types whose unrouted events have a subscriber to go to.
-    pub fn inherited(&self) -> impl Iterator<Item = &String> {
-        self.heirs.keys()
+    /// The subscribers that are still being given the unrouted events of any type that `is_wanted`.
+    pub fn heirs_of(&self, is_wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {
+        self.heirs.iter().filter(|(event_type, _)| is_wanted(event_type)).map(|(_, heir)| heir.clone()).collect()
     }
 
-    /// Those of them whose heir also gets `event_type`, and so must not get it first.
+    pub(super) fn inheritance(&self, heir: &str) -> Vec<String> {
+        self.heirs.iter().filter(|(_, own)| *own == heir).map(|(event_type, _)| event_type.clone()).collect()
+    }
+
+    /// The inherited types whose heir also gets `event_type`, and so must not get it first.
     pub(super) fn inherited_before<'a>(&'a self, event_type: &'a str) -> impl Iterator<Item = &'a String> {
         let ahead = self.heirs.iter().filter(move |(_, heir)| self.subscribers(event_type).contains(*heir));
         ahead.map(|(inherited, _)| inherited)

@@ -43,7 +43,8 @@ pub async fn backup(url: &str, file: &Path) -> Result<()> {
         return Err(Error::conflict("file_exists", format!("{} exists. Name a new file.", file.display())));
     }
     // Under another name until it is whole and on disk, so that a file with this name is always a good backup.
-    let partial = file.with_added_extension("partial");
+    // The dot keeps SQLite from reading a name that begins with `file:` as a URI.
+    let partial = Path::new(".").join(file.with_added_extension("partial"));
     std::fs::remove_file(&partial).ok();
     create_privately(&partial)?;
     let written = sqlx::query("VACUUM INTO $1").bind(partial.to_string_lossy().into_owned()).execute(&mut source).await;

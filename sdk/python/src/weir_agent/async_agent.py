@@ -101,8 +101,7 @@ class AsyncAgent:
             await asyncio.wait(self._working, timeout=seconds)
 
     async def _keep_polling(self, out_of_time: asyncio.Future[None]) -> None:
-        for event_type in list(self._handlers.by_type):
-            await self._outlasting_outages(partial(self.client.subscribe, event_type))
+        """Its first poll subscribes, to all of the types at once, so that sessions which have waited keep their order."""
         while not self._is_stopped:
             room = min(self._concurrency - len(self._working), MAX_BATCH)
             if room == 0:

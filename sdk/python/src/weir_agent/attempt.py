@@ -56,7 +56,7 @@ class Attempts:
         """An outcome that cannot be sent or is refused, such as an event that fits no schema, is the handler's fault."""
         try:
             await self.client.settle(message, outcome)
-        except (WeirError, TypeError, ValueError) as error:
+        except Exception as error:
             if isinstance(error, WeirError) and (error.may_pass or error.code == "lease_lost"):
                 raise
             await self.client.settle(message, failure_of(error))

@@ -12,7 +12,7 @@ from .messages import Event, Failure, Message, Outcome, Published
 
 # Weir keeps far less, and refuses a body of 4 MiB.
 MAX_ERROR_TEXT = 256 * 1024
-# For all of a batch together. JSON may take twelve bytes for one character.
+# For all of a batch together. JSON may take six bytes for one character.
 MAX_BATCH_ERROR_TEXT = 300 * 1024
 
 Answer = TypeVar("Answer")
@@ -44,7 +44,8 @@ def subscribe(event_type: str) -> Call[None]:
 
 def publish(event: Event) -> Call[Published]:
     body = _event(_with_key(event))
-    return Call("publish", body, _published, {"Idempotency-Key": body.pop("idempotencyKey")})
+    # http.client sends a header as Latin-1, and a batch sends the same key as UTF-8.
+    return Call("publish", body, _published, {"Idempotency-Key": body.pop("idempotencyKey").encode().decode("latin-1")})
 
 
 def publish_batch(events: Iterable[Event]) -> Call[list[Published]]:

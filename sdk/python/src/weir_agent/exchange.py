@@ -33,7 +33,10 @@ class Server:
     def write(self, call: Call[Any], connection: http.client.HTTPConnection) -> None:
         headers = {"Authorization": f"Bearer {self._key}", "Content-Type": "application/json", "Connection": "close"}
         path = f"{self.url.path.rstrip('/')}/api/agent/{call.route}"
-        body = None if call.body is None else json.dumps(call.body)
+        # A lone surrogate, as in a file's name in a traceback, becomes JSON's own escape for it.
+        body = (
+            None if call.body is None else json.dumps(call.body, ensure_ascii=False).encode(errors="backslashreplace")
+        )
         connection.request("GET" if body is None else "POST", path, body, headers | call.headers)
 
     def pause_after(self, error: WeirError, call: Call[Any], attempt: int) -> float:

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -56,16 +56,28 @@ class Handlers:
 
 def _call(handler: Callable[[Message], object], message: Message) -> object:
     try:
-        return handler(message)
+        result = handler(message)
+        if inspect.isasyncgen(result):
+            return _collect(result)
+        return _run_through(result)
     except BaseException as error:  # noqa: BLE001 - whatever a handler raises belongs to its message.
         return Raised(error)
 
 
 async def _finish(handling: Awaitable[object]) -> object:
     try:
-        return await handling
+        return _run_through(await handling)
     except BaseException as error:  # noqa: BLE001 - as in _call.
         return Raised(error)
+
+
+def _run_through(result: object) -> object:
+    """A generator has done none of its work yet."""
+    return list(result) if inspect.isgenerator(result) else result
+
+
+async def _collect(events: AsyncIterable[object]) -> list[object]:
+    return [event async for event in events]
 
 
 def outcome_of(result: object) -> Outcome:

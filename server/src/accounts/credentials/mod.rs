@@ -118,10 +118,15 @@ fn described(audit: NewAudit, verb: &str, credential: &Credential) -> NewAudit {
     NewAudit { endpoint_id: credential.endpoint_id.clone(), ..audit.saying(comment) }
 }
 
-async fn find(db: &Db, id: &str) -> Result<Credential> {
+/// By its id, or by the whole of it, as a leaked one is pasted.
+async fn find(db: &Db, named: &str) -> Result<Credential> {
+    let id = named.trim().strip_prefix(PREFIX).and_then(|rest| rest.split('_').next()).unwrap_or(named.trim());
     db.credential(id).await?.ok_or_else(no_such_credential)
 }
 
 fn no_such_credential() -> Error {
-    Error::not_found("credential_not_found", "There is no such key or token. It may have been revoked.")
+    Error::not_found(
+        "credential_not_found",
+        "There is no such key or token. Check its id, or it may have been revoked.",
+    )
 }

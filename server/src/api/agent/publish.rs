@@ -10,8 +10,9 @@ use weir_model::Timestamp;
 
 use crate::error::Result;
 use crate::http::extract::{Json, header_text};
-use crate::queue::{EventContext, JsonText, Publication, Published, Queue, Schedule};
+use crate::queue::{EventContext, JsonText, MAX_ID, Publication, Published, Queue, Schedule};
 use crate::rights::Agent;
+use crate::secret;
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -55,7 +56,7 @@ pub async fn publish(
     queue.publish(&agent, publication).await.map(Json)
 }
 
-/// The events are stored in order, whole or not at all.
+/// The events are stored in order, whole or not at all. An `Idempotency-Key` header stands for those that have no key.
 #[derive(Deserialize, JsonSchema)]
 pub struct PublishBatch {
     #[schemars(length(max = 1_000))]
@@ -74,7 +75,12 @@ pub async fn publish_batch(
     headers: EventHeaders,
     Json(body): Json<PublishBatch>,
 ) -> Result<Json<PublishedBatch>> {
-    let publications = body.events.into_iter().map(|event| event.into_publication(&headers));
+    let publications = body.events.into_iter().enumerate().map(|(index, event)| {
+        let mut publication = event.into_publication(&headers);
+        let of_batch = || Some(secret::hash(&format!("{} {index}", headers.idempotency_key.as_ref()?)));
+        publication.idempotency_key = publication.idempotency_key.or_else(of_batch);
+        publication
+    });
     Ok(Json(PublishedBatch { events: queue.publish_batch(&agent, publications.collect()).await? }))
 }
 
@@ -111,5 +117,8 @@ impl aide::OperationInput for EventHeaders {}
 
 /// The same for a header, whose spaces HTTP trims and whose bytes need not be text, as for a field.
 fn stored_key(key: &[u8]) -> Option<String> {
-    Some(key.trim_ascii().escape_ascii().to_string()).filter(|key| !key.is_empty())
+    let key = Some(key.trim_ascii()).filter(|key| !key.is_empty())?;
+    let escaped = key.escape_ascii().to_string();
+    let is_long_by_escapes = escaped.len() > MAX_ID && String::from_utf8_lossy(key).chars().count() <= MAX_ID;
+    Some(if is_long_by_escapes { secret::hash(&escaped) } else { escaped })
 }

@@ -1,6 +1,7 @@
 //! The queue's steps on PostgreSQL: one statement each, since each costs a round trip.
 
 use sqlx::{AssertSqlSafe, Postgres};
+use weir_model::Status;
 
 use super::Connection;
 use super::locks::{DELETING, EVENT_TYPE, EVENT_TYPE_KEY, PACE};
@@ -144,30 +145,46 @@ impl QueueTx for PostgresTx<'_> {
         decode(&statement.fetch(self.0, sql).await?)
     }
 
-    async fn lock_unrouted(
+    async fn oldest_unrouted(
         &mut self,
-        event_type: &str,
+        event_types: &[&str],
         sessions: Option<&[String]>,
         limit: i64,
-    ) -> Result<Vec<Stored>> {
+    ) -> Result<Vec<i64>> {
         // A statement of its own, so that the next one sees all that the publishers committed before it.
-        let lock = format!(
-            "SELECT pg_advisory_xact_lock({EVENT_TYPE}, {EVENT_TYPE_KEY}) FROM (SELECT $1) AS given (event_type)"
-        );
-        self.execute(&lock, &[&event_type]).await?;
         let mut statement = Statement::default();
-        let event_type = statement.bind(event_type)?;
-        let oldest_first = match sessions {
-            None => oldest_first_with("event_type_id", &event_type),
-            Some(sessions) => format!(
-                "session_id = ANY ({}) AND event_type_id BETWEEN {event_type} AND {event_type} ORDER BY session_id, event_type_id, seq",
-                statement.bind(sessions)?
-            ),
-        };
-        let sql = format!(
-            "SELECT {STORED_COLUMNS} FROM messages m WHERE status = 'unrouted' AND {oldest_first} LIMIT {limit} FOR UPDATE OF m"
+        let lock = format!(
+            "SELECT count(pg_advisory_xact_lock({EVENT_TYPE}, key)) FROM
+                (SELECT DISTINCT {EVENT_TYPE_KEY} AS key FROM unnest({}) AS event_type ORDER BY 1) AS keys",
+            statement.bind(event_types)?
         );
-        decode(&statement.fetch(self.0, sql).await?)
+        statement.fetch(self.0, lock).await?;
+
+        let mut statement = Statement::default();
+        let mut runs = format!("unnest({}) AS event_type", statement.bind(event_types)?);
+        let mut oldest_first = oldest_first_with("event_type_id", "event_type");
+        if let Some(sessions) = sessions {
+            runs += &format!(", unnest({}) AS session", statement.bind(sessions)?);
+            oldest_first = "session_id BETWEEN session AND session AND event_type_id BETWEEN event_type AND event_type
+                ORDER BY session_id, event_type_id, seq"
+                .into();
+        }
+        let sql = format!(
+            "SELECT seq FROM {runs}, LATERAL (SELECT seq FROM messages WHERE status = 'unrouted' AND {oldest_first} LIMIT {limit}) AS m
+             ORDER BY seq LIMIT {limit}"
+        );
+        statement.fetch(self.0, sql).await?.iter().map(|row| row.get("seq")).collect()
+    }
+
+    async fn lock_unrouted(&mut self, seqs: &[i64]) -> Result<Vec<Stored>> {
+        let mut statement = Statement::default();
+        let sql = format!(
+            "SELECT m.* FROM unnest({}) AS named, LATERAL (SELECT {STORED_COLUMNS} FROM messages m WHERE m.seq = named FOR UPDATE OF m) AS m",
+            statement.bind(seqs)?
+        );
+        let mut locked: Vec<Stored> = decode(&statement.fetch(self.0, sql).await?)?;
+        locked.retain(|message| message.status == Status::Unrouted);
+        Ok(locked)
     }
 
     async fn sessions_of(&mut self, message_ids: &[&str]) -> Result<Vec<SessionKey>> {

@@ -37,8 +37,10 @@ pub struct Replay {
     pub audit: NewAudit,
 }
 
+/// All of an heir's types go together, since a session may have events of several.
 pub(in crate::store) struct Route {
-    pub event_type: String,
+    pub heir: String,
+    pub event_types: Vec<String>,
     /// Only the events of these sessions, or else the oldest.
     pub sessions: Option<Vec<String>>,
 }

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::ids::new_id;
 use crate::store::GroupDescription;
 use crate::store::announcements::QUEUE_ANNOUNCEMENT;
+use crate::store::regrouping::{HANDLING, handling_of};
 
 /// A cause that comes back after this long without a failure is news again.
 const QUIET_SECONDS: i64 = Timestamp::DAY;
@@ -98,9 +99,12 @@ async fn open(
     LatestFailure { endpoint_id, event_id, failure }: &LatestFailure<'_>,
     now: Timestamp,
 ) -> Result<bool> {
-    let sql = "INSERT INTO failure_groups AS g (id, endpoint_id, pattern, title, basis, split_from, event_type_id, sample_error,
-            count, waiting, first_seen, last_seen, founder_event_id) VALUES ($1, $2, $3, $4, $5, $6, $7, '', 0, 0, $8, $8, $10)
-        ON CONFLICT (id) DO UPDATE SET last_seen = $8 WHERE g.count = 0 AND g.last_seen <= $9";
+    let sql = &format!(
+        "INSERT INTO failure_groups AS g (id, endpoint_id, pattern, title, basis, split_from, event_type_id, sample_error, count,
+            waiting, first_seen, last_seen, founder_event_id, {HANDLING}) VALUES ($1, $2, $3, $4, $5, $6, $7, '', 0, 0, $8, $8, $10, {})
+         ON CONFLICT (id) DO UPDATE SET last_seen = $8 WHERE g.count = 0 AND g.last_seen <= $9",
+        handling_of("$6")
+    );
     let GroupDescription { pattern, title, basis, part, .. } = &failure.group;
     let whole = part.as_ref().map(|part| &*part.split_from);
     let event_type = part.as_ref().map(|part| &*part.event_type_id);

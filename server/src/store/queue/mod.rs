@@ -60,19 +60,25 @@ impl Store {
     async fn route_ahead_of(&self, publish: &Publish, routed: &mut BTreeSet<String>) -> Result<()> {
         let routing = self.routing();
         for event_type in publish.events.iter().flat_map(|event| routing.inherited_before(&event.event_type_id)) {
-            if routed.insert(event_type.clone()) {
-                Box::pin(self.route_sessions_of(publish, event_type)).await?;
+            if let Some(heir) = routing.heir(event_type).filter(|_| !routed.contains(event_type)) {
+                let event_types = routing.inheritance(heir);
+                Box::pin(self.route_sessions_of(publish, heir, &event_types)).await?;
+                routed.extend(event_types);
             }
         }
         Ok(())
     }
 
-    async fn route_sessions_of(&self, publish: &Publish, event_type: &str) -> Result<()> {
-        let sessions: Vec<String> = publish.events.iter().map(|event| event.session_id.clone()).collect();
-        let mut has_more = self.has_unrouted(event_type, &sessions).await?;
+    async fn route_sessions_of(&self, publish: &Publish, heir: &str, event_types: &[String]) -> Result<()> {
+        let sessions = Vec::from_iter(BTreeSet::from_iter(publish.events.iter().map(|event| event.session_id.clone())));
+        let mut has_more = false;
+        for event_type in event_types {
+            has_more = has_more || self.has_unrouted(event_type, &sessions).await?;
+        }
         while has_more {
-            has_more =
-                self.route_some(Route { event_type: event_type.to_owned(), sessions: Some(sessions.clone()) }).await?;
+            let route =
+                Route { heir: heir.to_owned(), event_types: event_types.to_vec(), sessions: Some(sessions.clone()) };
+            has_more = self.route_some(route).await?;
         }
         Ok(())
     }
@@ -122,12 +128,13 @@ impl Store {
         }
     }
 
-    /// Gives some of a type's unrouted events to their heir. True if more may be left.
-    pub async fn route(&self, event_type: &str) -> Result<bool> {
-        if self.routing().heir(event_type).is_none() {
+    /// Gives an heir the oldest of the unrouted events that it inherits. True if more may be left.
+    pub async fn route(&self, heir: &str) -> Result<bool> {
+        let event_types = self.routing().inheritance(heir);
+        if event_types.is_empty() {
             return Ok(false);
         }
-        let has_more = self.route_some(Route { event_type: event_type.to_owned(), sessions: None }).await?;
+        let has_more = self.route_some(Route { heir: heir.to_owned(), event_types, sessions: None }).await?;
         if !has_more {
             self.0.memory.refresh().await?;
         }

@@ -38,9 +38,16 @@ pub(in crate::store) trait QueueTx {
     /// So many of the first deferred messages of each of these locked sessions.
     async fn first_deferred(&mut self, wanted: &[(&SessionKey, i64)]) -> Result<Vec<Stored>>;
 
-    /// Shuts out the type's publishers, and locks its oldest unrouted messages: of all sessions, or of these.
-    async fn lock_unrouted(&mut self, event_type: &str, sessions: Option<&[String]>, limit: i64)
-    -> Result<Vec<Stored>>;
+    /// Shuts out the types' publishers, and finds their oldest unrouted messages: of all sessions, or of these.
+    async fn oldest_unrouted(
+        &mut self,
+        event_types: &[&str],
+        sessions: Option<&[String]>,
+        limit: i64,
+    ) -> Result<Vec<i64>>;
+
+    /// Those of them that are still unrouted, in the same order.
+    async fn lock_unrouted(&mut self, seqs: &[i64]) -> Result<Vec<Stored>>;
 
     /// The sessions of the messages that have these ids now. It locks nothing.
     async fn sessions_of(&mut self, message_ids: &[&str]) -> Result<Vec<SessionKey>>;

@@ -1,7 +1,7 @@
 //! The queue's steps on SQLite. A statement costs microseconds here, and the one writer needs no locks.
 
 use rusqlite::types::{ToSqlOutput, Type, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Row, ToSql, params};
+use rusqlite::{Connection, OptionalExtension, Row, ToSql, params, params_from_iter};
 use weir_model::Timestamp;
 
 use super::row_sets;
@@ -88,23 +88,29 @@ impl QueueTx for SqliteTx<'_> {
         Ok(found)
     }
 
-    async fn lock_unrouted(
+    /// With this order and a limit, SQLite leaves each type's run as soon as it is too new.
+    async fn oldest_unrouted(
         &mut self,
-        event_type: &str,
+        event_types: &[&str],
         sessions: Option<&[String]>,
         limit: i64,
-    ) -> Result<Vec<Stored>> {
-        const UNROUTED: &str = "event_type_id = ?1 AND status = 'unrouted'";
-        match sessions {
-            None => self.messages(&format!("INDEXED BY messages_unrouted WHERE {UNROUTED} ORDER BY seq LIMIT ?2"), params![event_type, limit]),
-            Some(sessions) => self.messages(
-                &format!(
-                    "INDEXED BY messages_unrouted_by_session WHERE {UNROUTED} AND session_id IN (SELECT value FROM json_each(?3))
-                     ORDER BY session_id, seq LIMIT ?2"
-                ),
-                params![event_type, limit, json(sessions)?],
-            ),
-        }
+    ) -> Result<Vec<i64>> {
+        let mut lists = vec![json(event_types)?];
+        lists.extend(sessions.map(json).transpose()?);
+        let source = match sessions {
+            None => "messages_unrouted WHERE",
+            Some(_) => "messages_unrouted_by_session WHERE session_id IN (SELECT value FROM json_each(?2)) AND",
+        };
+        let sql = format!(
+            "SELECT seq FROM messages INDEXED BY {source} event_type_id IN (SELECT value FROM json_each(?1))
+                AND status = 'unrouted' ORDER BY seq LIMIT {limit}"
+        );
+        let mut statement = self.0.prepare_cached(&sql)?;
+        Ok(statement.query_map(params_from_iter(lists), |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    async fn lock_unrouted(&mut self, seqs: &[i64]) -> Result<Vec<Stored>> {
+        self.messages("NOT INDEXED WHERE seq IN (SELECT value FROM json_each(?1)) ORDER BY seq", [json(seqs)?])
     }
 
     async fn sessions_of(&mut self, message_ids: &[&str]) -> Result<Vec<SessionKey>> {

@@ -79,10 +79,10 @@ pub(in crate::store) async fn run(tx: &mut impl QueueTx, memory: &Memory, comman
     let mut published = group.publish(&publishes)?.into_iter();
     let mut saved = group.save().await?;
     if let [only] = commands
-        && let Command::Route(Route { event_type, sessions: None }) = &**only
+        && let Command::Route(route @ Route { sessions: None, .. }) = &**only
         && !has_more_to_route
     {
-        group.end_routing(event_type).await?;
+        group.end_routing(route).await?;
     }
 
     let answers = commands.iter().filter_map(|command| match &**command {

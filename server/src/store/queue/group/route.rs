@@ -1,4 +1,4 @@
-//! Gives a type's unrouted events to its first subscriber, a few in each transaction.
+//! Gives unrouted events to their types' first subscriber, a few in each transaction.
 
 use std::collections::BTreeMap;
 
@@ -12,34 +12,47 @@ const BATCH: usize = 200;
 
 impl<'a, T: QueueTx> Group<'a, T> {
     /// True if more may be left.
-    pub(super) async fn route(&mut self, Route { event_type, sessions }: &'a Route) -> Result<bool> {
-        let Some(heir) = self.routing.heir(event_type).cloned() else { return Ok(false) };
-        self.event_types.insert(event_type);
-        let unrouted = self.tx.lock_unrouted(event_type, sessions.as_deref(), BATCH as i64).await?;
+    pub(super) async fn route(&mut self, route: &'a Route) -> Result<bool> {
+        let event_types = self.still_inherited(route);
+        if event_types.is_empty() {
+            return Ok(false);
+        }
+        self.event_types.extend(&event_types);
+        let oldest = self.tx.oldest_unrouted(&event_types, route.sessions.as_deref(), BATCH as i64).await?;
+        let unrouted = self.tx.lock_unrouted(&oldest).await?;
 
         let mut sessions = BTreeMap::new();
         for message in &unrouted {
-            let key = SessionKey { endpoint_id: heir.clone(), session_id: message.session_id.clone() };
+            let key = SessionKey { endpoint_id: route.heir.clone(), session_id: message.session_id.clone() };
             sessions.entry(key).or_insert(&*message.event_id);
         }
         self.open(Opening { sessions: sessions.into_iter().collect(), ..Opening::default() }).await?;
 
-        let has_more = unrouted.len() == BATCH;
         for message in unrouted {
             let seq = message.seq;
             self.set.add_message(message);
-            self.set.place(seq, &heir)?;
+            self.set.place(seq, &route.heir)?;
         }
-        Ok(has_more)
+        Ok(oldest.len() == BATCH)
     }
 
     /// Once a type has a subscriber no more of it is left unrouted, so these were the last.
-    pub(super) async fn end_routing(&mut self, event_type: &str) -> Result<()> {
-        let Some(heir) = self.routing.heir(event_type).cloned() else { return Ok(()) };
+    pub(super) async fn end_routing(&mut self, route: &Route) -> Result<()> {
+        let event_types = self.still_inherited(route);
+        if event_types.is_empty() {
+            return Ok(());
+        }
         self.tx.execute(NEXT_REVISION, &[&"routing"]).await?;
-        self.tx.execute(REVISE_ENDPOINT, &[&heir]).await?;
-        self.tx.execute(END_INHERITANCE, &[&heir, &event_type]).await?;
+        self.tx.execute(REVISE_ENDPOINT, &[&route.heir]).await?;
+        for event_type in event_types {
+            self.tx.execute(END_INHERITANCE, &[&route.heir, &event_type]).await?;
+        }
         self.set.consequences.changes.routing = true;
         Ok(())
+    }
+
+    fn still_inherited<'r>(&self, route: &'r Route) -> Vec<&'r str> {
+        let named = route.event_types.iter().map(String::as_str);
+        named.filter(|event_type| self.routing.heir(event_type) == Some(&route.heir)).collect()
     }
 }

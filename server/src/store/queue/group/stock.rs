@@ -127,13 +127,15 @@ impl Stock<'_> {
     /// `endpoints` has that of each new message.
     pub fn check_room_at<'e>(&self, endpoints: impl Iterator<Item = &'e str>) -> Result<()> {
         let mut added = HashMap::<&str, i64>::new();
-        for (endpoint, Backlog { unresolved, limit }) in endpoints.filter_map(|id| self.backlogs.get_key_value(id)) {
-            let added = added.entry(endpoint).or_default();
-            *added += 1;
-            if unresolved + *added > *limit {
+        for endpoint in endpoints.filter(|id| self.backlogs.contains_key(*id)) {
+            *added.entry(endpoint).or_default() += 1;
+        }
+        for (endpoint, added) in added {
+            let Some(Backlog { unresolved, limit }) = self.backlogs.get(endpoint) else { continue };
+            if unresolved + added > *limit {
+                let fix = if added > *limit { "Split the batch" } else { "Retry once it has worked some off" };
                 let detail = format!(
-                    "{endpoint} may have {limit} unresolved messages, and has {unresolved}. Retry once it has worked some off, \
-                     or ask an Owner to raise its limit."
+                    "{endpoint} may have {limit} unresolved messages, and has {unresolved}. {fix}, or ask an Owner to raise its limit."
                 );
                 return Err(Error::unavailable(BACKLOG_FULL, detail));
             }
