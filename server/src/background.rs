@@ -1,8 +1,10 @@
 //! The work that no request starts. All of it is safe on any number of replicas at once.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
@@ -112,7 +114,7 @@ impl Background {
         self.tasks.spawn(async move {
             let failures = Pacer::new(app.clock.clone());
             loop {
-                if let Err(error) = work(app.clone()).await {
+                if let Err(error) = surviving_bugs(work(app.clone())).await {
                     report(&failures, name, &error).await;
                 }
                 sleep(pause).await;
@@ -130,7 +132,7 @@ impl Background {
             let failures = Pacer::new(app.clock.clone());
             let signal = signal(app.store.signals());
             loop {
-                match work(app.clone()).await {
+                match surviving_bugs(work(app.clone())).await {
                     Ok(None) => signal.notified().await,
                     Ok(Some(next)) => {
                         let wait = Duration::from_millis((next.0 - app.store.now().0).clamp(0, 60_000) as u64);
@@ -141,6 +143,11 @@ impl Background {
             }
         });
     }
+}
+
+/// Or a panic would end this work until the next start, and nothing would say so.
+async fn surviving_bugs<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(Error::internal("it panicked")))
 }
 
 async fn report(failures: &Pacer, work: &'static str, error: &Error) {

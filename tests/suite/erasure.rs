@@ -177,3 +177,13 @@ async fn a_masked_id_stays_masked_in_other_events_when_its_source_is_purged() {
     }
     assert_the_last_two_hide_their_ids(&team.owner).await;
 }
+
+#[tokio::test]
+async fn an_heir_that_is_purged_while_masks_are_off_leaves_an_heir() {
+    let team = with_a_masked_session_and_chain().await;
+    team.owner.post("/api/admin/purges", json!({"olderThanDays": 4})).await.ok();
+    team.mask(&[]).await.ok();
+    assert_eq!(team.owner.post("/api/admin/purges", json!({"olderThanDays": 3})).await.ok()["count"], 1);
+    team.mask(&["$.customer"]).await.ok();
+    assert_the_last_two_hide_their_ids(&team.owner).await;
+}

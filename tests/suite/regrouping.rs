@@ -182,6 +182,65 @@ async fn a_group_that_has_taken_its_part_back_can_be_split_again() {
 }
 
 #[tokio::test]
+async fn notes_follow_their_messages_through_two_merges_and_a_split() {
+    let failures = Failures::none().await;
+    let first = failures.fail(TYPE, "Timed out").await;
+    let second = failures.fail(TYPE, "Took too long").await;
+    let third = failures.fail(TYPE, "Gave up waiting").await;
+    failures.act("notes", &first, json!({"text": "Never skip these"})).await.ok();
+    failures.act("merge", &first, json!({"into": second})).await.ok();
+    failures.act("merge", &second, json!({"into": third})).await.ok();
+    let part = failures.act("split", &third, json!({})).await.ok()["groups"][0]["id"].take();
+    failures.operator.get(&format!("/api/failure-groups/{}", text(&part))).await.says("Never skip these");
+}
+
+#[tokio::test]
+async fn a_hold_that_is_ended_after_a_split_does_not_reach_later_parts() {
+    let failures = Failures::none().await;
+    let whole = failures.fail(TYPE, "Timed out").await;
+    let hold = format!("/api/failure-groups/{}/hold", text(&whole));
+    failures.operator.put(&hold, json!({"until": failures.app.now().plus_seconds(7_200)})).await.ok();
+    failures.act("split", &whole, json!({})).await.ok();
+    failures.operator.put(&hold, json!({"until": null})).await.ok();
+    let part = failures.fail("other", "Timed out").await;
+    let groups = failures.operator.groups().await;
+    assert!(groups.as_array().unwrap().iter().any(|it| it["id"] == part && it["heldUntil"].is_null()), "{groups}");
+}
+
+#[tokio::test]
+async fn a_merged_group_cannot_be_assigned() {
+    let failures = Failures::none().await;
+    let source = failures.fail(TYPE, "Timed out").await;
+    failures.act("merge", &source, json!({"into": failures.fail(TYPE, "Took too long").await})).await.ok();
+    let path = format!("/api/failure-groups/{}/assignment", text(&source));
+    failures.operator.put(&path, json!({"assignee": "night desk"})).await.is(409).says("has been merged");
+}
+
+#[tokio::test]
+async fn a_second_split_hands_its_hold_to_the_parts_of_the_first() {
+    let failures = Failures::none().await;
+    let whole = failures.fail(TYPE, "Timed out").await;
+    failures.act("split", &whole, json!({})).await.ok();
+    failures.act("restore", &whole, json!({})).await.ok();
+    let until = json!(failures.app.now().plus_seconds(7_200));
+    failures.operator.put(&format!("/api/failure-groups/{}/hold", text(&whole)), json!({"until": until})).await.ok();
+    failures.act("split", &whole, json!({})).await.ok();
+    assert_eq!(column(&failures.operator.groups().await, "heldUntil"), json!([until]));
+}
+
+#[tokio::test]
+async fn a_second_split_leaves_a_part_merged_into_another_group() {
+    let failures = Failures::none().await;
+    let whole = failures.fail(TYPE, "Timed out").await;
+    let elsewhere = failures.fail(TYPE, "Took too long").await;
+    let part = failures.act("split", &whole, json!({})).await.ok()["groups"][0]["id"].take();
+    failures.act("merge", &part, json!({"into": elsewhere})).await.ok();
+    failures.act("restore", &whole, json!({})).await.ok();
+    failures.act("split", &whole, json!({})).await.ok();
+    assert_eq!(failures.fail(TYPE, "Timed out").await, elsewhere);
+}
+
+#[tokio::test]
 async fn a_job_takes_nothing_that_was_merged_in_since_its_preview() {
     let failures = Failures::none().await;
     let junk = failures.fail(TYPE, "Test order").await;

@@ -66,6 +66,15 @@ def test_what_a_handler_yields_is_published(weir, sdk, kind):
     assert weir.counts()["scheduled"] == 1
 
 
+def test_a_generator_that_returns_a_failure_fails_its_message(weir, sdk):
+    def handler(_):
+        yield sdk.Event(TYPE, 1, delay_seconds=600)
+        return sdk.Failure("Busy", "come back tomorrow")
+
+    handle_all(weir, sdk, handler)
+    assert weir.counts()["failed"] == 1
+
+
 def test_a_malformed_follow_up_fails_its_message(weir, sdk):
     handle_all(weir, sdk, lambda _: sdk.Event(TYPE, 1, deliver_at="tomorrow"))
     assert weir.counts()["failed"] == 1

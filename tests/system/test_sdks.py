@@ -107,6 +107,33 @@ def test_a_handler_that_returns_completes_its_message(stage):
     assert json.loads(stage.seen()[0]["payload"]) == {"text": "naïve 注文"}
 
 
+def test_a_session_that_waited_for_its_first_agent_keeps_its_order_across_types(stage):
+    types = [stage.type, f"{stage.endpoint}.cancelled"]
+    for event_type in types:
+        stage.weir.agent("event-types", {"eventTypeId": event_type, "jsonSchema": {}})
+    events = [{"eventTypeId": types[n % 2], "sessionId": "s", "payload": {"n": n}} for n in range(4)]
+    stage.weir.agent("publish-batch", {"events": events})
+    stage.run(*types)
+    assert [json.loads(it["payload"])["n"] for it in stage.seen(4)] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("stage", ["typescript"], indirect=True)
+def test_what_a_typescript_handler_yields_is_published(stage):
+    follower = f"{stage.endpoint}.follows"
+    stage.define(follower)
+    stage.publish(do="yield", type=follower)
+    stage.run()
+    stage.one("completed")
+    stage.one("pending", eventTypeId=follower)
+
+
+@pytest.mark.parametrize("stage", ["typescript"], indirect=True)
+def test_a_typescript_generator_that_returns_a_failure_fails_its_message(stage):
+    stage.publish(do="yield-and-fail", type=stage.type)
+    stage.run()
+    assert stage.one("failed")["errorContent"]["errorType"] == "Busy"
+
+
 def test_an_error_fails_the_message_under_its_fingerprint(stage):
     stage.publish(do="throw")
     stage.run()

@@ -69,7 +69,7 @@ pub(super) fn Story<'a>(incident: &'a Incident) -> AnyView {
                     </footer>
                 })}
             </Panel>
-            {may_write.then(|| view! { <Panel title="Hand-over"><Padded><HandOver group/></Padded></Panel> })}
+            {(may_write && group.merged_into.is_none()).then(|| view! { <Panel title="Hand-over"><Padded><HandOver group/></Padded></Panel> })}
         </Columns>
     }
     .into_any()

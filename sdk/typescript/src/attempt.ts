@@ -67,9 +67,9 @@ export class Attempt {
 
   async #handle(handler: Handler): Promise<Outcome> {
     try {
-      const result = await handler(this.message, this.#handling.signal);
-      if (result instanceof Retry || result instanceof Failure) return result;
-      return (await itemsOf(result)).filter((item) => item instanceof Event);
+      const items = await itemsOf(await handler(this.message, this.#handling.signal));
+      const setback = items.find((item) => item instanceof Retry || item instanceof Failure);
+      return setback ?? items.filter((item) => item instanceof Event);
     } catch (error) {
       return error instanceof Retry || error instanceof Failure ? error : failureOf(error);
     } finally {
@@ -107,8 +107,11 @@ export class Attempt {
 async function itemsOf(result: unknown): Promise<unknown[]> {
   if (!types.isGeneratorObject(result)) return [result].flat();
   const items = [];
-  for await (const item of result) items.push(item);
-  return items;
+  for (;;) {
+    const { value, done } = await result.next();
+    items.push(await value);
+    if (done) return items.flat();
+  }
 }
 
 function failureOf(error: unknown): Failure {

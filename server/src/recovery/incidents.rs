@@ -157,7 +157,10 @@ impl Incidents {
             .store
             .write(move |tx| async move {
                 let mut group = tx.lock_group(&id).await?.ok_or_else(no_such_group)?;
-                check_takes_failures(&group)?;
+                // One that is split still hands these to its later parts.
+                if !group.is_split {
+                    check_takes_failures(&group)?;
+                }
                 if let Some(words) = change(&mut group)? {
                     tx.save_handling(&group).await?;
                     let audit = audit.saying(format!("{words} (the group {id})"));

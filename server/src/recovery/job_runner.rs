@@ -139,7 +139,7 @@ impl JobRunner {
         }
         let hidden = Masks::of(&self.store).hidden_ids_of_events(&event_ids).await?;
         let erasing = self.store.write(move |tx| async move {
-            let Some(erased) = tx.erase(&event_ids, &hidden).await? else { return Ok(()) };
+            let Some(erased) = tx.erase(&event_ids, hidden).await? else { return Ok(()) };
             tx.count_step(&step, erased).await
         });
         match erasing.await {

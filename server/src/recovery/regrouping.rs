@@ -73,7 +73,7 @@ impl Regrouping {
                     return Ok(());
                 }
                 check_can_redirect(&tx, &group).await?;
-                tx.split_group(&group.id).await?;
+                tx.split_group(&group).await?;
                 tx.audit(about(audit, &group, format!("Split the group {} by event type", group.id))).await
             })
             .await?;

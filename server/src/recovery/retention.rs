@@ -96,7 +96,7 @@ impl Retention {
             let hidden = Masks::of(&self.store).hidden_ids(&seqs).await?;
             total += self
                 .store
-                .write(move |tx| async move { tx.delete_older(&seqs, statuses, before, &hidden).await })
+                .write(move |tx| async move { tx.delete_older(&seqs, statuses, before, hidden).await })
                 .await?;
         }
         self.store.tidy_packs().await?;

@@ -39,7 +39,7 @@ pub(super) async fn of(store: &Store, group: &FailureGroup) -> Result<Vec<Timeli
         entries.extend(deeds.into_iter().map(of_deeds));
     }
     entries.extend(own.into_iter().rev().map(of_own));
-    entries.extend(store.inherited_notes(group, MAX_ENTRIES).await?.into_iter().rev().map(of_own));
+    entries.extend(store.inherited_notes(&group.id, MAX_ENTRIES).await?.into_iter().rev().map(of_own));
     entries.sort_by_key(|entry| (entry.at, entry.kind));
     Ok(entries)
 }

@@ -172,6 +172,8 @@ fn pieces(value: &str) -> Vec<(String, Kind)> {
         let own = words.into_iter().filter(|word| word.len() >= SHORTEST_WORD && word.len() <= LONGEST_WHOLE);
         pieces.extend(own.map(|word| (String::from_iter(letters_of(word)), Kind::Part)));
     }
+    // Some words, such as a half-width voicing mark, have no bare letter.
+    pieces.retain(|(piece, _)| !piece.is_empty());
     pieces
 }
 
@@ -215,7 +217,7 @@ fn bare_letters(character: char) -> impl Iterator<Item = char> {
 #[test]
 fn a_value_is_found_however_an_error_spells_it() {
     let mut secrets = Secrets::default();
-    for value in ["4111111111111111", "Ann.Lee@example.com", "Zoë Müller", "张三", "737"] {
+    for value in ["4111111111111111", "Ann.Lee@example.com", "Zoë Müller", "张三", "737", "(ﾟ∀ﾟ)"] {
         secrets.add(value);
     }
     let cases = [

@@ -122,3 +122,13 @@ pub(super) fn json_object<K: serde::Serialize>(rows: &BTreeMap<K, String>) -> Re
 pub(super) fn oldest_first_with(column: &str, value: &str) -> String {
     format!("{column} BETWEEN {value} AND {value} ORDER BY {column}, seq")
 }
+
+/// As [`oldest_first_with`], for one type in one session, on PostgreSQL.
+///
+/// `ANY` keeps the session in the order too. Unlike a range, it lets the scan end where the type does.
+pub(super) fn oldest_first_in_session(session: &str, event_type: &str) -> String {
+    format!(
+        "session_id = ANY (ARRAY[{session}]) AND event_type_id BETWEEN {event_type} AND {event_type}
+         ORDER BY session_id, event_type_id, seq"
+    )
+}

@@ -39,7 +39,7 @@ impl Db {
 
 impl Tx {
     /// Returns how many it erased, or `None` if any of them still has an unresolved message.
-    pub async fn erase(&self, event_ids: &[String], hidden: &HiddenIds) -> Result<Option<i64>> {
+    pub async fn erase(&self, event_ids: &[String], hidden: HiddenIds) -> Result<Option<i64>> {
         // It keeps replays out.
         self.lock_chore(Chore::Deleting).await?;
         if !self.unresolved_of(event_ids, 1).await?.is_empty() {
@@ -47,6 +47,8 @@ impl Tx {
         }
         let list = &json(event_ids.chunks(1))?;
         let listed = self.among_texts();
+        let theirs = format!("{} WHERE event_id {listed}", self.using("messages_by_event"));
+        let hidden = self.add_inherited(hidden, &theirs, list).await?;
         let sql = format!(
             "UPDATE events SET payload = 'null', session_id = id, idempotency_key = NULL, traceparent = NULL, attributes = NULL, envelope = NULL,
                 correlation_id = NULL, originating_message_id = NULL, erased_at = $2 WHERE id {listed} AND erased_at IS NULL"
@@ -65,7 +67,7 @@ impl Tx {
         self.execute(&sql, &[seqs]).await?;
         self.execute(&format!("DELETE FROM classifications WHERE message_seq {own}"), &[seqs]).await?;
         self.erase_words(seqs).await?;
-        self.keep_hidden(hidden).await?;
+        self.keep_hidden(&hidden).await?;
         self.execute(&format!("UPDATE audits SET comment = NULL WHERE event_id {listed}"), &[list]).await?;
         self.stop_quoting(seqs, Removal::Erased).await?;
         if !self.is_shared() {

@@ -3,6 +3,7 @@
 use weir_model::{EntryKind, FailureGroup, HistoryKind, Timestamp};
 
 use super::record::record;
+use super::regrouping::SOURCES;
 use super::{Cursor, Db, Tx};
 use crate::error::Result;
 use crate::ids::new_id;
@@ -57,15 +58,13 @@ impl Db {
         self.all(&sql, &[&group_id]).await
     }
 
-    /// The latest notes on the group that it was split from, and on some that were merged into it.
-    pub async fn inherited_notes(&self, group: &FailureGroup, limit: i64) -> Result<Vec<GroupEntry>> {
-        let sources = self.among(
-            "SELECT id FROM (SELECT id FROM failure_groups WHERE merged_into = $1 LIMIT 50) AS merged UNION SELECT CAST($2 AS TEXT)",
-        );
+    /// The latest notes on some of the groups that it was split from, or that were merged into it.
+    pub async fn inherited_notes(&self, group_id: &str, limit: i64) -> Result<Vec<GroupEntry>> {
+        let sources = self.among(&format!("{SOURCES} LIMIT 50"));
         let sql = format!(
             "SELECT * FROM group_entries WHERE group_id {sources} AND kind = 'note' ORDER BY at DESC LIMIT {limit}"
         );
-        self.all(&sql, &[&group.id, &group.split_from]).await
+        self.all(&sql, &[&group_id]).await
     }
 
     /// From one moment up to another, both included. What a job of this group did is left out.

@@ -50,6 +50,14 @@ pub struct HiddenIds {
     pub chains: BTreeSet<String>,
 }
 
+/// The ids that one message keeps masked.
+struct Heir {
+    session: Option<String>,
+    chain: Option<String>,
+}
+
+record!(Heir { session, chain });
+
 pub struct GroupSource {
     pub id: String,
     pub founder_seq: Option<i64>,
@@ -142,6 +150,21 @@ impl Db {
 }
 
 impl Tx {
+    /// Adds the ids whose heirs are among the messages that `which` finds in `list`. They may have become heirs since
+    /// `ids` were read, and masks may be off.
+    pub(super) async fn add_inherited(&self, mut ids: HiddenIds, which: &str, list: &String) -> Result<HiddenIds> {
+        let sql = format!(
+            "SELECT CASE WHEN hides_session THEN session_id END AS session,
+                CASE WHEN hides_chain THEN (SELECT correlation_id FROM events WHERE id = event_id) END AS chain
+             FROM messages {which} AND (hides_session OR hides_chain)"
+        );
+        for heir in self.all::<Heir>(&sql, &[list]).await? {
+            ids.sessions.extend(heir.session);
+            ids.chains.extend(heir.chain);
+        }
+        Ok(ids)
+    }
+
     /// Call it once the messages have gone. The first that is left with each id becomes its heir.
     pub(super) async fn keep_hidden(&self, ids: &HiddenIds) -> Result<()> {
         let of_session = format!(

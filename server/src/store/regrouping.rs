@@ -8,6 +8,11 @@ use crate::error::Result;
 
 const GROUPS: &str = "SELECT *, count AS blocked_sessions FROM failure_groups";
 
+/// The ids of the groups whose failures reach the group `$1` through merges and splits, nearest first.
+pub(super) const SOURCES: &str = "WITH RECURSIVE sources AS (SELECT id, split_from FROM failure_groups WHERE id = $1 UNION
+    SELECT g.id, g.split_from FROM sources JOIN failure_groups g ON g.merged_into = sources.id OR g.id = sources.split_from)
+    SELECT id FROM sources WHERE id <> $1";
+
 /// What people set of a group.
 pub(super) const HANDLING: &str = "assignee, ticket, held_until";
 
@@ -89,8 +94,8 @@ impl Tx {
     /// The target takes over the source's past, and its assignee and ticket unless it has its own. The members are the caller's to move.
     pub async fn merge_group(&self, source: &FailureGroup, target: &FailureGroup) -> Result<()> {
         self.redirect_group(&source.id, Some(&target.id), false).await?;
-        self.note_regrouping(&source.id).await?;
-        self.note_regrouping(&target.id).await?;
+        self.note_regrouping("id = $1", &source.id).await?;
+        self.note_regrouping("id = $1", &target.id).await?;
         let sql = "UPDATE failure_groups SET first_seen = $2, last_seen = $3, assignee = coalesce(assignee, $4),
             ticket = coalesce(ticket, $5) WHERE id = $1";
         let first_seen = source.first_seen.min(target.first_seen);
@@ -103,19 +108,26 @@ impl Tx {
         self.execute("DELETE FROM group_trend WHERE group_id = $1", &[&source.id]).await.map(drop)
     }
 
-    /// Parts from an earlier split take their own failures again, since one of them may lead back here.
-    pub async fn split_group(&self, id: &str) -> Result<()> {
-        self.redirect_group(id, None, true).await?;
-        self.note_regrouping(id).await?;
-        let sql =
-            "UPDATE failure_groups SET merged_into = NULL, is_split = FALSE, regrouped_at = $2 WHERE split_from = $1";
-        self.execute(sql, &[&id, &self.now()]).await.map(drop)
+    /// Parts from an earlier split are handled as it now is. One that leads back here takes its own failures again.
+    pub async fn split_group(&self, whole: &FailureGroup) -> Result<()> {
+        self.redirect_group(&whole.id, None, true).await?;
+        let sql = format!(
+            "UPDATE failure_groups SET merged_into = NULL, is_split = FALSE WHERE split_from = $1 AND id {}",
+            self.among(SOURCES)
+        );
+        self.execute(&sql, &[&whole.id]).await?;
+        let sql = "UPDATE failure_groups SET assignee = coalesce($2, assignee), ticket = coalesce($3, ticket),
+            held_until = coalesce($4, held_until) WHERE split_from = $1";
+        self.execute(sql, &[&whole.id, &whole.assignee, &whole.ticket, &whole.hold(self.now())]).await?;
+        self.note_regrouping("id = $1 OR split_from = $1", &whole.id).await
     }
 
-    async fn note_regrouping(&self, id: &str) -> Result<()> {
-        self.execute("UPDATE failure_groups SET regrouped_at = $2 WHERE id = $1", &[&id, &self.now()]).await?;
-        let sql = "UPDATE proposals SET state = $2 WHERE group_id = $1 AND state = 'open'";
-        self.execute(sql, &[&id, &ProposalState::Outdated]).await.map(drop)
+    async fn note_regrouping(&self, which: &str, id: &str) -> Result<()> {
+        self.execute(&format!("UPDATE failure_groups SET regrouped_at = $2 WHERE {which}"), &[&id, &self.now()])
+            .await?;
+        let groups = self.among(&format!("SELECT id FROM failure_groups WHERE {which}"));
+        let sql = format!("UPDATE proposals SET state = $2 WHERE group_id {groups} AND state = 'open'");
+        self.execute(&sql, &[&id, &ProposalState::Outdated]).await.map(drop)
     }
 
     pub async fn redirect_group(&self, id: &str, merged_into: Option<&str>, is_split: bool) -> Result<()> {

@@ -85,7 +85,7 @@ impl Tx {
         seqs: &[i64],
         statuses: &[Status],
         before: Timestamp,
-        hidden: &HiddenIds,
+        hidden: HiddenIds,
     ) -> Result<i64> {
         // Or two replicas could each delete one of an event's last two messages, and neither the event.
         self.lock_chore(Chore::Deleting).await?;
@@ -112,6 +112,7 @@ impl Tx {
             self.by_seq()
         );
         self.execute(&uncount, &[&list]).await?;
+        let hidden = self.add_inherited(hidden, &format!("{} WHERE seq {seqs}", self.by_seq()), &list).await?;
         self.stop_quoting(&list, Removal::Deleted).await?;
         for (table, column) in [("messages", "seq"), ("history", "message_seq"), ("classifications", "message_seq")] {
             self.execute(&format!("DELETE FROM {table} WHERE {column} {seqs}"), &[&list]).await?;
@@ -122,7 +123,7 @@ impl Tx {
             "DELETE FROM events WHERE id {events} AND (SELECT seq FROM messages WHERE event_id = events.id LIMIT 1) IS NULL"
         );
         self.execute(&orphans, &[&list]).await?;
-        self.keep_hidden(hidden).await?;
+        self.keep_hidden(&hidden).await?;
         self.changes().visible = true;
         Ok(batch.len() as i64)
     }

@@ -4,7 +4,7 @@
 
 use weir_model::{TEST_EVENT_TYPE, allows};
 
-use super::dialect::{json, oldest_first_with};
+use super::dialect::{json, oldest_first_in_session, oldest_first_with};
 use super::postgres::locks::{self, EVENT_TYPE, EVENT_TYPE_KEY};
 use super::record::record;
 use super::tx::NEXT_REVISION;
@@ -40,11 +40,13 @@ fn covered() -> String {
 impl Db {
     pub(super) async fn has_unrouted(&self, event_type: &str, sessions: &[String]) -> Result<bool> {
         let sql = format!(
-            "SELECT count(*) FROM {} WHERE (SELECT seq FROM messages {} WHERE status = 'unrouted' AND event_type_id = $2
-                AND {} LIMIT 1) IS NOT NULL",
+            "SELECT count(*) FROM {} WHERE (SELECT seq FROM messages {} WHERE status = 'unrouted' AND {} LIMIT 1) IS NOT NULL",
             self.json_rows(),
             self.using("messages_unrouted_by_session"),
-            self.pick("session_id = value->>0", "session_id BETWEEN value->>0 AND value->>0 ORDER BY session_id")
+            self.pick(
+                "session_id = value->>0 AND event_type_id = $2".into(),
+                oldest_first_in_session("value->>0", "$2")
+            )
         );
         Ok(self.count(&sql, &[&json(sessions.chunks(1))?, &event_type]).await? > 0)
     }

@@ -30,7 +30,16 @@ async function handle(message: Message, name: string) {
       throw new Failure("Busy", "come back tomorrow", { delaySeconds: 86400 });
     case "publish":
       return [new Event(order.type, { n: 1 }), new Event(order.type, { n: 2 })];
+    case "yield":
+      return yieldEvent(order.type);
+    case "yield-and-fail":
+      return yieldEvent(order.type, new Failure("Busy", "come back tomorrow"));
   }
+}
+
+async function* yieldEvent(type: string, returned?: Failure) {
+  yield new Event(type, { n: 1 });
+  return returned;
 }
 
 async function publish(client: Client, type: string) {

@@ -3,10 +3,10 @@
 import asyncio
 import inspect
 import traceback
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .errors import Permanent, Retry
 from .messages import Event, Failure, Message, Outcome
@@ -73,7 +73,16 @@ async def _finish(handling: Awaitable[object]) -> object:
 
 def _run_through(result: object) -> object:
     """A generator has done none of its work yet."""
-    return list(result) if inspect.isgenerator(result) else result
+    return list(_yielded_and_returned(result)) if inspect.isgenerator(result) else result
+
+
+def _yielded_and_returned(generator: Generator[object, Any, object]) -> Iterator[object]:
+    returned = yield from generator
+    yield from _listed(returned)
+
+
+def _listed(result: object) -> list[object]:
+    return list(result) if isinstance(result, list | tuple) else [result]
 
 
 async def _collect(events: AsyncIterable[object]) -> list[object]:
@@ -84,9 +93,10 @@ def outcome_of(result: object) -> Outcome:
     """A result that is neither events, a `Failure` nor a `Retry` just completes the message."""
     if isinstance(result, Raised):
         return result.error if isinstance(result.error, Retry) else failure_of(result.error)
-    if isinstance(result, Failure | Retry):
-        return result
-    listed = list(result) if isinstance(result, list | tuple) else [result]
+    listed = _listed(result)
+    for item in listed:
+        if isinstance(item, Failure | Retry):
+            return item
     return [item for item in listed if isinstance(item, Event)]
 
 

@@ -7,7 +7,7 @@ use super::Connection;
 use super::locks::{DELETING, EVENT_TYPE, EVENT_TYPE_KEY, PACE};
 use super::statement::Statement;
 use crate::error::Result;
-use crate::store::dialect::oldest_first_with;
+use crate::store::dialect::{oldest_first_in_session, oldest_first_with};
 use crate::store::queue::{
     CONTENT_COLUMNS, COUNT_BACKLOG, COUNT_LOAD, Content, Load, Locked, Opened, Opening, Published, QueueTx,
     REPLAYABLE_COLUMNS, ReadyRun, Replayable, STORED_COLUMNS, Saved, Saving, Session, SessionKey, Stored,
@@ -165,9 +165,7 @@ impl QueueTx for PostgresTx<'_> {
         let mut oldest_first = oldest_first_with("event_type_id", "event_type");
         if let Some(sessions) = sessions {
             runs += &format!(", unnest({}) AS session", statement.bind(sessions)?);
-            oldest_first = "session_id BETWEEN session AND session AND event_type_id BETWEEN event_type AND event_type
-                ORDER BY session_id, event_type_id, seq"
-                .into();
+            oldest_first = oldest_first_in_session("session", "event_type");
         }
         let sql = format!(
             "SELECT seq FROM {runs}, LATERAL (SELECT seq FROM messages WHERE status = 'unrouted' AND {oldest_first} LIMIT {limit}) AS m
