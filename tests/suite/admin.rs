@@ -49,6 +49,32 @@ async fn a_reset_link_expires_after_a_day() {
 }
 
 #[tokio::test]
+async fn an_owners_unused_links_end_when_they_stop_being_one() {
+    for change in [json!({"role": "reader"}), json!({"disabled": true})] {
+        let app = TestApp::start().await;
+        let owner = app.token(Owner).await;
+        let invited = invite(&owner).await;
+        app.user(Contributor).await;
+        change_user(&app, &owner, Contributor, json!({"role": "owner"})).await.ok();
+        let link = text(&invited["link"]).strip_prefix(&app.url).unwrap();
+        app.anonymous().get(link).await.is(200);
+        change_user(&app, &owner, Owner, change).await.ok();
+        app.anonymous().get(link).await.is(403);
+    }
+}
+
+#[tokio::test]
+async fn a_pasted_email_is_stored_as_it_would_be_typed_or_is_refused() {
+    let app = TestApp::start().await;
+    let owner = app.token(Owner).await;
+    let add = async |email: &str| owner.post("/api/admin/users", json!({"email": email, "role": "reader"})).await;
+    assert_eq!(add("a\u{30a}se@example.com\u{200b}").await.ok()["user"]["email"], "åse@example.com");
+    for email in ["c@example.com,", "mailto:d@example.com", "<e@example.com>"] {
+        add(email).await.problem(400, "invalid_email");
+    }
+}
+
+#[tokio::test]
 async fn the_last_owner_can_be_neither_demoted_nor_disabled() {
     let app = TestApp::start().await;
     let owner = app.token(Owner).await;
@@ -109,6 +135,17 @@ async fn a_rotated_key_works_until_its_overlap_ends() {
     app.advance(3_600).await;
     use_key(&app, &old).await.is(401);
     use_key(&app, &new).await.is(200);
+}
+
+#[tokio::test]
+async fn a_change_of_scope_does_not_bring_a_rotated_key_back() {
+    let app = TestApp::start().await;
+    let owner = app.token(Owner).await;
+    let old = make_key(&owner).await;
+    let path = format!("/api/admin/keys/{}", text(&old["id"]));
+    owner.post(&format!("{path}/rotate"), json!({"overlapHours": 0})).await.ok();
+    owner.put(&path, json!({"eventTypes": ["order.*"]})).await.ok();
+    use_key(&app, &old).await.is(401);
 }
 
 #[tokio::test]

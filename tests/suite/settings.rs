@@ -119,3 +119,32 @@ fn a_value_in_quotes_is_told_to_lose_them_and_keeps_its_secret() {
     let problem = load(None, &[("Database__Url", "\"postgres://weir:hunter2@db/weir\"")]).err().unwrap();
     assert!(problem.contains("quotes") && !problem.contains("hunter2"), "{problem}");
 }
+
+#[test]
+fn a_section_that_is_written_twice_keeps_both_parts() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, r#"{"Server": {"Listen": "127.0.0.1:81"}, "Server": {"DrainSeconds": 3}}"#).unwrap();
+    let server = load(Some(file.path()), &[]).unwrap().server;
+    assert_eq!((server.listen.port(), server.drain.as_secs()), (81, 3));
+}
+
+fn load_bridge(url: &str, return_to: &str) -> Result<Settings, String> {
+    let own = [("Bridges__a__Kind", "rabbitmq"), ("Bridges__a__Queue", "dead")];
+    load(None, &[&own[..], &[("Bridges__a__Url", url), ("Bridges__a__ReturnTo", return_to)]].concat())
+}
+
+#[test]
+fn a_password_in_a_misspelt_url_is_never_shown() {
+    for url in ["weir:hunter2@rabbit", "amqp://weir:123/hunter2@rabbit"] {
+        let shown = match load_bridge(url, "orders") {
+            Ok(settings) => String::from_iter(settings.entries.into_iter().map(|entry| entry.value)),
+            Err(problems) => problems,
+        };
+        assert!(!shown.contains("hunter2"), "{shown}");
+    }
+}
+
+#[test]
+fn a_bridge_cannot_return_letters_to_its_dead_letter_queue() {
+    assert!(load_bridge("amqp://rabbit", "dead").unwrap_err().contains("ReturnTo is the dead-letter queue"));
+}

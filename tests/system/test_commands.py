@@ -150,3 +150,27 @@ def test_an_export_is_applied_to_another_installation(weir_on_each_database, sta
 def test_an_export_in_the_wrong_folder_is_refused_and_makes_no_database(weir):
     assert "There is no database" in weir.command("export", check=False)
     assert not (weir.folder / "weir.db").exists()
+
+
+def test_a_backup_to_a_folder_says_to_name_a_file_and_leaves_nothing(weir, tmp_path):
+    weir.command("user", "list")
+    assert "Name a file" in weir.command("backup", f"{tmp_path}/backups/", check=False)
+    assert not list(tmp_path.glob("backups*"))
+
+
+@pytest.mark.parametrize("command", [["user", "list"], ["copy", "--to", "postgres://127.0.0.1:1/unused"]])
+def test_a_file_that_is_no_database_is_said_to_be_damaged(weir, command):
+    (weir.folder / "weir.db").write_bytes(b"\x1f\x8b" * 4096)
+    assert "is damaged" in weir.command(*command, check=False)
+
+
+def test_a_missing_postgres_database_is_named_as_the_problem(start, postgres):
+    weir = start(Database__Url=postgres.url("missing"))
+    assert "no such database" in weir.command("user", "list", check=False)
+
+
+def test_the_list_of_keys_tells_a_rotated_one_from_its_successor(weir):
+    old = weir.set_up().key.split("_")[1]
+    weir.call(f"/api/admin/keys/{old}/rotate", {"overlapHours": 0}, key=weir.token)
+    replaced = [line.split()[0] for line in weir.command("key", "list").splitlines() if "replaced by" in line]
+    assert replaced == [old]

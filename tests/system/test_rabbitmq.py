@@ -161,6 +161,17 @@ def test_a_marked_header_on_another_body_is_a_new_letter(queues, bridged):
     with_status(weir, "sentBack")
 
 
+def test_a_letter_that_its_consumer_has_sent_on_is_a_new_one_where_it_fails(broker, queues, bridged):
+    queues.fail(b"1")
+    weir = bridged(queues)
+    resubmit(weir, *with_status(weir, "failed"))
+    headers = queues.take(queues.work)[0].headers
+    next_step = Queues(broker).work
+    queues.put(queues.dead, b"1", headers=headers | {"rbs2-source-queue": next_step})
+    assert with_status(weir, "failed")[0]["endpointId"] == next_step
+    with_status(weir, "sentBack")
+
+
 def start_trial(queues, weir):
     for index in range(4):
         queues.fail(str(index).encode())
@@ -316,7 +327,7 @@ def test_a_bridges_endpoint_takes_no_agent(queues, bridged):
 
 
 def test_a_body_that_is_not_json_is_masked_whole_if_its_type_is_sensitive(queues, bridged):
-    queues.fail(b'{"iban": "zqsecret", "cut', type="order.placed")
+    queues.fail(b'{"iban": "zqsecret", "cut', type="order.placed", headers={"x-exception-message": "No zqsecret"})
     weir = bridged(queues)
     [message] = with_status(weir, "failed")
     assert "zqsecret" in detail(weir, message)["eventContent"]
@@ -336,9 +347,10 @@ def test_a_letter_that_is_replayed_to_another_endpoint_goes_to_no_queue(broker, 
     assert (queues.ready(queues.work), queues.ready(other.work)) == (0, 0)
 
 
-def test_a_letter_that_named_no_queue_returns_as_the_same_message(queues, bridged):
+@pytest.mark.parametrize("at_first", ["", "misspelt"])
+def test_a_letter_that_named_no_queue_returns_as_the_same_message(queues, bridged, at_first):
     queues.put(queues.dead, b"{}")
-    weir = bridged(queues)
+    weir = bridged(queues, ReturnTo=at_first)
     [first] = with_status(weir, "failed")
     weir.kill()
     weir.env["Bridges__shop__ReturnTo"] = queues.work
@@ -361,6 +373,29 @@ def test_a_retired_type_stays_retired(queues, bridged):
     assert weir.call("/api/admin/event-types/order.placed", key=weir.token, method="DELETE").status < 300
     queues.fail(b"{}", type="order.placed")
     assert with_status(weir, "failed")[0]["eventTypeId"] == "dead-letter"
+
+
+def test_a_retired_types_letters_keep_its_masks_and_go_back(queues, bridged):
+    weir = bridged(queues)
+    weir.call("/api/admin/event-types/order.placed/sensitive", {"paths": ["$.iban"]}, key=weir.token, method="PUT")
+    assert weir.call("/api/admin/event-types/order.placed", key=weir.token, method="DELETE").status < 300
+    queues.fail(b'{"iban": "zqsecret"}', type="order.placed")
+    [message] = with_status(weir, "failed")
+    assert "zqsecret" not in json.dumps(detail(weir, message))
+    resubmit(weir, message)
+    assert queues.take(queues.work)[1] == b'{"iban": "zqsecret"}'
+
+
+def test_an_export_keeps_an_endpoint_for_its_bridge(queues, bridged, start, tmp_path):
+    queues.fail(b"1")
+    first = bridged(queues)
+    with_status(first, "failed")
+    (tmp_path / "exported.json").write_text(first.command("export"))
+    first.kill()
+    second = start(**queues.broker.bridge(queues.dead))
+    second.command("apply", tmp_path / "exported.json")
+    queues.fail(b"2")
+    assert with_status(second.set_up(), "failed")[0]["endpointId"] == queues.work
 
 
 def test_a_wrong_password_is_reported_and_never_shown(broker, queues, bridged):

@@ -39,6 +39,14 @@ pub(super) async fn insert(tx: &Tx, new: &NewUser) -> Result<Account> {
     find(tx, &new.id).await
 }
 
+/// The links that an Owner made for others end with their right to make one.
+pub(super) async fn save(tx: &Tx, account: &Account) -> Result<()> {
+    if account.user.disabled || account.user.role != Role::Owner {
+        tx.delete_links_made_by(&account.user.id).await?;
+    }
+    tx.save_account(account).await
+}
+
 /// Changes one account, with its audit. `apply` returns the audit's comment.
 pub(super) async fn edit(
     store: &Store,
@@ -70,7 +78,7 @@ pub(super) async fn edit_in<T>(
     let before = tx.lock_account(id).await?.ok_or_else(no_such_user)?;
     let mut after = before.clone();
     let applied = apply(&mut after)?;
-    tx.save_account(&after).await?;
+    save(tx, &after).await?;
     if owners > 0 && tx.working_owners().await? == 0 {
         return Err(Error::conflict("last_owner", "This is the last Owner. Make someone else an Owner first."));
     }

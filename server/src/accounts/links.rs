@@ -37,7 +37,9 @@ impl Links {
         let token = secret::random_hex(32)?;
         let hash = secret::hash(&token);
         self.store
-            .write(move |tx| async move { tx.insert_link(&hash, None, tx.now().plus_seconds(LIFE_SECONDS)).await })
+            .write(
+                move |tx| async move { tx.insert_link(&hash, None, None, tx.now().plus_seconds(LIFE_SECONDS)).await },
+            )
             .await?;
         Ok(Some(format!("{}/account/setup?token={token}", self.base_url)))
     }
@@ -61,10 +63,11 @@ impl Links {
         let hash = secret::hash(&token);
         let audit = by.audit().saying(format!("Made a password link for {}", user.email));
         let id = user.id.clone();
+        let maker = by.operator().user_id.clone();
         self.store
             .write(move |tx| async move {
                 tx.delete_links(Some(&id)).await?;
-                tx.insert_link(&hash, Some(&id), expires_at).await?;
+                tx.insert_link(&hash, Some(&id), Some(&maker), expires_at).await?;
                 tx.audit(audit).await
             })
             .await?;

@@ -1,6 +1,7 @@
 //! Reads where and why a letter failed from the headers that frameworks and brokers add. It is pure.
 
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 use weir_model::Header;
 
 use super::broker::{Death, MARK};
@@ -9,8 +10,8 @@ use crate::text::cut;
 
 /// Leaves room for a bridge's name before it.
 const MAX_NAME: usize = 150;
-/// What begins so describes a failure, and does not go back with the message.
-const FAILURE_HEADERS: [&str; 19] = [
+/// They describe a failure, and do not go back with the message. One that ends in a dash or a dot is a prefix.
+const FAILURE_HEADERS: [&str; 21] = [
     "x-death",
     "x-first-death-",
     "x-last-death-",
@@ -24,10 +25,12 @@ const FAILURE_HEADERS: [&str; 19] = [
     "NServiceBus.ExceptionInfo.",
     "NServiceBus.TimeOfFailure",
     "NServiceBus.Retries",
+    "NServiceBus.Retries.",
     "rbs2-error-details",
     "rbs2-source-queue",
     "rbs2-delivery-count",
-    "x-exception-",
+    "x-exception-message",
+    "x-exception-stacktrace",
     "x-original-exchange",
     "x-original-routingKey",
 ];
@@ -35,30 +38,43 @@ const TYPE_HEADERS: [&str; 6] =
     ["MT-Fault-MessageType", "NServiceBus.EnclosedMessageTypes", "rbs2-msg-type", "__TypeId__", "type", "task"];
 
 pub(super) struct Reading {
-    /// Where it failed.
-    pub queue: Option<String>,
+    pub origin: Origin,
     pub event_type: Option<String>,
     pub complaint: Complaint,
 }
 
-/// What the bridge's settings add.
-pub(super) struct Setting<'a> {
-    pub dead_letter_queue: &'a str,
-    pub return_to: Option<&'a str>,
+/// What a letter says of where it failed.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Origin {
+    pub queue: Option<String>,
+    /// Spring records where the message was published, which is often named as its queue is.
+    routing_key: Option<String>,
+}
+
+impl Origin {
+    /// Where it goes back to. `ReturnTo` is not stored with it, so that a wrong one can be corrected.
+    pub fn queue_or<'a>(&'a self, return_to: Option<&'a str>) -> Option<&'a str> {
+        self.queue.as_deref().or(return_to).or(self.routing_key.as_deref())
+    }
 }
 
 struct Headers<'a>(&'a [Header]);
 
 pub(super) fn describes_a_failure(header: &str) -> bool {
-    header == MARK || FAILURE_HEADERS.iter().any(|start| header.starts_with(start))
+    header == MARK
+        || FAILURE_HEADERS.iter().any(|it| header == *it || it.ends_with(['-', '.']) && header.starts_with(it))
 }
 
-pub(super) fn read(headers: &[Header], death: Option<&Death>, setting: &Setting<'_>) -> Reading {
+pub(super) fn read(headers: &[Header], death: Option<&Death>, dead_letter_queue: &str) -> Reading {
     let headers = Headers(headers);
     let event_type = TYPE_HEADERS.iter().find_map(|name| as_name(headers.get(name)?.split([';', ',', '[']).next()?));
     let complaint = headers.complaint().unwrap_or_else(|| native_complaint(death, event_type.as_deref()));
-    let queue = headers.queue(death, setting).filter(|queue| queue.len() <= 255 && queue != setting.dead_letter_queue);
-    Reading { queue, event_type, complaint }
+    let is_usable = |queue: &String| (1..=255).contains(&queue.len()) && queue != dead_letter_queue;
+    let origin = Origin {
+        queue: headers.queue(death, dead_letter_queue).filter(is_usable),
+        routing_key: headers.get("x-original-routingKey").map(str::to_owned).filter(is_usable),
+    };
+    Reading { origin, event_type, complaint }
 }
 
 /// As the id of an endpoint or of a type may be.
@@ -77,23 +93,18 @@ impl<'a> Headers<'a> {
     }
 
     /// A framework's word comes before the broker's, whose `x-death` may be from an earlier delay.
-    fn queue(&self, death: Option<&Death>, setting: &Setting<'_>) -> Option<String> {
+    fn queue(&self, death: Option<&Death>, dead_letter_queue: &str) -> Option<String> {
         let without_host = |address: &'a str| address.split('@').next();
         let by_framework = self.get("NServiceBus.FailedQ").or(self.get("rbs2-source-queue")).and_then(without_host);
-        let by_name = ["_error", "_skipped"].iter().find_map(|ending| setting.dead_letter_queue.strip_suffix(ending));
+        let by_name = ["_error", "_skipped"].iter().find_map(|ending| dead_letter_queue.strip_suffix(ending));
         let is_masstransits = self.0.iter().any(|header| header.name.starts_with("MT-"));
-        // Spring records where the message was published. Only on the default exchange is that surely the queue.
+        // Only on the default exchange is Spring's routing key surely the queue.
         let routing_key = self.get("x-original-routingKey");
         let named = by_framework
             .or(by_name.filter(|_| is_masstransits))
             .or(routing_key.filter(|_| self.get("x-original-exchange").is_none()))
-            .or(death.and_then(|death| death.queue.as_deref()))
-            .or(setting.return_to)
-            .or(routing_key);
-        self.get("MT-Fault-InputAddress")
-            .and_then(last_of_address)
-            .or(named.map(str::to_owned))
-            .filter(|queue| !queue.is_empty())
+            .or(death.and_then(|death| death.queue.as_deref()));
+        self.get("MT-Fault-InputAddress").and_then(last_of_address).or(named.map(str::to_owned))
     }
 
     fn complaint(&self) -> Option<Complaint> {
@@ -169,7 +180,7 @@ mod tests {
 
     fn queue_of(pairs: &[(&str, &str)], died_in: Option<&str>, return_to: Option<&str>) -> Option<String> {
         let death = Death { queue: died_in.map(str::to_owned), reason: "expired".into() };
-        read(&headers(pairs), Some(&death), &Setting { dead_letter_queue: "orders_error", return_to }).queue
+        read(&headers(pairs), Some(&death), "orders_error").origin.queue_or(return_to).map(str::to_owned)
     }
 
     #[test]
@@ -200,6 +211,12 @@ mod tests {
     }
 
     #[test]
+    fn an_applications_header_that_only_begins_like_a_failures_goes_back() {
+        let names = ["x-death", "x-deathstar", "x-exception-message", "x-exception-policy", "MT-Fault-Message"];
+        assert_eq!(names.map(describes_a_failure), [true, false, true, false, true]);
+    }
+
+    #[test]
     fn any_headers_give_a_complaint_and_names_that_weir_takes() {
         let pieces = [
             "",
@@ -227,8 +244,6 @@ mod tests {
             "MT-Fault-InputAddress",
             "MT-Fault-Message",
             "MT-Fault-StackTrace",
-            "x-exception-message",
-            "x-exception-stacktrace",
         ]));
         let mut random = fastrand::Rng::with_seed(22);
         for _ in 0..5_000 {
@@ -237,9 +252,9 @@ mod tests {
                 Header { name: names[random.usize(..names.len())].into(), kind: String::new(), value }
             };
             let headers = Vec::from_iter((0..5).map(&mut header));
-            let reading = read(&headers, None, &Setting { dead_letter_queue: "_error", return_to: None });
+            let reading = read(&headers, None, "_error");
             assert!(!reading.complaint.error_text.trim().is_empty(), "{headers:?}");
-            for name in reading.event_type.into_iter().chain(reading.queue.as_deref().and_then(as_name)) {
+            for name in reading.event_type.into_iter().chain(reading.origin.queue_or(None).and_then(as_name)) {
                 assert!(check_name("name", &format!("{}:{name}", "b".repeat(40))).is_ok(), "{name:?}");
             }
         }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use weir_model::{Header, MessageRef};
 
 use super::broker::MAX_BODY;
+use super::conventions::Origin;
 use crate::queue::payload::{MAX_DEPTH, is_deeper_than};
 use crate::secret;
 
@@ -14,8 +15,8 @@ const BOM: &str = "\u{feff}";
 /// What is kept beside the payload.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Envelope {
-    /// Where it failed, if it said.
-    pub queue: Option<String>,
+    #[serde(flatten)]
+    pub origin: Origin,
     pub form: Form,
     pub wire: String,
     /// Shortened, and only for showing.
@@ -75,15 +76,16 @@ pub(super) fn to_body(form: Form, payload: String) -> Result<Vec<u8>, String> {
     Some(body).filter(|body: &Vec<u8>| body.len() <= MAX_BODY + BOM.len()).ok_or("Its body is over 1 MiB.".into())
 }
 
-/// It covers the body, since frameworks copy headers onto the messages that a consumer sends on.
-pub(super) fn mark(at: &MessageRef, body: &[u8]) -> String {
-    format!("{}/{}/{}", at.event_id, at.message_id, digest(&[body]))
+/// It covers the body and the queue, since frameworks copy headers onto the messages that a consumer sends on.
+pub(super) fn mark(at: &MessageRef, body: &[u8], queue: &str) -> String {
+    format!("{}/{}/{}/{}", at.event_id, at.message_id, digest(&[body]), digest(&[queue.as_bytes()]))
 }
 
-pub(super) fn marked_attempt(header: &str, body: &[u8]) -> Option<MessageRef> {
-    let mut parts = header.split('/');
-    let at = MessageRef { event_id: parts.next()?.to_owned(), message_id: parts.next()?.to_owned() };
-    (mark(&at, body) == header).then_some(at)
+/// `queue` is where the letter failed, if it says.
+pub(super) fn marked_attempt(header: &str, body: &[u8], queue: Option<&str>) -> Option<MessageRef> {
+    let [event_id, message_id, of_body, of_queue] = Vec::from_iter(header.split('/'))[..] else { return None };
+    let is_same = of_body == digest(&[body]) && queue.is_none_or(|queue| of_queue == digest(&[queue.as_bytes()]));
+    is_same.then(|| MessageRef { event_id: event_id.to_owned(), message_id: message_id.to_owned() })
 }
 
 /// 32 hex digits.

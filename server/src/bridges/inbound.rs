@@ -9,7 +9,7 @@ use weir_model::{Header, MessageRef};
 
 use super::Bridge;
 use super::broker::{Inbox, Letter, MARK};
-use super::conventions::{self, Setting};
+use super::conventions;
 use super::envelope::{self, Envelope};
 use super::receipts::Receipts;
 use crate::error::{Error, Result};
@@ -119,12 +119,13 @@ impl Importer<'_> {
     async fn read(&mut self, letter: &Letter, idempotency_key: String) -> Result<(String, Incoming)> {
         let settings = &self.bridge.settings;
         let dead_letter_queue = self.bridge.broker.name_of(&settings.queue);
-        let return_to = settings.return_to.as_deref().map(|queue| self.bridge.broker.name_of(queue));
-        let reading =
-            conventions::read(&letter.headers, letter.death.as_ref(), &Setting { dead_letter_queue, return_to });
-        let endpoint = conventions::as_name(reading.queue.as_deref().unwrap_or(dead_letter_queue))
-            .unwrap_or(settings.name.clone());
+        let reading = conventions::read(&letter.headers, letter.death.as_ref(), dead_letter_queue);
+        let endpoint =
+            conventions::as_name(reading.origin.queue_or(self.bridge.return_to()).unwrap_or(dead_letter_queue))
+                .unwrap_or(settings.name.clone());
         let header = |name| letter.headers.iter().find(|header| header.name == name).map(|header| &*header.value);
+        let returns =
+            header(MARK).and_then(|mark| envelope::marked_attempt(mark, &letter.body, reading.origin.queue.as_deref()));
         let stored = envelope::to_payload(&letter.body);
         let shortened = |header: &Header| Header {
             name: header.name.clone(),
@@ -132,7 +133,7 @@ impl Importer<'_> {
             value: cut(&header.value, SHOWN_OF_A_VALUE),
         };
         let envelope = Envelope {
-            queue: reading.queue,
+            origin: reading.origin,
             form: stored.form,
             wire: letter.wire.clone(),
             headers: letter.headers.iter().take(HEADERS_SHOWN).map(shortened).collect(),
@@ -145,15 +146,12 @@ impl Importer<'_> {
             correlation_id: header("correlation_id").filter(|id| !id.trim().is_empty()).map(|id| cut(id, 255)),
             complaint: reading.complaint,
         };
-        Ok((
-            endpoint,
-            Incoming { failure, returns: header(MARK).and_then(|mark| envelope::marked_attempt(mark, &letter.body)) },
-        ))
+        Ok((endpoint, Incoming { failure, returns }))
     }
 
     async fn admitted_type(&mut self, named: Option<String>) -> Result<String> {
         let Bridge { queue, settings, .. } = self.bridge;
-        let named = named.filter(|id| self.types.len() < MAX_TYPES || self.types.contains(id));
+        let named = named.filter(|id| self.types.len() < MAX_TYPES || queue.takes_letters_of(id));
         let id = queue.admit_type(&settings.publisher(), named).await?;
         self.types.insert(id.clone());
         Ok(id)

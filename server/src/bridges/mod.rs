@@ -74,3 +74,9 @@ async fn keep_hold(standing: &Standing) {
         timeout_at(deadline.min(began + REPORT_EVERY), standing.has_news()).await.ok();
     }
 }
+
+impl Bridge {
+    fn return_to(&self) -> Option<&str> {
+        self.settings.return_to.as_deref().map(|queue| self.broker.name_of(queue))
+    }
+}

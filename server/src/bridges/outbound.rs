@@ -135,9 +135,15 @@ impl Sender<'_> {
         let envelope = envelope.ok_or("It did not fail in this queue, so it has nowhere to go back to. Skip it.")?;
         let unknown =
             format!("It does not say where it failed. Set Bridges:{}:ReturnTo, and restart Weir.", settings.name);
-        let queue = envelope.queue.or(settings.return_to.clone()).ok_or(unknown)?;
+        let queue = envelope.origin.queue_or(self.bridge.return_to()).ok_or(unknown)?.to_owned();
         let body = envelope::to_body(envelope.form, delivery.content.payload)?;
-        Ok(Parcel { queue, mark: envelope::mark(at, &body), body, wire: envelope.wire, id: at.message_id.clone() })
+        Ok(Parcel {
+            mark: envelope::mark(at, &body, &queue),
+            queue,
+            body,
+            wire: envelope.wire,
+            id: at.message_id.clone(),
+        })
     }
 
     /// Drops the connection, and returns what the message's history is to say.

@@ -44,7 +44,7 @@ pub enum User {
     List,
     /// Lift a lockout
     Unlock { email: String },
-    /// Set a new password, and end the user's sign-ins
+    /// Set a new password, and end the user's sign-ins. With a link, neither happens until it is used
     ResetPassword {
         email: String,
         #[command(flatten)]
@@ -169,7 +169,7 @@ async fn key(app: &App, command: Key) -> anyhow::Result<()> {
         }
         Key::Existing(Existing::List) => {
             for key in app.credentials.keys(&Authorized::command_line()).await? {
-                say(format_args!("{}\t{}\t{}", key.id, key.endpoint_id.as_deref().unwrap_or_default(), last_use(&key)));
+                say(format_args!("{}\t{}\t{}", key.id, key.endpoint_id.as_deref().unwrap_or_default(), standing(&key)));
             }
         }
         Key::Existing(Existing::Revoke { id }) => revoke(app, &id).await?,
@@ -191,7 +191,7 @@ async fn token(app: &App, command: Token) -> anyhow::Result<()> {
                 let holder = users.iter().find(|user| Some(&user.id) == token.user_id.as_ref());
                 let email = holder.map_or("", |user| &user.email);
                 let client = token.client.as_deref().unwrap_or_default();
-                say(format_args!("{}\t{email}\t{client:?}\t{}", token.id, last_use(&token)));
+                say(format_args!("{}\t{email}\t{client:?}\t{}", token.id, standing(&token)));
             }
         }
         Token::Existing(Existing::Revoke { id }) => revoke(app, &id).await?,
@@ -205,6 +205,9 @@ async fn revoke(app: &App, id: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn last_use(credential: &Credential) -> String {
-    credential.last_used_at.map_or("never used".into(), |at| format!("last used {at}"))
+fn standing(credential: &Credential) -> String {
+    let last_use = credential.last_used_at.map_or("never used".into(), |at| format!("last used {at}"));
+    let expiry = credential.expires_at.map(|at| format!("\tvalid until {at}")).unwrap_or_default();
+    let successor = credential.replaced_by.as_ref().map(|id| format!("\treplaced by {id}")).unwrap_or_default();
+    format!("{last_use}{expiry}{successor}")
 }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use mask::Mask;
+use serde::de::IgnoredAny;
 use witnesses::Witnesses;
 
 use crate::error::Result;
@@ -16,7 +17,8 @@ use crate::store::{Directory, MaskContext, Routing, Searchable, Store};
 
 pub const MASKS_ALL_ERRORS: &str = "masks.all_errors";
 const ALIAS: &str = "masked-";
-/// Where a dead letter's body stands if it is not JSON. No path can reach into that, so all of it is masked.
+/// Where a dead letter's body stands if it is not JSON. No path can reach into that, so all of it is masked, and
+/// so is whatever may quote it.
 const WRAPPED_BODIES: [&str; 2] = ["$.text", "$.base64"];
 
 /// The masks as they are set at one moment. With none set, it costs no query.
@@ -93,7 +95,11 @@ impl<'a> Masks<'a> {
         self.read(sensitive.keys().copied().collect(), |texts, secrets| {
             if let Some(context) = sensitive.get(&texts.mark) {
                 seqs.remove(&context.seq);
-                take(context.seq, self.mask(context, secrets, &witnesses));
+                let mut mask = self.mask(context, secrets, &witnesses);
+                if context.is_from_a_broker && payloads(texts).any(|json| is_wrapped(json)) {
+                    mask.quotes.mark_incomplete();
+                }
+                take(context.seq, mask);
             }
         })
         .await?;
@@ -105,7 +111,6 @@ impl<'a> Masks<'a> {
         self.store.mask_contexts(seqs, &Vec::from_iter(self.routing.sensitive_types().cloned())).await
     }
 
-    /// The secrets are those of the payload, and of the ones that edits replaced.
     async fn read(&self, mut unread: BTreeSet<i64>, mut take: impl FnMut(&Searchable, Secrets) + Send) -> Result<()> {
         while !unread.is_empty() {
             let batch = self.store.searchable(&Vec::from_iter(unread.iter().copied())).await?;
@@ -113,9 +118,8 @@ impl<'a> Masks<'a> {
             unread.retain(|seq| *seq > last_read);
             for texts in &batch.items {
                 let paths = self.paths(&texts.event_type_id);
-                let replaced = texts.earlier.iter().flat_map(|earlier| &earlier.previous_content);
                 let mut secrets = Secrets::default();
-                replaced.chain([&texts.payload]).for_each(|json| secrets.gather(&paths, json));
+                payloads(texts).for_each(|json| secrets.gather(&paths, json));
                 take(texts, secrets);
                 tokio::task::consume_budget().await;
             }
@@ -147,6 +151,16 @@ impl<'a> Masks<'a> {
     fn paths(&self, event_type: &str) -> Arc<[FieldPath]> {
         self.routing.sensitivity(event_type).map(|it| it.all.clone()).unwrap_or_default()
     }
+}
+
+/// With those that edits have replaced.
+fn payloads(texts: &Searchable) -> impl Iterator<Item = &String> {
+    texts.earlier.iter().flat_map(|earlier| &earlier.previous_content).chain([&texts.payload])
+}
+
+fn is_wrapped(json: &str) -> bool {
+    let fields = serde_json::from_str::<BTreeMap<&str, IgnoredAny>>(json).unwrap_or_default();
+    fields.len() == 1 && fields.keys().all(|name| WRAPPED_BODIES.contains(&&*format!("$.{name}")))
 }
 
 fn alias(seq: i64) -> String {

@@ -123,16 +123,21 @@ impl Queue {
         Ok(UNTYPED.to_owned())
     }
 
+    /// A retired type keeps its letters if it has masks, which they would otherwise escape.
+    pub fn takes_letters_of(&self, event_type: &str) -> bool {
+        let routing = self.store.routing();
+        !routing.versions(event_type).is_empty() || routing.sensitivity(event_type).is_some()
+    }
+
     async fn admits(&self, author: &str, id: &str) -> Result<bool> {
-        let is_live = || !self.store.routing().versions(id).is_empty();
-        if is_live() {
+        if self.takes_letters_of(id) {
             return Ok(true);
         }
         if self.store.versioned_type(id).await?.is_none() {
             return self.define_open_type(author, id).await;
         }
         // It has been retired, or else defined so lately that this process has yet to hear of it.
-        self.store.catch_up().await.map(|()| is_live())
+        self.store.catch_up().await.map(|()| self.takes_letters_of(id))
     }
 
     /// It takes any payload. False if the catalog has no room.

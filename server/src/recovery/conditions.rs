@@ -104,9 +104,12 @@ impl Patient<'_> {
         if self.health.is_polled(self.now) || self.health.counts.processing > 0 || self.polls_refused().is_some() {
             return None;
         }
-        let silence = match self.health.last_poll_at {
-            Some(at) => format!("No agent has polled for {}", self.time_since(at)),
-            None => "No agent has ever polled".into(),
+        let silence = match (&self.health.endpoint.bridge, self.health.last_poll_at) {
+            (Some(bridge), _) => {
+                format!("The bridge {bridge} is down, is busy taking letters in, or is no longer in the settings")
+            }
+            (None, Some(at)) => format!("No agent has polled for {}", self.time_since(at)),
+            (None, None) => "No agent has ever polled".into(),
         };
         Some(self.at_own_page(ConditionKind::NoAgent, format!("{silence}, with {} waiting.", self.waiting())))
     }

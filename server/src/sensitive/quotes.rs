@@ -71,6 +71,11 @@ impl Quotes {
         Self { is_incomplete: true, ..Self::default() }
     }
 
+    /// There are more values than it knows, so errors are masked whole.
+    pub fn mark_incomplete(&mut self) {
+        self.is_incomplete = true;
+    }
+
     pub fn is_empty(&self) -> bool {
         self.finder.is_none() && !self.is_incomplete
     }

@@ -87,6 +87,10 @@ impl BridgeSettings {
         for (part, is_set) in [("Kind", kind.is_some()), ("Url", url.is_some()), ("Queue", queue.is_some())] {
             reader.require(&key(part), is_set, &format!("any of Bridges:{name}"));
         }
+        reader.check(
+            queue.is_none() || queue != return_to,
+            &format!("Bridges:{name}:ReturnTo is the dead-letter queue. Name the queue that its consumers read."),
+        );
         Some(Self { name: name.to_owned(), kind: kind?, url: url?, queue: queue?, return_to, quiet_seconds, region })
     }
 }

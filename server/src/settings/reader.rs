@@ -50,6 +50,8 @@ fn without_secrets(key: &str, value: &str) -> String {
             url.set_query(None);
             url.into()
         }
+        // A slip, such as a missing scheme, has put the password where none is looked for.
+        Ok(url) if key.ends_with(":url") && url.username().is_empty() && value.contains('@') => "(hidden)".into(),
         Err(_) if value.contains('@') && key != "smtp:from" => "(hidden)".into(),
         _ => value.to_owned(),
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use jsonc_parser::JsonValue;
+use jsonc_parser::ast::Value as Json;
 
 #[derive(Clone, Debug)]
 pub struct Given {
@@ -38,8 +38,9 @@ pub fn from_file(path: &Path) -> Result<Vec<Given>, String> {
         let table: toml::Table = text.parse().map_err(|error| format!("The {source} is not valid TOML: {error}"))?;
         flatten_toml("", &toml::Value::Table(table), &mut pairs);
     } else {
-        match jsonc_parser::parse_to_value(text, &jsonc_parser::ParseOptions::default()) {
-            Ok(Some(object @ JsonValue::Object(_))) => flatten_json("", object, &mut pairs),
+        // As a tree of syntax, which keeps both of two sections with one name.
+        match jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default()).map(|parsed| parsed.value) {
+            Ok(Some(object @ Json::Object(_))) => flatten_json("", object, &mut pairs),
             Ok(None) => {}
             Ok(Some(_)) => return Err(format!("The {source} must hold a JSON object.")),
             Err(error) => return Err(format!("The {source} is not valid JSON: {error}")),
@@ -73,19 +74,19 @@ fn flatten_toml(key: &str, value: &toml::Value, pairs: &mut Vec<(String, String)
     }
 }
 
-fn flatten_json(key: &str, value: JsonValue<'_>, pairs: &mut Vec<(String, String)>) {
+fn flatten_json(key: &str, value: Json<'_>, pairs: &mut Vec<(String, String)>) {
     match value {
-        JsonValue::Object(object) => {
-            object.into_iter().for_each(|(name, value)| flatten_json(&join(key, &name), value, pairs))
+        Json::Object(object) => {
+            object.properties.into_iter().for_each(|it| flatten_json(&join(key, it.name.as_str()), it.value, pairs))
         }
-        JsonValue::Array(list) => {
+        Json::Array(list) => {
             let mut items = Vec::new();
-            list.into_iter().for_each(|item| flatten_json(key, item, &mut items));
+            list.elements.into_iter().for_each(|item| flatten_json(key, item, &mut items));
             push_list(key, items, pairs);
         }
-        JsonValue::String(text) => pairs.push((key.to_owned(), text.into_owned())),
-        JsonValue::Number(number) => pairs.push((key.to_owned(), number.to_owned())),
-        JsonValue::Boolean(flag) => pairs.push((key.to_owned(), flag.to_string())),
-        JsonValue::Null => {}
+        Json::StringLit(text) => pairs.push((key.to_owned(), text.value.into_owned())),
+        Json::NumberLit(number) => pairs.push((key.to_owned(), number.value.to_owned())),
+        Json::BooleanLit(flag) => pairs.push((key.to_owned(), flag.value.to_string())),
+        Json::NullKeyword(_) => {}
     }
 }

@@ -8,11 +8,12 @@ use crate::error::Error;
 pub(super) const CONTENDED: &str = "database_contended";
 /// The code of one that can run again once the routing has been read anew.
 pub(super) const ROUTING_CHANGED: &str = "routing_changed";
+pub(super) const UNREACHABLE: &str = "database_unavailable";
 pub const JOB_MOVED_ON: &str = "job_moved_on";
 pub const INDEXED_ELSEWHERE: &str = "indexed_elsewhere";
 
 pub(super) fn unreachable() -> Error {
-    Error::unavailable("database_unavailable", "The database cannot be reached. Try again shortly.")
+    Error::unavailable(UNREACHABLE, "The database cannot be reached. Try again shortly.")
 }
 
 pub(super) fn contended() -> Error {
@@ -50,10 +51,14 @@ pub(super) fn ends_connection(error: &sqlx::Error) -> bool {
 }
 
 fn of_sqlite(extended_code: i32) -> Option<Error> {
-    use rusqlite::ffi::{SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_FULL, SQLITE_IOERR};
+    use rusqlite::ffi::{SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_CORRUPT, SQLITE_FULL, SQLITE_IOERR, SQLITE_NOTADB};
     match extended_code & 0xff {
         SQLITE_FULL | SQLITE_IOERR => Some(full()),
         SQLITE_BUSY | SQLITE_CANTOPEN => Some(unreachable()),
+        SQLITE_CORRUPT | SQLITE_NOTADB => Some(Error::unavailable(
+            "database_damaged",
+            "The file that Database:Url names is damaged, or is no SQLite database. Restore a whole backup, unpacked.",
+        )),
         _ => None,
     }
 }
@@ -61,6 +66,12 @@ fn of_sqlite(extended_code: i32) -> Option<Error> {
 fn of_postgres(code: &str, constraint: Option<&str>) -> Option<Error> {
     match code {
         "53100" => Some(full()),
+        "3D000" => {
+            Some(Error::unavailable(UNREACHABLE, "PostgreSQL has no such database. Create it, or correct the URL."))
+        }
+        "28000" | "28P01" => {
+            Some(Error::unavailable(UNREACHABLE, "PostgreSQL refuses this user. Correct the URL's user or password."))
+        }
         // Serialisation, a deadlock, a lock that was waited for too long, and a transaction that idled too long.
         "40001" | "40P01" | "55P03" | "25P03" => Some(contended()),
         // Another replica has just used the idempotency key, so the next run will find its answer.

@@ -9,9 +9,9 @@ use sqlx::{
     AssertSqlSafe, Column, ConnectOptions, Connection, PgConnection, Row, SqliteConnection, TypeInfo, ValueRef,
 };
 
-use super::postgres;
 use super::sqlite::{create_privately, migrate};
 use super::words::{MAX_TSVECTOR_BYTES, WORD_TABLES};
+use super::{failure, postgres};
 use crate::error::{Error, Result};
 
 const BATCH_ROWS: usize = 1_000;
@@ -42,6 +42,9 @@ pub async fn backup(url: &str, file: &Path) -> Result<()> {
     if file.exists() {
         return Err(Error::conflict("file_exists", format!("{} exists. Name a new file.", file.display())));
     }
+    if file.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return Err(Error::invalid("not_a_file", format!("Name a file, such as {}weir.db.", file.display())));
+    }
     // Under another name until it is whole and on disk, so that a file with this name is always a good backup.
     // The dot keeps SQLite from reading a name that begins with `file:` as a URI.
     let partial = Path::new(".").join(file.with_added_extension("partial"));
@@ -50,7 +53,9 @@ pub async fn backup(url: &str, file: &Path) -> Result<()> {
     let written = sqlx::query("VACUUM INTO $1").bind(partial.to_string_lossy().into_owned()).execute(&mut source).await;
     written.inspect_err(|_| drop(std::fs::remove_file(&partial)))?;
     let keep = || std::fs::File::open(&partial)?.sync_all().and_then(|()| std::fs::rename(&partial, file));
-    keep().map_err(|error| Error::invalid("file_unwritable", format!("Cannot write {}: {error}.", file.display())))
+    keep()
+        .inspect_err(|_| drop(std::fs::remove_file(&partial)))
+        .map_err(|error| Error::invalid("file_unwritable", format!("Cannot write {}: {error}.", file.display())))
 }
 
 /// All in one transaction, so a copy that fails leaves the target empty. Returns the number of rows.
@@ -61,13 +66,17 @@ pub async fn copy(from: &str, to: &str, progress: impl Fn(&str, i64, i64)) -> Re
     // An exclusive lock is refused while any other process has the file open, and then keeps them all out.
     let options =
         existing(from)?.pragma("locking_mode", "EXCLUSIVE").busy_timeout(std::time::Duration::from_millis(500));
-    let in_use =
-        |error| Error::conflict("database_in_use", "The SQLite database is in use. Stop Weir first.").because(error);
+    let in_use = |error| match Error::from(error) {
+        busy if busy.code == failure::UNREACHABLE => {
+            Error::conflict("database_in_use", "The SQLite database is in use. Stop Weir first.")
+        }
+        other => other,
+    };
     let mut source = options.connect().await.map_err(in_use)?;
     sqlx::query("BEGIN EXCLUSIVE; COMMIT").execute(&mut source).await.map_err(in_use)?;
-    migrate(&mut source).await?;
     let mut target = postgres::options(to)?.connect().await?;
     sqlx::migrate!("migrations/postgres").run_direct(None, &mut target, false).await?;
+    migrate(&mut source).await?;
 
     let list = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'
         AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_*'";

@@ -147,9 +147,19 @@ impl Tx {
         .map(drop)
     }
 
-    pub async fn insert_link(&self, token_hash: &str, user_id: Option<&str>, expires_at: Timestamp) -> Result<()> {
-        let sql = "INSERT INTO links (token_hash, user_id, expires_at) VALUES ($1, $2, $3)";
-        self.execute(sql, &[&token_hash, &user_id, &expires_at]).await.map(drop)
+    pub async fn insert_link(
+        &self,
+        token_hash: &str,
+        user_id: Option<&str>,
+        made_by: Option<&str>,
+        expires_at: Timestamp,
+    ) -> Result<()> {
+        let sql = "INSERT INTO links (token_hash, user_id, made_by, expires_at) VALUES ($1, $2, $3, $4)";
+        self.execute(sql, &[&token_hash, &user_id, &made_by, &expires_at]).await.map(drop)
+    }
+
+    pub async fn delete_links_made_by(&self, user_id: &str) -> Result<()> {
+        self.execute("DELETE FROM links WHERE made_by = $1", &[&user_id]).await.map(drop)
     }
 
     /// Deletes a user's links, or with no user the setup links.

@@ -88,7 +88,12 @@ impl Credentials {
                 let limits =
                     KeyLimits { event_types: old.event_types.clone(), never_expires: old.expires_at.is_none() };
                 seen.check(&limits, "changed this key's limits")?;
-                let key = Credential { expires_at: new_expiry.unwrap_or(old.expires_at), event_types, ..old };
+                let mut expires_at = new_expiry.unwrap_or(old.expires_at);
+                // One that was rotated because it leaked must not come back with a change of its scope.
+                if old.replaced_by.is_some() {
+                    expires_at = expires_at.into_iter().chain(old.expires_at).min();
+                }
+                let key = Credential { expires_at, event_types, ..old };
                 tx.save_credential_limits(&key).await?;
                 tx.audit(described(audit, "Set the scope and expiry of", &key)).await?;
                 Ok(key)

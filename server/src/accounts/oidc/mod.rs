@@ -183,7 +183,7 @@ async fn record(tx: &Tx, mut account: Account, identity: &Identity) -> Result<Ac
     account.user.email = identity.email.clone();
     account.user.has_unverified_email = identity.has_unverified_email;
     account.user.role = identity.role;
-    tx.save_account(&account).await?;
+    edits::save(tx, &account).await?;
     tx.save_claims(&account.user.id, &identity.team_claims).await.map(|()| account)
 }
 

@@ -26,6 +26,9 @@ pub struct Configuration {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct EndpointEntry {
     pub id: String,
+    /// The bridge whose dead letters it holds, if it is no agent's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bridge: Option<String>,
     /// Event types, and prefixes such as `github.*`.
     pub subscriptions: Option<Vec<String>>,
     pub retry_policy: Option<RetryPolicy>,
@@ -135,6 +138,7 @@ impl Present {
     pub fn into_configuration(self) -> Result<Configuration> {
         let endpoints = self.endpoints.into_values().map(|PresentEndpoint { endpoint, subscriptions }| EndpointEntry {
             id: endpoint.id,
+            bridge: endpoint.bridge,
             subscriptions: Some(subscriptions),
             retry_policy: Some(endpoint.retry_policy),
             limits: Some(endpoint.limits),

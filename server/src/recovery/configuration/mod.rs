@@ -173,6 +173,8 @@ impl Step {
         match self {
             Self::SaveType { event_type, changed } => queue::save_type(tx, event_type, changed).await,
             Self::CreateEndpoint { id } => create_in(tx, id).await.map(drop),
+            // The bridge puts its own quiet time in when it starts.
+            Self::GiveToBridge { id, bridge } => tx.give_endpoint_to_bridge(id, bridge, 0).await,
             Self::SetRetries { id, policy } => {
                 tx.lock_endpoint(id).await?;
                 tx.set_retry_policy(id, *policy).await

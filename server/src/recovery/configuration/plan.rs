@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_model::{EndpointLimits, RetryPolicy, Team, Timestamp, TypeVersion, VersionedType};
+use weir_model::{Endpoint, EndpointLimits, RetryPolicy, Team, Timestamp, TypeVersion, VersionedType};
 
 use super::document::{Configuration, EndpointEntry, Present, PresentEndpoint, TypeEntry, VersionEntry};
 use crate::error::{Error, Result};
@@ -20,6 +20,10 @@ pub(super) enum Step {
     },
     CreateEndpoint {
         id: String,
+    },
+    GiveToBridge {
+        id: String,
+        bridge: String,
     },
     SetRetries {
         id: String,
@@ -219,8 +223,10 @@ impl Plan {
         if stored.is_none() {
             self.changes.push(format!("Create the endpoint {id}"));
             self.steps.push(Step::CreateEndpoint { id: id.clone() });
+            self.steps.extend(entry.bridge.clone().map(|bridge| Step::GiveToBridge { id: id.clone(), bridge }));
         }
         let endpoint = stored.as_ref().map(|stored| &stored.endpoint);
+        check_bridge(entry, endpoint)?;
         if let Some(policy) = entry.retry_policy.filter(|policy| endpoint.is_none_or(|it| it.retry_policy != *policy)) {
             self.changes.push(format!("Set the retries of {id}: {}", check_retries(policy)?));
             self.steps.push(Step::SetRetries { id: id.clone(), policy });
@@ -258,4 +264,22 @@ pub(super) fn check_once<T: Ord + std::fmt::Display>(list: &str, ids: impl Itera
 
 pub(super) fn within(kind: &str, id: &str, error: Error) -> Error {
     Error { detail: format!("In the {kind} {}: {}", text::cut(id, 200), error.detail), ..error }.about("configuration")
+}
+
+fn check_bridge(entry: &EndpointEntry, stored: Option<&Endpoint>) -> Result<()> {
+    entry.bridge.iter().try_for_each(|name| check_name("bridge", name))?;
+    let bridge = stored.map_or(&entry.bridge, |stored| &stored.bridge);
+    if entry.bridge.is_some() && entry.bridge != *bridge {
+        return Err(Error::conflict(
+            "endpoint_exists",
+            "It is not that bridge's. Retire it first, or leave bridge out.",
+        ));
+    }
+    if bridge.is_some() && entry.subscriptions.as_ref().is_some_and(|it| !it.is_empty()) {
+        return Err(Error::conflict(
+            "endpoint_is_bridged",
+            "It is a bridge's, which takes no subscriptions. Leave them out.",
+        ));
+    }
+    Ok(())
 }
