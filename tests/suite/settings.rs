@@ -128,6 +128,13 @@ fn a_section_that_is_written_twice_keeps_both_parts() {
     assert_eq!((server.listen.port(), server.drain.as_secs()), (81, 3));
 }
 
+#[test]
+fn of_a_key_that_is_written_twice_in_json_the_last_counts() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, r#"{"Server": {"DrainSeconds": 9}, "Server": {"DrainSeconds": 3}}"#).unwrap();
+    assert_eq!(load(Some(file.path()), &[]).unwrap().server.drain.as_secs(), 3);
+}
+
 fn load_bridge(url: &str, return_to: &str) -> Result<Settings, String> {
     let own = [("Bridges__a__Kind", "rabbitmq"), ("Bridges__a__Queue", "dead")];
     load(None, &[&own[..], &[("Bridges__a__Url", url), ("Bridges__a__ReturnTo", return_to)]].concat())

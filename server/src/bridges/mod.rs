@@ -36,6 +36,12 @@ struct Bridge {
     records: Arc<Bridges>,
 }
 
+impl Bridge {
+    fn return_to(&self) -> Option<&str> {
+        self.settings.return_to.as_deref().map(|queue| self.broker.name_of(queue))
+    }
+}
+
 /// Runs the bridge whenever no other replica does. It never returns.
 pub async fn run(settings: BridgeSettings, aws: AwsEnvironment, queue: Arc<Queue>, records: Arc<Bridges>) {
     loop {
@@ -72,11 +78,5 @@ async fn keep_hold(standing: &Standing) {
             _ => {}
         }
         timeout_at(deadline.min(began + REPORT_EVERY), standing.has_news()).await.ok();
-    }
-}
-
-impl Bridge {
-    fn return_to(&self) -> Option<&str> {
-        self.settings.return_to.as_deref().map(|queue| self.broker.name_of(queue))
     }
 }

@@ -1,8 +1,9 @@
 //! Flattens a settings file and the environment into one list of `Section:Key` values.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use jsonc_parser::ast::Value as Json;
+use jsonc_parser::ast::{Object, Value as Json};
 
 #[derive(Clone, Debug)]
 pub struct Given {
@@ -77,7 +78,7 @@ fn flatten_toml(key: &str, value: &toml::Value, pairs: &mut Vec<(String, String)
 fn flatten_json(key: &str, value: Json<'_>, pairs: &mut Vec<(String, String)>) {
     match value {
         Json::Object(object) => {
-            object.properties.into_iter().for_each(|it| flatten_json(&join(key, it.name.as_str()), it.value, pairs))
+            fields(object).into_iter().for_each(|(name, value)| flatten_json(&join(key, &name), value, pairs))
         }
         Json::Array(list) => {
             let mut items = Vec::new();
@@ -89,4 +90,17 @@ fn flatten_json(key: &str, value: Json<'_>, pairs: &mut Vec<(String, String)>) {
         Json::BooleanLit(flag) => pairs.push((key.to_owned(), flag.value.to_string())),
         Json::NullKeyword(_) => {}
     }
+}
+
+/// Sections with one name are joined. Of two values with one name the last counts, as is usual in JSON.
+fn fields(object: Object<'_>) -> BTreeMap<String, Json<'_>> {
+    let mut fields = BTreeMap::new();
+    for property in object.properties {
+        let name = property.name.into_string();
+        match (fields.get_mut(&name), property.value) {
+            (Some(Json::Object(earlier)), Json::Object(later)) => earlier.properties.extend(later.properties),
+            (_, value) => drop(fields.insert(name, value)),
+        }
+    }
+    fields
 }
