@@ -208,6 +208,15 @@ async fn a_hold_that_is_ended_after_a_split_does_not_reach_later_parts() {
 }
 
 #[tokio::test]
+async fn a_split_groups_page_does_not_say_that_its_failures_are_dealt_with() {
+    let failures = Failures::none().await;
+    let whole = failures.fail(TYPE, "Timed out").await;
+    failures.act("split", &whole, json!({})).await.ok();
+    let browser = failures.app.signed_in(Reader).await;
+    browser.get(&format!("/failures/{}", text(&whole))).await.says("Moved to other groups");
+}
+
+#[tokio::test]
 async fn a_merged_group_cannot_be_assigned() {
     let failures = Failures::none().await;
     let source = failures.fail(TYPE, "Timed out").await;

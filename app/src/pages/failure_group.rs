@@ -22,6 +22,8 @@ pub fn GroupPage<'a>(
 ) -> AnyView {
     let group = &incident.group;
     let newest_error = members.messages.first().and_then(|message| message.error_content.error_text.as_ref());
+    let why_empty =
+        if group.merged_into.is_some() || group.is_split { "Moved to other groups" } else { "All dealt with" };
     view! {
         <Page title=format::shorten(&group.name(), 60)>
             <Live id="summary">
@@ -68,7 +70,7 @@ pub fn GroupPage<'a>(
             <Live id="messages">
                 <Panel title="Messages">
                     <MessageTable messages=&members.messages tickable=true>
-                        <Empty slot title="All dealt with">"No message in this group is still failed."</Empty>
+                        <Empty slot title=why_empty>"No failed message is left in this group."</Empty>
                     </MessageTable>
                     <Pager address=links::group(&group.id) at next=&members.continuation_token rows=members.messages.len()
                         length=Length::Exactly(group.count) noun="message"/>

@@ -79,6 +79,7 @@ pub(super) fn Story<'a>(incident: &'a Incident) -> AnyView {
 fn HandOver<'a>(group: &'a FailureGroup) -> AnyView {
     let here = links::group(&group.id);
     view! {
+        {group.is_split.then(|| view! { <p class="muted">"For its later parts. Each that it has now has its own."</p> })}
         <Form action=format!("{here}/assignment") guarded=true>
             <Input field=AssignForm::assignee() value=group.assignee.clone().unwrap_or_default() placeholder="A person or a team"/>
             <Input field=AssignForm::ticket() value=group.ticket.clone().unwrap_or_default() placeholder="An id or a URL"/>
