@@ -156,3 +156,14 @@ async fn report(failures: &Pacer, work: &'static str, error: &Error) {
     }
     sleep(SECOND).await;
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn work_that_panics_gives_an_error_to_report() {
+        let outcome: Result<()> = surviving_bugs(async { panic!("a bug") }).await;
+        assert!(outcome.unwrap_err().with_cause().contains("it panicked"));
+    }
+}
