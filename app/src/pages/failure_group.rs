@@ -22,8 +22,7 @@ pub fn GroupPage<'a>(
 ) -> AnyView {
     let group = &incident.group;
     let newest_error = members.messages.first().and_then(|message| message.error_content.error_text.as_ref());
-    let why_empty =
-        if group.merged_into.is_some() || group.is_split { "Moved to other groups" } else { "All dealt with" };
+    let why_empty = if group.takes_failures() { "All dealt with" } else { "Moved to other groups" };
     view! {
         <Page title=format::shorten(&group.name(), 60)>
             <Live id="summary">

@@ -35,7 +35,7 @@ pub fn Redirected<'a>(group: &'a FailureGroup) -> Option<AnyView> {
 
 #[component]
 pub fn Grouping<'a>(group: &'a FailureGroup, neighbours: &'a Neighbours) -> AnyView {
-    let can_be_changed = may_at(Action::Regroup, &group.endpoint_id) && group.merged_into.is_none() && !group.is_split;
+    let can_be_changed = may_at(Action::Regroup, &group.endpoint_id) && group.takes_failures();
     view! {
         <Panel title="What decided this group">
             <Facts>

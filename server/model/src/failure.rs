@@ -57,6 +57,11 @@ impl FailureGroup {
         self.returned_at.unwrap_or(self.first_seen)
     }
 
+    /// False while it is merged or split.
+    pub fn takes_failures(&self) -> bool {
+        self.merged_into.is_none() && !self.is_split
+    }
+
     pub fn hold(&self, now: Timestamp) -> Option<Timestamp> {
         self.held_until.filter(|until| *until > now)
     }

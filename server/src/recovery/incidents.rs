@@ -129,7 +129,7 @@ impl Incidents {
             let text = timeline::remedy(&self.store, &group).await?;
             self.store
                 .write(move |tx| async move {
-                    if tx.resolve_group(&group).await? && group.merged_into.is_none() && !group.is_split {
+                    if tx.resolve_group(&group).await? && group.takes_failures() {
                         let entry = |at, kind, text| GroupEntry { at, kind, actor: None, text };
                         if let Some(at) = group.returned_at {
                             tx.add_group_entry(&group.id, &entry(at, EntryKind::Returned, String::new()), MAX_ENTRIES)

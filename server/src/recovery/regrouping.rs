@@ -92,7 +92,7 @@ impl Regrouping {
             .store
             .write(move |tx| async move {
                 let group = stored_group(&tx, &id).await?;
-                if check_takes_failures(&group).is_ok() {
+                if group.takes_failures() {
                     return Ok(group);
                 }
                 tx.redirect_group(&id, None, false).await?;

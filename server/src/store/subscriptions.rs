@@ -5,7 +5,7 @@
 use weir_model::{TEST_EVENT_TYPE, allows};
 
 use super::dialect::{json, oldest_first_in_session, oldest_first_with};
-use super::postgres::locks::{self, EVENT_TYPE, EVENT_TYPE_KEY};
+use super::postgres::locks::{self, EVENT_TYPE, event_type_keys};
 use super::record::record;
 use super::tx::NEXT_REVISION;
 use super::value::{Binder, Params};
@@ -77,10 +77,8 @@ impl Tx {
         if self.is_shared() && !patterns.is_empty() {
             let mut event_types = self.event_type_ids().await?;
             event_types.retain(|id| allows(patterns, id));
-            let sql = format!(
-                "SELECT pg_advisory_xact_lock({EVENT_TYPE}, key) FROM (SELECT DISTINCT {EVENT_TYPE_KEY} AS key
-                 FROM jsonb_array_elements_text($1::jsonb) AS event_type ORDER BY 1) AS keys"
-            );
+            let keys = event_type_keys("jsonb_array_elements_text($1::jsonb)");
+            let sql = format!("SELECT pg_advisory_xact_lock({EVENT_TYPE}, key) FROM {keys}");
             self.execute(&sql, &[&json(event_types)?]).await?;
         }
         Ok(())

@@ -44,7 +44,7 @@ pub fn GroupAdvice<'a>(group: &'a FailureGroup) -> AnyView {
 pub fn GroupBadges<'a>(group: &'a FailureGroup) -> Option<AnyView> {
     let is_open = group.resolved_at.is_none();
     let badges = [
-        (!is_open && group.merged_into.is_none() && !group.is_split).then(|| (Tone::Good, "Resolved".to_owned())),
+        (!is_open && group.takes_failures()).then(|| (Tone::Good, "Resolved".to_owned())),
         (is_open && group.returned_at.is_some()).then(|| (Tone::Warn, "Came back".into())),
         group.hold(now()).map(|_| (Tone::Plain, "On hold".into())),
         group.assignee.as_ref().map(|name| (Tone::Info, format::shorten(name, 30))),

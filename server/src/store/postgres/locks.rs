@@ -11,5 +11,9 @@ pub(in crate::store) const PACE: i32 = 22340;
 
 /// The first key of an event type's lock. Its publishers share it, and a change of its subscribers has it alone.
 pub(in crate::store) const EVENT_TYPE: i32 = 22339;
-/// The second key, from the column `event_type`. The server has room for only a few thousand locks, so types share them.
-pub(in crate::store) const EVENT_TYPE_KEY: &str = "hashtext(event_type) & 255";
+
+/// A table of each second `key` for a table of types, in the order in which all must take them. The server has room for
+/// only a few thousand locks, so types share them.
+pub(in crate::store) fn event_type_keys(event_types: &str) -> String {
+    format!("(SELECT DISTINCT hashtext(event_type) & 255 AS key FROM {event_types} AS event_type ORDER BY 1) AS keys")
+}

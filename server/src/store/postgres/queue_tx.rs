@@ -4,7 +4,7 @@ use sqlx::{AssertSqlSafe, Postgres};
 use weir_model::Status;
 
 use super::Connection;
-use super::locks::{DELETING, EVENT_TYPE, EVENT_TYPE_KEY, PACE};
+use super::locks::{DELETING, EVENT_TYPE, PACE, event_type_keys};
 use super::statement::Statement;
 use crate::error::Result;
 use crate::store::dialect::{oldest_first_in_session, oldest_first_with};
@@ -29,9 +29,9 @@ impl QueueTx for PostgresTx<'_> {
         let seqs = statement.bind(opening.seqs as i64)?;
         // Three kinds of row come back: the sessions that were there, the repeats, and one with the numbers.
         // Each part reads the one before, which is what orders them.
+        let type_keys = event_type_keys(&format!("unnest({event_types})"));
         let mut sql = format!(
-            "WITH types AS MATERIALIZED (SELECT count(pg_advisory_xact_lock_shared({EVENT_TYPE}, key)) AS locked FROM
-                (SELECT DISTINCT {EVENT_TYPE_KEY} AS key FROM unnest({event_types}) AS event_type ORDER BY 1) AS keys),
+            "WITH types AS MATERIALIZED (SELECT count(pg_advisory_xact_lock_shared({EVENT_TYPE}, key)) AS locked FROM {type_keys}),
              opened AS (INSERT INTO sessions AS s (endpoint_id, session_id, leader_event_id)
                 SELECT * FROM unnest({endpoints}, {sessions}, {leaders}) WHERE (SELECT locked FROM types) >= 0
                 ON CONFLICT (endpoint_id, session_id) DO UPDATE SET waiting = s.waiting RETURNING s.*, s.xmax = 0 AS is_new)
@@ -153,11 +153,8 @@ impl QueueTx for PostgresTx<'_> {
     ) -> Result<Vec<i64>> {
         // A statement of its own, so that the next one sees all that the publishers committed before it.
         let mut statement = Statement::default();
-        let lock = format!(
-            "SELECT count(pg_advisory_xact_lock({EVENT_TYPE}, key)) FROM
-                (SELECT DISTINCT {EVENT_TYPE_KEY} AS key FROM unnest({}) AS event_type ORDER BY 1) AS keys",
-            statement.bind(event_types)?
-        );
+        let keys = event_type_keys(&format!("unnest({})", statement.bind(event_types)?));
+        let lock = format!("SELECT count(pg_advisory_xact_lock({EVENT_TYPE}, key)) FROM {keys}");
         statement.fetch(self.0, lock).await?;
 
         let mut statement = Statement::default();
