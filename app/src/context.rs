@@ -7,6 +7,8 @@ pub struct Viewing {
     /// `None` before signing in.
     pub reach: Option<Reach>,
     pub now: Timestamp,
+    /// The sub-path that Weir is served under, such as `/weir`, or nothing.
+    pub base_path: String,
 }
 
 /// For showing or hiding a button. The operation behind it makes the check that counts.

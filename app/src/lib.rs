@@ -6,6 +6,7 @@ mod context;
 pub mod format;
 pub mod forms;
 mod json;
+pub mod limiters;
 pub mod links;
 pub mod pages;
 mod render;

@@ -1,9 +1,19 @@
-//! The addresses of pages, with ids escaped.
+//! The addresses of pages, with ids escaped. They are relative to Weir's root, and [`href`] puts them under its sub-path.
 
+use leptos::prelude::with_context;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use weir_model::{Message, MessageRef};
 
+use crate::Viewing;
+
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+/// An address as an attribute of the page that is being rendered must have it. One that is not a path stays as it is.
+pub fn href(address: impl AsRef<str>) -> String {
+    let address = address.as_ref();
+    let under_base = |viewing: &Viewing| [&viewing.base_path, address].concat();
+    address.starts_with('/').then(|| with_context(under_base)).flatten().unwrap_or_else(|| address.to_owned())
+}
 
 pub fn escape(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, RESERVED)

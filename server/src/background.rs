@@ -11,11 +11,11 @@ use tokio::time::{Instant, sleep, timeout};
 use weir_model::Timestamp;
 
 use crate::app::App;
-use crate::bridges;
 use crate::error::{Error, Result};
 use crate::pacer::Pacer;
 use crate::recovery::describe_again;
 use crate::signals::Signals;
+use crate::{bridges, logging};
 
 const TICK: Duration = Duration::from_millis(200);
 const SECOND: Duration = Duration::from_secs(1);
@@ -83,6 +83,10 @@ impl Background {
         work.every(TEN_MINUTES, "ending windows", |app| async move { app.limits.delete_ended_windows().await });
         work.every(30 * SECOND, "sweeping limiters", |app| async move {
             app.limits.sweep();
+            Ok(())
+        });
+        work.every(SECOND, "reporting dropped log lines", |_| async {
+            logging::report_dropped_lines();
             Ok(())
         });
         work.on_signal(|signals| &signals.jobs, "jobs", |app| async move { app.job_runner.advance().await });

@@ -48,12 +48,11 @@ impl Server {
             tokio::spawn(redirect(plain, app.clone()));
         }
         let limits = ConnectionLimits { max_connections: settings.max_connections, ..ConnectionLimits::default() };
-        let mut listener =
-            Listener::new(listener, limits).keep_alive(settings.keep_alive).slow_lane(weir_edge::cpu_quota());
+        let mut listener = Listener::new(listener, limits).keep_alive(settings.keep_alive);
         if let Some(certificates) = &app.certificates {
             listener = listener.tls(certificates.tls.clone());
         }
-        listener.serve(move |request, peer| service.answer(request, peer), app.shutdown.clone()).await;
+        listener.serve_service(service, app.shutdown.clone()).await;
         Ok(())
     }
 
@@ -61,6 +60,7 @@ impl Server {
     pub async fn run(self) -> anyhow::Result<()> {
         let app = self.app.clone();
         tokio::spawn(stop_on_signal(app.clone())?);
+        app.store.signals().event_log.switch_on();
         app.limits.log_warnings();
         if app.store.is_shared() && matches!(app.store.syncs_every_commit().await, Ok(false)) {
             tracing::warn!(

@@ -1,5 +1,9 @@
 //! Bounds on the text that callers send.
 
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
 use crate::error::{Error, Result};
 
 const MAX_NAME: usize = 200;
@@ -68,4 +72,15 @@ pub fn check_range<T: PartialOrd + std::fmt::Display>(
         format!("{field} must be from {} to {}, not {value}.", range.start(), range.end()),
     )
     .about(field))
+}
+
+/// Reads a network in CIDR notation, or a single address, into the form in which client addresses are compared with it.
+pub fn parse_network(text: &str) -> Option<IpNet> {
+    let text = text.trim().replace(['[', ']'], "");
+    let network = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()?.trunc();
+    // A client's IPv4-mapped address is unmapped, so a network of those must be too.
+    match network.addr().to_canonical() {
+        address if address == network.addr() => Some(network),
+        unmapped => IpNet::new(unmapped, network.prefix_len().checked_sub(96)?).ok(),
+    }
 }

@@ -53,8 +53,13 @@ def flood(make):
             print("Weir against nginx:", in_turn(21, ours, lambda: wrk(f"http://127.0.0.1:{port}", 1)[0]))
         finally:
             nginx.terminate()
+    # The last summary follows a second after the last refusal.
+    time.sleep(2)
     log = weir.log.read_text()
-    print(f"{log.count('request refused')} lines for {sum(refused)} refusals received; {log.count('dropped')} drops")
+    counts = [int(count or 1) for count in re.findall(r"request refused.*?(?: count=(\d+))?$", log, re.MULTILINE)]
+    print(
+        f"{len(counts)} lines account for {sum(counts)} refusals, and wrk read {sum(refused)}; {log.count('dropped')} drops"
+    )
 
 
 def limiter_cost(make):

@@ -10,6 +10,7 @@ import cycle
 import edge
 import fair_polls
 import queue_speed
+import routes
 import shapes
 import siege
 from processes import Weir
@@ -38,6 +39,7 @@ BENCHMARKS = {
     "files": shapes.files,
     "upgrade": shapes.upgrade,
     "dead-letters": bridges.dead_letters,
+    "routes": routes.routes,
     "siege": siege.siege,
     "siege-tls": siege.siege_over_tls,
 }

@@ -1,4 +1,6 @@
-use tokio::io::AsyncWriteExt;
+use std::io::Read;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::harness::*;
 
@@ -110,10 +112,74 @@ async fn a_tenth_of_the_concurrency_is_kept_for_operators() {
 }
 
 #[tokio::test]
-async fn static_files_answer_304_to_their_own_tag() {
+async fn static_files_and_the_api_document_answer_304_to_their_own_tag() {
     let app = TestApp::start().await;
-    let first = app.anonymous().get("/static/weir.js").await;
-    app.anonymous().with("if-none-match", first.header("etag")).get("/static/weir.js").await.is(304);
+    for path in ["/static/weir.js", "/api/openapi.json"] {
+        let first = app.anonymous().get(path).await;
+        app.anonymous().with("if-none-match", first.header("etag")).get(path).await.is(304);
+        app.anonymous().with("if-none-match", "\"another\"").get(path).await.is(200);
+    }
+}
+
+#[tokio::test]
+async fn static_files_and_the_api_document_are_compressed_for_clients_that_take_it() {
+    let app = TestApp::start().await;
+    for path in ["/static/weir.css", "/api/openapi.json"] {
+        let plain = app.anonymous().with("accept-encoding", "br, gzip;q=0").get(path).await;
+        assert_eq!((plain.header("content-encoding"), plain.header("vary")), ("", "accept-encoding"));
+        let browser = app.anonymous().with("accept-encoding", "gzip, deflate, br");
+        let compressed = browser.request(axum::http::Method::GET, path).send().await.unwrap();
+        assert_eq!(compressed.headers()["content-encoding"], "gzip");
+        let mut text = String::new();
+        flate2::read::GzDecoder::new(&compressed.bytes().await.unwrap()[..]).read_to_string(&mut text).unwrap();
+        assert_eq!(text, plain.text);
+    }
+}
+
+#[tokio::test]
+async fn an_anonymous_crowd_outside_the_browser_class_is_never_refused() {
+    let app = TestApp::start().await;
+    let stranger = app.anonymous();
+    for (path, status) in [("/alive", 200), ("/static/icon.svg", 200), ("/api/overview", 401), ("/api/nothing", 404)] {
+        assert_eq!(count(&race(400, |_| stranger.get(path)).await, status), 400, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn the_refusal_page_says_what_was_limited_and_links_back() {
+    let spent = SpentWindow::start().await;
+    let browser = spent.stranger.with("accept", "text/html");
+    let came_from = |page: &str| browser.with("referer", page);
+    let refused = came_from(&format!("{}/failures?a=1&b=2", browser.url)).get("/").await;
+    assert_eq!(refused.is(429).says("page loads</b>, counted for each address").link("Go back"), "/failures?a=1&b=2");
+    for foreign in ["https://example.com/failures", &format!("{}//example.com", browser.url)] {
+        assert_eq!(came_from(foreign).get("/").await.link("Go to the overview"), "/");
+    }
+}
+
+#[tokio::test]
+async fn a_request_keeps_its_id_only_from_a_trusted_proxy_and_only_if_it_is_well_formed() {
+    for (settings, sent, is_kept) in [
+        (&[BEHIND_PROXY][..], "Root=1-67891233-abcdef012345678912345678", true),
+        (&[BEHIND_PROXY], "a\" caller=\"x", false),
+        (&[BEHIND_PROXY], &"a".repeat(129), false),
+        (&[], "abc", false),
+    ] {
+        let app = TestApp::with(settings).await;
+        let answer = app.anonymous().with("x-request-id", sent).get("/alive").await;
+        let id = answer.header("x-request-id");
+        assert!(if is_kept { id == sent } else { id.len() == 16 }, "{sent}: {id}");
+    }
+}
+
+#[tokio::test]
+async fn a_request_without_a_path_gets_an_error_page() {
+    let app = TestApp::start().await;
+    let mut stream = tokio::net::TcpStream::connect(app.settings.server.listen).await.unwrap();
+    stream.write_all(b"CONNECT localhost:1 HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n").await.unwrap();
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).await.unwrap();
+    assert!(answer.starts_with("HTTP/1.1 404") && answer.contains("<h1>"), "{answer}");
 }
 
 #[tokio::test]

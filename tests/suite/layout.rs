@@ -23,8 +23,8 @@ const BELOW_THE_DOORS: [&str; 26] = [
     "signals", //
     "store",   //
     "masks",
-    "word_index",
     "rights",
+    "word_index",
     "certificates",
     "limits",
     "accounts",

@@ -4,6 +4,7 @@
 mod harness;
 
 mod accounts;
+mod address_rules;
 mod admin;
 mod agent_api;
 mod agent_keys;
@@ -39,6 +40,7 @@ mod leases;
 mod life_cycle_model;
 mod limits;
 mod lists;
+mod lowered_limits;
 mod masks;
 mod mcp;
 mod odd_input;
@@ -67,4 +69,6 @@ mod sub_path;
 mod subscriptions;
 mod teams;
 mod upgrade;
+mod upgrade_format_2;
 mod versions;
+mod work_in_progress;

@@ -5,8 +5,7 @@ use crate::harness::*;
 const MARKUP: &str = "</textarea></title><script>x</script>\"'";
 
 /// Every page with its path, from a server where each name and text that others choose is markup.
-async fn every_page() -> Vec<(String, Answer)> {
-    let app = TestApp::start().await;
+pub async fn every_page(app: TestApp) -> Vec<(String, Answer)> {
     let worker = app.worker("<script>").await;
     let owner = app.signed_in(Owner).await;
     let failed = worker.failure(MARKUP, &json!({"note": MARKUP}).to_string(), MARKUP).await;
@@ -37,6 +36,8 @@ async fn every_page() -> Vec<(String, Answer)> {
     app.watch(0).await;
     owner.put("/api/admin/alert-rules/%3Cscript%3E", json!({"when": "paused", "endpoints": ["<script>"]})).await.ok();
     owner.put("/api/admin/alert-channels/%3Cscript%3E", json!({"kind": "webhook", "url": app.url})).await.ok();
+    let rule = json!({"network": "203.0.113.7", "action": "block", "reason": MARKUP});
+    owner.put("/api/admin/address-rules/%3Cscript%3E", rule).await.ok();
     let fixed = [
         "/alerts",
         "/flow",
@@ -96,14 +97,14 @@ async fn every_page() -> Vec<(String, Answer)> {
 
 #[tokio::test]
 async fn every_page_renders_others_words_as_text() {
-    for (path, page) in every_page().await {
+    for (path, page) in every_page(TestApp::start().await).await {
         assert!(!page.text.contains("<script>"), "{path}: {}", page.text);
     }
 }
 
 #[tokio::test]
 async fn every_page_keeps_to_a_strict_policy() {
-    for (path, page) in every_page().await {
+    for (path, page) in every_page(TestApp::start().await).await {
         assert!(!page.text.contains(" style="), "{path}: {}", page.text);
         assert!(page.header("content-security-policy").starts_with("default-src 'none'; script-src 'self';"));
         assert_eq!(page.header("x-content-type-options"), "nosniff");
@@ -248,7 +249,7 @@ async fn a_search_that_finds_nothing_says_how_long_messages_are_kept() {
 #[tokio::test]
 async fn every_link_and_form_on_every_page_has_a_route() {
     let targets = regex::Regex::new(r#" (href|action|formaction)="(/[^"?#]*)"#).unwrap();
-    for (path, page) in every_page().await {
+    for (path, page) in every_page(TestApp::start().await).await {
         for target in targets.captures_iter(&page.text) {
             let parts = Vec::from_iter(target[2].split('/'));
             let fits = |route: &str| {
@@ -263,7 +264,7 @@ async fn every_link_and_form_on_every_page_has_a_route() {
 
 #[tokio::test]
 async fn every_form_but_signing_in_and_out_acts_once() {
-    for (path, page) in every_page().await {
+    for (path, page) in every_page(TestApp::start().await).await {
         for form in page.text.split("<form method=\"post\"").skip(1) {
             let action = between(form, "action=\"", "\"");
             let is_exempt = ["/account/login", "/account/logout"].contains(&action);

@@ -204,7 +204,7 @@ async fn an_agents_key_reaches_the_agent_api_alone() {
 #[tokio::test]
 async fn an_assistants_token_reaches_mcp_alone() {
     let app = unthrottled().await;
-    let terms = TokenTerms { client: "c".into(), write: true, mcp: true, expires_in_days: None };
+    let terms = TokenTerms { client: "c".into(), write: true, mcp: true, ..TokenTerms::default() };
     let assistant = app.token_with(Owner, terms).await;
     assert_reaches_only(&assistant, "assistant", |rule| rule.path == "/mcp").await;
 }
@@ -217,8 +217,8 @@ async fn the_openapi_document_has_every_api_route_with_its_429() {
     for rule in rules().filter(|rule| rule.path.starts_with("/api/") && !is_public(rule.path) && !is_handshake(rule)) {
         let responses =
             document["paths"][rule.path][rule.method.as_str().to_lowercase()]["responses"].as_object().unwrap();
-        let publishes = rule.path.starts_with("/api/agent/publish") || rule.path.ends_with("/cloudevents");
-        assert_eq!(responses.contains_key("429"), documented_policy(rule).is_some() || publishes, "{rule:?}");
+        let limiter = documented_policy(rule).unwrap_or("-concurrency");
+        assert!(text(&responses["429"]["description"]).contains(limiter), "{rule:?}");
     }
 }
 

@@ -155,3 +155,20 @@ fn a_password_in_a_misspelt_url_is_never_shown() {
 fn a_bridge_cannot_return_letters_to_its_dead_letter_queue() {
     assert!(load_bridge("amqp://rabbit", "dead").unwrap_err().contains("ReturnTo is the dead-letter queue"));
 }
+
+#[test]
+fn behind_a_proxy_connections_are_kept_for_longer_than_the_proxy_keeps_them() {
+    let seconds = |variables: &[(&str, &str)]| load(None, variables).unwrap().server.keep_alive.as_secs();
+    let behind_proxy = ("ratelimiting__trustforwardedforheader", "True");
+    assert_eq!([seconds(&[]), seconds(&[behind_proxy])], [10, 75]);
+    assert_eq!(seconds(&[behind_proxy, ("Server__KeepAliveSeconds", "20")]), 20);
+}
+
+#[test]
+fn rust_log_refines_the_level_unless_weirs_own_setting_does() {
+    let filter = |variables: &[(&str, &str)]| load(None, variables).map(|settings| settings.log_filter);
+    let rust_log = ("RUST_LOG", "warn, weir::alerts=debug");
+    assert_eq!(filter(&[rust_log]).unwrap(), "info,warn,weir::alerts=debug");
+    assert_eq!(filter(&[("Log__Filter", "weir=debug"), rust_log]).unwrap(), "info,weir=debug");
+    assert!(filter(&[("RUST_LOG", "weir=loud")]).unwrap_err().contains("RUST_LOG"));
+}

@@ -2,8 +2,10 @@
 
 use crate::harness::*;
 
+const PUBLIC_URL: (&str, &str) = ("Server__PublicUrl", "http://example.com/tools/weir/");
+
 async fn under_a_path() -> Team {
-    Team::of(TestApp::with(&[("Server__PublicUrl", "http://example.com/tools/weir/")]).await).await
+    Team::of(TestApp::with(&[PUBLIC_URL]).await).await
 }
 
 #[tokio::test]
@@ -35,9 +37,10 @@ async fn every_link_of_a_page_and_of_its_updates_is_under_the_path() {
     let mut circuit = crate::circuits::open(&owner, "page=/failures").await.unwrap();
     circuit.next().await.unwrap();
     let mut pages = vec![text(&circuit.next().await.unwrap()["regions"][0]["html"]).to_owned()];
-    for path in ["/", "/messages", &message, "/admin/users", "/account/profile", "/nowhere"] {
-        pages.push(owner.get(path).await.text);
-    }
+    pages.push(owner.get("/nowhere").await.text);
+    pages.push(owner.form(&format!("{message}/report"), &[]).await.text);
+    let everything = crate::pages::every_page(TestApp::with(&[PUBLIC_URL]).await).await;
+    pages.extend(everything.into_iter().map(|(_, page)| page.text));
     let links = regex::Regex::new(r#" ([a-z-]+)="(/[^"]*)""#).unwrap();
     for link in pages.iter().flat_map(|page| links.captures_iter(page)).filter(|link| &link[1] != "data-page") {
         assert!(link[2].starts_with("/tools/weir/"), "{}", &link[0]);

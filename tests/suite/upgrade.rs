@@ -48,7 +48,7 @@ async fn every_message_and_the_catalog_read_as_they_did() {
 }
 
 /// Leaves out the fields that have been added since.
-fn with_fields_of(before: &Value, now: Value) -> Value {
+pub fn with_fields_of(before: &Value, now: Value) -> Value {
     match now {
         Value::Object(fields) => {
             let known = fields.into_iter().filter(|(name, _)| before.get(name).is_some());

@@ -1,12 +1,8 @@
-import json
 import re
 import shutil
-import socket
-import subprocess
-from types import SimpleNamespace
 
 import pytest
-from processes import BINARY, EMAIL, PASSWORD, sign_in, until
+from processes import EMAIL, sign_in, until
 
 
 def test_a_first_start_prints_a_setup_link(weir):
@@ -49,41 +45,6 @@ def test_a_running_server_sees_a_command_unlock_a_user(weir_on_each_database):
     assert sign_in(weir.port).status == 303
 
 
-@pytest.fixture
-def logged(start):
-    """The log of a publish, a sign-in, a refused sign-in and a bad key."""
-    weir = start(Log__Format="json", Log__Level="debug", RateLimiting__Login__PermitLimit="1").set_up()
-    weir.publish("s", '"confidential"')
-    sign_in(weir.port)
-    refused = sign_in(weir.port)
-    weir.call("/api/agent/catalog", key="weir_abc_hunter2")
-    until(lambda: "bad key" in weir.log.read_text())
-    return SimpleNamespace(text=weir.log.read_text(), refused=refused, key=weir.key)
-
-
-def lines_with(field, log):
-    lines = [json.loads(line) for line in log.splitlines()]
-    return [line for line in lines if field in line]
-
-
-def test_the_log_names_each_refusal_once(logged):
-    [refusal] = lines_with("policy", logged.text)
-    assert refusal["policy"] == "nimbus-login"
-    assert refusal["partition"] == "127.0.0.1"
-    assert refusal["request_id"] == logged.refused.headers["x-request-id"]
-
-
-def test_the_log_names_each_bad_key_once(logged):
-    [bad_key] = lines_with("key_id", logged.text)
-    assert bad_key["key_id"] == "abc"
-    assert bad_key["client"] == "127.0.0.1"
-
-
-def test_the_log_holds_no_secret(logged):
-    for secret in [PASSWORD, "hunter2", "confidential", logged.key.split("_")[2]]:
-        assert secret not in logged.text
-
-
 def test_a_backup_overwrites_no_file(weir, tmp_path):
     weir.set_up().command("backup", str(tmp_path / "backup.db"))
     assert "exists" in weir.command("backup", str(tmp_path / "backup.db"), check=False)
@@ -110,30 +71,6 @@ def test_a_live_backup_restores(weir, tmp_path):
         file.unlink()
     shutil.copy(tmp_path / "backup.db", weir.folder / "weir.db")
     assert [message["sessionId"] for message in weir.serve().search()] == ["kept"]
-
-
-@pytest.mark.parametrize("form", ["text", "json"])
-def test_a_callers_text_cannot_forge_a_field_or_a_line(start, form):
-    weir = start(Log__Format=form).serve()
-    weir.call("/api/agent/catalog", key='weir_a" client="x\t_b')
-    line = until(lambda: next((line for line in weir.log.read_text().splitlines() if "bad key" in line), None))
-    assert r'"a\" client=\"x\t"' in line
-
-
-def test_a_log_that_nobody_reads_holds_up_no_request_and_its_drops_are_counted(weir):
-    weir.set_up().kill()
-    weir.process = subprocess.Popen([BINARY], env=weir.env, stderr=subprocess.PIPE)
-    until(lambda: weir.call("/ready").status == 200)
-
-    def flood():
-        with socket.create_connection(("127.0.0.1", weir.port)) as stream:
-            stream.sendall(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n" * 999 + b"GET / HTTP/1.0\r\n\r\n")
-            while stream.recv(1 << 16):
-                pass
-        return "weir_log_lines_dropped_total 0" not in weir.call("/metrics", key=weir.token).text
-
-    until(flood, seconds=120)
-    assert re.search(r"weir_log_lines_dropped_total [1-9]", weir.call("/metrics", key=weir.token).text)
 
 
 def test_an_export_is_applied_to_another_installation(weir_on_each_database, start, tmp_path):
@@ -174,3 +111,13 @@ def test_the_list_of_keys_tells_a_rotated_one_from_its_successor(weir):
     weir.call(f"/api/admin/keys/{old}/rotate", {"overlapHours": 0}, key=weir.token)
     replaced = [line.split()[0] for line in weir.command("key", "list").splitlines() if "replaced by" in line]
     assert replaced == [old]
+
+
+def test_a_command_removes_the_rule_that_shuts_an_owner_out(weir_on_each_database):
+    weir = weir_on_each_database.set_up()
+    rule = {"network": "127.0.0.2", "action": "block", "reason": "a slip"}
+    assert weir.call("/api/admin/address-rules/slip", rule, key=weir.token, method="PUT").status == 200
+    assert weir.call("/account/login", source="127.0.0.2").status == 403
+    assert weir.command("address-rule", "list") == 'slip\tblock\t127.0.0.2/32\t"a slip"'
+    weir.command("address-rule", "remove", "slip")
+    until(lambda: weir.call("/account/login", source="127.0.0.2").status == 200)

@@ -3,11 +3,13 @@
 import functools
 import json
 import os
+import re
 import signal
 import subprocess
 import time
 import uuid
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 import sdk_packages
@@ -288,3 +290,18 @@ def test_the_client_defines_versions_delays_events_and_settles_a_batch(stage):
     assert due(stage.one("scheduled", sessionId="in-an-hour")) == pytest.approx(time.time() + 3600, abs=120)
     assert stage.one("pending", correlationId="order-7")["sessionId"] == "follows"
     assert stage.one("failed")["errorContent"]["errorText"] == "no"
+
+
+@pytest.mark.parametrize("stage", ["python-async", "typescript"], indirect=True)
+def test_a_burst_of_publishes_keeps_to_64_connections(stage):
+    """The server is frozen meanwhile, so that every call which the SDK lets out is in progress at once."""
+    stage.define(stage.type)
+    to_weir = re.compile(rf":{stage.weir.port:04X} 01 ")
+    stage.weir.process.send_signal(signal.SIGSTOP)
+    try:
+        stage.launch("burst", stage.type)
+        until(lambda: len(to_weir.findall(Path("/proc/net/tcp").read_text())) >= 64)
+        assert len(to_weir.findall(Path("/proc/net/tcp").read_text())) == 64
+    finally:
+        stage.weir.process.send_signal(signal.SIGCONT)
+    assert stage.process.wait() == 0

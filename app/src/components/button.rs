@@ -3,6 +3,7 @@ use leptos::prelude::*;
 use super::form::{enclosing, offer_choice};
 use super::{Content, Form, Layout};
 use crate::forms::Field;
+use crate::links;
 
 #[derive(Clone, Copy, Default)]
 pub enum Emphasis {
@@ -40,7 +41,7 @@ pub fn Button(
 ) -> impl IntoView {
     offer_choice();
     view! {
-        <button class=classes(emphasis, small) disabled=disabled formaction=action name=sets.map(|field| field.name)
+        <button class=classes(emphasis, small) disabled=disabled formaction=action.map(links::href) name=sets.map(|field| field.name)
             value=sets.map(|_| to)>
             {children.0}
         </button>
@@ -54,7 +55,7 @@ pub fn LinkButton(
     #[prop(optional)] small: bool,
     children: Content,
 ) -> impl IntoView {
-    view! { <a class=classes(emphasis, small) href=href>{children.0}</a> }
+    view! { <a class=classes(emphasis, small) href=links::href(href)>{children.0}</a> }
 }
 
 /// A form that is nothing but its button.

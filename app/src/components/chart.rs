@@ -49,7 +49,7 @@ pub fn ActivityPanel<'a>(
 fn RangeTabs<'a>(page: &'a str, current: Range) -> impl IntoView + use<> {
     let tabs = Range::ALL.iter().map(|range| {
         let href = links::with_query(page, &[(RangeQuery::range().name, range.as_str())]);
-        view! { <a href=href aria-current=(*range == current).then_some("true")>{format::words(range.as_str())}</a> }
+        view! { <a href=links::href(href) aria-current=(*range == current).then_some("true")>{format::words(range.as_str())}</a> }
     });
     view! { <nav class="tabs" aria-label="Time range">{tabs.collect_view()}</nav> }
 }

@@ -2,6 +2,7 @@ use leptos::prelude::*;
 
 use super::{Content, Tone};
 use crate::format;
+use crate::links;
 
 /// What stands at the far end of a title.
 #[slot]
@@ -89,5 +90,5 @@ pub fn Stat(
     #[prop(optional, into)] href: Option<String>,
 ) -> impl IntoView {
     let tone = tone.filter(|_| value > 0).map(Tone::class);
-    view! { <a class="stat" href=href><span>{label}</span><b class=tone>{format::number(value)}</b></a> }
+    view! { <a class="stat" href=href.map(links::href)><span>{label}</span><b class=tone>{format::number(value)}</b></a> }
 }

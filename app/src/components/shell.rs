@@ -6,6 +6,7 @@ use leptos::prelude::*;
 use weir_model::{Reach, Role};
 
 use super::{Button, Content, Emphasis, Form, Layout, Notice, Returned, Tone};
+use crate::links;
 
 #[derive(Clone, Debug)]
 pub struct Viewer {
@@ -48,7 +49,7 @@ pub struct Search {
 
 impl Shell {
     fn asset(&self, name: &str) -> String {
-        format!("/static/{name}?v={}", self.assets_version)
+        links::href(format!("/static/{name}?v={}", self.assets_version))
     }
 }
 
@@ -57,7 +58,7 @@ pub fn Document(title: String, shell: Arc<Shell>, search: Search, is_live: bool,
     let returned = use_context::<Arc<Returned>>();
     let is_error_shown = returned.as_ref().is_some_and(|returned| returned.is_fault_shown());
     // Unless the page is made from the form's fields, which its address lacks.
-    let answers_at = returned.filter(|_| shell.address != "/jobs/new").map(|_| shell.address.clone());
+    let answers_at = returned.filter(|_| shell.address != "/jobs/new").map(|_| links::href(&shell.address));
     let content = view! {
         {shell.news.map(|news| match news {
             News::Good(text) => view! { <Notice tone=Tone::Good>{text}</Notice> },
@@ -69,7 +70,7 @@ pub fn Document(title: String, shell: Arc<Shell>, search: Search, is_live: bool,
     let body = match &shell.viewer {
         Some(viewer) => view! {
             <body class="console" data-page=is_live.then(|| shell.address.clone()) data-once=shell.once.clone()
-                data-answers-at=answers_at data-root="/" data-origins=shell.origins.clone()>
+                data-answers-at=answers_at data-root=links::href("/") data-origins=shell.origins.clone()>
                 <a class="skip" href="#main">"Skip to content"</a>
                 <Sidebar shell=&shell viewer/>
                 <TopBar search is_live/>
@@ -100,7 +101,7 @@ pub fn Document(title: String, shell: Arc<Shell>, search: Search, is_live: bool,
 
 #[component]
 fn Brand(icon: String) -> impl IntoView {
-    view! { <a class="brand" href="/"><img src=icon alt="" width="22" height="22"/>"Weir"</a> }
+    view! { <a class="brand" href=links::href("/")><img src=icon alt="" width="22" height="22"/>"Weir"</a> }
 }
 
 #[component]
@@ -137,7 +138,7 @@ fn Sidebar<'a>(shell: &'a Shell, viewer: &'a Viewer) -> impl IntoView + use<> {
                 {settings}
             </nav>
             <div class="viewer">
-                <a href="/account/profile" title="Your profile">
+                <a href=links::href("/account/profile") title="Your profile">
                     <b>{viewer.email.clone()}</b>
                     <small>{viewer.reach.role.as_str()}</small>
                 </a>
@@ -164,7 +165,7 @@ fn Section<'a>(
     let holds_page = |path: &str| here.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
     let is_current = holds_page(path) || also.is_some_and(holds_page);
     view! {
-        <a href=path aria-current=is_current.then_some("page")>
+        <a href=links::href(path) aria-current=is_current.then_some("page")>
             <svg viewBox="0 0 16 16" aria-hidden="true"><path d=icon/></svg>
             {label}
         </a>
@@ -176,7 +177,7 @@ fn TopBar(search: Search, is_live: bool) -> impl IntoView {
     let kept = search.within.into_iter().map(|(name, value)| view! { <input type="hidden" name=name value=value/> });
     view! {
         <header class="top">
-            <form role="search" action="/messages">
+            <form role="search" action=links::href("/messages")>
                 <input id="search" type="search" name="q" value=search.text aria-label="Search messages"
                     placeholder="Search ids, payloads and errors"/>
                 <kbd aria-hidden="true">"/"</kbd>

@@ -2,6 +2,7 @@ use leptos::prelude::*;
 use weir_model::Timestamp;
 
 use super::{Content, Moment, Tone};
+use crate::links;
 
 #[component]
 pub fn Timeline(children: Content) -> impl IntoView {
@@ -16,5 +17,5 @@ pub fn Happening(
     #[prop(optional)] href: Option<String>,
     #[prop(optional)] children: Option<Content>,
 ) -> impl IntoView {
-    view! { <li class=tone.class()><div><a href=href>{what}</a><Moment at/></div>{children.map(|detail| detail.0)}</li> }
+    view! { <li class=tone.class()><div><a href=href.map(links::href)>{what}</a><Moment at/></div>{children.map(|detail| detail.0)}</li> }
 }

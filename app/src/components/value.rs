@@ -79,20 +79,20 @@ pub fn Advice(category: Category, guidance: Guidance) -> impl IntoView {
 
 #[component]
 pub fn EndpointLink(#[prop(into)] id: String) -> impl IntoView {
-    view! { <a href=links::endpoint(&id)>{id.clone()}</a> }
+    view! { <a href=links::href(links::endpoint(&id))>{id.clone()}</a> }
 }
 
 #[component]
 pub fn EventTypeLink(#[prop(into)] id: String) -> impl IntoView {
     match as_prefix(&id) {
         Some(_) => view! { <code>{id}</code> }.into_any(),
-        None => view! { <a href=links::event_type(&id)>{id.clone()}</a> }.into_any(),
+        None => view! { <a href=links::href(links::event_type(&id))>{id.clone()}</a> }.into_any(),
     }
 }
 
 #[component]
 pub fn SessionLink(#[prop(into)] id: String) -> impl IntoView {
-    view! { <a href=links::session(&id)>{format::shorten(&id, 24)}</a> }
+    view! { <a href=links::href(links::session(&id))>{format::shorten(&id, 24)}</a> }
 }
 
 /// Zero is quiet. Anything else links to what it counts.
@@ -100,7 +100,7 @@ pub fn SessionLink(#[prop(into)] id: String) -> impl IntoView {
 pub fn Tally(value: i64, href: String, #[prop(optional)] tone: Option<Tone>) -> impl IntoView {
     match value {
         0 => view! { <Muted>"0"</Muted> }.into_any(),
-        _ => view! { <a class=tone.map(Tone::class) href=href>{format::number(value)}</a> }.into_any(),
+        _ => view! { <a class=tone.map(Tone::class) href=links::href(href)>{format::number(value)}</a> }.into_any(),
     }
 }
 

@@ -35,7 +35,7 @@ pub fn AlertsPage<'a>(open: &'a [Alert], resolved: &'a [Alert], has_channel: boo
                     <Notice tone=Tone::Info>
                         "Alerts are only shown here, and nobody is told. "
                         {match may(Action::ManageSettings) {
-                            true => view! { <a href="/admin/alerts">"Add a channel"</a>"." }.into_any(),
+                            true => view! { <a href=links::href("/admin/alerts")>"Add a channel"</a>"." }.into_any(),
                             false => "An Owner can add a channel.".into_any(),
                         }}
                     </Notice>
@@ -81,7 +81,7 @@ fn Resolved<'a>(alerts: &'a [Alert]) -> AnyView {
 fn About<'a>(alert: &'a Alert) -> AnyView {
     view! {
         <Stacked>
-            <a class="cause" href=alert.link.clone()>{alert.title()}</a>
+            <a class="cause" href=links::href(&alert.link)>{alert.title()}</a>
             {alert.cause.as_ref().map(|cause| view! { <code>{format::shorten(cause, 160)}</code> })}
             <Beneath slot>{alert.detail.clone()}</Beneath>
         </Stacked>

@@ -48,7 +48,7 @@ pub fn EditorPage<'a>(
         <Page title="Edit and resubmit">
             <Heading title=format!("Edit {}", message.event_type_id)>
                 {format!("The edit applies at {} alone, and must fit ", message.endpoint_id)}
-                <a href=links::event_type(&message.event_type_id)>"the schema"</a>
+                <a href=links::href(links::event_type(&message.event_type_id))>"the schema"</a>
                 ". History keeps the original."
                 {detail.is_masked.then_some(" A mask that you leave as it is keeps its real value.")}
             </Heading>

@@ -27,7 +27,7 @@ pub fn GroupPage<'a>(
         <Page title=format::shorten(&group.name(), 60)>
             <Live id="summary">
                 <Heading title=group.name()>
-                    <a href="/failures">"Failures"</a>" at "<EndpointLink id=&group.endpoint_id/>" "<GroupBadges group/>
+                    <a href=links::href("/failures")>"Failures"</a>" at "<EndpointLink id=&group.endpoint_id/>" "<GroupBadges group/>
                     <Aside slot>{(may_at(Action::StartJob, &group.endpoint_id) && group.count > 0).then(|| view! { <JobButtons group/> })}</Aside>
                 </Heading>
                 <Redirected group/>

@@ -27,7 +27,7 @@ pub struct Neighbours {
 #[component]
 pub fn Redirected<'a>(group: &'a FailureGroup) -> Option<AnyView> {
     let told = match &group.merged_into {
-        Some(target) => view! { "This group was merged into "<a href=links::group(target)>"another"</a>", which takes its failures." }.into_any(),
+        Some(target) => view! { "This group was merged into "<a href=links::href(links::group(target))>"another"</a>", which takes its failures." }.into_any(),
         None => group.is_split.then_some("This group was split by event type. Its parts take its failures.")?.into_any(),
     };
     Some(view! { <Notice tone=Tone::Info>{told}{may_at(Action::Regroup, &group.endpoint_id).then(|| view! { <RestoreButton group/> })}</Notice> }.into_any())
@@ -42,7 +42,7 @@ pub fn Grouping<'a>(group: &'a FailureGroup, neighbours: &'a Neighbours) -> AnyV
                 <Fact name="Decided by">{group.basis.clone()}</Fact>
                 <Fact name="Pattern"><code>{group.pattern.clone()}</code></Fact>
                 {group.split_from.as_ref().map(|whole| view! {
-                    <Fact name="Event type">{group.event_type_id.clone()}", split from "<a href=links::group(whole)>"the whole"</a></Fact>
+                    <Fact name="Event type">{group.event_type_id.clone()}", split from "<a href=links::href(links::group(whole))>"the whole"</a></Fact>
                 })}
             </Facts>
             <Table rows=&neighbours.related flowing=true let:related><RelatedRow related is_part=related.split_from.as_ref() == Some(&group.id)/></Table>
@@ -57,7 +57,7 @@ fn RelatedRow<'a>(related: &'a FailureGroup, is_part: bool) -> AnyView {
     let name = related.event_type_id.clone().filter(|_| is_part).unwrap_or(related.title.clone());
     view! {
         <Row id=format!("r{}", related.id)>
-            <Cell column="Related group"><a href=links::group(&related.id)>{name}</a></Cell>
+            <Cell column="Related group"><a href=links::href(links::group(&related.id))>{name}</a></Cell>
             <Cell column="How" right=true>
                 {if is_part { format!("A part, with {} failed", format::number(related.count)) } else { "Merged into this".into() }}
             </Cell>

@@ -136,7 +136,7 @@ pub(super) fn Ticket<'a>(ticket: &'a str) -> AnyView {
 pub fn FormerMessagesPage<'a>(group: &'a FailureGroup, found: &'a MessagePage, at: &'a PageQuery) -> AnyView {
     view! {
         <Page title="Messages that were in a group">
-            <Heading title="Messages that were in a group"><a href=links::group(&group.id)>{group.name()}</a></Heading>
+            <Heading title="Messages that were in a group"><a href=links::href(links::group(&group.id))>{group.name()}</a></Heading>
             <Live id="messages">
                 <Panel>
                     <MessageTable messages=&found.messages>

@@ -42,7 +42,7 @@ pub fn JobPage<'a>(detail: &'a JobDetail) -> AnyView {
 fn Subject<'a>(job: &'a Job) -> AnyView {
     let cause = job.failure_group_id.as_ref().map(|id| {
         let text = job.cause.as_ref().map_or("A failure group".into(), |cause| format::shorten(cause, 160));
-        view! { <a href=links::group(id)>{text}</a> }
+        view! { <a href=links::href(links::group(id))>{text}</a> }
     });
     let chosen = match job.chosen_by {
         ChosenBy::Group => "A failure group",
@@ -97,7 +97,7 @@ fn Account<'a>(report: &'a JobReport) -> AnyView {
     );
     let rest = job.failure_group_id.as_ref().filter(|_| !job.state.is_active() && job.done < job.total);
     view! {
-        <Notice tone>{sentences.join(" ")}{rest.map(|id| view! { " "<a href=links::group(id)>"Go on with the rest"</a> })}</Notice>
+        <Notice tone>{sentences.join(" ")}{rest.map(|id| view! { " "<a href=links::href(links::group(id))>"Go on with the rest"</a> })}</Notice>
     }
     .into_any()
 }
@@ -203,13 +203,13 @@ fn FailureRow<'a>(job: &'a Job, failure: &'a JobFailure) -> AnyView {
     view! {
         <Row id=format!("f{}", failure.message_id)>
             <Cell column="Cause">
-                <a href=links::group(&failure.failure_group_id)>
+                <a href=links::href(links::group(&failure.failure_group_id))>
                     <Badge tone>{cause}</Badge>
                 </a>
             </Cell>
             <Cell column="Message">
                 <Stacked>
-                    <a href=links::message_at(&at)>{failure.event_type_id.clone()}</a>
+                    <a href=links::href(links::message_at(&at))>{failure.event_type_id.clone()}</a>
                     <Beneath slot>{format::shorten(&failure.error, 200)}</Beneath>
                 </Stacked>
             </Cell>

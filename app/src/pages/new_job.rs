@@ -103,7 +103,7 @@ pub fn NewJobPage<'a>(
             <Heading title>{lead}</Heading>
             {preview.rivals.iter().map(|job| view! {
                 <Notice tone=Tone::Warn>
-                    <a href=links::job(&job.job_id)>{format!("A job of {}'s", job.started_by)}</a>
+                    <a href=links::href(links::job(&job.job_id))>{format!("A job of {}'s", job.started_by)}</a>
                     {format!(" is already going to {} some of these. Each message is left to whichever job reaches it first.", job.action)}
                 </Notice>
             }).collect_view()}

@@ -6,6 +6,7 @@ use weir_model::{Activity, Alert, Condition, EndpointHealth, Overview, Range};
 use crate::components::*;
 use crate::context::now;
 use crate::format;
+use crate::links;
 
 /// The table of endpoints has a badge for each of the rest.
 const CONDITIONS_TOLD: usize = 12;
@@ -72,5 +73,5 @@ fn OpenAlerts<'a>(alerts: &'a [Alert]) -> Option<AnyView> {
         }
         _ => view! { <Badge tone=Tone::Bad>{format::count(unanswered, "open alert")}</Badge> }.into_any(),
     };
-    (!alerts.is_empty()).then(|| view! { <a href="/alerts">{badge}</a> }.into_any())
+    (!alerts.is_empty()).then(|| view! { <a href=links::href("/alerts")>{badge}</a> }.into_any())
 }

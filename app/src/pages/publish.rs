@@ -25,7 +25,7 @@ pub fn PublishPage<'a>(id: &'a str, example: &'a str, subscribers: &'a [String])
     };
     view! {
         <Page title>
-            <Heading title>"The example is made from "<a href=here>"the schema"</a>", which the payload must fit."</Heading>
+            <Heading title>"The example is made from "<a href=links::href(here)>"the schema"</a>", which the payload must fit."</Heading>
             <Form action=format!("{here}/publish") layout=Layout::Wide>
                 <Textarea field=PublishForm::payload() value=example/>
                 <Input field=PublishForm::session_id() placeholder="Optional. By default, the payload's session key"/>

@@ -17,7 +17,7 @@ pub fn ResolvedPage<'a>(query: &'a ResolvedQuery, found: &'a FailureGroupPage, a
     let text = query.text.as_deref().unwrap_or_default();
     view! {
         <Page title="Resolved failures">
-            <Heading title="Resolved failures"><a href="/failures">"Failures"</a>" that have been dealt with, and their stories."</Heading>
+            <Heading title="Resolved failures"><a href=links::href("/failures")>"Failures"</a>" that have been dealt with, and their stories."</Heading>
             <Filters><Input field=ResolvedQuery::text() value=text/></Filters>
             <Live id="groups">
                 <Panel>
@@ -25,7 +25,7 @@ pub fn ResolvedPage<'a>(query: &'a ResolvedQuery, found: &'a FailureGroupPage, a
                         <Row id=format!("g{}", group.id)>
                             <Cell column="Cause">
                                 <Stacked>
-                                    <a class="cause" href=links::group(&group.id)>{format::shorten(&group.name(), 160)}</a>
+                                    <a class="cause" href=links::href(links::group(&group.id))>{format::shorten(&group.name(), 160)}</a>
                                     <Beneath slot>{group.endpoint_id.clone()}</Beneath>
                                 </Stacked>
                             </Cell>

@@ -46,7 +46,7 @@ fn Blocked<'a>(leader: &'a Message) -> AnyView {
     view! {
         <Notice tone=Tone::Warn>
             {format!("Blocked at {} by a failed ", leader.endpoint_id)}
-            <a href=links::message(leader)>{leader.event_type_id.clone()}</a>
+            <a href=links::href(links::message(leader))>{leader.event_type_id.clone()}</a>
             {format!(", with {} waiting behind it.", format::count(leader.behind.unwrap_or(0), "message"))}
         </Notice>
     }

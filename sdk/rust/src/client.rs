@@ -1,13 +1,17 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use crate::message::Delivery;
 use crate::{Error, Event, Failure, Message, Outcome, Published, retries};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// Further calls wait here, so that a burst never reaches the limit on what one agent may have in progress.
+const CALLS_AT_ONCE: usize = 64;
 /// For all of a batch together. JSON may take six bytes for one.
 const MAX_BATCH_ERROR_TEXT: usize = 600 * 1024;
 /// Weir keeps far less, and refuses a body of 4 MiB.
@@ -19,6 +23,9 @@ pub struct Client {
     http: reqwest::Client,
     base: String,
     key: String,
+    /// Publishes have permits of their own, so that a settle or a renewal never waits behind them.
+    publishes: Arc<Semaphore>,
+    other_calls: Arc<Semaphore>,
 }
 
 impl Client {
@@ -36,6 +43,8 @@ impl Client {
             http: http.build()?,
             base: format!("{}/api/agent", url.trim_end_matches('/')),
             key: key.trim().into(),
+            publishes: Arc::new(Semaphore::new(CALLS_AT_ONCE)),
+            other_calls: Arc::new(Semaphore::new(CALLS_AT_ONCE)),
         })
     }
 
@@ -64,6 +73,7 @@ impl Client {
     pub async fn publish(&self, event: Event) -> Result<Published, Error> {
         let body = serde_json::to_value(&event)?;
         let request = || self.posting("publish", &body).header("idempotency-key", &event.idempotency_key);
+        let _permit = self.publishes.acquire().await;
         Ok(serde_json::from_slice(&retries::send(request).await?)?)
     }
 
@@ -164,6 +174,7 @@ impl Client {
     }
 
     async fn post(&self, route: &str, body: &Value) -> Result<Vec<u8>, Error> {
+        let _permit = if route == "publish-batch" { &self.publishes } else { &self.other_calls }.acquire().await;
         retries::send(|| self.posting(route, body)).await
     }
 

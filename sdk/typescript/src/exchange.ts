@@ -3,8 +3,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { WeirError } from "./errors.js";
+import { Semaphore } from "./semaphore.js";
 
 const ATTEMPTS = 8;
+/** Further calls wait here, so that a burst never reaches the limit on what one agent may have in progress. */
+const CALLS_AT_ONCE = 64;
 const TIMEOUT_MS = 30_000;
 const LONGEST_BACKOFF_MS = 30_000;
 /** A poll that finds no place is soon given one, but only if it keeps asking. */
@@ -13,6 +16,9 @@ const LONGEST_POLL_BACKOFF_MS = 1_500;
 export class Server {
   readonly #base: string;
   readonly #headers: Headers;
+  /** Publishes have permits of their own, so that a settle or a renewal never waits behind them. */
+  readonly #publishes = new Semaphore(CALLS_AT_ONCE);
+  readonly #otherCalls = new Semaphore(CALLS_AT_ONCE);
 
   constructor(url: string, key: string) {
     if (!/^https?:\/\/./.test(url.trim())) {
@@ -25,9 +31,12 @@ export class Server {
   /** A GET if there is no body. A 204 gives undefined. */
   async send<Answer>(route: string, body: object | undefined, signal?: AbortSignal): Promise<Answer> {
     const json = JSON.stringify(body);
+    const permits = route.startsWith("publish") ? this.#publishes : this.#otherCalls;
+    const sendOnce = () => this.#sendOnce<Answer>(route, json, signal);
     for (let attempt = 1; ; attempt += 1) {
       try {
-        return await this.#sendOnce(route, json, signal);
+        // A long-poll takes no permit, since it would hold it for the whole of its wait.
+        return await (route.startsWith("receive") ? sendOnce() : permits.run(sendOnce));
       } catch (error) {
         signal?.throwIfAborted();
         if (!(error instanceof WeirError) || !error.mayPass || attempt === ATTEMPTS) throw error;

@@ -13,9 +13,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::idle::Activity;
-use crate::slow_lane::SlowLane;
 use crate::stream::Stream;
-use crate::{BufferBudget, Reservation};
+use crate::{BufferBudget, FairQueue, Reservation};
 
 pub(crate) const MAX_HEAD: usize = 32 * 1024;
 /// hyper's first buffer. A head that outgrows it is charged to the budget.
@@ -30,7 +29,7 @@ pub(crate) struct Bounds {
     pub large_heads: BufferBudget,
     pub unread_answers: BufferBudget,
     pub write_stall: Duration,
-    pub slow_lane: Option<Arc<SlowLane>>,
+    pub slow_lane: Option<Arc<FairQueue>>,
 }
 
 /// The permit lives here, not in the task, so that an upgraded connection still counts.
@@ -75,7 +74,8 @@ impl Io {
             ready!(self.stream.poll_readable(cx))?;
             self.activity.is_unwelcome.store(false, Relaxed);
             self.activity.note_arrival();
-            self.turn = Some(Box::pin(lane.clone().wait_turn()));
+            let lane = lane.clone();
+            self.turn = Some(Box::pin(async move { lane.wait_turn(()).await }));
         }
         if let Some(turn) = &mut self.turn {
             ready!(turn.as_mut().poll(cx));

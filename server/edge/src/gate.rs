@@ -1,11 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use axum::extract::{Request, State};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
-
-use crate::{Client, Clock, Meter, Overload, Partition, Peer, ProxyTrust, Rate, Refusal, Window, Work};
+use crate::{Client, Clock, Meter, Overload, Partition, Rate, Refusal, Window, Work};
 
 /// The settings of a [`Gate`].
 #[derive(Clone, Copy, Debug)]
@@ -55,10 +51,11 @@ pub struct Pass(Option<Arc<AtomicUsize>>);
 impl Gate {
     /// A gate with these limits.
     pub fn new(limits: GateLimits, clock: Clock) -> Self {
+        let addresses = Window::new("ui-window", limits.rate, clock.clone());
         Self {
             limits,
-            addresses: Window::new("ui-window", limits.rate, clock.clone()),
-            users: Window::new("ui-window", limits.rate, clock.clone()),
+            users: addresses.with_separate_table(),
+            addresses,
             concurrency: Meter::new("ui-concurrency", clock.clone()),
             overload: Overload::new(clock),
             in_flight: Arc::default(),
@@ -71,7 +68,8 @@ impl Gate {
             return Ok(Pass(None));
         }
         let partition = client.partition(self.limits.ipv6_prefix_bits);
-        let pass = self.take_place(&partition, user, user.is_some())?;
+        self.spend_window(&partition, user)?;
+        let pass = self.take_pass(&partition, user.is_some())?;
         match user {
             Some(_) => {
                 self.overload.note_favoured();
@@ -88,15 +86,33 @@ impl Gate {
         if !self.limits.enabled {
             return Ok(Pass(None));
         }
-        self.take_place(&client.partition(self.limits.ipv6_prefix_bits), None, true)
+        let partition = client.partition(self.limits.ipv6_prefix_bits);
+        self.spend_window(&partition, None)?;
+        self.take_pass(&partition, true)
     }
 
-    fn take_place(&self, partition: &Partition, user: Option<&str>, may_use_reserve: bool) -> Result<Pass, Refusal> {
-        match user.filter(|_| self.limits.separate_signed_in) {
-            Some(user) => drop(self.users.spend(user)?),
-            None if *partition != Partition::Unknown => drop(self.addresses.spend(partition)?),
-            None => {}
+    /// Admits a request from a network that the app trusts. Only the concurrency ceiling holds.
+    pub fn admit_trusted(&self, client: &Client, is_signed_in: bool) -> Result<Pass, Refusal> {
+        if !self.limits.enabled {
+            return Ok(Pass(None));
         }
+        self.take_pass(&client.partition(self.limits.ipv6_prefix_bits), is_signed_in)
+    }
+
+    /// Whether it is refusing so many requests that the log only counts them.
+    pub fn is_flooded(&self) -> bool {
+        [self.addresses.meter(), self.overload.meter(), &self.concurrency].into_iter().any(Meter::is_summarizing)
+    }
+
+    fn spend_window(&self, partition: &Partition, user: Option<&str>) -> Result<(), Refusal> {
+        match user.filter(|_| self.limits.separate_signed_in) {
+            Some(user) => self.users.spend(user).map(drop),
+            None if *partition != Partition::Unknown => self.addresses.spend(partition).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    fn take_pass(&self, partition: &Partition, may_use_reserve: bool) -> Result<Pass, Refusal> {
         let reserve = if !may_use_reserve && self.limits.separate_signed_in { self.limits.concurrency / 10 } else { 0 };
         let ceiling = self.limits.concurrency - reserve;
         self.in_flight
@@ -125,15 +141,5 @@ impl Drop for Pass {
         if let Some(in_flight) = &self.0 {
             in_flight.fetch_sub(1, Relaxed);
         }
-    }
-}
-
-/// Middleware for `axum::middleware::from_fn_with_state` that puts every request through a gate as
-/// anonymous. An app with sign-ins calls [`Gate::admit`] itself.
-pub async fn protect(State((gate, trust)): State<(Arc<Gate>, ProxyTrust)>, request: Request, next: Next) -> Response {
-    let peer = request.extensions().get::<Peer>().map(|peer| peer.0.ip());
-    match gate.admit(&trust.resolve(peer, request.headers()), None) {
-        Ok(_pass) => next.run(request).await,
-        Err(refusal) => refusal.into_response(),
     }
 }

@@ -5,18 +5,19 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::{Clock, Refusal};
+use crate::{Clock, LogLimiter, Refusal};
 
 const MINUTES_KEPT: usize = 60;
 const PARTITIONS_KEPT: usize = 20;
 
-/// Counts one limiter's decisions. Every refusal is made here, so that each is logged exactly once.
+/// Counts one limiter's decisions. Every refusal is made here, so that the log accounts for each exactly once.
 #[derive(Debug)]
 pub struct Meter {
     policy: &'static str,
     clock: Clock,
     admitted: AtomicU64,
     refusals: Mutex<Refusals>,
+    log: LogLimiter,
 }
 
 #[derive(Debug, Default)]
@@ -62,7 +63,18 @@ pub struct Usage {
 impl Meter {
     /// A meter for the limiter named `policy`.
     pub fn new(policy: &'static str, clock: Clock) -> Self {
-        Self { policy, clock, admitted: AtomicU64::new(0), refusals: Mutex::default() }
+        let summarize = move |partition: &str, count| tracing::warn!(policy, partition, count, "request refused");
+        let log = LogLimiter::new(clock.clone(), summarize);
+        Self { policy, clock, admitted: AtomicU64::new(0), refusals: Mutex::default(), log }
+    }
+
+    /// Another meter of the same policy, which shares this one's allowance of log lines.
+    pub(crate) fn with_separate_counts(&self) -> Self {
+        Self { log: self.log.clone(), ..Self::new(self.policy, self.clock.clone()) }
+    }
+
+    pub(crate) fn is_summarizing(&self) -> bool {
+        self.log.is_summarizing()
     }
 
     /// The limiter's name.
@@ -80,9 +92,16 @@ impl Meter {
         // With room for an address, so that it is not grown piece by piece.
         let mut key = String::with_capacity(48);
         write!(key, "{partition}").ok();
-        tracing::warn!(message = "request refused", policy = self.policy, partition = key);
-        self.refusals.lock().record(key, self.clock.elapsed());
+        if self.log.admit(&key) {
+            tracing::warn!(policy = self.policy, partition = key, "request refused");
+        }
+        self.count_refusal(key);
         Refusal { policy: self.policy, retry_after }
+    }
+
+    /// Counts a request that did not pass, and that the caller logs in its own words.
+    pub fn count_refusal(&self, partition: String) {
+        self.refusals.lock().record(partition, self.clock.elapsed());
     }
 
     /// The counts so far.

@@ -18,15 +18,13 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 use tower::{Service, ServiceExt};
 
 use crate::connection::{Bounds, Io, MAX_HEAD};
 use crate::exchange::exchange;
 use crate::idle::{Activity, IdleList};
-use crate::slow_lane::SlowLane;
 use crate::stream::Stream;
-use crate::{Answer, BufferBudget, Clock, Meter, Tls};
+use crate::{Answer, BufferBudget, Clock, FairQueue, Meter, Scheduler, Tls};
 
 /// Descriptors left for databases, files and outgoing calls.
 const SPARE_DESCRIPTORS: u64 = 64;
@@ -71,11 +69,7 @@ pub async fn serve<S>(listener: TcpListener, app: S, limits: ConnectionLimits, s
 where
     S: Service<Request<Body>, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static,
 {
-    let answer = move |mut request: Request<Body>, peer| {
-        request.extensions_mut().insert(peer);
-        app.clone().oneshot(request).map(|Ok(response)| response)
-    };
-    serve_with(listener, answer, limits, shutdown).await;
+    Listener::new(listener, limits).serve_service(app, shutdown).await;
 }
 
 /// As [`serve`], for a function that is given the peer. It spares each request an extension.
@@ -93,7 +87,7 @@ pub struct Listener {
     limits: ConnectionLimits,
     keep_alive: Duration,
     tls: Option<Arc<Tls>>,
-    slow_lane: Option<Arc<SlowLane>>,
+    slow_lane: Option<Arc<FairQueue>>,
 }
 
 /// What all of a listener's connections share.
@@ -129,12 +123,25 @@ impl Listener {
     }
 
     /// With `cpus` under one, as [`crate::cpu_quota`] may give, connections whose last answer was [unwelcome](Answer) are
-    /// read a few at a time, and all other work goes between them.
+    /// read in turn, and all other work goes between them. An app that has its own [`FairQueue`] does not need this.
     pub fn slow_lane(self, cpus: f64) -> Self {
-        Self { slow_lane: (cpus < 1.0).then(|| Arc::new(SlowLane::new())), ..self }
+        let queue = || Arc::new(FairQueue::new(Arc::new(Scheduler::with_quota(Clock::system(), cpus))));
+        Self { slow_lane: (cpus < 1.0).then(queue), ..self }
     }
 
-    /// Serves until `shutdown`.
+    /// Serves a tower service, such as a `Router`, until `shutdown`. Each request has its [`Peer`] as an extension.
+    pub async fn serve_service<S>(self, app: S, shutdown: CancellationToken)
+    where
+        S: Service<Request<Body>, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static,
+    {
+        let answer = move |mut request: Request<Body>, peer| {
+            request.extensions_mut().insert(peer);
+            app.clone().oneshot(request).map(|Ok(response)| response)
+        };
+        self.serve(answer, shutdown).await;
+    }
+
+    /// Serves until `shutdown`, with a function that is given the peer.
     pub async fn serve<A, F>(self, answer: A, shutdown: CancellationToken)
     where
         A: Fn(Request<Body>, Peer) -> F + Clone + Send + 'static,
@@ -144,9 +151,7 @@ impl Listener {
         let capacity = within_descriptor_limit(limits.max_connections);
         let permits = Arc::new(Semaphore::new(capacity));
         let idle = Arc::new(IdleList::default());
-        let shared = Arc::new(Shared::new(&limits, tls, slow_lane.clone()));
-        let _giving_turns =
-            slow_lane.map(|lane| AbortOnDropHandle::new(tokio::spawn(async move { lane.keep_giving_turns().await })));
+        let shared = Arc::new(Shared::new(&limits, tls, slow_lane));
         let meter = Meter::new("max-connections", Clock::system());
 
         let accept_for_ever = async {
@@ -185,7 +190,7 @@ impl Listener {
 }
 
 impl Shared {
-    fn new(limits: &ConnectionLimits, tls: Option<Arc<Tls>>, slow_lane: Option<Arc<SlowLane>>) -> Self {
+    fn new(limits: &ConnectionLimits, tls: Option<Arc<Tls>>, slow_lane: Option<Arc<FairQueue>>) -> Self {
         let mut http = http1::Builder::new();
         // The idle list keeps the deadline for heads with one timer, where hyper would set one for each request.
         http.header_read_timeout(None).max_header_size(MAX_HEAD).max_buf_size(MAX_HEAD);

@@ -90,9 +90,30 @@ impl Window {
         Self { state, hasher: RandomState::new(), clock, meter }
     }
 
+    /// Another window of the same policy, whose table this one's callers cannot fill.
+    pub(crate) fn with_separate_table(&self) -> Self {
+        let meter = self.meter.with_separate_counts();
+        Self { meter, ..Self::new(self.meter.policy(), self.rate(), self.clock.clone()) }
+    }
+
     /// Spends one of the partition's permits.
     pub fn spend<K: Hash + Display + ?Sized>(&self, partition: &K) -> Result<Allowance, Refusal> {
-        let outcome = self.with_entry(partition, |rate, entry, now| match rate.algorithm {
+        self.spend_under(partition, None)
+    }
+
+    /// As [`Window::spend`], for a partition that has a limit of its own. A new limit starts a new window.
+    pub fn spend_with_limit<K>(&self, partition: &K, limit: u32) -> Result<Allowance, Refusal>
+    where
+        K: Hash + Display + ?Sized,
+    {
+        self.spend_under(partition, Some(limit))
+    }
+
+    fn spend_under<K>(&self, partition: &K, own_limit: Option<u32>) -> Result<Allowance, Refusal>
+    where
+        K: Hash + Display + ?Sized,
+    {
+        let outcome = self.with_entry(partition, own_limit, |rate, entry, now| match rate.algorithm {
             Algorithm::FixedWindow => spend_fixed(rate, entry, now),
             Algorithm::Smooth => spend_smooth(rate, entry, now, &self.clock),
         });
@@ -102,7 +123,7 @@ impl Window {
     /// How long a partition must wait, if it has no permit left. Spends nothing.
     pub fn exhausted_for<K: Hash + ?Sized>(&self, partition: &K) -> Option<Duration> {
         let State { rate, table } = &*self.state.lock();
-        let entry = table.get(self.hasher.hash_one(partition)).filter(|entry| entry.used >= rate.limit)?;
+        let entry = table.get(self.key(partition, None)).filter(|entry| entry.used >= rate.limit)?;
         // An entry expires when it is whole again, but a smooth one has a permit back after one step.
         let sooner = match rate.algorithm {
             Algorithm::FixedWindow => Duration::ZERO,
@@ -116,7 +137,7 @@ impl Window {
     /// Such a store goes by wall time. If its window ends much later than the one that is still running here, some
     /// clock has stepped: nothing is taken over, the answer is false, and [`Window::spend`] should decide.
     pub fn adopt<K: Hash + ?Sized>(&self, partition: &K, used: u32, reset: Duration) -> bool {
-        self.with_entry(partition, |_, entry, now| {
+        self.with_entry(partition, None, |_, entry, now| {
             let left = entry.expires.saturating_sub(now);
             let is_new_window = left.is_zero() || reset > left + CLOCK_TOLERANCE;
             if is_new_window && left > CLOCK_TOLERANCE {
@@ -161,11 +182,20 @@ impl Window {
         &self.meter
     }
 
-    fn with_entry<K: Hash + ?Sized, T>(&self, partition: &K, act: impl FnOnce(Rate, &mut Entry, Duration) -> T) -> T {
-        let key = self.hasher.hash_one(partition);
+    fn key<K: Hash + ?Sized>(&self, partition: &K, own_limit: Option<u32>) -> u64 {
+        self.hasher.hash_one((partition, own_limit))
+    }
+
+    fn with_entry<K: Hash + ?Sized, T>(
+        &self,
+        partition: &K,
+        own_limit: Option<u32>,
+        act: impl FnOnce(Rate, &mut Entry, Duration) -> T,
+    ) -> T {
+        let key = self.key(partition, own_limit);
         let State { rate, table } = &mut *self.state.lock();
         let now = self.clock.elapsed();
-        act(*rate, table.entry(key, rate.limit, now), now)
+        act(Rate { limit: own_limit.unwrap_or(rate.limit), ..*rate }, table.entry(key, rate.limit, now), now)
     }
 }
 

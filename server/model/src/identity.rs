@@ -50,6 +50,8 @@ pub struct Credential {
     pub client: Option<String>,
     pub write: bool,
     pub mcp: bool,
+    /// A token's own rate limit, on each replica.
+    pub requests_per_minute: Option<i64>,
     pub created_at: Timestamp,
     pub expires_at: Option<Timestamp>,
     pub last_used_at: Option<Timestamp>,

@@ -1,6 +1,10 @@
+use std::net::IpAddr;
+
+use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::text_enum::text_enum;
 use crate::{Timestamp, User};
 
 /// The limiters of the replica that answered.
@@ -21,6 +25,8 @@ pub struct LimiterReport {
     pub name: String,
     pub enabled: bool,
     pub permit_limit: Option<u64>,
+    /// For a window that an Owner can lower, the limit in the settings, which is the ceiling.
+    pub configured_permit_limit: Option<u64>,
     pub window_seconds: Option<u64>,
     pub algorithm: Option<String>,
     pub queue_limit: Option<u64>,
@@ -62,6 +68,44 @@ pub struct FailingAddress {
     pub last_at: Timestamp,
 }
 
+/// An address that has sent a key or token which is unknown, expired or revoked.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BadKeyAddress {
+    pub address: String,
+    pub attempts: u64,
+    pub last_at: Timestamp,
+}
+
+text_enum! {
+    AddressAction {
+        /// Refuses every request but the probes.
+        Block = "block",
+        /// Skips `ui-window` and `ui-overload`, but not the login limit or lockout.
+        Trust = "trust",
+    }
+}
+
+/// Blocks or trusts a network. Where rules overlap, the one for the smaller network decides.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AddressRule {
+    pub id: String,
+    /// In CIDR notation.
+    pub network: String,
+    pub action: AddressAction,
+    pub reason: String,
+    pub expires_at: Option<Timestamp>,
+    pub created_by: String,
+    pub created_at: Timestamp,
+}
+
+impl AddressRule {
+    pub fn covers(&self, address: IpAddr) -> bool {
+        self.network.parse::<IpNet>().is_ok_and(|network| network.contains(&address))
+    }
+}
+
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SecurityReport {
@@ -71,6 +115,9 @@ pub struct SecurityReport {
     pub masks_all_errors: bool,
     pub locked_accounts: Vec<User>,
     pub failing_addresses: Vec<FailingAddress>,
+    /// The latest 20 to have sent this replica one.
+    pub bad_key_addresses: Vec<BadKeyAddress>,
+    pub address_rules: Vec<AddressRule>,
     /// Null unless Weir itself has TLS.
     pub certificate: Option<CertificateReport>,
 }

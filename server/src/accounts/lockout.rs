@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use tracing::Instrument;
 use weir_edge::{Client, Work};
 use weir_model::{Action, KnownBrowser, Timestamp, User};
 
@@ -14,7 +15,6 @@ use super::lock_timers::LockTimers;
 use super::{KnownBrowsers, Vouchers, edits, rules};
 use crate::error::{Error, Kind, Result};
 use crate::limits::{Budget, Limits};
-use crate::logging;
 use crate::rights::Operator;
 use crate::secret::SigningKey;
 use crate::settings::Settings;
@@ -94,20 +94,19 @@ impl Lockout {
         let attempt = Attempt { client, email, user_id: None, browser_id, purpose: Purpose::Password };
         let checking = self.clone().check_in_turn(turn, attempt, password.to_owned());
         // A task of its own, so that hanging up does not keep a guess from being counted.
-        tokio::spawn(logging::within_this_request(checking)).await.map_err(Error::internal)?
+        tokio::spawn(checking.in_current_span()).await.map_err(Error::internal)?
     }
 
     async fn strangers_turn(&self, client: Client, vouchers: &Vouchers) -> Result<Turn> {
-        let gate = &self.limits.gate;
-        let was_shedding = gate.overload.is_shedding();
+        let was_shedding = self.limits.gate.overload.is_shedding();
         // Before the wait, so that those who will be refused do not fill the queue.
         if was_shedding && !self.limits.has_paid(vouchers.solution.as_deref(), Work::Hash) {
-            gate.admit_hash(&client)?;
+            self.limits.admit_hash(&client)?;
         }
         let turn = Turn::wait(&self.limits, &client.to_string()).await?;
         // An overload may have begun during the wait.
         if !was_shedding {
-            gate.admit_hash(&client)?;
+            self.limits.admit_hash(&client)?;
         }
         Ok(turn)
     }
@@ -175,7 +174,7 @@ impl Lockout {
         let own_attempt = attempt.clone();
         let user = self.store.write(move |tx| async move { lockout.record(&tx, &own_attempt, holds).await }).await?;
         if user.is_none() {
-            tracing::warn!(client = %attempt.client, user_id = attempt.user_id, "sign-in failed");
+            tracing::warn!(user_id = attempt.user_id, "sign-in failed");
         }
         Ok(user)
     }

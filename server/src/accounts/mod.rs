@@ -18,7 +18,7 @@ mod sign_ins;
 mod teams;
 mod users;
 
-pub use credentials::{Credentials, Expiry, KeyChange, KeyLimits, KeyTerms, NewCredential, TokenTerms};
+pub use credentials::{Credentials, Expiry, KeyChange, KeyLimits, KeyTerms, NewCredential, TokenRate, TokenTerms};
 pub use known_browsers::{KnownBrowsers, Vouchers};
 pub use links::Links;
 pub use lockout::Lockout;

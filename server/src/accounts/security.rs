@@ -35,6 +35,8 @@ impl Security {
             require_second_factor: requires_second_factor(&self.store.directory()),
             masks_all_errors: masks_all_errors(&self.store.directory()),
             locked_accounts,
+            bad_key_addresses: self.limits.bad_keys.addresses(by),
+            address_rules: self.limits.address_rules(by).await?,
             certificate: self.certificates.as_ref().map(|certificates| certificates.report(&by.viewing())),
             failing_addresses: self.store.failing_addresses(self.store.now().plus_seconds(-Timestamp::DAY)).await?,
         })

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tower_sessions::Session;
 use tower_sessions::session::Id;
-use weir_edge::Client;
-use weir_model::{ProviderSession, SignIn, Timestamp, User};
+use weir_edge::{Client, KeyedSemaphore};
+use weir_model::{AddressAction, ProviderSession, SignIn, Timestamp, User};
 
 use super::dead_ids::DeadIds;
 use super::{SignInStore, security};
@@ -21,6 +21,7 @@ const IDLE_SECONDS: i64 = 8 * Timestamp::HOUR;
 const SECOND_FACTOR_SECONDS: i64 = 10 * Timestamp::MINUTE;
 /// Expiry makes no announcement, so those who stay connected look for it this often.
 const RECHECK: Duration = Duration::from_secs(20);
+const LOOKUPS_AT_ONCE: usize = 2;
 pub(super) const NEW: &str = "new";
 pub(super) const HELD: &str = "held";
 
@@ -29,6 +30,8 @@ pub struct SignIns {
     pacer: Pacer,
     dead: Arc<DeadIds>,
     confirm_after_seconds: i64,
+    /// A sign-in is read before its user's limits can apply, so a flood with one cookie must not fill the database's queue.
+    lookups: KeyedSemaphore,
 }
 
 /// What a request reads of its sign-in.
@@ -70,7 +73,13 @@ impl SignIns {
     pub const LIFE_SECONDS: i64 = 7 * Timestamp::DAY;
 
     pub fn new(store: Store, confirm_after_seconds: i64) -> Self {
-        Self { pacer: Pacer::new(store.clock().clone()), store, dead: Arc::default(), confirm_after_seconds }
+        Self {
+            pacer: Pacer::new(store.clock().clone()),
+            store,
+            dead: Arc::default(),
+            confirm_after_seconds,
+            lookups: KeyedSemaphore::new(LOOKUPS_AT_ONCE),
+        }
     }
 
     pub fn session_store(&self) -> SignInStore {
@@ -88,6 +97,7 @@ impl SignIns {
     pub async fn visitor(&self, session: &Session, client: Client) -> Result<Option<Visitor>> {
         // There is an id only if the cookie's signature held, so a forged cookie costs no query.
         let Some(id) = session.id().as_ref().map(stored_id) else { return Ok(None) };
+        let _permit = self.lookups.acquire(&id).await;
         let Some(held) = session.get::<Held>(HELD).await? else { return Ok(None) };
         let is_confirmed = self.store.now().seconds_since(held.confirmed_at) < self.confirm_after_seconds;
         Ok(self.enabled_user(&held.user_id).await?.map(|user| match held.complete {
@@ -141,6 +151,9 @@ impl SignIns {
         if !self.enabled_user(&operator.user_id).await.is_ok_and(is_unchanged) || self.owes_second_factor(operator) {
             return false;
         }
+        if self.store.address_action(&operator.client) == Some(AddressAction::Block) {
+            return false;
+        }
         let now = self.store.now();
         match &operator.via {
             Via::SignIn { id, .. } => match self.store.sign_in(id).await {
@@ -148,7 +161,9 @@ impl SignIns {
                 // An outage signs nobody out.
                 Err(_) => true,
             },
-            Via::Token { id, .. } => self.store.directory().live_credential(id, now).is_some(),
+            Via::Token { .. } => {
+                operator.token_id.as_ref().is_some_and(|id| self.store.directory().live_credential(id, now).is_some())
+            }
             Via::Mcp { .. } | Via::CommandLine => false,
         }
     }

@@ -65,7 +65,12 @@ impl Courier {
         let Errand { channel, delivery, notices } = errand;
         let failure = self.sender.send(&channel, &delivery.id, &Bulletin::of(notices)).await.err();
         if let Some(why) = &failure {
-            tracing::warn!(channel = channel.id, attempt = delivery.attempts, %why, "an alert was not delivered");
+            tracing::warn!(
+                channel = channel.id,
+                attempt = delivery.attempts,
+                why = why.to_string(),
+                "an alert was not delivered"
+            );
         }
         self.store.write(move |tx| async move { report(&tx, &channel, delivery, failure).await }).await
     }

@@ -23,9 +23,13 @@ pub(super) struct Situation<'a> {
 
 pub(super) enum Step {
     Begin(LiveAlert),
-    Update(LiveAlert),
-    /// Queues its opening for these channels.
-    Tell(LiveAlert, Vec<String>),
+    Update {
+        alert: LiveAlert,
+        /// Whether it has only now held for long enough to open.
+        opens: bool,
+        /// The channels for which its opening is to be queued.
+        to_tell: Vec<String>,
+    },
     Resolve(LiveAlert),
     /// It ended before it had held for long enough to open.
     Forget(LiveAlert),
@@ -77,14 +81,17 @@ impl Situation<'_> {
         }
         let opened_at = alert.opened_at.or(opens.then_some(self.now));
         let alert = LiveAlert { trouble: trouble.clone(), described_at: self.now, opened_at, ends_at: None, ..alert };
-        Some(if to_tell.is_empty() { Step::Update(alert) } else { Step::Tell(alert, to_tell) })
+        Some(Step::Update { alert, opens, to_tell })
     }
 
     fn once_it_is_gone(&self, alert: LiveAlert) -> Option<Step> {
         let is_damped = alert.is_flapping && alert.opened_at.is_some() && self.rule(&alert.trouble).is_some();
         let quiet = if is_damped { QUIET_SECONDS_WHEN_FLAPPING } else { QUIET_SECONDS };
         match alert.ends_at {
-            None => Some(Step::Update(LiveAlert { ends_at: Some(self.now.plus_seconds(quiet)), ..alert })),
+            None => {
+                let alert = LiveAlert { ends_at: Some(self.now.plus_seconds(quiet)), ..alert };
+                Some(Step::Update { alert, opens: false, to_tell: Vec::new() })
+            }
             Some(at) if at > self.now => None,
             Some(_) if alert.opened_at.is_some() => Some(Step::Resolve(alert)),
             Some(_) => Some(Step::Forget(alert)),

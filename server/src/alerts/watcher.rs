@@ -7,6 +7,7 @@ use weir_model::{AlertRule, Timestamp, Trigger};
 use super::Lookout;
 use super::plan::{Situation, Step};
 use crate::error::Result;
+use crate::signals::Event;
 use crate::store::{Db, LiveAlert, Store, Trouble, Tx};
 
 const STEPS_IN_A_COMMIT: usize = 100;
@@ -79,14 +80,16 @@ impl Look {
     async fn take(&self, tx: &Tx, step: Step) -> Result<bool> {
         match step {
             Step::Begin(alert) => return self.begin(tx, alert).await,
-            Step::Update(alert) => tx.save_live_alert(&alert).await?,
-            Step::Tell(mut alert, channels) => {
-                for channel in &channels {
+            Step::Update { mut alert, opens, to_tell } => {
+                if opens {
+                    tx.log(event(&alert, false));
+                }
+                for channel in &to_tell {
                     if !tx.queue_notice(channel, &alert.id, false).await? {
                         tracing::warn!(channel, alert = alert.id, "a channel is too far behind to be told of an alert");
                     }
                 }
-                alert.told_channels.extend(channels);
+                alert.told_channels.extend(to_tell);
                 tx.save_live_alert(&alert).await?;
             }
             Step::Resolve(alert) => {
@@ -94,6 +97,7 @@ impl Look {
                     tx.queue_notice(channel, &alert.id, true).await?;
                 }
                 tx.resolve_alert(&alert.id).await?;
+                tx.log(event(&alert, true));
             }
             Step::Forget(alert) => tx.delete_alert(&alert.id).await?,
         }
@@ -111,8 +115,16 @@ impl Look {
             _ => None,
         };
         let silenced_until = earlier.silenced_until.max(of_group).filter(|until| *until > tx.now());
+        if alert.opened_at.is_some() {
+            tx.log(event(&alert, false));
+        }
         tx.save_live_alert(&LiveAlert { is_flapping: earlier.count >= FLAPS, silenced_until, ..alert })
             .await
             .map(|()| true)
     }
+}
+
+fn event(LiveAlert { id, trouble, .. }: &LiveAlert, is_resolved: bool) -> Event {
+    let endpoint = trouble.endpoint_id.clone();
+    Event::Alert { alert: id.clone(), rule: trouble.rule_id.clone(), kind: trouble.kind, endpoint, is_resolved }
 }

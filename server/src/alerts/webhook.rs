@@ -70,7 +70,7 @@ impl Webhook {
         if let Some(why) = &failure {
             self.is_gone.store(retry::is_gone(why), Relaxed);
             retry_at = RETRY_SECONDS.get(attempts as usize - 1).map(|seconds| retry::after_about(*seconds, now));
-            tracing::warn!(group = group_id, attempt = attempts, %why, "the webhook call failed");
+            tracing::warn!(group = group_id, attempt = attempts, why = why.to_string(), "the webhook call failed");
         }
         self.store
             .write(move |tx| async move {

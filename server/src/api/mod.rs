@@ -21,12 +21,12 @@ pub mod sso;
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::header;
-use axum::response::IntoResponse;
+use axum::http::HeaderMap;
+use axum::response::Response;
 use responses::{Accepted, Done, OrNothing};
 
 use crate::http::ApiDocument;
 
-pub async fn openapi(State(document): State<Arc<ApiDocument>>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "application/json")], document.json())
+pub async fn openapi(State(document): State<Arc<ApiDocument>>, headers: HeaderMap) -> Response {
+    document.respond(&headers)
 }

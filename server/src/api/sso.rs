@@ -6,17 +6,18 @@ use axum::body::Bytes;
 use axum::extract::State;
 
 use crate::accounts::SingleSignOn;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::http::Arrival;
+use crate::limits::Limits;
 
 pub async fn back_channel_logout(
     State(provider): State<Option<Arc<SingleSignOn>>>,
+    State(limits): State<Arc<Limits>>,
     arrival: Arrival,
     form: Bytes,
 ) -> Result<()> {
     let provider = provider.ok_or_else(SingleSignOn::not_set_up)?;
     let token = url::form_urlencoded::parse(&form).find(|(name, _)| name == "logout_token").unwrap_or_default().1;
     let outcome = provider.log_out(&token, arrival.client).await;
-    outcome
-        .inspect_err(|Error { detail, .. }| tracing::warn!(client = %arrival.client, why = detail, "bad logout token"))
+    outcome.inspect_err(|error| limits.bad_keys.note_provider_token("logout token", &error.detail, arrival.client))
 }

@@ -92,7 +92,7 @@ impl Certificates {
             }
             Err(error) => {
                 let problem = format!("The new certificate cannot be used, so the old one stays: {error:#}");
-                tracing::error!("{problem}");
+                tracing::error!(problem, "the certificate has a problem");
                 served.report.problem = Some(problem);
             }
         }

@@ -87,6 +87,9 @@ pub enum Token {
         mcp: bool,
         #[arg(long, value_name = "DAYS")]
         expires_in_days: Option<i64>,
+        /// Give it a rate limit of its own; 600 suits most scripts
+        #[arg(long, value_name = "COUNT")]
+        requests_per_minute: Option<i64>,
     },
     #[command(flatten)]
     Existing(Existing),
@@ -180,9 +183,9 @@ async fn key(app: &App, command: Key) -> anyhow::Result<()> {
 async fn token(app: &App, command: Token) -> anyhow::Result<()> {
     let viewing = &Authorized::command_line();
     match command {
-        Token::Create { user, client, write, mcp, expires_in_days } => {
+        Token::Create { user, client, write, mcp, expires_in_days, requests_per_minute } => {
             let user = app.users.find_by_email(viewing, &user).await?;
-            let terms = TokenTerms { client, write, mcp, expires_in_days };
+            let terms = TokenTerms { client, write, mcp, expires_in_days, requests_per_minute };
             say(app.credentials.create_token(&Authorized::command_line(), &user.id, terms).await?.secret);
         }
         Token::Existing(Existing::List) => {
@@ -209,5 +212,6 @@ fn standing(credential: &Credential) -> String {
     let last_use = credential.last_used_at.map_or("never used".into(), |at| format!("last used {at}"));
     let expiry = credential.expires_at.map(|at| format!("\tvalid until {at}")).unwrap_or_default();
     let successor = credential.replaced_by.as_ref().map(|id| format!("\treplaced by {id}")).unwrap_or_default();
-    format!("{last_use}{expiry}{successor}")
+    let rate = credential.requests_per_minute.map(|limit| format!("\t{limit} requests a minute")).unwrap_or_default();
+    format!("{last_use}{expiry}{successor}{rate}")
 }

@@ -1,6 +1,7 @@
 //! The command line. Commands work on the database, before a first start or beside a running server.
 
 mod accounts;
+mod address_rules;
 mod configuration;
 mod demo;
 mod maintenance;
@@ -8,6 +9,7 @@ mod maintenance;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tokio::runtime::{Builder, Runtime};
@@ -15,10 +17,11 @@ use weir_edge::Clock;
 
 use crate::app::App;
 use crate::error::Error;
-use crate::logging;
+use crate::http::{Policy, Rule};
 use crate::server::Server;
 use crate::settings::{ServerSettings, Settings};
 use crate::store::transfer;
+use crate::{logging, router};
 
 /// A self-hosted console and work queue.
 #[derive(Parser)]
@@ -45,6 +48,11 @@ enum Command {
     Accounts(accounts::Command),
     #[command(flatten)]
     Configuration(configuration::Command),
+    /// List or remove the rules that block or trust networks
+    #[command(subcommand, alias = "address-rules")]
+    AddressRule(address_rules::Command),
+    /// Print every route: its method, path and class, the policy that limits it, and who may call it
+    Routes,
     /// Print each setting as a start from here would read it, and where it came from
     Config,
     /// Write a consistent copy of the SQLite database, even while Weir runs
@@ -76,11 +84,12 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.to_string_lossy().into_owned())));
     let settings = Settings::load(cli.config.as_deref(), environment).map_err(anyhow::Error::msg)?;
     let _flush = logging::start(&settings);
-    settings.near_misses.iter().for_each(|warning| tracing::warn!("{warning}"));
+    settings.near_misses.iter().for_each(|warning| tracing::warn!("{}", warning.replace(char::is_control, " ")));
     let runtime = runtime()?;
     let outcome = runtime.block_on(execute(cli.command.unwrap_or(Command::Serve), settings));
     // A hash or a schema check that is still running has nobody left to answer.
-    runtime.shutdown_background();
+    // The moment lets the tasks that are dropped write their last summaries to the log.
+    runtime.shutdown_timeout(Duration::from_millis(50));
     outcome
 }
 
@@ -107,6 +116,16 @@ async fn execute(command: Command, settings: Settings) -> anyhow::Result<()> {
                 transfer::check_exists(&settings.database_url)?;
             }
             on_database(settings, async |app| configuration::run(app, command).await).await
+        }
+        Command::AddressRule(command) => {
+            transfer::check_exists(&settings.database_url)?;
+            on_database(settings, async |app| address_rules::run(app, command).await).await
+        }
+        Command::Routes => {
+            for Rule { method, path, class, policy, access, .. } in router::rules() {
+                say(format_args!("{method}\t{path}\t{class}\t{}\t{access}", policy.map_or("-", Policy::name)));
+            }
+            Ok(())
         }
         Command::Config => {
             settings

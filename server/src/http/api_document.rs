@@ -5,20 +5,27 @@ use std::sync::LazyLock;
 use aide::generate::GenContext;
 use aide::openapi::{MediaType, Response, SchemaObject, StatusCode};
 use axum::body::Bytes;
+use axum::http::HeaderMap;
 use schemars::JsonSchema;
+
+use super::static_file::StaticFile;
 
 pub type Responses = Vec<(Option<StatusCode>, Response)>;
 
-/// It is made on first use, and kept as text, since anyone may ask for it.
-pub struct ApiDocument(LazyLock<Bytes, Box<dyn FnOnce() -> Bytes + Send>>);
+/// It is built and compressed on first use, since anyone may ask for it.
+pub struct ApiDocument(LazyLock<StaticFile, Box<dyn FnOnce() -> StaticFile + Send>>);
 
 impl ApiDocument {
     pub fn new(build: impl FnOnce() -> Bytes + Send + 'static) -> Self {
-        Self(LazyLock::new(Box::new(build)))
+        Self(LazyLock::new(Box::new(|| StaticFile::new("application/json", build()))))
     }
 
-    pub fn json(&self) -> Bytes {
-        self.0.clone()
+    pub fn json(&self) -> &[u8] {
+        self.0.text()
+    }
+
+    pub fn respond(&self, request: &HeaderMap) -> axum::response::Response {
+        self.0.respond(request, "no-cache")
     }
 }
 

@@ -11,11 +11,9 @@ use weir_edge::Client;
 use super::Rule;
 use super::extract::header_text;
 use crate::error::{Error, Result};
-use crate::logging::RequestId;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Arrival {
-    pub id: RequestId,
     pub at: Instant,
     /// Resolved once, so that limiters, logs and audits agree.
     pub client: Client,

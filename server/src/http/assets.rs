@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
-use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 
-use super::extract::header_text;
+use super::static_file::StaticFile;
 use crate::secret;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
@@ -40,6 +40,9 @@ const FILES: [File; 5] = [
 pub static VERSION: LazyLock<String> =
     LazyLock::new(|| secret::hash(&FILES.map(|file| file.text).concat())[..12].to_owned());
 
+static BUILT: LazyLock<[StaticFile; FILES.len()]> =
+    LazyLock::new(|| FILES.map(|file| StaticFile::new(file.media_type, file.text)));
+
 struct File {
     path: &'static str,
     media_type: &'static str,
@@ -56,12 +59,8 @@ pub async fn favicon(headers: HeaderMap) -> Response {
 }
 
 fn serve(path: &str, is_versioned: bool, request: &HeaderMap) -> Response {
-    let Some(File { media_type, text, .. }) = FILES.into_iter().find(|file| file.path == path) else {
+    let Some(index) = FILES.iter().position(|file| file.path == path) else {
         return StatusCode::NOT_FOUND.into_response();
     };
-    let tag = format!("\"{}\"", *VERSION);
-    let is_held = header_text(request, header::IF_NONE_MATCH).is_some_and(|held| held.contains(&tag));
-    let caching = if is_versioned { "public, max-age=31536000, immutable" } else { "no-cache" };
-    let headers = [(header::ETAG, &*tag), (header::CACHE_CONTROL, caching), (header::CONTENT_TYPE, media_type)];
-    if is_held { (StatusCode::NOT_MODIFIED, headers).into_response() } else { (headers, text).into_response() }
+    BUILT[index].respond(request, if is_versioned { "public, max-age=31536000, immutable" } else { "no-cache" })
 }

@@ -1,4 +1,4 @@
-//! What the doors share: a route's rule, the tower layers that enforce it, extractors, and errors as responses.
+//! What the handlers of every kind share: a route's rule, the tower layers that enforce it, extractors, and errors as responses.
 
 mod api_document;
 mod arrival;
@@ -8,23 +8,19 @@ mod download;
 pub mod extract;
 pub mod fallback;
 pub mod layers;
-mod observer;
-mod page;
+mod page_loader;
 pub mod probes;
 pub mod problem;
-mod refusal_page;
+pub mod refusal_page;
 mod request_counts;
 mod rule;
-mod rule_index;
-mod security_headers;
+mod static_file;
 pub mod sub_path;
 
 pub use api_document::{ApiDocument, Responses, describe_content, describe_response};
 pub use arrival::Arrival;
 pub use download::Download;
-pub use observer::Observer;
-pub use page::{Page, PageLoader, Purpose};
+pub use page_loader::{PageLoader, Purpose, Regions};
 pub use refusal_page::asks_for_html;
 pub use request_counts::RequestCounts;
 pub use rule::{Access, CIRCUIT, Class, Liveness, Policy, Rule};
-pub use rule_index::RuleIndex;

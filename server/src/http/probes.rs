@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::store::Store;
 
+pub const PATHS: [&str; 3] = ["/health", "/alive", "/ready"];
 const CACHED_FOR: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(2);
 

@@ -4,6 +4,7 @@ use aide::OperationOutput;
 use aide::generate::GenContext;
 use aide::openapi::Operation;
 use aide::openapi::StatusCode::Range;
+use axum::Extension;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
@@ -47,7 +48,7 @@ pub fn status(error: &Error) -> StatusCode {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         if let Kind::Refused(refusal) = self.kind {
-            return refusal.into_response();
+            return (Extension(refusal), refusal).into_response();
         }
         let status = status(&self);
         let title = status.canonical_reason().unwrap_or_default();

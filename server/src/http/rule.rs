@@ -1,8 +1,11 @@
 //! What a route declares about itself.
 
+use std::fmt;
+
 use axum::http::Method;
 use weir_model::Action;
 
+use super::probes;
 use crate::limits::{Budget, RECEIVE_POLICY};
 
 pub const CIRCUIT: &str = "/_circuit";
@@ -16,11 +19,13 @@ pub struct Rule {
     pub access: Access,
     /// 0 for a route that reads no body.
     pub max_body: usize,
+    /// Whether its response can hold payloads or long lists, and so must reserve its memory.
+    pub has_large_response: bool,
     /// `None` unless a circuit may watch it.
     pub liveness: Option<Liveness>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
     Exempt,
     Hub,
@@ -28,7 +33,7 @@ pub enum Class {
     Api,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Policy {
     Receive,
     Window(Budget),
@@ -68,6 +73,16 @@ impl Rule {
         }
     }
 
+    /// For a path that ends in a file's name and matches no route.
+    pub fn unknown_file() -> &'static Self {
+        static FILE: Rule = unmatched(Class::Exempt);
+        &FILE
+    }
+
+    pub fn is_probe(&self) -> bool {
+        self.class == Class::Exempt && probes::PATHS.contains(&self.path)
+    }
+
     /// Whether a person reads the answer, and so should get a page or a redirect instead of JSON.
     pub fn is_page(&self) -> bool {
         self.class == Class::Browser && self.path != CIRCUIT
@@ -75,10 +90,6 @@ impl Rule {
 
     pub fn is_form_for_users(&self) -> bool {
         self.is_page() && self.max_body > 0 && self.access != Access::Public
-    }
-
-    pub fn reads_cookie(&self) -> bool {
-        self.class == Class::Browser || matches!(self.access, Access::Operator(_))
     }
 }
 
@@ -90,6 +101,7 @@ const fn unmatched(class: Class) -> Rule {
         policy: None,
         access: Access::Public,
         max_body: 0,
+        has_large_response: false,
         liveness: None,
     }
 }
@@ -99,6 +111,29 @@ impl Policy {
         match self {
             Self::Receive => RECEIVE_POLICY,
             Self::Window(budget) => budget.name(),
+        }
+    }
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Exempt => "exempt",
+            Self::Hub => "hub",
+            Self::Browser => "browser",
+            Self::Api => "api",
+        })
+    }
+}
+
+impl fmt::Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Public => f.write_str("anyone"),
+            Self::Agent => f.write_str("agent"),
+            Self::Operator(action) => action.role().fmt(f),
+            Self::Enrolling => weir_model::Role::Member.fmt(f),
+            Self::Assistant => f.write_str("assistant"),
         }
     }
 }

@@ -1,17 +1,15 @@
 //! What an Owner lets assistants do. The settings are the ceiling.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_model::McpAccess;
 
+use super::lowering::Ceiling;
 use super::{Budget, Limits};
 use crate::error::{Error, Result};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
 use crate::store::Options;
-use crate::text::check_range;
 
 const ENABLED: &str = "mcp.enabled";
 const PAYLOADS: &str = "mcp.payloads";
@@ -26,13 +24,21 @@ pub struct McpAccessChange {
     pub mutation_permit_limit: Option<u32>,
 }
 
+/// What the settings allow.
+#[derive(Clone, Copy)]
+struct McpCeilings {
+    has_mcp: bool,
+    requests: Ceiling,
+    mutations: Ceiling,
+}
+
 impl Limits {
     pub fn mcp_access(&self, _: &Authorized<to::ViewAdministration>) -> McpAccess {
         self.mcp_access_in_force()
     }
 
     pub fn mcp_ceiling(&self, _: &Authorized<to::ViewAdministration>) -> McpAccess {
-        self.mcp_access_in_settings()
+        McpAccess { allow_payloads: true, ..self.mcp_ceilings().in_force(&Options::default()) }
     }
 
     pub fn lets_assistants_connect(&self) -> bool {
@@ -49,94 +55,69 @@ impl Limits {
         change: McpAccessChange,
         seen: Seen<McpAccess>,
     ) -> Result<McpAccess> {
-        let ceiling = self.mcp_access_in_settings();
+        let ceilings = self.mcp_ceilings();
         let audit = by.audit();
+        if change.enabled == Some(true) && !ceilings.has_mcp {
+            let detail = "MCP is off in the settings. Set Mcp:Enabled to true, and restart.";
+            return Err(Error::invalid("mcp_not_configured", detail));
+        }
         self.store
             .write(move |tx| async move {
                 tx.lock_accounts().await?;
-                let before = in_force(&tx.options().await?, ceiling);
+                let before = ceilings.in_force(&tx.options().await?);
                 seen.check(&before, "changed MCP access")?;
-                let options = options_changed_by(change, before, ceiling)?;
-                for (name, value) in &options {
-                    tx.set_option(name, value).await?;
+                let mut changed = Vec::new();
+                for (option, wanted, was) in [
+                    (ENABLED, change.enabled, before.enabled),
+                    (PAYLOADS, change.allow_payloads, before.allow_payloads),
+                ] {
+                    if let Some(is_on) = wanted.filter(|wanted| *wanted != was) {
+                        tx.set_option(option, &is_on.to_string()).await?;
+                        changed.push(format!("{option} = {is_on}"));
+                    }
                 }
-                for budget in Budget::ALL.into_iter().filter(|budget| options.contains_key(budget.name())) {
-                    tx.set_option(&generation_option(budget), &fastrand::i64(..).to_string()).await?;
+                for (ceiling, field, wanted, was) in [
+                    (ceilings.requests, "permitLimit", change.permit_limit, before.permit_limit),
+                    (
+                        ceilings.mutations,
+                        "mutationPermitLimit",
+                        change.mutation_permit_limit,
+                        before.mutation_permit_limit,
+                    ),
+                ] {
+                    if let Some(limit) = wanted.filter(|wanted| *wanted != was) {
+                        ceiling.lower_to(&tx, field, limit).await?;
+                        changed.push(format!("{} = {limit}", ceiling.policy));
+                    }
                 }
-                let described = Vec::from_iter(options.iter().map(|(name, value)| format!("{name} = {value}")));
-                let described = if described.is_empty() { "no change".into() } else { described.join(", ") };
+                let described = if changed.is_empty() { "no change".into() } else { changed.join(", ") };
                 tx.audit(audit.saying(format!("Set MCP access: {described}"))).await
             })
             .await?;
-        self.apply_mcp_limit(Budget::Mcp);
-        self.apply_mcp_limit(Budget::McpMutations);
+        self.apply_lowered_limits();
         Ok(self.mcp_access_in_force())
     }
 
-    /// Brings an MCP window up to date. Returns a number that changes with its limit, which starts a new
-    /// shared window.
-    pub(super) fn apply_mcp_limit(&self, budget: Budget) -> i64 {
-        let limit = match budget {
-            Budget::Mcp => self.mcp_access_in_force().permit_limit,
-            Budget::McpMutations => self.mcp_access_in_force().mutation_permit_limit,
-            _ => return 0,
-        };
-        self.window(budget).set_limit(limit);
-        self.store.directory().options.get(&generation_option(budget)).unwrap_or(0)
-    }
-
-    fn mcp_access_in_settings(&self) -> McpAccess {
-        McpAccess {
-            enabled: self.has_mcp,
-            allow_payloads: true,
-            permit_limit: self.settings.mcp.limit,
-            mutation_permit_limit: self.settings.mcp_mutations.limit,
+    fn mcp_ceilings(&self) -> McpCeilings {
+        McpCeilings {
+            has_mcp: self.has_mcp,
+            requests: self.ceiling(Budget::Mcp),
+            mutations: self.ceiling(Budget::McpMutations),
         }
     }
 
     fn mcp_access_in_force(&self) -> McpAccess {
-        in_force(&self.store.directory().options, self.mcp_access_in_settings())
+        self.mcp_ceilings().in_force(&self.store.directory().options)
     }
 }
 
-fn in_force(options: &Options, ceiling: McpAccess) -> McpAccess {
-    let lowered = |budget: Budget, ceiling: u32| options.get(budget.name()).unwrap_or(ceiling).min(ceiling);
-    McpAccess {
-        enabled: ceiling.enabled && options.get(ENABLED).unwrap_or(true),
-        allow_payloads: options.get(PAYLOADS).unwrap_or(false),
-        permit_limit: lowered(Budget::Mcp, ceiling.permit_limit),
-        mutation_permit_limit: lowered(Budget::McpMutations, ceiling.mutation_permit_limit),
+impl McpCeilings {
+    fn in_force(self, options: &Options) -> McpAccess {
+        McpAccess {
+            enabled: self.has_mcp && options.get(ENABLED).unwrap_or(true),
+            allow_payloads: options.get(PAYLOADS).unwrap_or(false),
+            permit_limit: self.requests.in_force(options),
+            mutation_permit_limit: self.mutations.in_force(options),
+        }
     }
-}
-
-/// The new value of each, by its name.
-fn options_changed_by(
-    change: McpAccessChange,
-    before: McpAccess,
-    ceiling: McpAccess,
-) -> Result<BTreeMap<&'static str, String>> {
-    if change.enabled == Some(true) && !ceiling.enabled {
-        let detail = "MCP is off in the settings. Set Mcp:Enabled to true, and restart.";
-        return Err(Error::invalid("mcp_not_configured", detail));
-    }
-    let mut options = BTreeMap::new();
-    if let Some(enabled) = change.enabled.filter(|wanted| *wanted != before.enabled) {
-        options.insert(ENABLED, enabled.to_string());
-    }
-    if let Some(allowed) = change.allow_payloads.filter(|wanted| *wanted != before.allow_payloads) {
-        options.insert(PAYLOADS, allowed.to_string());
-    }
-    if let Some(limit) = change.permit_limit.filter(|wanted| *wanted != before.permit_limit) {
-        check_range("permitLimit", limit, 1..=ceiling.permit_limit)?;
-        options.insert(Budget::Mcp.name(), limit.to_string());
-    }
-    if let Some(limit) = change.mutation_permit_limit.filter(|wanted| *wanted != before.mutation_permit_limit) {
-        check_range("mutationPermitLimit", limit, 1..=ceiling.mutation_permit_limit)?;
-        options.insert(Budget::McpMutations.name(), limit.to_string());
-    }
-    Ok(options)
-}
-
-fn generation_option(budget: Budget) -> String {
-    format!("{}.generation", budget.name())
 }

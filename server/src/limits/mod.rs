@@ -1,5 +1,10 @@
 //! Weir's limiters, built from the kit.
 
+mod address_rules;
+mod anonymous;
+mod bad_keys;
+mod callers;
+mod lowering;
 mod mcp_access;
 mod places;
 mod report;
@@ -8,21 +13,28 @@ mod shared;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+pub use address_rules::AddressRuleTerms;
+use anonymous::Anonymous;
+use bad_keys::BadKeys;
+use callers::Callers;
 pub use mcp_access::McpAccessChange;
+use parking_lot::Mutex;
 pub use places::{Place, Places};
 use weir_edge::{
-    Algorithm, Allowance, BufferBudget, Circuits, Client, Concurrency, Gate, ProofOfWork, Rate, Refusal, Share, Shares,
-    Tls, Window, Work,
+    Algorithm, Allowance, BufferBudget, Circuits, Client, Concurrency, Gate, Meter, Partition, Pass, ProofOfWork, Rate,
+    Refusal, Scheduler, Share, Shares, Tls, Window, Work,
 };
 
 use crate::error::Result;
 use crate::pacer::Pacer;
+use crate::rights::Operator;
 use crate::secret::SigningKey;
 use crate::settings::{LimitSettings, Settings};
 use crate::signals::Wants;
 use crate::store::Store;
 
 pub const RECEIVE_POLICY: &str = "nimbus-agent-receive";
+const EDGE_WINDOW: &str = "ui-window";
 /// Holds a whole default login window, so that one address's burst is never refused by the queue.
 const PASSWORDS_QUEUED: usize = 64;
 /// Their hashes then take about a quarter of it.
@@ -30,7 +42,7 @@ const PLACES_SOLD_PER_CPU_SECOND: f64 = 3.0;
 const NOTE_REFUSED_POLL_EVERY_SECONDS: u64 = 20;
 
 /// The named policies that count requests in a window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Budget {
     Admin,
     Search,
@@ -56,11 +68,26 @@ impl Budget {
             Self::Publish => "nimbus-agent-publish",
         }
     }
+
+    fn configured_rate(self, settings: &LimitSettings) -> Rate {
+        match self {
+            Self::Admin => settings.admin,
+            Self::Search => settings.search,
+            Self::Login => settings.login,
+            Self::Intelligence => settings.intelligence,
+            Self::Mcp => settings.mcp,
+            Self::McpMutations => settings.mcp_mutations,
+            Self::Publish => Rate { limit: settings.publish.limit.max(1), ..settings.publish },
+        }
+    }
 }
 
 pub struct Limits {
     pub receive: Arc<Places>,
     pub gate: Gate,
+    pub anonymous: Anonymous,
+    pub callers: Callers,
+    pub bad_keys: BadKeys,
     pub circuits: Arc<Circuits>,
     pub hub_streams: Concurrency,
     pub password_queue: Concurrency,
@@ -70,6 +97,10 @@ pub struct Limits {
     proof_of_work: ProofOfWork,
     tls: Option<Arc<Tls>>,
     windows: [Window; 7],
+    /// The revision of the directory whose lowered limits the windows have.
+    applied_revision: Mutex<Option<i64>>,
+    token_rates: Window,
+    blocked: Meter,
     agents: Shares,
     pacer: Pacer,
     settings: LimitSettings,
@@ -94,18 +125,15 @@ impl Limits {
         tls: Option<Arc<Tls>>,
     ) -> Self {
         let clock = store.clock();
-        let rate = |budget| match budget {
-            Budget::Admin => settings.admin,
-            Budget::Search => settings.search,
-            Budget::Login => settings.login,
-            Budget::Intelligence => settings.intelligence,
-            Budget::Mcp => settings.mcp,
-            Budget::McpMutations => settings.mcp_mutations,
-            Budget::Publish => Rate { limit: settings.publish.limit.max(1), ..settings.publish },
-        };
         let cpus = weir_edge::cpu_quota();
         let hashes_at_once = (cpus / 2.0).ceil().clamp(1.0, 4.0) as usize;
+        let scheduler = Arc::new(Scheduler::new(clock.clone()));
+        // Each token brings a limit of its own, in place of this one.
+        let token_rate = Rate { algorithm: Algorithm::Smooth, ..Rate::fixed(u32::MAX, 60) };
         Self {
+            anonymous: Anonymous::new(&scheduler),
+            callers: Callers::new(scheduler, clock),
+            bad_keys: BadKeys::new(clock),
             receive: Places::new(RECEIVE_POLICY, settings.receive_permits, settings.receive_queue, store.clone()),
             gate: Gate::new(settings.gate, clock.clone()),
             circuits: Circuits::new(settings.circuits, clock.clone()),
@@ -119,7 +147,11 @@ impl Limits {
                 clock.clone(),
             ),
             tls,
-            windows: Budget::ALL.map(|budget| Window::new(budget.name(), rate(budget), clock.clone())),
+            windows: Budget::ALL
+                .map(|budget| Window::new(budget.name(), budget.configured_rate(settings), clock.clone())),
+            applied_revision: Mutex::default(),
+            token_rates: Window::new("token-rate", token_rate, clock.clone()),
+            blocked: Meter::new("address-rule", clock.clone()),
             agents: Shares::default(),
             pacer: Pacer::new(clock.clone()),
             settings: settings.clone(),
@@ -149,15 +181,49 @@ impl Limits {
         solution.is_some_and(|solution| self.proof_of_work.spend(solution, work))
     }
 
+    /// Puts a browser's request through the edge. `user` is the partition of someone who is signed in. A request
+    /// `is_vouched` for if it comes from a known browser, or with a proof of work.
+    pub fn admit_page(&self, client: &Client, user: Option<&str>, is_vouched: bool) -> Result<Pass, Refusal> {
+        self.apply_lowered_limits();
+        if self.is_trusted(client) {
+            self.gate.admit_trusted(client, user.is_some())
+        } else if is_vouched {
+            self.gate.admit_vouched(client)
+        } else {
+            self.gate.admit(client, user)
+        }
+    }
+
+    /// Admits an anonymous caller's password check, unless overload sheds it.
+    pub fn admit_hash(&self, client: &Client) -> Result<(), Refusal> {
+        if self.is_trusted(client) { Ok(()) } else { self.gate.admit_hash(client) }
+    }
+
+    /// Spends one of a personal token's own requests, if it has a rate.
+    pub fn spend_token_rate(&self, operator: &Operator) -> Result<(), Refusal> {
+        let Some(id) = &operator.token_id else { return Ok(()) };
+        let directory = self.store.directory();
+        match directory.live_credential(id, self.store.now()).and_then(|it| it.credential.requests_per_minute) {
+            Some(limit) => self.token_rates.spend_with_limit(&format!("token:{id}"), limit as u32).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// The rate that searches are held to now, or `None` if they are not limited.
+    pub fn search_rate(&self) -> Option<Rate> {
+        self.apply_lowered_limits();
+        self.settings.enabled.then(|| self.window(Budget::Search).rate())
+    }
+
     /// Spends one permit. There is no allowance to report when the policy or the kill switch has it off.
     pub async fn spend(&self, budget: Budget, partition: &str) -> Result<Option<Allowance>, Refusal> {
         if !self.settings.enabled || !self.is_set(budget) {
             return Ok(None);
         }
-        let generation = self.apply_mcp_limit(budget);
+        self.apply_lowered_limits();
         let window = self.window(budget);
         if self.store.is_shared() && window.rate().algorithm == Algorithm::FixedWindow {
-            Box::pin(self.spend_shared(budget, partition, generation)).await.map(Some)
+            Box::pin(self.spend_shared(budget, partition)).await.map(Some)
         } else {
             window.spend(partition).map(Some)
         }
@@ -165,12 +231,17 @@ impl Limits {
 
     /// Refuses a partition whose window is used up, without spending from one that is not.
     pub fn refuse_if_exhausted(&self, budget: Budget, partition: &str) -> Result<(), Refusal> {
+        self.apply_lowered_limits();
         let window = self.window(budget);
         window.exhausted_for(partition).map_or(Ok(()), |wait| Err(window.meter().refuse(partition, Some(wait))))
     }
 
     pub fn address_partition(&self, client: &Client) -> String {
-        client.partition(self.settings.gate.ipv6_prefix_bits).to_string()
+        self.address_key(client).to_string()
+    }
+
+    pub fn address_key(&self, client: &Client) -> Partition {
+        client.partition(self.settings.gate.ipv6_prefix_bits)
     }
 
     /// Waits for a long-poll's turn.
@@ -214,6 +285,6 @@ impl Limits {
     }
 
     pub fn sweep(&self) {
-        self.windows.iter().chain([&self.gate.addresses, &self.gate.users]).for_each(Window::sweep);
+        self.windows.iter().chain([&self.gate.addresses, &self.gate.users, &self.token_rates]).for_each(Window::sweep);
     }
 }

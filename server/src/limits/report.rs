@@ -5,6 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use weir_edge::{Concurrency, Meter, Window};
 use weir_model::{CircuitsReport, LimiterReport, LimitsReport, ThrottledCaller, Timestamp};
 
+use super::callers::CallerLimit;
+use super::lowering::Ceiling;
 use super::{Budget, Limits, Places};
 use crate::logging;
 use crate::rights::{Authorized, to};
@@ -59,19 +61,24 @@ impl Limits {
         conditions.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning.to_owned()).collect()
     }
 
-    fn policies(&self) -> Vec<LimiterReport> {
+    pub(super) fn policies(&self) -> Vec<LimiterReport> {
         let Self { settings, gate, circuits, .. } = self;
+        self.apply_lowered_limits();
         let mut policies = vec![polls(&self.receive, settings.enabled)];
         for budget in Budget::ALL.into_iter().filter(|budget| self.is_set(*budget)) {
-            self.apply_mcp_limit(budget);
-            policies.push(window(self.window(budget), settings.enabled));
+            policies.push(window(self.window(budget), self.ceiling(budget), settings.enabled));
         }
-        let signed_in = window(&gate.users, settings.gate.enabled && settings.gate.separate_signed_in);
+        let signed_in =
+            window(&gate.users, self.edge_ceiling(), settings.gate.enabled && settings.gate.separate_signed_in);
         policies.extend([
-            window(&gate.addresses, settings.gate.enabled),
+            window(&gate.addresses, self.edge_ceiling(), settings.gate.enabled),
             LimiterReport { name: "ui-window (signed in)".into(), ..signed_in },
             ceiling(&gate.concurrency, settings.gate.enabled, settings.gate.concurrency, Some(gate.in_flight())),
             meter(gate.overload.meter(), settings.gate.enabled),
+            meter(&self.blocked, true),
+            per_caller(&self.callers.operators),
+            per_caller(&self.callers.agents),
+            meter(self.token_rates.meter(), true),
             concurrency(&self.password_queue, true),
             concurrency(&self.known_browser_queue, true),
             ceiling(&circuits.ceiling, true, settings.circuits.max_active, Some(circuits.counts().active)),
@@ -103,10 +110,11 @@ fn meter(meter: &Meter, enabled: bool) -> LimiterReport {
     }
 }
 
-fn window(window: &Window, enabled: bool) -> LimiterReport {
+fn window(window: &Window, configured: Ceiling, enabled: bool) -> LimiterReport {
     let rate = window.rate();
     LimiterReport {
         permit_limit: Some(rate.limit.into()),
+        configured_permit_limit: Some(configured.limit.into()),
         window_seconds: Some(rate.period.as_secs()),
         algorithm: Some(format!("{:?}", rate.algorithm)),
         partitions: Some(window.partitions() as u64),
@@ -119,6 +127,14 @@ fn ceiling(counts: &Meter, enabled: bool, limit: usize, running: Option<usize>) 
         permit_limit: Some(limit as u64),
         running: running.map(|count| count as u64),
         ..meter(counts, enabled)
+    }
+}
+
+fn per_caller(limit: &CallerLimit) -> LimiterReport {
+    LimiterReport {
+        queue_limit: Some(limit.queue_limit as u64),
+        queued: Some(limit.permits.queued() as u64),
+        ..ceiling(&limit.meter, true, limit.permit_limit, Some(limit.permits.running()))
     }
 }
 

@@ -13,17 +13,12 @@ use crate::secret;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 impl Limits {
-    pub(super) async fn spend_shared(
-        &self,
-        budget: Budget,
-        partition: &str,
-        generation: i64,
-    ) -> Result<Allowance, Refusal> {
+    pub(super) async fn spend_shared(&self, budget: Budget, partition: &str) -> Result<Allowance, Refusal> {
         self.refuse_if_exhausted(budget, partition)?;
         let window = self.window(budget);
         let rate = window.rate();
         let now = self.store.now();
-        let key = secret::hash(&format!("{} {generation} {partition}", budget.name()));
+        let key = secret::hash(&format!("{} {} {partition}", budget.name(), self.generation(budget)));
         let Ok(Ok(shared)) = tokio::time::timeout(PATIENCE, self.store.count_in_window(&key, rate.period, now)).await
         else {
             if !self.is_counting_locally.swap(true, Relaxed) {

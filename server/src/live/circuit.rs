@@ -65,7 +65,8 @@ pub async fn open(
         return Err(Error::forbidden("cross_site", detail));
     }
     check_length("page", &page, 4_096)?;
-    let Some(&Rule { access: Access::Operator(action), liveness: Some(liveness), policy, .. }) = loader.rule(&page)
+    let Some(&Rule { access: Access::Operator(action), liveness: Some(liveness), policy, .. }) =
+        loader.rule(&page).await
     else {
         return Err(PageLoader::no_such_page());
     };

@@ -9,7 +9,6 @@ mod views;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
-use weir_edge::Clock;
 
 pub use views::Views;
 
@@ -23,9 +22,7 @@ pub struct Live {
     pub limits: Arc<Limits>,
     pub sign_ins: Arc<SignIns>,
     pub health: Arc<Health>,
-    pub clock: Clock,
     pub shutdown: CancellationToken,
     pub public_origin: Option<String>,
-    pub base_path: String,
     pub views: Views,
 }

@@ -9,20 +9,14 @@ use weir_edge::Rate;
 /// As many as a few tabs open at once.
 const BURST: u32 = 5;
 
+#[derive(Default)]
 pub(super) struct SearchTurns {
-    /// `None` if searches are not limited.
-    rate: Option<Rate>,
     /// When each user will have their whole burst again.
     rested_at: HashMap<String, Instant>,
 }
 
 impl SearchTurns {
-    pub fn new(rate: Option<Rate>) -> Self {
-        Self { rate, rested_at: HashMap::new() }
-    }
-
-    pub fn take(&mut self, user: &str) -> bool {
-        let Some(rate) = self.rate else { return true };
+    pub fn take(&mut self, user: &str, rate: Rate) -> bool {
         let now = Instant::now();
         let turn: Duration = rate.period / rate.limit;
         self.rested_at.retain(|_, at| *at > now);

@@ -5,22 +5,20 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::Extensions;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
-use weir_app::{Region, Viewing};
 use weir_edge::Rate;
-use weir_model::{Reach, Timestamp};
+use weir_model::Reach;
 
 use super::Live;
 use super::search_turns::SearchTurns;
 use super::snapshot::{Piece, Snapshot};
 use crate::error::{Error, Result};
-use crate::http::{Liveness, PageLoader, Purpose, sub_path};
-use crate::rights::{Caller, Operator, Target};
+use crate::http::{Liveness, PageLoader};
+use crate::rights::{Operator, Target};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -41,6 +39,7 @@ pub enum Subject {
     Endpoints,
 }
 
+#[derive(Default)]
 pub struct Views {
     /// The renderer runs for as long as this has entries.
     watched: Mutex<HashMap<Audience, Arc<Watched>>>,
@@ -101,7 +100,7 @@ impl Live {
             }
             views.retain(|view| view.due_since.lock().is_some());
             views.sort_by_key(|view| *view.due_since.lock());
-            for view in views.iter().filter(|view| self.views.has_turn(view)) {
+            for view in views.iter().filter(|view| self.views.has_turn(view, self.limits.search_rate())) {
                 *view.due_since.lock() = None;
                 self.refresh(view).await;
             }
@@ -128,15 +127,7 @@ impl Live {
         match subject {
             Subject::Page { liveness: Liveness::Never, .. } => Ok(Vec::new()),
             Subject::Page { address, loader, .. } => {
-                let mut asking = Extensions::new();
-                asking.insert(Caller::Operator(operator.clone()));
-                asking.insert(Purpose::Circuit);
-                let page = loader.load(address, asking).await?;
-                let viewing = Viewing { reach: Some(operator.reach.clone()), now: Timestamp(self.clock.unix_ms()) };
-                let piece = |Region { id, html }| {
-                    Piece::new(id, &Region { id, html: sub_path::put_on_links(&self.base_path, html) })
-                };
-                weir_app::regions(viewing, || page.view()).into_iter().map(piece).collect()
+                loader.regions(address, operator).await?.iter().map(|region| Piece::new(region.id, region)).collect()
             }
             Subject::Endpoints => {
                 let overview = self.health.overview(&self.rights.authorize(operator, Target::default()).await?).await?;
@@ -155,17 +146,9 @@ impl Live {
 }
 
 impl Views {
-    pub fn new(search_rate: Option<Rate>) -> Self {
-        Self {
-            watched: Mutex::default(),
-            added: Notify::new(),
-            search_turns: Mutex::new(SearchTurns::new(search_rate)),
-        }
-    }
-
-    fn has_turn(&self, view: &Watched) -> bool {
+    fn has_turn(&self, view: &Watched, search_rate: Option<Rate>) -> bool {
         !matches!(view.subject, Subject::Page { is_search: true, .. })
-            || self.search_turns.lock().take(&view.operator.partition)
+            || search_rate.is_none_or(|rate| self.search_turns.lock().take(&view.operator.partition, rate))
     }
 
     /// Forgets those that nobody watches. `None` if that leaves none.

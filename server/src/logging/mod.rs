@@ -1,51 +1,50 @@
-//! `tracing`'s events, as lines on standard error.
+//! Sets up `tracing`: lines on standard error, written by a thread of their own so that a slow reader holds up no request.
 
-mod buffer;
-mod line;
+mod json;
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::{EnvFilter, Targets};
+use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
-
-pub use buffer::{Flush, dropped_lines};
 
 use crate::settings::Settings;
 
-tokio::task_local! {
-    /// Every line that is logged within its scope carries it. Unlike a span, it is not registered with the
-    /// subscriber for each request.
-    pub static REQUEST_ID: RequestId;
+/// Past this many lines that wait to be written, new ones are dropped and counted.
+const BUFFERED_LINES: usize = 8_192;
+
+static DROPPED: OnceLock<ErrorCounter> = OnceLock::new();
+
+/// Dropping the guard gives the last lines a moment to be written.
+pub fn start(settings: &Settings) -> WorkerGuard {
+    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(BUFFERED_LINES).finish(std::io::stderr());
+    DROPPED.set(writer.error_counter()).ok();
+    let lines = fmt::layer().with_writer(writer);
+    let lines = match settings.log_json {
+        true => lines.json().event_format(json::format()).boxed(),
+        false => lines.boxed(),
+    };
+    // Libraries log requests, arguments and cookies, so no filter that a user writes can turn them on.
+    let without_secrets =
+        Targets::new().with_target("weir", LevelFilter::TRACE).with_target("sqlx", LevelFilter::ERROR);
+    let wanted = EnvFilter::new(&settings.log_filter);
+    tracing_subscriber::registry().with(lines).with(wanted).with(without_secrets).try_init().ok();
+    guard
 }
 
-/// Ties an answer to its lines in the log.
-#[derive(Clone, Copy, Debug)]
-pub struct RequestId([u8; 16]);
+pub fn dropped_lines() -> u64 {
+    DROPPED.get().map_or(0, |counter| counter.dropped_lines() as u64)
+}
 
-impl RequestId {
-    pub fn random() -> Self {
-        let mut digits = [b'0'; 16];
-        hex::encode_to_slice(fastrand::u64(..).to_be_bytes(), &mut digits).ok();
-        Self(digits)
+/// Logs how many lines have been dropped since the last call, if any have.
+pub fn report_dropped_lines() {
+    static REPORTED: AtomicU64 = AtomicU64::new(0);
+    let dropped = dropped_lines();
+    let lines = dropped.saturating_sub(REPORTED.swap(dropped, Relaxed));
+    if lines > 0 {
+        tracing::warn!(lines, "log lines were dropped, because the log was read too slowly");
     }
-
-    pub fn as_str(&self) -> &str {
-        str::from_utf8(&self.0).unwrap_or_default()
-    }
-}
-
-/// For work that a request hands to a task of its own.
-pub fn within_this_request<F: Future>(work: F) -> impl Future<Output = F::Output> {
-    REQUEST_ID.scope(REQUEST_ID.try_get().unwrap_or_else(|_| RequestId::random()), work)
-}
-
-pub fn start(settings: &Settings) -> Flush {
-    let buffer = buffer::Buffer::start();
-    // Libraries log requests, arguments and cookies at the lower levels.
-    let filter = Targets::new()
-        .with_default(LevelFilter::OFF)
-        .with_target("weir", settings.log_level)
-        .with_target("sqlx", LevelFilter::ERROR);
-    let lines = line::Lines { buffer: buffer.clone(), as_json: settings.log_json };
-    tracing_subscriber::registry().with(filter).with(lines).try_init().ok();
-    Flush(buffer)
 }

@@ -9,12 +9,11 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
+use tracing::{Instrument, Span};
 
 use super::catalog::{INSTRUCTIONS, TOOLS};
 use super::{LacksScope, Tools, prompts};
 use crate::error::{Error, Kind};
-use crate::http::Arrival;
-use crate::logging::REQUEST_ID;
 use crate::rights::{Caller, INSUFFICIENT_SCOPE};
 use crate::text::cut;
 
@@ -71,7 +70,7 @@ impl ServerHandler for Tools {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let known = context.extensions.get::<Parts>().map(|parts| &parts.extensions);
-        let Some((Caller::Operator(operator), arrival)) = known.and_then(|it| it.get().zip(it.get::<Arrival>())) else {
+        let Some((Caller::Operator(operator), span)) = known.and_then(|it| it.get().zip(it.get::<Span>())) else {
             return Err(ErrorData::internal_error("the caller is unknown", None));
         };
         if !TOOLS.iter().any(|tool| tool.name == request.name) {
@@ -80,15 +79,15 @@ impl ServerHandler for Tools {
         let calling = async {
             let outcome = self.call(operator, &request.name, request.arguments.unwrap_or_default().into()).await;
             let tool = cut(&request.name, 50);
-            let caller = operator.mcp_partition();
-            tracing::info!(tool, caller, succeeded = outcome.is_ok(), "tool called");
+            let partition = operator.mcp_partition();
+            tracing::info!(tool, partition, succeeded = outcome.is_ok(), "tool called");
             outcome
         };
         // rmcp runs each call in a task of its own.
-        let outcome = REQUEST_ID.scope(arrival.id, calling).await;
+        let outcome = calling.instrument(span.clone()).await;
         if let Some(LacksScope(flag)) = known.and_then(|it| it.get()) {
             flag.store(outcome.as_ref().is_err_and(|error| error.code == INSUFFICIENT_SCOPE), Relaxed);
         }
-        Ok(outcome.map_or_else(|error| tool_error(&error), CallToolResult::structured).into())
+        Ok(outcome.map_or_else(|error| span.in_scope(|| tool_error(&error)), CallToolResult::structured).into())
     }
 }

@@ -55,6 +55,7 @@ pub async fn serve(
 ) -> Result<Response> {
     let lacks_scope = LacksScope::default();
     request.extensions_mut().insert(lacks_scope.clone());
+    request.extensions_mut().insert(tracing::Span::current());
     let response = mcp.0.handle(request).await;
     if let Some(provider) = provider.filter(|_| lacks_scope.0.load(Relaxed)) {
         let challenge = format!("Bearer error=\"{INSUFFICIENT_SCOPE}\", {}", provider.where_to_get_a_token());

@@ -8,18 +8,18 @@ use weir_model::Timestamp;
 use super::forms::{Form, Outcome};
 use crate::alerts::Alerts;
 use crate::error::Result;
-use crate::http::Page;
 use crate::http::extract::Path;
+use crate::pages::{Page, Renderer};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
 
 const HERE: &str = "/alerts";
 
-pub async fn page(State(alerts): State<Arc<Alerts>>, by: Authorized<to::View>) -> Result<Page> {
+pub async fn page(State(alerts): State<Arc<Alerts>>, by: Authorized<to::View>, renderer: Renderer) -> Result<Page> {
     let open = alerts.open(&by).await?;
     let resolved = alerts.resolved(&by).await?;
     let has_channel = alerts.have_a_channel(&by).await?;
-    Ok(Page::new(move || view! { <AlertsPage open=&open resolved=&resolved has_channel/> }))
+    renderer.render(move || view! { <AlertsPage open=&open resolved=&resolved has_channel/> }).await
 }
 
 pub async fn acknowledge(

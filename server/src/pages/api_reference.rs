@@ -8,16 +8,17 @@ use serde_json::Value;
 use weir_app::pages::api_reference::{ApiReferencePage, Operation, Section, Shape};
 
 use crate::error::{Error, Result};
-use crate::http::{ApiDocument, Page};
+use crate::http::ApiDocument;
+use crate::pages::{Page, Renderer};
 
 const TAGS: [&str; 3] = ["Agents", "Operators", "Administration"];
 
 struct Document(Value);
 
-pub async fn page(State(document): State<Arc<ApiDocument>>) -> Result<Page> {
-    let document = Document(serde_json::from_slice(&document.json()).map_err(Error::internal)?);
+pub async fn page(State(document): State<Arc<ApiDocument>>, renderer: Renderer) -> Result<Page> {
+    let document = Document(serde_json::from_slice(document.json()).map_err(Error::internal)?);
     let sections = TAGS.map(|title| Section { title, operations: document.operations(title) });
-    Ok(Page::new(move || view! { <ApiReferencePage sections=&sections/> }))
+    renderer.render(move || view! { <ApiReferencePage sections=&sections/> }).await
 }
 
 impl Document {

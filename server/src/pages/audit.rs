@@ -9,7 +9,7 @@ use weir_model::{AuditFilter, Timestamp};
 
 use super::forms::Form;
 use crate::error::Result;
-use crate::http::Page;
+use crate::pages::{Page, Renderer};
 use crate::recovery::{Audits, Paging};
 use crate::rights::{Authorized, to};
 
@@ -20,6 +20,7 @@ pub async fn page(
     Form(query): Form<AuditQuery>,
     Form(period): Form<Period>,
     Form(at): Form<PageQuery>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let filter = AuditFilter {
         auditor_name: query.who.clone(),
@@ -33,5 +34,5 @@ pub async fn page(
     };
     let length = audits.count(&by, &filter).await?;
     let found = audits.search(&by, filter, &Paging::after(at.page.clone())).await?;
-    Ok(Page::new(move || view! { <AuditListPage query=&query period=&period found=&found at=&at length/> }))
+    renderer.render(move || view! { <AuditListPage query=&query period=&period found=&found at=&at length/> }).await
 }

@@ -8,8 +8,8 @@ use weir_model::MessageRef;
 
 use super::forms::{Done, Form, Outcome, Shown, as_typed};
 use crate::error::Result;
-use crate::http::Page;
 use crate::http::extract::Path;
+use crate::pages::{Page, Renderer};
 use crate::recovery::{Messages, Recovery};
 use crate::rights::{Authorized, to};
 
@@ -19,10 +19,11 @@ pub async fn page(
     Path(at): Path<MessageRef>,
     Form(sent): Form<EditForm>,
     shown: Option<Shown>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let detail = messages.detail(&by.viewing(), &at).await?;
     let review = if let Some(Shown::EditReview(review)) = shown { Some(review) } else { None };
-    Ok(Page::new(move || view! { <EditorPage detail=&detail edited=&sent.content review=review.as_ref()/> }))
+    renderer.render(move || view! { <EditorPage detail=&detail edited=&sent.content review=review.as_ref()/> }).await
 }
 
 pub async fn submit(

@@ -11,15 +11,15 @@ use weir_app::pages::{RangeQuery, RetireForm};
 
 use super::forms::{Done, Form, Outcome};
 use crate::error::Result;
-use crate::http::Page;
 use crate::http::extract::Path;
+use crate::pages::{Page, Renderer};
 use crate::recovery::{Backlog, Endpoints, Groups, Health, Paging};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
 
-pub async fn list(State(health): State<Arc<Health>>, by: Authorized<to::View>) -> Result<Page> {
+pub async fn list(State(health): State<Arc<Health>>, by: Authorized<to::View>, renderer: Renderer) -> Result<Page> {
     let endpoints = health.overview(&by).await?.endpoints;
-    Ok(Page::new(move || view! { <EndpointsPage endpoints=&endpoints/> }))
+    renderer.render(move || view! { <EndpointsPage endpoints=&endpoints/> }).await
 }
 
 pub async fn page(
@@ -28,18 +28,19 @@ pub async fn page(
     by: Authorized<to::View>,
     Path(id): Path<String>,
     Form(query): Form<RangeQuery>,
+    renderer: Renderer,
 ) -> Result<Page> {
     if let Some(at) = health.retirement(&by, &id) {
-        return Ok(Page::new(move || view! { <RetiredEndpointPage id=&id at/> }));
+        return renderer.render(move || view! { <RetiredEndpointPage id=&id at/> }).await;
     }
     let range = query.range.unwrap_or_default();
     let endpoint = health.endpoint(&by, &id).await?;
     let activity = health.activity(&by, range, Some(&id)).await?;
     let groups = groups.list(&by, Some(&id), &Paging::first(10)).await?;
     let counts_by_type = health.counts_by_type(&by, &id).await?;
-    Ok(Page::new(move || {
+    renderer.render(move || {
         view! { <EndpointPage health=&endpoint counts_by_type=&counts_by_type groups=&groups activity=&activity range/> }
-    }))
+    }).await
 }
 
 pub async fn pause(

@@ -10,29 +10,32 @@ use weir_app::pages::publish::{PublishForm, PublishPage};
 use super::forms::{Done, Form, Outcome, as_typed};
 use crate::error::{Kind, Result};
 use crate::http::extract::Path;
-use crate::http::{Page, Purpose};
+use crate::pages::{Page, Renderer};
 use crate::queue::Publication;
 use crate::recovery::EventTypes;
 use crate::rights::{Authorized, to};
 
-pub async fn list(State(event_types): State<Arc<EventTypes>>, by: Authorized<to::View>) -> Result<Page> {
+pub async fn list(
+    State(event_types): State<Arc<EventTypes>>,
+    by: Authorized<to::View>,
+    renderer: Renderer,
+) -> Result<Page> {
     let types = event_types.list(&by).await?;
-    Ok(Page::new(move || view! { <EventTypesPage types=&types/> }))
+    renderer.render(move || view! { <EventTypesPage types=&types/> }).await
 }
 
 pub async fn page(
     State(event_types): State<Arc<EventTypes>>,
     by: Authorized<to::View>,
-    purpose: Purpose,
     Path(id): Path<String>,
+    renderer: Renderer,
 ) -> Result<Page> {
+    let with_schemas = !renderer.is_for_circuit();
     let subscribers = event_types.subscribers(&by, &id);
     match event_types.find(&by, &id).await {
-        Ok(detail) => {
-            Ok(Page::new(move || view! { <EventTypePage detail=&detail with_schemas=purpose == Purpose::Browser/> }))
-        }
+        Ok(detail) => renderer.render(move || view! { <EventTypePage detail=&detail with_schemas/> }).await,
         Err(error) if error.kind == Kind::NotFound && !subscribers.is_empty() => {
-            Ok(Page::new(move || view! { <UndefinedTypePage id=&id subscribers=&subscribers/> }))
+            renderer.render(move || view! { <UndefinedTypePage id=&id subscribers=&subscribers/> }).await
         }
         Err(error) => Err(error),
     }
@@ -42,10 +45,11 @@ pub async fn publish_page(
     State(event_types): State<Arc<EventTypes>>,
     by: Authorized<to::Publish>,
     Path(id): Path<String>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let example = event_types.example(&by, &id).await?;
     let subscribers = event_types.subscribers(&by.viewing(), &id);
-    Ok(Page::new(move || view! { <PublishPage id=&id example=&example subscribers=&subscribers/> }))
+    renderer.render(move || view! { <PublishPage id=&id example=&example subscribers=&subscribers/> }).await
 }
 
 pub async fn publish(

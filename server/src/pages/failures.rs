@@ -12,8 +12,8 @@ use weir_model::{JobOutcome, MessageFilter};
 use super::forms::{Done, Form, Outcome};
 use crate::classify::Classifier;
 use crate::error::Result;
-use crate::http::Page;
 use crate::http::extract::Path;
+use crate::pages::{Page, Renderer};
 use crate::recovery::{Groups, Incidents, JobReports, Jobs, Messages, Paging, Proposals, Regrouping};
 use crate::rights::{Authorized, to};
 use crate::text;
@@ -30,6 +30,7 @@ pub async fn list(
     by: Authorized<to::View>,
     Form(FailuresQuery { endpoint }): Form<FailuresQuery>,
     Form(at): Form<PageQuery>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let count = groups.count(&by, endpoint.as_deref()).await?;
     let groups = groups.list(&by, endpoint.as_deref(), &Paging::after(at.page.clone())).await?;
@@ -37,9 +38,9 @@ pub async fn list(
     jobs.truncate(jobs.iter().filter(|report| report.outcome == JobOutcome::Pending).count() + ENDED_JOBS_SHOWN);
     let proposals = proposals.open(&by).await?;
     let latest = messages.latest_failures(&by, 10).await?;
-    Ok(Page::new(move || {
+    renderer.render(move || {
         view! { <FailuresPage endpoint=endpoint.as_deref() groups=&groups at=&at count proposals=&proposals jobs=&jobs latest=&latest/> }
-    }))
+    }).await
 }
 
 pub async fn group(
@@ -50,6 +51,7 @@ pub async fn group(
     by: Authorized<to::View>,
     Path(id): Path<String>,
     Form(at): Form<PageQuery>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let incident = incidents.find(&by, &id).await?;
     let former = incidents.former_messages(&by, &id, &Paging::first(FORMER_MESSAGES_SHOWN)).await?.messages;
@@ -59,9 +61,9 @@ pub async fn group(
     let neighbours = Neighbours { related: groups.related(&by, &id).await?, open };
     let in_group = MessageFilter { failure_group_id: Some(id), ..MessageFilter::default() };
     let members = messages.search(&by, in_group, &Paging::after(at.page.clone())).await?;
-    Ok(Page::new(move || {
+    renderer.render(move || {
         view! { <GroupPage incident=&incident proposals=&proposals neighbours=&neighbours members=&members former=&former at=&at/> }
-    }))
+    }).await
 }
 
 pub async fn classify(

@@ -6,7 +6,7 @@ use weir_app::pages::flow::{FlowPage, FlowQuery};
 
 use super::forms::Form;
 use crate::error::Result;
-use crate::http::Page;
+use crate::pages::{Page, Renderer};
 use crate::recovery::Flows;
 use crate::rights::{Authorized, to};
 
@@ -14,7 +14,8 @@ pub async fn page(
     State(flows): State<Arc<Flows>>,
     by: Authorized<to::View>,
     Form(query): Form<FlowQuery>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let flow = flows.read(&by).await?;
-    Ok(Page::new(move || view! { <FlowPage flow=&flow focus=query.endpoint.as_deref()/> }))
+    renderer.render(move || view! { <FlowPage flow=&flow focus=query.endpoint.as_deref()/> }).await
 }

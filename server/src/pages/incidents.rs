@@ -9,8 +9,8 @@ use weir_app::pages::resolved::{ResolvedPage, ResolvedQuery};
 
 use super::forms::{Done, Form, Outcome, as_typed};
 use crate::error::Result;
-use crate::http::Page;
 use crate::http::extract::Path;
+use crate::pages::{Page, Renderer};
 use crate::recovery::{Groups, Incidents, Paging};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
@@ -20,9 +20,10 @@ pub async fn resolved(
     by: Authorized<to::View>,
     Form(query): Form<ResolvedQuery>,
     Form(at): Form<PageQuery>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let found = groups.closed(&by, None, query.text.as_deref(), &Paging::after(at.page.clone())).await?;
-    Ok(Page::new(move || view! { <ResolvedPage query=&query found=&found at=&at/> }))
+    renderer.render(move || view! { <ResolvedPage query=&query found=&found at=&at/> }).await
 }
 
 pub async fn former_messages(
@@ -30,10 +31,11 @@ pub async fn former_messages(
     by: Authorized<to::View>,
     Path(id): Path<String>,
     Form(at): Form<PageQuery>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let group = incidents.find(&by, &id).await?.group;
     let found = incidents.former_messages(&by, &id, &Paging::after(at.page.clone())).await?;
-    Ok(Page::new(move || view! { <FormerMessagesPage group=&group found=&found at=&at/> }))
+    renderer.render(move || view! { <FormerMessagesPage group=&group found=&found at=&at/> }).await
 }
 
 pub async fn assign(

@@ -13,8 +13,8 @@ use weir_model::{JobOrder, Timestamp};
 
 use super::forms::{Form, Outcome};
 use crate::error::Result;
-use crate::http::Page;
 use crate::http::extract::Path;
+use crate::pages::{Page, Renderer};
 use crate::recovery::{Health, JobReports, JobTerms, Jobs, Paging};
 use crate::rights::{Authorized, to};
 
@@ -22,19 +22,21 @@ pub async fn list(
     State(reports): State<Arc<JobReports>>,
     by: Authorized<to::View>,
     Form(at): Form<PageQuery>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let found = reports.list(&by, &Paging::after(at.page.clone())).await?;
     let count = reports.count(&by).await?;
-    Ok(Page::new(move || view! { <JobsPage found=&found at=&at count/> }))
+    renderer.render(move || view! { <JobsPage found=&found at=&at count/> }).await
 }
 
 pub async fn page(
     State(reports): State<Arc<JobReports>>,
     by: Authorized<to::View>,
     Path(id): Path<String>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let detail = reports.find(&by, &id).await?;
-    Ok(Page::new(move || view! { <JobPage detail=&detail/> }))
+    renderer.render(move || view! { <JobPage detail=&detail/> }).await
 }
 
 pub async fn preview(
@@ -44,10 +46,13 @@ pub async fn preview(
     by: Authorized<to::StartJob>,
     Form(choice): Form<JobChoice>,
     Form(search): Form<MessageSearch>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let preview = jobs.preview(&by, &choice.order(&search, Timestamp(clock.unix_ms()))).await?;
     let endpoints = health.endpoint_ids(&by.viewing());
-    Ok(Page::new(move || view! { <NewJobPage choice=&choice search=&search preview=&preview endpoints=&endpoints/> }))
+    renderer
+        .render(move || view! { <NewJobPage choice=&choice search=&search preview=&preview endpoints=&endpoints/> })
+        .await
 }
 
 pub async fn start(

@@ -9,8 +9,9 @@ use weir_model::{HistoryKind, MessageRef};
 use super::forms::{Done, Form, Outcome};
 use crate::classify::Classifier;
 use crate::error::Result;
+use crate::http::Download;
 use crate::http::extract::Path;
-use crate::http::{Download, Page, Purpose};
+use crate::pages::{Page, Renderer};
 use crate::recovery::{Messages, Recovery, Report};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
@@ -18,28 +19,29 @@ use crate::seen::Seen;
 pub async fn page(
     State(messages): State<Arc<Messages>>,
     by: Authorized<to::View>,
-    purpose: Purpose,
     Path(at): Path<MessageRef>,
+    renderer: Renderer,
 ) -> Result<Page> {
     // A payload changes only by an edit or an erasure, so a circuit need not read it until there has been one.
     let mut detail = messages.detail(&by.viewing().without_payloads(), &at).await?;
     let has_changed =
         detail.origin.erased_at.is_some() || detail.history.iter().any(|it| it.kind == HistoryKind::Edited);
-    if purpose == Purpose::Browser || has_changed {
+    if !renderer.is_for_circuit() || has_changed {
         detail = messages.detail(&by, &at).await?;
     }
     let surroundings = messages.surroundings(&by, &detail.message).await?;
     let chain = messages.chain(&by, &at).await?;
-    Ok(Page::new(move || view! { <MessagePage detail=&detail chain=&chain surroundings/> }))
+    renderer.render(move || view! { <MessagePage detail=&detail chain=&chain surroundings/> }).await
 }
 
 pub async fn difference(
     State(messages): State<Arc<Messages>>,
     by: Authorized<to::View>,
     Path(at): Path<MessageRef>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let edit = messages.edit(&by, &at).await?;
-    Ok(Page::new(move || view! { <EditPage edit=&edit/> }))
+    renderer.render(move || view! { <EditPage edit=&edit/> }).await
 }
 
 pub async fn download(
@@ -56,9 +58,10 @@ pub async fn reveal(
     by: Authorized<to::Reveal>,
     Path(at): Path<MessageRef>,
     Form(form): Form<RevealForm>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let detail = messages.reveal(&by, &at, &form.reason).await?;
-    Ok(Page::new(move || view! { <RevealedPage detail=&detail/> }))
+    renderer.render(move || view! { <RevealedPage detail=&detail/> }).await
 }
 
 pub async fn resubmit(

@@ -10,7 +10,8 @@ use weir_model::{MessageFilter, Timestamp};
 
 use super::forms::Form;
 use crate::error::Result;
-use crate::http::{Download, Page, PageLoader, Purpose};
+use crate::http::{Download, PageLoader};
+use crate::pages::{Page, Renderer};
 use crate::recovery::{Exports, Health, Messages, Paging};
 use crate::rights::{Authorized, to};
 
@@ -19,22 +20,24 @@ pub async fn list(
     State(health): State<Arc<Health>>,
     State(clock): State<Clock>,
     by: Authorized<to::View>,
-    purpose: Purpose,
     Form(search): Form<MessageSearch>,
     Form(at): Form<PageQuery>,
+    renderer: Renderer,
 ) -> Result<Page> {
     // Circuits spend no budget, so they must not repeat a search that costs one.
-    if purpose == Purpose::Circuit && search.query.text.is_some() {
-        return Ok(Page::new(|| ()));
+    if renderer.is_for_circuit() && search.query.text.is_some() {
+        return renderer.render(|| ()).await;
     }
     let filter = search.filter(Timestamp(clock.unix_ms()));
     let found = messages.search(&by, filter.clone(), &Paging::after(at.page.clone())).await?;
     let length = messages.count(&by, &filter).await?;
     let endpoints = health.endpoint_ids(&by);
     let retention_days = messages.retention_days();
-    Ok(Page::new(move || {
-        view! { <MessagesPage search=&search found=&found at=&at length endpoints=&endpoints retention_days/> }
-    }))
+    renderer
+        .render(move || {
+            view! { <MessagesPage search=&search found=&found at=&at length endpoints=&endpoints retention_days/> }
+        })
+        .await
 }
 
 pub async fn export(
@@ -52,6 +55,7 @@ pub async fn session(
     by: Authorized<to::View>,
     Form(SessionQuery { id }): Form<SessionQuery>,
     Form(at): Form<PageQuery>,
+    renderer: Renderer,
 ) -> Result<Page> {
     if id.is_empty() {
         return Err(PageLoader::no_such_page());
@@ -60,5 +64,5 @@ pub async fn session(
     let length = messages.count(&by, &in_session).await?;
     let found = messages.search(&by, in_session, &Paging::after(at.page.clone())).await?;
     let blockers = messages.blockers(&by, &id).await?;
-    Ok(Page::new(move || view! { <SessionPage id=&id found=&found at=&at length blockers=&blockers/> }))
+    renderer.render(move || view! { <SessionPage id=&id found=&found at=&at length blockers=&blockers/> }).await
 }

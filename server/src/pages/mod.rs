@@ -10,6 +10,7 @@ pub mod api_reference;
 pub mod audit;
 pub mod editor;
 pub mod endpoints;
+pub mod errors;
 pub mod event_types;
 pub mod failures;
 pub mod flow;
@@ -20,4 +21,6 @@ pub mod message;
 pub mod messages;
 pub mod overview;
 pub mod proposals;
-pub mod render;
+mod render;
+
+pub use render::{Page, Renderer};

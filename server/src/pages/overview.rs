@@ -8,7 +8,7 @@ use weir_app::pages::overview::OverviewPage;
 use super::forms::Form;
 use crate::alerts::Alerts;
 use crate::error::Result;
-use crate::http::Page;
+use crate::pages::{Page, Renderer};
 use crate::recovery::Health;
 use crate::rights::{Authorized, to};
 
@@ -17,10 +17,11 @@ pub async fn page(
     State(alerts): State<Arc<Alerts>>,
     by: Authorized<to::View>,
     Form(query): Form<RangeQuery>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let range = query.range.unwrap_or_default();
     let overview = health.overview(&by).await?;
     let alerts = alerts.open_in_brief(&by).await?;
     let activity = health.activity(&by, range, None).await?;
-    Ok(Page::new(move || view! { <OverviewPage overview=&overview alerts=&alerts activity=&activity range/> }))
+    renderer.render(move || view! { <OverviewPage overview=&overview alerts=&alerts activity=&activity range/> }).await
 }

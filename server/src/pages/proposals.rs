@@ -7,8 +7,8 @@ use weir_app::pages::proposal::ProposalPage;
 
 use super::forms::Outcome;
 use crate::error::Result;
-use crate::http::Page;
 use crate::http::extract::Path;
+use crate::pages::{Page, Renderer};
 use crate::recovery::Proposals;
 use crate::rights::{Authorized, to};
 
@@ -16,10 +16,11 @@ pub async fn page(
     State(proposals): State<Arc<Proposals>>,
     by: Authorized<to::View>,
     Path(id): Path<String>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let proposal = proposals.find(&by, &id).await?;
     let preview = proposals.preview(&by, &proposal).await?;
-    Ok(Page::new(move || view! { <ProposalPage proposal=&proposal preview=preview.as_ref()/> }))
+    renderer.render(move || view! { <ProposalPage proposal=&proposal preview=preview.as_ref()/> }).await
 }
 
 pub async fn start(

@@ -1,103 +1,152 @@
-//! The layer that turns a [`Page`] into a document, and an error into a page.
+//! Renders a page's view with Leptos: as a document for a browser, or as its live regions for a circuit.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::body::Body;
-use axum::extract::{Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::Next;
+use axum::Extension;
+use axum::body::{Body, to_bytes};
+use axum::extract::{FromRef, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Response};
-use leptos::prelude::RenderHtml;
-use leptos::view;
+use leptos::prelude::{AnyView, IntoAny, RenderHtml};
 use weir_app::forms::Submitted;
-use weir_app::pages::error::ErrorPage;
 use weir_app::{Shell, Viewer, Viewing};
 use weir_edge::Clock;
 use weir_model::Timestamp;
 
-use super::forms::{Done, ShownAgain};
+use super::forms::Done;
+use crate::accounts::Visitor;
 use crate::error::{Error, Result};
-use crate::http::layers::sign_in::signed_in;
-use crate::http::{Access, Arrival, Page, assets, sub_path};
+use crate::http::{Access, Arrival, Purpose, Regions, assets};
+use crate::rights::{Caller, Operator};
 use crate::secret;
 use crate::settings::Settings;
 
-pub async fn render(
-    State(clock): State<Clock>,
-    State(settings): State<Arc<Settings>>,
-    arrival: Arrival,
-    request: Request,
-    next: Next,
-) -> Response {
-    let viewer =
-        signed_in(&request).map(|operator| Viewer { email: operator.email.clone(), reach: operator.reach.clone() });
-    let as_forwarded = arrival.origin_as_forwarded(request.headers());
-    let origins = Vec::from_iter(settings.server.public_origin().into_iter().chain(as_forwarded.as_deref())).join(" ");
-    let mut shell = Shell {
-        viewer,
-        origins,
-        has_bridges: !settings.bridges.is_empty(),
-        assets_version: &assets::VERSION,
-        ..Shell::default()
-    };
-    let uri = request.uri().clone();
-    let (mut head, body) = next.run(request).await.into_parts();
+/// The extractor that a page's handler renders its view with.
+pub struct Renderer {
+    /// A copy of the request's head, which Leptos puts in the view's context.
+    request: Request<()>,
+    arrival: Option<Arrival>,
+    purpose: Purpose,
+    viewer: Option<Viewer>,
+    after_form: Option<AfterForm>,
+    settings: Arc<Settings>,
+    clock: Clock,
+}
 
-    let error = head.extensions.get::<Error>();
-    let mut submitted = None;
-    let page = match (head.extensions.get::<Page>(), error) {
-        (None, None) => return Response::from_parts(head, body),
-        (None, Some(error)) => error_page(head.status, error, arrival),
-        (Some(page), _) => {
-            // The sign-in page stands alone, even for someone who is signed in.
-            shell.viewer.take_if(|_| arrival.rule.access == Access::Public);
-            shell.error = error.map(|error| error.detail.clone());
-            match head.extensions.get::<ShownAgain>().cloned() {
-                Some(again) => {
-                    shell.address = again.address;
-                    shell.news = again.done.map(Done::news);
-                    submitted = again.submitted;
-                }
-                None => describe_address(&mut shell, &uri),
-            }
-            page.clone()
+/// A rendered page.
+pub struct Page(Response);
+
+/// In a request's extensions, it says that the page is being shown in answer to a form.
+#[derive(Clone)]
+pub struct AfterForm {
+    pub done: Option<Done>,
+    pub error: Option<String>,
+    /// What was typed, if the form is to show it again.
+    pub submitted: Option<Submitted>,
+}
+
+type View = Box<dyn FnOnce() -> AnyView + Send>;
+
+impl Renderer {
+    pub async fn render<V: IntoAny>(mut self, view: impl Fn() -> V + Send + 'static) -> Result<Page> {
+        // The sign-in page stands alone, even for someone who is signed in.
+        self.viewer.take_if(|_| self.arrival.is_some_and(|arrival| arrival.rule.access == Access::Public));
+        self.render_for_viewer(Box::new(move || view().into_any())).await
+    }
+
+    /// As [`Self::render`], but someone who is signed in keeps their navigation on a public route too.
+    pub(super) async fn render_for_viewer(self, view: View) -> Result<Page> {
+        let viewing = Viewing {
+            reach: self.viewer.as_ref().map(|viewer| viewer.reach.clone()),
+            now: Timestamp(self.clock.unix_ms()),
+            base_path: self.settings.server.base_path().to_owned(),
+        };
+        match self.purpose {
+            Purpose::Circuit => Ok(Page(Extension(Regions(weir_app::regions(viewing, view))).into_response())),
+            Purpose::Browser => Box::pin(self.document(viewing, view)).await,
         }
-    };
-    let viewing =
-        Viewing { reach: shell.viewer.as_ref().map(|viewer| viewer.reach.clone()), now: Timestamp(clock.unix_ms()) };
-    match html(viewing, shell, submitted, page).await {
-        Ok(html) => {
-            head.headers.remove(header::CONTENT_LENGTH);
-            head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
-            Response::from_parts(head, sub_path::put_on_links(settings.server.base_path(), html).into())
-        }
-        Err(error) => error.into_response(),
+    }
+
+    pub fn is_for_circuit(&self) -> bool {
+        self.purpose == Purpose::Circuit
+    }
+
+    pub(super) fn headers(&self) -> &HeaderMap {
+        self.request.headers()
+    }
+
+    async fn document(self, viewing: Viewing, view: View) -> Result<Page> {
+        let shell = self.shell()?;
+        let submitted = self.after_form.and_then(|form| form.submitted);
+        // Not the stock handlers, which append inline scripts that our content security policy forbids.
+        let rendering = leptos_axum::handle_response_inner(
+            || (),
+            move || weir_app::document(viewing, shell, submitted, view),
+            self.request.map(|()| Body::empty()),
+            |view, _, _| Box::pin(async move { Box::pin(futures_util::stream::iter([view.to_html()])) as _ }),
+        );
+        // The body is collected, so that it has a length and the request's permits cover all of the rendering.
+        let (head, body) = rendering.await.into_parts();
+        let html = to_bytes(body, usize::MAX).await.map_err(Error::internal)?;
+        Ok(Page(Response::from_parts(head, html.into())))
+    }
+
+    fn shell(&self) -> Result<Shell> {
+        let uri = self.request.uri();
+        let as_forwarded = self.arrival.and_then(|arrival| arrival.origin_as_forwarded(self.headers()));
+        let origins = Vec::from_iter(self.settings.server.public_origin().into_iter().chain(as_forwarded.as_deref()));
+        Ok(Shell {
+            viewer: self.viewer.clone(),
+            address: uri.path_and_query().map_or("/", |address| address.as_str()).to_owned(),
+            once: secret::random_hex(16)?,
+            origins: origins.join(" "),
+            has_bridges: !self.settings.bridges.is_empty(),
+            news: self.after_form.as_ref().map_or_else(|| done_in(uri), |form| form.done).map(Done::news),
+            error: self.after_form.as_ref().and_then(|form| form.error.clone()),
+            assets_version: &assets::VERSION,
+        })
     }
 }
 
-fn describe_address(shell: &mut Shell, uri: &axum::http::Uri) {
-    shell.address = uri.path_and_query().map_or("/", |address| address.as_str()).to_owned();
-    let mut query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
-    shell.news =
-        query.find(|(name, _)| name == Done::PARAMETER).and_then(|(_, key)| Done::from_key(&key)).map(Done::news);
+fn done_in(uri: &Uri) -> Option<Done> {
+    let mut query = url::form_urlencoded::parse(uri.query()?.as_bytes());
+    query.find(|(name, _)| name == Done::PARAMETER).and_then(|(_, key)| Done::from_key(&key))
 }
 
-fn error_page(status: StatusCode, error: &Error, arrival: Arrival) -> Page {
-    let status = status.canonical_reason().unwrap_or_default();
-    let detail = error.detail.clone();
-    Page::new(move || view! { <ErrorPage status detail=&detail request_id=arrival.id.as_str()/> })
+impl<S: Sync> FromRequestParts<S> for Renderer
+where
+    Arc<Settings>: FromRef<S>,
+    Clock: FromRef<S>,
+{
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Infallible> {
+        let mut request = Request::new(());
+        *request.method_mut() = parts.method.clone();
+        *request.headers_mut() = parts.headers.clone();
+        // Leptos panics on an address that has no path, as that of a `CONNECT` has none.
+        *request.uri_mut() = parts.uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
+        let viewer = |operator: &Operator| Viewer { email: operator.email.clone(), reach: operator.reach.clone() };
+        let viewer = match (parts.extensions.get(), parts.extensions.get()) {
+            (Some(Caller::Operator(operator)), _) | (_, Some(Visitor::SignedIn(operator))) => Some(viewer(operator)),
+            _ => None,
+        };
+        Ok(Self {
+            request,
+            arrival: parts.extensions.get().copied(),
+            purpose: parts.extensions.get().copied().unwrap_or_default(),
+            viewer,
+            after_form: parts.extensions.remove(),
+            settings: FromRef::from_ref(state),
+            clock: FromRef::from_ref(state),
+        })
+    }
 }
 
-async fn html(viewing: Viewing, shell: Shell, submitted: Option<Submitted>, page: Page) -> Result<String> {
-    let shell = Shell { once: secret::random_hex(16)?, ..shell };
-    // Not the stock handlers, which append inline scripts that our content security policy forbids.
-    let rendering = leptos_axum::handle_response_inner(
-        || (),
-        move || weir_app::document(viewing, shell, submitted, || page.view()),
-        Request::new(Body::empty()),
-        |view, _, _| Box::pin(async move { Box::pin(futures_util::stream::iter([view.to_html()])) as _ }),
-    );
-    // Whole, so that it has a length, and the edge's permit covers all of the rendering.
-    let html = axum::body::to_bytes(rendering.await.into_body(), usize::MAX).await.map_err(Error::internal)?;
-    String::from_utf8(html.into()).map_err(Error::internal)
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        self.0
+    }
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::masks::Masks;
 use crate::rights::{Authorized, to};
 use crate::secret::SigningKey;
-use crate::store::{Cursor, Store};
+use crate::store::{Cursor, SEARCH_DEADLINE, Store};
 
 /// Text has no index, so one page looks through this many chunks at most, and the next goes on from there.
 const CHUNKS: usize = 20;
@@ -28,10 +28,13 @@ impl Audits {
     pub async fn search(&self, by: &Authorized<to::View>, filter: AuditFilter, paging: &Paging) -> Result<AuditPage> {
         let filter = self.tidy(by, filter);
         let after = self.pager.cursor(paging)?;
+        let searches = self.store.searches();
+        let caller = by.operator().fairness_key();
         if let Some(text) = &filter.text {
-            return self.with_text(text, &filter, after, paging).await;
+            return searches.run(caller, SEARCH_DEADLINE, self.with_text(text, &filter, after, paging)).await;
         }
-        let mut audits = self.store.audits(&filter, after, paging.rows_to_read()?).await?;
+        let reading = searches.audits(&filter, after, paging.rows_to_read()?);
+        let mut audits = searches.run(caller, SEARCH_DEADLINE, reading).await?;
         Masks::of(&self.store).audits(&mut audits).await?;
         Ok(self.page(paging, audits))
     }
@@ -40,7 +43,10 @@ impl Audits {
         if filter.text.is_some() {
             return Ok(Length::Unknown);
         }
-        Ok(Length::counted(self.store.audit_count(&self.tidy(by, filter.clone()), MAX_COUNTED + 1).await?, MAX_COUNTED))
+        let filter = self.tidy(by, filter.clone());
+        let searches = self.store.searches();
+        let counting = searches.audit_count(&filter, MAX_COUNTED + 1);
+        Ok(Length::counted(searches.run(by.operator().fairness_key(), SEARCH_DEADLINE, counting).await?, MAX_COUNTED))
     }
 
     fn tidy(&self, by: &Authorized<to::View>, filter: AuditFilter) -> AuditFilter {
@@ -67,7 +73,7 @@ impl Audits {
         let text = text.to_lowercase();
         let mut found = Vec::new();
         for _ in 0..CHUNKS {
-            let mut chunk = self.store.audits(filter, after, CHUNK_ROWS).await?;
+            let mut chunk = self.store.searches().audits(filter, after, CHUNK_ROWS).await?;
             let last_of_full_chunk = chunk.get(CHUNK_ROWS as usize - 1);
             let next = last_of_full_chunk.map(|last| Cursor { at: last.audit_timestamp, seq: last.seq });
             chunk.retain(|audit| mentions(audit, &text));

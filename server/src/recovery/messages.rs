@@ -97,9 +97,9 @@ impl Messages {
             });
         }
         let second_try = query.as_start_of_an_id();
-        let found = self.words.find(query, filter, after, limit as usize).await?;
+        let found = self.words.find(by.operator(), query, filter, after, limit as usize).await?;
         match second_try.filter(|_| found.messages.is_empty() && found.stopped_at.is_none()) {
-            Some(query) => self.words.find(query, filter, after, limit as usize).await,
+            Some(query) => self.words.find(by.operator(), query, filter, after, limit as usize).await,
             None => Ok(found),
         }
     }

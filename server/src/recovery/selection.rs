@@ -42,7 +42,7 @@ impl Selector {
     pub(super) async fn all(&self, by: &Authorized<impl Right>, filter: &MessageFilter, aim: Aim) -> Result<Vec<i64>> {
         let _turn = self.turns.acquire().await.map_err(Error::internal)?;
         let mut seqs = match &filter.text {
-            None => self.store.seqs_matching(filter, MAX_SELECTED + 1).await?,
+            None => self.without_text(by, filter).await?,
             Some(text) => self.with_text(by, text, filter, aim).await?,
         };
         if seqs.len() > MAX_SELECTED {
@@ -50,6 +50,13 @@ impl Selector {
         }
         seqs.sort_unstable();
         Ok(seqs)
+    }
+
+    async fn without_text(&self, by: &Authorized<impl Right>, filter: &MessageFilter) -> Result<Vec<i64>> {
+        let searches = self.store.searches();
+        searches
+            .run(by.operator().fairness_key(), LONGEST_SEARCH, searches.seqs_matching(filter, MAX_SELECTED + 1))
+            .await
     }
 
     async fn with_text(
@@ -64,11 +71,7 @@ impl Selector {
             // A session's id need have no words.
             let in_session = MessageFilter { session_id: Some(text.to_owned()), ..filter.clone() };
             let is_possible = filter.session_id.as_ref().is_none_or(|id| id == text);
-            return if is_possible {
-                self.store.seqs_matching(&in_session, MAX_SELECTED + 1).await
-            } else {
-                Ok(Vec::new())
-            };
+            return if is_possible { self.without_text(by, &in_session).await } else { Ok(Vec::new()) };
         }
         self.words.catch_up().await?;
         let seqs = self.with_words(by, &query, filter).await?;
@@ -84,7 +87,7 @@ impl Selector {
         let mut masked = MaskedMatches::default();
         let mut after = Cursor::START;
         while seqs.len() <= MAX_SELECTED && Instant::now() < deadline {
-            let found = self.words.find(query.clone(), filter, after, PAGE).await?;
+            let found = self.words.find(by.operator(), query.clone(), filter, after, PAGE).await?;
             masked.note(&found);
             let Found { messages, stopped_at } = found;
             seqs.extend(messages.iter().map(|message| message.seq));

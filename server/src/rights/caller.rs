@@ -32,6 +32,8 @@ pub struct Operator {
     pub client: Client,
     /// The key of this operator's own budgets.
     pub partition: String,
+    /// The personal token that they called with, for the API or for MCP.
+    pub token_id: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +44,6 @@ pub enum Via {
         is_confirmed: bool,
     },
     Token {
-        id: String,
         application: String,
         write: bool,
     },
@@ -59,7 +60,7 @@ pub enum Via {
 impl Caller {
     pub fn partition(&self) -> String {
         match self {
-            Self::Agent(agent) => format!("agent:{}", agent.id),
+            Self::Agent(agent) => agent.partition(),
             Self::Operator(operator) => operator.partition.clone(),
         }
     }
@@ -69,6 +70,10 @@ impl Agent {
     /// For a bridge, which runs in this process on the right of whoever wrote the settings.
     pub(crate) fn inside(endpoint: &str) -> Self {
         Self { id: endpoint.to_owned(), key_id: String::new(), event_types: Vec::new() }
+    }
+
+    pub fn partition(&self) -> String {
+        format!("agent:{}", self.id)
     }
 
     pub fn is_inside(&self) -> bool {
@@ -90,7 +95,7 @@ impl Operator {
         let partition = format!("user:{}", if user.issuer.is_some() { &user.id } else { &user.email });
         let mut reach = directory.reach_of(user);
         reach.may_reveal &= !matches!(via, Via::Mcp { .. });
-        Self { user_id: user.id.clone(), email: user.email.clone(), reach, via, client, partition }
+        Self { user_id: user.id.clone(), email: user.email.clone(), reach, via, client, partition, token_id: None }
     }
 
     pub(super) fn command_line() -> Self {
@@ -102,6 +107,7 @@ impl Operator {
             via: Via::CommandLine,
             client: Client::default(),
             partition: NAME.into(),
+            token_id: None,
         }
     }
 
@@ -116,6 +122,12 @@ impl Operator {
             return Err(Error::forbidden(CONFIRMATION_REQUIRED, detail));
         }
         Ok(())
+    }
+
+    /// Where callers take turns, a user's browsers have one turn, and all of their tokens together have another. So making
+    /// more tokens gains nothing, and a user's own runaway script does not keep them from the console.
+    pub fn fairness_key(&self) -> (&str, bool) {
+        (&self.user_id, self.sign_in_id().is_some())
     }
 
     pub fn mcp_partition(&self) -> String {

@@ -1,5 +1,6 @@
 //! Logs and audits what an operator was refused.
 
+use weir_edge::LogLimiter;
 use weir_model::Action;
 
 use super::{Operator, Target};
@@ -13,15 +14,20 @@ const AUDITED_A_MINUTE: u32 = 120;
 pub(super) struct Denials {
     store: Store,
     pacer: Pacer,
+    log: LogLimiter,
 }
 
 impl Denials {
     pub fn new(store: Store) -> Self {
-        Self { pacer: Pacer::new(store.clock().clone()), store }
+        let clock = store.clock();
+        let log = LogLimiter::new(clock.clone(), |operator, count| tracing::warn!(operator, count, "access denied"));
+        Self { pacer: Pacer::new(clock.clone()), log, store }
     }
 
     pub async fn record(&self, operator: &Operator, action: Action, target: Target, denial: &Error) -> Result<()> {
-        tracing::warn!(operator = operator.email, %action, "access denied");
+        if self.log.admit(&operator.email) {
+            tracing::warn!(operator = operator.email, %action, "access denied");
+        }
         // Some of these routes have no budget, and a script in a loop must not fill the disk.
         if !(0..AUDITED_A_MINUTE).any(|slot| self.pacer.is_due((&operator.user_id, slot), 60)) {
             return Ok(());

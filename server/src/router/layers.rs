@@ -1,106 +1,175 @@
-//! What a request passes on its way to a handler, outermost first.
+//! What a request passes on its way to a handler. Every list is in the order in which a request meets it.
+//!
+//! Each route gets [`Stacks::every_route`], and within that the stack of its class.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::Request;
-use axum::middleware::{from_fn_with_state, map_response};
+use axum::middleware::{from_fn, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::MethodRouter;
-use axum::{Extension, Router};
-use tower::{Service, ServiceBuilder};
+use tower::ServiceBuilder;
 use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::request_id::{PropagateRequestIdLayer, SetRequestIdLayer};
+use tower_http::validate_request::{ValidateRequest, ValidateRequestHeaderLayer};
 
 use super::{Route, RouterState};
 use crate::error::{Error, Result};
+use crate::http::layers::address_rules::refuse_blocked;
 use crate::http::layers::admit_agent::admit_agent;
+use crate::http::layers::arrival::note_arrival;
 use crate::http::layers::authenticate::{Authenticator, authenticate};
 use crate::http::layers::authorize::{Authorizer, authorize};
-use crate::http::layers::budget::{Spending, spend};
-use crate::http::layers::buffer_body::{Buffering, buffer_body};
+use crate::http::layers::budget::spend;
+use crate::http::layers::buffer_body::{buffer_anonymous_body, buffer_body};
 use crate::http::layers::cross_site::{self, CrossSiteLayer};
-use crate::http::layers::edge::edge;
-use crate::http::layers::reception::{Reception, ReceptionLayer};
+use crate::http::layers::edge::{edge, edge_without_cookie};
+use crate::http::layers::fair_queue::queue_anonymous;
+use crate::http::layers::limit_caller::{limit_caller, reserve_response};
+use crate::http::layers::request_id::RandomId;
+use crate::http::layers::security_headers::security_headers;
 use crate::http::layers::sign_in::{self, SessionLayer, read_sign_in, set_late_cookie};
-use crate::http::{Access, Class, Observer, PageLoader, Policy, Rule, RuleIndex};
-use crate::pacer::Pacer;
-use crate::pages::forms::{FormRoute, Unsent, ask_again, keep_unsent, submit};
-use crate::pages::render::render;
+use crate::http::layers::trace;
+use crate::http::{Access, CIRCUIT, Class, PageLoader, Policy, Rule, sub_path};
+use crate::pages::errors::show_errors_as_pages;
+use crate::pages::forms::{FormRoute, ask_again, keep_unsent, submit};
 
 type Handlers = MethodRouter<RouterState>;
 
-pub(super) fn every_request(
-    state: &RouterState,
-    index: Arc<RuleIndex>,
-    router: Router,
-) -> Reception<impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<>> {
-    let app = &state.app;
-    let observer = Observer { counts: state.request_counts.clone(), outages: Pacer::new(app.clock.clone()) };
-    ServiceBuilder::new()
-        .layer(ReceptionLayer::new(index, app.settings.clone(), app.limits.clone(), observer))
-        .map_response(IntoResponse::into_response)
-        .layer(CatchPanicLayer::custom(|_| Error::internal("a handler panicked").into_response()))
-        .service(router)
-}
-
-/// The layers that each route gets by its rule.
-pub(super) struct Layers<'a> {
+pub(super) struct Stacks<'a> {
     state: &'a RouterState,
+    trace: trace::Layer,
     sessions: SessionLayer,
     cross_site: CrossSiteLayer,
     loader: PageLoader,
-    unsent: Arc<Unsent>,
 }
 
-impl<'a> Layers<'a> {
+impl<'a> Stacks<'a> {
     pub fn new(state: &'a RouterState, loader: PageLoader) -> Result<Self> {
         let app = &state.app;
         Ok(Self {
             state,
+            trace: trace::layer(&app.clock),
             sessions: sign_in::sessions(&app.sign_ins, &app.signing_key, &app.settings.server)?,
             cross_site: cross_site::layer(app.settings.server.public_origin())?,
             loader,
-            unsent: Arc::new(Unsent::new(app.settings.server.public_origin().map(str::to_owned))),
         })
     }
 
-    pub fn route(&self, route: &'static Route) -> Handlers {
+    pub fn for_route(&self, route: &'static Route) -> Handlers {
         let mut handler = route.handler.clone();
         if let Some(page) = route.form_page {
-            let app = &self.state.app;
-            let form = FormRoute { page, loader: self.loader.clone(), repeats: app.repeats.clone() };
+            let form = FormRoute { page, loader: self.loader.clone(), repeats: self.state.app.repeats.clone() };
             handler = handler.layer((Extension(form), from_fn_with_state(self.state.clone(), submit)));
         }
-        self.guard(&route.rule, handler)
+        self.for_rule(&route.rule, handler)
     }
 
-    pub fn unmatched(&self, path: &str, handler: Handlers) -> Handlers {
-        self.guard(Rule::unmatched(path), handler)
+    pub fn for_rule(&self, rule: &'static Rule, handler: Handlers) -> Handlers {
+        let handler = match (rule.class, rule.access) {
+            (Class::Exempt, _) => handler,
+            (Class::Browser, _) => self.browser(rule, handler),
+            (Class::Api | Class::Hub, Access::Public) => self.public_api(rule, handler),
+            (Class::Api | Class::Hub, Access::Agent) => self.agent_api(rule, handler),
+            (Class::Api | Class::Hub, _) => self.operator_api(rule, handler),
+        };
+        self.every_route(rule, handler)
     }
 
-    fn guard(&self, rule: &'static Rule, handler: Handlers) -> Handlers {
-        if rule.class == Class::Exempt {
-            return handler;
-        }
-        if rule.access == Access::Agent {
-            return handler.layer((self.cross_site.clone(), from_fn_with_state(self.authenticator(rule), admit_agent)));
-        }
-        let admitted = self.admission(rule, handler);
-        if rule.reads_cookie() { self.browser(rule, admitted) } else { admitted }
-    }
-
-    /// The cookie first, since someone who is signed in has a window of their own at the edge.
-    fn browser(&self, rule: &Rule, handler: Handlers) -> Handlers {
-        let app = &self.state.app;
+    fn every_route(&self, rule: &'static Rule, handler: Handlers) -> Handlers {
+        let state = || self.state.clone();
         handler.layer(
+            ServiceBuilder::new()
+                .map_request({
+                    let state = state();
+                    move |request| note_arrival(rule, &state.app.settings, &state.app.limits, request)
+                })
+                .map_response({
+                    let state = state();
+                    move |mut response: Response| {
+                        state.request_counts.count(rule, response.status().as_u16());
+                        sub_path::put_on_redirect(state.app.settings.server.base_path(), response.headers_mut());
+                        response
+                    }
+                })
+                .layer(SetRequestIdLayer::x_request_id(RandomId))
+                .layer(PropagateRequestIdLayer::x_request_id())
+                .layer(from_fn_with_state(state(), queue_anonymous))
+                .layer(ValidateRequestHeaderLayer::custom(RefuseEarly { rule, state: state() }))
+                // From here on, the request has been admitted.
+                .map_response(IntoResponse::into_response)
+                .layer(self.trace.clone())
+                .layer(from_fn(security_headers))
+                .layer(CatchPanicLayer::custom(|_| Error::internal("a handler panicked").into_response())),
+        )
+    }
+
+    /// The cookie is read first, since someone who is signed in has a window of their own at the edge. Their queue comes
+    /// before the edge, so that requests which wait in it hold none of the edge's permits.
+    fn browser(&self, rule: &'static Rule, handler: Handlers) -> Handlers {
+        let state = || self.state.clone();
+        let is_restricted = rule.access != Access::Public;
+        let is_form = rule.is_form_for_users();
+        let admitted = handler.layer(
+            ServiceBuilder::new()
+                .option_layer(is_restricted.then(|| from_fn_with_state(self.authenticator(rule), authenticate)))
+                // It precedes the policy, or another site could spend a signed-in operator's budget.
+                .layer(self.cross_site.clone())
+                .option_layer(has_window(rule).then(|| from_fn_with_state(state(), spend)))
+                .option_layer(is_form.then(|| from_fn_with_state(state(), ask_again)))
+                .option_layer(is_restricted.then(|| from_fn_with_state(authorizer(self.state, rule), authorize)))
+                .option_layer((rule.max_body > 0).then(|| from_fn_with_state(state(), buffer_body)))
+                .option_layer(rule.has_large_response.then(|| from_fn_with_state(state(), reserve_response))),
+        );
+        admitted.layer(
             ServiceBuilder::new()
                 .option_layer(rule.path.starts_with("/account/").then(|| map_response(set_late_cookie)))
                 .layer(self.sessions.clone())
-                .layer(from_fn_with_state(app.sign_ins.clone(), read_sign_in))
-                .option_layer((rule.class == Class::Browser).then(|| from_fn_with_state(self.state.clone(), edge)))
-                .option_layer(rule.is_page().then(|| from_fn_with_state(self.state.clone(), render)))
-                .option_layer(rule.is_form_for_users().then(|| from_fn_with_state(self.unsent.clone(), keep_unsent)))
-                .layer(Extension(self.loader.clone())),
+                .layer(from_fn_with_state(self.state.app.sign_ins.clone(), read_sign_in))
+                .option_layer(rule.is_page().then(|| from_fn_with_state(state(), show_errors_as_pages)))
+                .layer(from_fn_with_state(state(), limit_caller))
+                .layer(from_fn_with_state(state(), edge))
+                .option_layer(is_form.then(|| from_fn_with_state(state(), keep_unsent)))
+                .option_layer((rule.path == CIRCUIT).then(|| Extension(self.loader.clone()))),
+        )
+    }
+
+    /// It serves the hub and MCP too. The body comes after the checks, so that nothing is buffered for a refused caller.
+    fn operator_api(&self, rule: &'static Rule, handler: Handlers) -> Handlers {
+        let state = || self.state.clone();
+        let read_cookie = (self.sessions.clone(), from_fn_with_state(self.state.app.sign_ins.clone(), read_sign_in));
+        handler.layer(
+            ServiceBuilder::new()
+                .option_layer((rule.access != Access::Assistant).then_some(read_cookie))
+                .layer(from_fn_with_state(self.authenticator(rule), authenticate))
+                .layer(self.cross_site.clone())
+                .layer(from_fn_with_state(state(), limit_caller))
+                .option_layer(has_window(rule).then(|| from_fn_with_state(state(), spend)))
+                .layer(from_fn_with_state(authorizer(self.state, rule), authorize))
+                .option_layer((rule.max_body > 0).then(|| from_fn_with_state(state(), buffer_body)))
+                .option_layer(rule.has_large_response.then(|| from_fn_with_state(state(), reserve_response))),
+        )
+    }
+
+    fn agent_api(&self, rule: &'static Rule, handler: Handlers) -> Handlers {
+        let state = || self.state.clone();
+        handler.layer(
+            ServiceBuilder::new()
+                .layer(self.cross_site.clone())
+                .layer(from_fn_with_state(self.authenticator(rule), authenticate))
+                .layer(from_fn_with_state(state(), limit_caller))
+                .option_layer(has_window(rule).then(|| from_fn_with_state(state(), spend)))
+                .layer(from_fn_with_state(state(), admit_agent))
+                .option_layer((rule.max_body > 0).then(|| from_fn_with_state(state(), buffer_body))),
+        )
+    }
+
+    fn public_api(&self, rule: &'static Rule, handler: Handlers) -> Handlers {
+        handler.layer(
+            ServiceBuilder::new().layer(self.cross_site.clone()).option_layer(
+                (rule.max_body > 0).then(|| from_fn_with_state(self.state.clone(), buffer_anonymous_body)),
+            ),
         )
     }
 
@@ -115,27 +184,25 @@ impl<'a> Layers<'a> {
             tls: app.certificates.as_ref().map(|certificates| certificates.tls.clone()),
         })
     }
+}
 
-    /// The cross-site check precedes the policy, or another site could spend a signed-in operator's budget.
-    /// The body comes last, so that a stranger makes us buffer nothing.
-    fn admission(&self, rule: &'static Rule, handler: Handlers) -> Handlers {
+/// The two refusals that need nothing but the client's address.
+#[derive(Clone)]
+struct RefuseEarly {
+    rule: &'static Rule,
+    state: RouterState,
+}
+
+impl ValidateRequest<axum::body::Body> for RefuseEarly {
+    type ResponseBody = axum::body::Body;
+
+    fn validate(&mut self, request: &mut Request) -> Result<(), Response> {
         let app = &self.state.app;
-        let limits = || app.limits.clone();
-        let is_restricted = rule.access != Access::Public;
-        let spending = match rule.policy {
-            Some(Policy::Window(budget)) => Some(Spending { budget, limits: limits() }),
-            _ => None,
-        };
-        let buffering = (rule.max_body > 0).then(|| Buffering { max_body: rule.max_body, limits: limits() });
-        handler.layer(
-            ServiceBuilder::new()
-                .option_layer(is_restricted.then(|| from_fn_with_state(self.authenticator(rule), authenticate)))
-                .layer(self.cross_site.clone())
-                .option_layer(spending.map(|spending| from_fn_with_state(spending, spend)))
-                .option_layer(rule.is_form_for_users().then(|| from_fn_with_state(self.state.clone(), ask_again)))
-                .option_layer(is_restricted.then(|| from_fn_with_state(authorizer(self.state, rule), authorize)))
-                .option_layer(buffering.map(|buffering| from_fn_with_state(buffering, buffer_body))),
-        )
+        let mut refusal = refuse_blocked(&app.limits, request);
+        if refusal.is_none() && self.rule.class == Class::Browser {
+            refusal = edge_without_cookie(&app.limits, app.settings.server.base_path(), request);
+        }
+        refusal.map_or(Ok(()), Err)
     }
 }
 
@@ -146,4 +213,8 @@ pub(super) fn rights_alone(state: &RouterState, route: &Route) -> Handlers {
 
 fn authorizer(state: &RouterState, rule: &Rule) -> Arc<Authorizer> {
     Arc::new(Authorizer { access: rule.access, rights: state.app.rights.clone(), limits: state.app.limits.clone() })
+}
+
+fn has_window(rule: &Rule) -> bool {
+    matches!(rule.policy, Some(Policy::Window(_)))
 }

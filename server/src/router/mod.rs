@@ -10,21 +10,20 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::{Arc, LazyLock};
 
-use axum::Router;
 use axum::extract::Request;
-use axum::http::Method;
+use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, any};
-use tower::Service;
+use axum::{Extension, Router};
+use tower::{Service, ServiceExt, service_fn};
 
-use layers::Layers;
+use layers::Stacks;
 use route::Route;
 use state::RouterState;
 
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::http::layers::reception::Reception;
-use crate::http::{Access, PageLoader, Rule, RuleIndex, asks_for_html, fallback, sub_path};
+use crate::http::{Access, PageLoader, Rule, asks_for_html, fallback, sub_path};
 use crate::mcp;
 use crate::pages::forms;
 
@@ -36,33 +35,46 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
 
 pub fn service(
     app: &Arc<App>,
-) -> Result<
-    Reception<impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<>>,
-> {
+) -> Result<impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + use<>> {
     // Leptos panics without an executor. Only the first router in a process can set it.
     any_spawner::Executor::init_tokio().ok();
     check_base_path(app.settings.server.base_path())?;
     let state = RouterState::new(app);
-    let by_path = routes_by_path(app.settings.mcp_enabled);
-    let mut index = RuleIndex::default();
-    for (path, routes) in &by_path {
-        index.insert(path, routes.iter().map(|route| &route.rule).collect())?;
-    }
-    let index = Arc::new(index);
-    let layers = Layers::new(&state, page_loader(&state, index.clone()))?;
+    let stacks = Stacks::new(&state, page_loader(&state))?;
 
-    let not_found = layers.unmatched("/", any(fallback::not_found));
-    let mut router = Router::new().fallback_service(not_found.with_state(state.clone()));
-    for (path, routes) in by_path {
+    let mut router = Router::new().fallback_service(unknown_path(&stacks, &state));
+    for (path, routes) in routes_by_path(app.settings.mcp_enabled) {
         let otherwise = match path {
             _ if !routes.is_empty() => other_methods(&routes),
             "/mcp" => any(mcp::absent),
             _ => any(fallback::not_found),
         };
-        let methods = routes.into_iter().map(|route| layers.route(route));
-        router = router.route(path, methods.fold(layers.unmatched(path, otherwise), |all, one| all.merge(one)));
+        let otherwise = stacks.for_rule(Rule::unmatched(path), otherwise);
+        router = router
+            .route(path, routes.into_iter().map(|route| stacks.for_route(route)).fold(otherwise, MethodRouter::merge));
     }
-    Ok(layers::every_request(&state, index, router.with_state(state.clone())))
+    // The address must change before it is routed, so this wraps the router and is not one of its layers.
+    let settings = app.settings.clone();
+    Ok(router.with_state(state.clone()).map_request(move |mut request: Request| {
+        sub_path::take_off(settings.server.base_path(), request.uri_mut());
+        request
+    }))
+}
+
+/// Scanners ask for thousands of files, so those get a bare 404 that renders nothing and spends nothing.
+fn unknown_path(
+    stacks: &Stacks<'_>,
+    state: &RouterState,
+) -> impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + Sync + use<> {
+    let as_service =
+        |rule, handler| -> Arc<MethodRouter> { stacks.for_rule(rule, handler).with_state(state.clone()).into() };
+    let file = as_service(Rule::unknown_file(), any(StatusCode::NOT_FOUND));
+    let page = as_service(Rule::unmatched("/"), any(fallback::not_found));
+    service_fn(move |request: Request| {
+        let name = request.uri().path().rsplit('/').next().unwrap_or_default();
+        let has_extension = name.rsplit_once('.').is_some_and(|(_, extension)| !extension.is_empty());
+        MethodRouter::clone(if has_extension { &file } else { &page }).oneshot(request)
+    })
 }
 
 /// Or nothing would tell whether the proxy has taken it off.
@@ -97,10 +109,12 @@ fn routes_by_path(has_mcp: bool) -> BTreeMap<&'static str, Vec<&'static Route>> 
     by_path
 }
 
-fn page_loader(state: &RouterState, index: Arc<RuleIndex>) -> PageLoader {
+fn page_loader(state: &RouterState) -> PageLoader {
     let mut pages = Router::new();
     for route in ROUTES.iter().filter(|route| route.rule.is_page() && route.rule.method == Method::GET) {
-        pages = pages.route(route.rule.path, layers::rights_alone(state, route));
+        let rule = &route.rule;
+        pages =
+            pages.route(rule.path, layers::rights_alone(state, route).options(move || async move { Extension(rule) }));
     }
-    PageLoader::new(pages.with_state(state.clone()), index)
+    PageLoader(pages.with_state(state.clone()))
 }

@@ -105,23 +105,23 @@ fn with_rule(rule: &Rule, mut operation: Operation) -> Value {
     let mut operation = json!(operation);
     operation["parameters"] = parameters.into();
     operation["security"] = json!([{scheme: []}]);
-    if let Some(policy) = rule.policy {
-        operation["responses"]["429"] = refusal(policy);
-    }
+    operation["responses"]["429"] = refusal(rule);
     operation
 }
 
-fn refusal(policy: Policy) -> Value {
-    let mut response = json!({
-        "description": format!("Refused by {}.", policy.name()),
+fn refusal(rule: &Rule) -> Value {
+    let of_caller = match rule.access {
+        _ if rule.policy == Some(Policy::Receive) => None,
+        Access::Agent => Some("agent-concurrency"),
+        _ => Some("user-concurrency or token-rate"),
+    };
+    let limiters = Vec::from_iter(rule.policy.map(Policy::name).into_iter().chain(of_caller)).join(" or ");
+    json!({
+        "description": format!("Refused by {limiters}."),
         "content": {"text/plain": {"schema": {"type": "string"}}},
-    });
-    if policy != Policy::Receive {
-        response["headers"]["Retry-After"] = json!({
-            "description": "Seconds until a request can pass.",
-            "required": true,
+        "headers": {"Retry-After": {
+            "description": "Seconds until a request can pass. A concurrency limit sends none.",
             "schema": {"type": "integer", "minimum": 1},
-        });
-    }
-    response
+        }},
+    })
 }

@@ -33,12 +33,18 @@ impl Route {
     ) -> Self {
         let handler = on(MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::GET), handler);
         let max_body = if method.is_safe() { 0 } else { SMALL_BODY };
-        let rule = Rule { class, method, path, policy, access, max_body, liveness: None };
+        let rule = Rule { class, method, path, policy, access, max_body, has_large_response: false, liveness: None };
         Self { rule, handler, description: None, form_page: None }
     }
 
     pub fn carrying_a_payload(mut self) -> Self {
         self.rule.max_body = PAYLOAD_BODY;
+        self
+    }
+
+    /// For a response that holds payloads, schemas, or a list that grows with the installation.
+    pub fn large_response(mut self) -> Self {
+        self.rule.has_large_response = true;
         self
     }
 

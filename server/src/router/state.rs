@@ -100,11 +100,9 @@ impl RouterState {
             limits: app.limits.clone(),
             sign_ins: app.sign_ins.clone(),
             health: app.health.clone(),
-            clock: app.clock.clone(),
             shutdown: app.shutdown.clone(),
             public_origin: app.settings.server.public_origin().map(str::to_owned),
-            base_path: app.settings.server.base_path().to_owned(),
-            views: Views::new(app.settings.limits.enabled.then_some(app.settings.limits.search)),
+            views: Views::default(),
         };
         let tools = Tools {
             rights: app.rights.clone(),

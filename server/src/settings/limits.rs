@@ -1,10 +1,9 @@
-use std::net::IpAddr;
 use std::time::Duration;
 
-use ipnet::IpNet;
 use weir_edge::{Algorithm, CircuitLimits, GateLimits, ProxyTrust, Rate};
 
 use super::reader::Reader;
+use crate::text::parse_network;
 
 const MILLION: usize = 1_000_000;
 
@@ -76,8 +75,8 @@ fn read_rate(reader: &mut Reader, name: &str, limit: u32, seconds: u64, meaning:
 }
 
 fn read_trust(reader: &mut Reader) -> ProxyTrust {
-    let network = |text: &str| text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok();
-    let networks = |text: &str| text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(network).collect();
+    let networks =
+        |text: &str| text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(parse_network).collect();
     ProxyTrust {
         enabled: reader.flag(
             "RateLimiting:TrustForwardedForHeader",

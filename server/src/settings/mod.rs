@@ -10,7 +10,7 @@ mod sources;
 
 use std::path::Path;
 
-use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
 
 pub use bridges::{AwsEnvironment, BridgeSettings};
 pub use integrations::{ClassifierSettings, OidcSettings, SmtpSettings, WebhookSettings, webhook_key};
@@ -25,7 +25,8 @@ pub struct Settings {
     pub database_url: String,
     pub database_connections: u32,
     pub rewrites_after_erase: bool,
-    pub log_level: LevelFilter,
+    /// In the syntax of `RUST_LOG`, and known to be valid.
+    pub log_filter: String,
     pub log_json: bool,
     pub max_backlog: i64,
     pub retention_days: i64,
@@ -53,6 +54,22 @@ fn is_database_url(text: &str) -> bool {
     is_file || url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "postgres" | "postgresql"))
 }
 
+/// A later directive overrides an earlier one, so the filter refines the level.
+fn read_log_filter(reader: &mut Reader) -> String {
+    let levels = ["error", "warn", "debug"].map(|level| (level, level));
+    let level = reader.choice("Log:Level", ("info", "info"), &levels, "`debug` adds a line for each request.");
+    let directives = reader.optional(
+        "Log:Filter",
+        "directives such as warn,weir::alerts=debug",
+        "Levels for parts of Weir, on top of `Log:Level`. The variable `RUST_LOG` sets it too.",
+        |text| {
+            let directives = Vec::from_iter(text.split(',').map(str::trim).filter(|it| !it.is_empty())).join(",");
+            EnvFilter::try_new(&directives).is_ok().then_some(directives)
+        },
+    );
+    directives.map_or(level.to_owned(), |directives| format!("{level},{directives}"))
+}
+
 impl Settings {
     /// The error has one line for each problem.
     pub fn load(file: Option<&Path>, environment: impl IntoIterator<Item = (String, String)>) -> Result<Self, String> {
@@ -70,7 +87,6 @@ impl Settings {
 
     fn read(reader: &mut Reader) -> Self {
         const DATABASE: &str = "sqlite://data/weir.db";
-        let levels = [("error", LevelFilter::ERROR), ("warn", LevelFilter::WARN), ("debug", LevelFilter::DEBUG)];
         Self {
             server: ServerSettings::read(reader),
             database_url: reader.read(
@@ -91,7 +107,7 @@ impl Settings {
                 true,
                 "Whether SQLite's file is rewritten after an erasure, which leaves no trace in it, and which writers wait for.",
             ),
-            log_level: reader.choice("Log:Level", ("info", LevelFilter::INFO), &levels, "`debug` adds a line for each request."),
+            log_filter: read_log_filter(reader),
             log_json: reader.choice("Log:Format", ("text", false), &[("json", true)], "Logs go to standard error."),
             max_backlog: reader.number(
                 "Messages:MaxBacklog",

@@ -111,6 +111,12 @@ impl Reader {
         })
     }
 
+    /// Looks at a flag that is read elsewhere, for a setting whose default depends on it.
+    pub fn is_true(&self, key: &str) -> bool {
+        let given = self.given.iter().rfind(|given| normalise(&given.key) == normalise(key));
+        given.is_some_and(|given| given.value.trim().eq_ignore_ascii_case("true"))
+    }
+
     /// The first choice is the default.
     pub fn choice<T: Copy>(&mut self, key: &str, first: (&str, T), others: &[(&str, T)], meaning: &'static str) -> T {
         let choices = [&[first], others].concat();

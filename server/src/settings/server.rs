@@ -54,11 +54,13 @@ impl ServerSettings {
             PublicUrl::parse,
         );
         let max_connections = reader.number("Server:MaxConnections", 10_000, 1..=1_000_000, "Open connections.");
+        // Common proxies keep an idle connection for 60 s, and answer 502 if Weir closes it first.
+        let is_behind_proxy = reader.is_true("RateLimiting:TrustForwardedForHeader");
         let keep_alive = reader.number(
             "Server:KeepAliveSeconds",
-            10,
+            if is_behind_proxy { 75 } else { 10 },
             10..=4_100,
-            "How long a connection may idle between requests. Set it above that of any proxy in front.",
+            "How long a connection may idle between requests. The default is 75 with `RateLimiting:TrustForwardedForHeader`. Keep it above that of any proxy in front.",
         );
         let drain = reader.number(
             "Server:DrainSeconds",

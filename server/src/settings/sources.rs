@@ -14,13 +14,17 @@ pub struct Given {
 }
 
 pub fn from_environment(variables: impl IntoIterator<Item = (String, String)>) -> Vec<Given> {
-    let ours = variables.into_iter().filter(|(name, _)| name.contains("__") || name.contains(':'));
-    ours.map(|(name, value)| Given {
-        key: name.replace("__", ":"),
+    const RUST_LOG: &str = "RUST_LOG";
+    let is_ours = |(name, _): &(String, String)| name.contains("__") || name.contains(':') || name == RUST_LOG;
+    let mut ours = Vec::from_iter(variables.into_iter().filter(is_ours));
+    // It goes first, so that Weir's own name for the setting overrides it.
+    ours.sort_by_key(|(name, _)| name != RUST_LOG);
+    let given = |(name, value): (String, String)| Given {
+        key: if name == RUST_LOG { "Log:Filter".into() } else { name.replace("__", ":") },
         value,
         source: format!("environment variable {name}"),
-    })
-    .collect()
+    };
+    ours.into_iter().map(given).collect()
 }
 
 pub fn from_file(path: &Path) -> Result<Vec<Given>, String> {

@@ -3,6 +3,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use weir_model::Timestamp;
 
+use super::TracedEvent;
+
 /// What one commit changed. On PostgreSQL it also travels to the other replicas.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Changes {
@@ -24,6 +26,9 @@ pub struct Changes {
     pub announcements: bool,
     /// Something for an alert channel.
     pub notices: bool,
+    /// Only the replica that made the commit logs these.
+    #[serde(skip)]
+    pub events: Vec<TracedEvent>,
 }
 
 impl Changes {

@@ -1,6 +1,7 @@
 //! How a commit reaches whatever is waiting for it, so that nothing polls a table.
 
 mod changes;
+mod events;
 mod prospects;
 mod waiters;
 
@@ -10,6 +11,7 @@ use tokio::sync::{Notify, watch};
 use weir_model::Timestamp;
 
 pub use changes::Changes;
+pub use events::{Event, EventLog, TracedEvent};
 pub use prospects::Prospects;
 pub use waiters::Waiters;
 
@@ -27,6 +29,7 @@ pub struct Signals {
     pub prospects: Prospects,
     pub visible: watch::Sender<()>,
     pub directory: watch::Sender<()>,
+    pub event_log: EventLog,
     pub jobs: Notify,
     pub announcements: Notify,
     pub notices: Notify,
@@ -36,6 +39,7 @@ pub struct Signals {
 
 impl Signals {
     pub fn announce(&self, changes: &Changes) {
+        changes.events.iter().for_each(|event| self.event_log.write(event));
         self.prospects.note(changes);
         for (endpoint, types) in &changes.ready {
             for (event_type, count) in types {

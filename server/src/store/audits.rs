@@ -1,10 +1,11 @@
 use weir_edge::Client;
-use weir_model::{Action, Audit, AuditFilter};
+use weir_model::{Action, Audit, AuditFilter, Role};
 
 use super::record::record;
 use super::value::Binder;
 use super::{Cursor, Db, Tx};
 use crate::error::Result;
+use crate::signals::Event;
 
 #[derive(Clone, Debug)]
 pub struct NewAudit {
@@ -87,6 +88,9 @@ impl Tx {
         )
         .await?;
         self.changes().visible = true;
+        if let Some(event) = audit.into_event() {
+            self.log(event);
+        }
         Ok(())
     }
 }
@@ -113,6 +117,19 @@ impl NewAudit {
 
     pub fn saying(self, comment: impl Into<String>) -> Self {
         Self { comment: Some(comment.into()), ..self }
+    }
+
+    /// `None` unless it records a change to the configuration.
+    fn into_event(self) -> Option<Event> {
+        let Self { action, actor, endpoint_id: endpoint, denied, comment, .. } = self;
+        let change = match action {
+            _ if denied => return None,
+            // The comments of these hold a reason that somebody typed.
+            Action::Pause | Action::Resume | Action::Purge | Action::Erase => None,
+            _ if action.role() == Role::Owner => comment,
+            _ => return None,
+        };
+        Some(Event::Configuration { action, actor, endpoint, change })
     }
 
     /// The actor as a message's history names them.

@@ -19,6 +19,7 @@ record!(Credential {
     client,
     write,
     mcp,
+    requests_per_minute,
     created_at,
     expires_at,
     last_used_at,
@@ -44,13 +45,14 @@ impl Db {
 impl Tx {
     pub async fn insert_credential(&self, new: &StoredCredential) -> Result<()> {
         let sql = "INSERT INTO credentials (id, secret_hash, endpoint_id, event_types, user_id, client, write, mcp,
-            created_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+            created_at, expires_at, requests_per_minute) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
         let StoredCredential { credential, secret_hash } = new;
         let Credential { id, endpoint_id, user_id, client, write, mcp, created_at, expires_at, .. } = credential;
         let types = credential.event_types.0.join(" ");
+        let rate = &credential.requests_per_minute;
         self.change_directory(
             sql,
-            &[id, secret_hash, endpoint_id, &types, user_id, client, write, mcp, created_at, expires_at],
+            &[id, secret_hash, endpoint_id, &types, user_id, client, write, mcp, created_at, expires_at, rate],
         )
         .await
         .map(drop)
@@ -60,6 +62,12 @@ impl Tx {
         let sql = "UPDATE credentials SET event_types = $2, expires_at = $3, replaced_by = $4 WHERE id = $1";
         let Credential { id, event_types, expires_at, replaced_by, .. } = credential;
         self.change_directory(sql, &[id, &event_types.0.join(" "), expires_at, replaced_by]).await.map(drop)
+    }
+
+    /// False if there is no such token.
+    pub async fn set_token_rate(&self, id: &str, requests_per_minute: Option<i64>) -> Result<bool> {
+        let sql = "UPDATE credentials SET requests_per_minute = $2 WHERE id = $1 AND user_id IS NOT NULL";
+        self.change_directory(sql, &[&id, &requests_per_minute]).await
     }
 
     pub async fn delete_credential(&self, id: &str) -> Result<()> {

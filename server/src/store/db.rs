@@ -16,6 +16,8 @@ pub struct Db(pub(super) Source);
 
 pub(super) enum Source {
     SqlitePool(sqlite::Readers),
+    /// Its queries are interrupted when their futures are dropped.
+    SqliteSearchPool(sqlite::Readers),
     SqliteTransaction(Arc<Mutex<SqliteConnection>>),
     PostgresPool(postgres::Pool),
     PostgresTransaction(Arc<Mutex<postgres::Connection>>),
@@ -29,6 +31,13 @@ macro_rules! on_source {
                 let $query = sqlx::query_with(AssertSqlSafe($sql), arguments::<Sqlite>($params)?);
                 let _reading = readers.enter().await;
                 let $executor = &readers.pool;
+                Ok($run?)
+            }
+            Source::SqliteSearchPool(readers) => {
+                let $query = sqlx::query_with(AssertSqlSafe($sql), arguments::<Sqlite>($params)?);
+                let _reading = readers.enter().await;
+                let (mut connection, _interrupt_on_drop) = readers.acquire_interruptible().await?;
+                let $executor = &mut *connection;
                 Ok($run?)
             }
             Source::SqliteTransaction(connection) => {
@@ -49,7 +58,7 @@ macro_rules! on_source {
 }
 
 // Every text given to these is built from this module's own literals; callers' values are only ever bound.
-// The futures are boxed, or every caller's would hold the state of all four sources.
+// The futures are boxed, or every caller's would hold the state of every source.
 impl Db {
     /// Returns the number of rows changed.
     pub(super) fn execute<'a>(&'a self, sql: &'a str, params: Params<'a>) -> BoxFuture<'a, Result<i64>> {

@@ -4,20 +4,21 @@ use std::sync::Arc;
 use weir_model::{Membership, Reach, Team, Timestamp, User};
 
 use super::record::record;
-use super::{Db, StoredCredential, Tx};
+use super::{AddressRules, Db, StoredCredential, Tx};
 use crate::error::Result;
 
 /// Who may call, held in memory so that a bad key costs no query.
 /// It is reloaded whole on each change. Times of last use and locks in it may be old.
 #[derive(Default)]
 pub struct Directory {
-    pub(super) revision: Option<i64>,
+    pub revision: Option<i64>,
     pub users: HashMap<String, User>,
     credentials: HashMap<String, StoredCredential>,
     pub teams: BTreeMap<String, Team>,
     /// By user.
     memberships: HashMap<String, Arc<[Membership]>>,
     pub options: Options,
+    pub address_rules: AddressRules,
 }
 
 /// The signing key, and what Owners set while Weir runs.
@@ -66,6 +67,8 @@ impl Db {
             teams,
             credentials: credentials.into_iter().map(|stored| (stored.credential.id.clone(), stored)).collect(),
             options: self.options().await?,
+            // Those that have expired are loaded too, in case the clock is set back.
+            address_rules: AddressRules::new(self.address_rules(Timestamp(0)).await?),
         })
     }
 
@@ -79,6 +82,10 @@ impl Tx {
     pub async fn set_option(&self, name: &str, value: &str) -> Result<()> {
         let sql = "INSERT INTO options (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2";
         self.change_directory(sql, &[&name, &value]).await.map(drop)
+    }
+
+    pub async fn delete_option(&self, name: &str) -> Result<()> {
+        self.change_directory("DELETE FROM options WHERE name = $1", &[&name]).await.map(drop)
     }
 
     /// Returns the value that stands, which is an earlier one if there was one.

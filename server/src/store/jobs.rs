@@ -5,6 +5,7 @@ use super::record::record;
 use super::value::Binder;
 use super::{Db, Tx};
 use crate::error::Result;
+use crate::signals::Event;
 
 /// A job, with what only its runner needs.
 #[derive(Clone)]
@@ -194,6 +195,7 @@ impl Tx {
         )
         .await?;
         self.forget_loose_list(&job.job_id).await?;
+        self.log_job(job);
         self.note_job_change();
         Ok(())
     }
@@ -218,8 +220,14 @@ impl Tx {
             self.next_revision().await?;
             self.lift_withdrawals().await?;
         }
+        self.log_job(job);
         self.note_job_change();
         Ok(())
+    }
+
+    fn log_job(&self, job: &Job) {
+        let Job { action, state, stop_reason, done, total, .. } = *job;
+        self.log(Event::Job { job: job.job_id.clone(), action, state, stop_reason, done, total });
     }
 
     pub(super) fn note_job_change(&self) {

@@ -3,6 +3,7 @@
 //! Reads are methods of [`Db`]. Messages change by the typed commands of [`queue`]. Everything else is written by
 //! the methods of [`Tx`], within [`Store::write`].
 
+mod address_rules;
 mod alert_channels;
 mod alert_deliveries;
 mod alert_rules;
@@ -43,6 +44,7 @@ mod regrouping;
 mod retention;
 mod routing;
 mod search;
+mod search_pool;
 mod searchable;
 mod sign_ins;
 mod sqlite;
@@ -62,9 +64,10 @@ mod write;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use weir_edge::Clock;
-use weir_model::Timestamp;
+use weir_edge::{Client, Clock};
+use weir_model::{AddressAction, Timestamp};
 
+pub use address_rules::AddressRules;
 pub use alert_channels::StoredChannel;
 pub use alert_deliveries::Notice;
 pub use alert_rules::StoredRule;
@@ -92,6 +95,7 @@ pub use pack_pages::Pack;
 pub use regrouping::{GroupAdvice, GroupDescription, GroupPart};
 pub use routing::Routing;
 pub use search::Cursor;
+pub use search_pool::{SEARCH_DEADLINE, SearchPool};
 pub use searchable::Searchable;
 pub use sqlite::mounts::networked_file_system;
 pub use subscriptions::OwnSubscription;
@@ -114,6 +118,7 @@ pub struct Store(Arc<Parts>);
 
 struct Parts {
     readers: Db,
+    searches: SearchPool,
     memory: Arc<Memory>,
     writer: Writer,
 }
@@ -206,6 +211,10 @@ impl Store {
         self.write(move |tx| async move { tx.note_scrubbed(erasures).await }).await
     }
 
+    pub fn searches(&self) -> &SearchPool {
+        &self.0.searches
+    }
+
     pub fn clock(&self) -> &Clock {
         &self.0.memory.clock
     }
@@ -216,6 +225,11 @@ impl Store {
 
     pub fn directory(&self) -> Arc<Directory> {
         self.0.memory.directory()
+    }
+
+    /// What the address rules say of a client.
+    pub fn address_action(&self, client: &Client) -> Option<AddressAction> {
+        self.directory().address_rules.action_for(client.address?, || self.now())
     }
 
     pub fn routing(&self) -> Arc<Routing> {

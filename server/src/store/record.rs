@@ -4,8 +4,9 @@ use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use weir_model::{
-    Action, BridgeState, Category, ChannelKind, ChosenBy, DeliveryState, EntryKind, Guidance, HistoryKind, JobAction,
-    JobState, Names, ProposalState, Role, Status, StopReason, TeamClaim, TeamMember, Timestamp, Trigger,
+    Action, AddressAction, BridgeState, Category, ChannelKind, ChosenBy, DeliveryState, EntryKind, Guidance,
+    HistoryKind, JobAction, JobState, Names, ProposalState, Role, Status, StopReason, TeamClaim, TeamMember, Timestamp,
+    Trigger,
 };
 
 use crate::error::{Error, Result};
@@ -105,7 +106,7 @@ macro_rules! stored_as_text {
 
 decoded_by_sqlx!(i64, f64, bool, String);
 stored_as_text!(Action, Category, ChosenBy, Guidance, HistoryKind, JobAction, JobState, Role, Status, StopReason);
-stored_as_text!(BridgeState, ChannelKind, DeliveryState, EntryKind, ProposalState, Trigger);
+stored_as_text!(AddressAction, BridgeState, ChannelKind, DeliveryState, EntryKind, ProposalState, Trigger);
 
 macro_rules! stored_as_json {
     ($($type:ty),+) => {$(

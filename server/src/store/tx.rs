@@ -9,7 +9,7 @@ use super::db::{Db, Source};
 use super::postgres::locks;
 use super::value::Params;
 use crate::error::Result;
-use crate::signals::Changes;
+use crate::signals::{Changes, Event};
 
 /// Counts one more change to the part of [`super::memory`] that `$1` names.
 pub(super) const NEXT_REVISION: &str = "INSERT INTO revisions (name, value) VALUES ($1, 1)
@@ -45,6 +45,11 @@ impl Tx {
     /// What will be signalled after the commit.
     pub(super) fn changes(&self) -> MutexGuard<'_, Changes> {
         self.0.changes.lock()
+    }
+
+    /// The event is logged if, and when, this write is committed.
+    pub fn log(&self, event: Event) {
+        self.changes().events.push(event.into());
     }
 
     /// For rules that span rows, such as that one Owner must remain.

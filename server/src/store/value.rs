@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use weir_model::{
-    Action, BridgeState, Category, ChannelKind, ChosenBy, DeliveryState, EntryKind, Guidance, HistoryKind, JobAction,
-    JobState, ProposalState, Role, Status, StopReason, Timestamp, Trigger, Within,
+    Action, AddressAction, BridgeState, Category, ChannelKind, ChosenBy, DeliveryState, EntryKind, Guidance,
+    HistoryKind, JobAction, JobState, ProposalState, Role, Status, StopReason, Timestamp, Trigger, Within,
 };
 
 /// Nulls keep their type, which PostgreSQL needs.
@@ -58,7 +58,17 @@ params!(
     Status,
     StopReason
 );
-params!(Text, |it| it.as_str().into(), BridgeState, ChannelKind, DeliveryState, EntryKind, ProposalState, Trigger);
+params!(
+    Text,
+    |it| it.as_str().into(),
+    AddressAction,
+    BridgeState,
+    ChannelKind,
+    DeliveryState,
+    EntryKind,
+    ProposalState,
+    Trigger
+);
 
 /// PostgreSQL cannot store NUL, and both databases must hold the same.
 pub(super) fn storable(text: &str) -> Cow<'_, str> {

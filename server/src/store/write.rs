@@ -5,6 +5,7 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
+use tracing::{Instrument, Span};
 
 use super::{Tx, failure};
 use crate::error::{Error, Result};
@@ -18,6 +19,8 @@ pub(super) trait Write: Send {
 
 struct Waiting<W, T> {
     write: W,
+    /// The caller's, since the write runs in another task.
+    span: Span,
     outcome: Result<T>,
     reply: oneshot::Sender<Result<T>>,
 }
@@ -30,7 +33,7 @@ where
     F: Future<Output = Result<T>> + Send + 'static,
 {
     let (reply, answer) = oneshot::channel();
-    (Box::new(Waiting { write, outcome: Err(failure::unreachable()), reply }), answer)
+    (Box::new(Waiting { write, span: Span::current(), outcome: Err(failure::unreachable()), reply }), answer)
 }
 
 impl<W, F, T> Write for Waiting<W, T>
@@ -42,7 +45,7 @@ where
     fn run(&mut self, tx: Tx) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             // A bug in one write must not take the only writer with it.
-            let outcome = AssertUnwindSafe(self.write.clone()(tx)).catch_unwind().await;
+            let outcome = AssertUnwindSafe(self.write.clone()(tx)).catch_unwind().instrument(self.span.clone()).await;
             self.outcome = outcome.unwrap_or_else(|_| Err(Error::internal("a write panicked")));
             self.outcome.as_ref().map(drop).map_err(Error::clone)
         })

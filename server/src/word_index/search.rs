@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::time::Instant;
 use weir_model::{Match, Message, MessageFilter};
 
 use super::entries::Entries;
@@ -10,11 +12,14 @@ use super::matching::matches;
 use super::{Query, WordIndex};
 use crate::error::{Error, Result};
 use crate::masks::{Mask, Masks};
-use crate::store::{Clause, Cursor, Searchable, Span, WordList};
+use crate::rights::Operator;
+use crate::store::{Clause, Cursor, SEARCH_DEADLINE, Searchable, Span, WordList};
 
 /// One page reads no more than this, and the next goes on from there.
 const MAX_CANDIDATES: usize = 5_000;
 const MAX_BYTES_READ: usize = 128 << 20;
+/// It leaves time for one more round before the deadline, so that a slow search gives a short page rather than an error.
+const LONGEST_PAGE: Duration = Duration::from_secs(2);
 const LARGEST_ROUND: usize = 800;
 const MAX_IDS_LOOKED_UP: usize = 3;
 
@@ -72,7 +77,20 @@ struct Candidate {
 
 impl WordIndex {
     /// Stops once it has `limit` or more.
-    pub async fn find(&self, query: Query, filter: &MessageFilter, mut after: Cursor, limit: usize) -> Result<Found> {
+    pub async fn find(
+        &self,
+        by: &Operator,
+        query: Query,
+        filter: &MessageFilter,
+        after: Cursor,
+        limit: usize,
+    ) -> Result<Found> {
+        let finding = Box::pin(self.read_page(query, filter, after, limit));
+        self.store.searches().run(by.fairness_key(), SEARCH_DEADLINE, finding).await
+    }
+
+    async fn read_page(&self, query: Query, filter: &MessageFilter, mut after: Cursor, limit: usize) -> Result<Found> {
+        let began = Instant::now();
         let mut search = Search::begin(self, query, filter).await?;
         let mut messages = Vec::new();
         let mut read = 0;
@@ -88,7 +106,7 @@ impl WordIndex {
             if is_last_round || messages.len() >= limit {
                 return Ok(Found { messages, stopped_at: None });
             }
-            if read >= MAX_CANDIDATES || search.bytes_read >= MAX_BYTES_READ {
+            if read >= MAX_CANDIDATES || search.bytes_read >= MAX_BYTES_READ || began.elapsed() >= LONGEST_PAGE {
                 return Ok(Found { messages, stopped_at: Some(after) });
             }
             // Larger rounds, unless the messages are large.
@@ -103,7 +121,7 @@ impl WordIndex {
         let mut spans = Vec::new();
         let mut after_mark = 0;
         loop {
-            let batch = self.store.unindexed(list, after_mark).await?;
+            let batch = self.store.searches().unindexed(list, after_mark).await?;
             let Some(last) = batch.items.last() else { return Ok(spans) };
             after_mark = last.mark;
             let clauses = clauses.clone();
@@ -134,7 +152,7 @@ impl<'a> Search<'a> {
 
     /// The next `count` that may match, newest first.
     async fn candidates(&self, after: Cursor, count: usize) -> Result<Vec<Candidate>> {
-        let store = &self.index.store;
+        let store = self.index.store.searches();
         let limit = count as i64;
         let mut by_words = store.messages_with_words(&self.clauses, self.filter, after, limit).await?;
         for (_, spans) in &self.unindexed {
@@ -163,7 +181,7 @@ impl<'a> Search<'a> {
         let mut unread = Vec::from_iter(candidates.iter().map(|it| it.message.seq));
         while !unread.is_empty() {
             let _turn = self.index.scans.acquire().await.map_err(Error::internal)?;
-            let batch = self.index.store.searchable(&unread).await?;
+            let batch = self.index.store.searches().searchable(&unread).await?;
             let last_read = batch.items.last().filter(|_| batch.has_more).map_or(i64::MAX, |last| last.mark);
             unread.retain(|seq| *seq > last_read);
             self.bytes_read += batch.items.iter().map(|item| item.payload.len()).sum::<usize>();

@@ -1,4 +1,5 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Read;
 use std::sync::OnceLock;
 
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
@@ -88,12 +89,34 @@ impl Database {
 
     pub async fn of_format_1() -> Self {
         let Some(server) = postgres_server() else { return Self::sqlite_of_format_1() };
-        let database = Self::postgres(&server, "template1").await;
+        Self::postgres_holding(&server, include_str!("../../data/format-1/postgres.sql")).await
+    }
+
+    /// `prefix` picks one of the release's samples. Also returns what that release answered about it.
+    pub async fn of_format_2(prefix: &str) -> (Self, serde_json::Value) {
+        let read = |name: &str| std::fs::read(format!("tests/data/format-2/{prefix}{name}")).unwrap();
+        let unzip = |name: &str| {
+            let mut bytes = Vec::new();
+            flate2::read::GzDecoder::new(&read(name)[..]).read_to_end(&mut bytes).unwrap();
+            bytes
+        };
+        let (database, answers) = match postgres_server() {
+            Some(server) => {
+                let dump = String::from_utf8(unzip("postgres.sql.gz")).unwrap();
+                (Self::postgres_holding(&server, &dump).await, read("postgres.json"))
+            }
+            None => (Self::sqlite_holding(&unzip("sqlite.db.gz")), read("sqlite.json")),
+        };
+        (database, serde_json::from_slice(&answers).unwrap())
+    }
+
+    async fn postgres_holding(server: &str, dump: &str) -> Self {
+        let database = Self::postgres(server, "template1").await;
         let mut connection = PgConnection::connect(&database.url).await.unwrap();
         // As psql would: statements, then a COPY whose rows end at a line of `\.`, and so on.
-        for part in include_str!("../../data/format-1/postgres.sql").split("\\.\n") {
+        for part in dump.split("\\.\n") {
             let (statements, copy) = part.split_at(part.find("\nCOPY ").unwrap_or(part.len()));
-            sqlx::raw_sql(statements).execute(&mut connection).await.unwrap();
+            sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut connection).await.unwrap();
             if let Some((command, rows)) = copy.split_once(";\n") {
                 let mut copying = connection.copy_in_raw(command).await.unwrap();
                 copying.send(rows.as_bytes()).await.unwrap();

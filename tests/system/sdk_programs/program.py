@@ -82,7 +82,13 @@ def publish(call, client, event_type):
     assert results == [None, None]
 
 
-if command == "publish":
+async def burst(client, event_type):
+    await asyncio.gather(*(client.publish(event_type, {"n": n}) for n in range(1_500)))
+
+
+if command == "burst-async":
+    asyncio.run(burst(AsyncClient(url, key), *arguments))
+elif command == "publish":
     publish(lambda result: result, Client(url, key), *arguments)
 elif command == "publish-async":
     publish(asyncio.run, AsyncClient(url, key), *arguments)

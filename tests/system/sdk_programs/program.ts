@@ -1,4 +1,4 @@
-// Acts out test_sdks.py: `URL KEY publish TYPE`, or `URL KEY run OPTIONS TYPE…`.
+// Acts out test_sdks.py: `URL KEY publish TYPE`, `URL KEY burst TYPE`, or `URL KEY run OPTIONS TYPE…`.
 
 import assert from "node:assert";
 import { existsSync } from "node:fs";
@@ -64,6 +64,9 @@ async function publish(client: Client, type: string) {
 
 if (command === "publish") {
   await publish(new Client(url, key), rest[0]);
+} else if (command === "burst") {
+  const client = new Client(url, key);
+  await Promise.all(Array.from({ length: 1500 }, (_, n) => client.publish(rest[0], { n })));
 } else {
   const options = JSON.parse(rest[0]);
   const agent = new Agent(url, key, {

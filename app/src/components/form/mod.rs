@@ -12,6 +12,7 @@ pub(crate) use state::Returned;
 
 use super::{Content, LazyContent, within};
 use crate::forms::{FORM_ID, ONCE};
+use crate::links;
 use crate::render::Output;
 
 #[derive(Clone, Copy, Default)]
@@ -66,7 +67,7 @@ pub fn Form<'a>(
         Layout::Plain => None,
     };
     view! {
-        <form method="post" action=action class=class data-kept=enclosing.returned.is_some()>
+        <form method="post" action=links::href(&action) class=class data-kept=enclosing.returned.is_some()>
             {blocks_enter.then(|| view! { <input type="submit" disabled hidden/> })}
             {(!repeatable).then(|| view! { <input type="hidden" name=ONCE value=once()/> })}
             {id.map(|id| view! { <input type="hidden" name=FORM_ID value=id/> })}

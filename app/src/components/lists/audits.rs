@@ -37,7 +37,7 @@ fn ActionName<'a>(audit: &'a Audit) -> AnyView {
     let name = format::words(audit.audit_type.as_str());
     match audit.event_id.clone().zip(audit.message_id.clone()) {
         Some((event_id, message_id)) => {
-            view! { <a href=links::message_at(&MessageRef { event_id, message_id })>{name}</a> }.into_any()
+            view! { <a href=links::href(links::message_at(&MessageRef { event_id, message_id }))>{name}</a> }.into_any()
         }
         None => name.into_any(),
     }

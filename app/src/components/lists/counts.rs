@@ -3,6 +3,7 @@ use weir_model::{Counts, Status};
 
 use crate::components::*;
 use crate::format;
+use crate::links;
 use crate::pages::messages::MessageQuery;
 
 /// Whose messages are counted.
@@ -50,7 +51,7 @@ pub fn UnroutedNotice<'a>(count: i64, scope: Scope<'a>) -> Option<AnyView> {
     let notice = view! {
         <Notice tone=Tone::Warn>
             "No endpoint subscribes to "
-            <a href=scope.list(&[Status::Unrouted])>{format::count(count, "unrouted event")}</a>
+            <a href=links::href(scope.list(&[Status::Unrouted]))>{format::count(count, "unrouted event")}</a>
             " yet. The first subscriber will get what is waiting."
         </Notice>
     };

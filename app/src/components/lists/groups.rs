@@ -12,7 +12,7 @@ pub fn GroupTable<'a>(groups: &'a [FailureGroup]) -> AnyView {
             <Row id=format!("g{}", group.id)>
                 <Cell column="Cause">
                     <Stacked>
-                        <a class="cause" href=links::group(&group.id)>{format::shorten(&group.name(), 160)}</a>
+                        <a class="cause" href=links::href(links::group(&group.id))>{format::shorten(&group.name(), 160)}</a>
                         <GroupBadges group/>
                         <Beneath slot>{format!("{} · {}", group.endpoint_id, format::shorten(&group.sample_error, 140))}</Beneath>
                     </Stacked>

@@ -48,7 +48,7 @@ fn JobRow<'a>(job: &'a Job, is_bridged: bool) -> AnyView {
         <Row id=format!("j{}", job.job_id)>
             <Cell column="Job">
                 <Stacked>
-                    <a href=links::job(&job.job_id)>{format::job_title(job.action, job.total)}</a>
+                    <a href=links::href(links::job(&job.job_id))>{format::job_title(job.action, job.total)}</a>
                     <Beneath slot>{about.join(" · ")}</Beneath>
                 </Stacked>
             </Cell>

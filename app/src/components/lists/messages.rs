@@ -25,7 +25,7 @@ pub fn MessageTable<'a>(
     }
     view! {
         // Or the browser would restore ticks by position, onto other messages. The script restores them by id.
-        <form action="/jobs/new" class="tickable" autocomplete="off">
+        <form action=links::href("/jobs/new") class="tickable" autocomplete="off">
             <label class="check tick-all" hidden><input type="checkbox" autocomplete="off"/>"Tick all on this page"</label>
             {table}
             <div class="ticked actions">
@@ -49,7 +49,7 @@ fn MessageRow<'a>(message: &'a Message, has_ticks: bool, by_failure: bool) -> An
             <Cell column="Status"><StatusBadge status=message.status/></Cell>
             <Cell column="Message">
                 <Stacked>
-                    <a href=links::message(message)>{message.event_type_id.clone()}{message.replay_job_id.as_ref().map(|_| " (replay)")}</a>
+                    <a href=links::href(links::message(message))>{message.event_type_id.clone()}{message.replay_job_id.as_ref().map(|_| " (replay)")}</a>
                     <Beneath slot>{error_line(message).filter(|_| message.matches.iter().all(|it| it.field != "error"))}</Beneath>
                 </Stacked>
                 {message.matches.iter().map(|found| view! { <Excerpt found/> }).collect_view()}

@@ -41,9 +41,9 @@ pub fn Pager<'a>(
         <footer>
             <span class="muted">{summary}</span>
             <nav class="actions" aria-label=format!("Pages of {noun}s") hidden=is_alone>
-                {(number > 2).then(|| view! { <a class="button" href=address.clone()>"First page"</a> })}
-                {previous.map(|href| view! { <a class="button" rel="prev" href=href>"Previous page"</a> })}
-                {next.map(|href| view! { <a class="button" rel="next" href=href>"Next page"</a> })}
+                {(number > 2).then(|| view! { <a class="button" href=links::href(&address)>"First page"</a> })}
+                {previous.map(|href| view! { <a class="button" rel="prev" href=links::href(href)>"Previous page"</a> })}
+                {next.map(|href| view! { <a class="button" rel="next" href=links::href(href)>"Next page"</a> })}
             </nav>
         </footer>
     };

@@ -3,8 +3,9 @@ use weir_model::Credential;
 
 use crate::components::*;
 
+/// Its children show the token's rate limit.
 #[component]
-pub fn TokenCells<'a>(token: &'a Credential, revoke_action: String) -> AnyView {
+pub fn TokenCells<'a>(token: &'a Credential, revoke_action: String, children: Content) -> AnyView {
     let door = if token.mcp { "MCP" } else { "API" };
     let access = if token.write { "read and write" } else { "read-only" };
     view! {
@@ -12,6 +13,7 @@ pub fn TokenCells<'a>(token: &'a Credential, revoke_action: String) -> AnyView {
             <Stacked>{token.client.clone()}<Beneath slot>{token.id.clone()}</Beneath></Stacked>
         </Cell>
         <Cell column="Access">{format!("{door}, {access}")}</Cell>
+        <Cell column="Requests a minute">{children.0}</Cell>
         <Cell column="Last used" wide_only=true><Ago at=token.last_used_at/></Cell>
         <Cell column="Expires"><Expiry at=token.expires_at/></Cell>
         <Cell column="Actions" right=true>

@@ -24,6 +24,8 @@ form! {
         pub write: bool,
         #[field(name = "days", alias = "expiresInDays", label = "Expires")]
         pub expires_in_days: Option<i64>,
+        #[field(name = "requestsPerMinute", label = "Requests a minute")]
+        pub requests_per_minute: Option<i64>,
     }
 }
 
@@ -113,7 +115,9 @@ fn Tokens<'a>(profile: &'a Profile) -> AnyView {
     view! {
         <Table rows=&profile.tokens flowing=true let:token>
             <Row id=format!("t{}", token.id)>
-                <TokenCells token revoke_action=format!("/account/tokens/{}/revoke", token.id)/>
+                <TokenCells token revoke_action=format!("/account/tokens/{}/revoke", token.id)>
+                    {token.requests_per_minute.map_or("No limit".into(), format::number)}
+                </TokenCells>
             </Row>
             <Empty slot title="No tokens">
                 "A token lets a script use the API, or an assistant use MCP, with at most your own rights."
@@ -125,6 +129,7 @@ fn Tokens<'a>(profile: &'a Profile) -> AnyView {
                 <Select field=TokenForm::mcp() choices=[Choice::new("", "The API"), Choice::new(true, "MCP")]/>
                 <Select field=TokenForm::write() choices=[Choice::new("", "Read"), Choice::new(true, "Read and write")]/>
                 <Select field=TokenForm::expires_in_days() choices=lifetimes value="90"/>
+                <Input field=TokenForm::requests_per_minute() kind=InputKind::Number value="600" placeholder="No limit"/>
                 {profile.user.issuer.is_none().then(CurrentPassword)}
                 <Button>"Create token"</Button>
             </Form>

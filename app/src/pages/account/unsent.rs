@@ -8,6 +8,7 @@ use super::profile::Confirmation;
 use super::second_factor::EnrolForm;
 use crate::components::*;
 use crate::forms::{Submitted, form};
+use crate::links;
 use crate::pages::editor::EditForm;
 
 form! {
@@ -36,7 +37,7 @@ pub fn AskAgainPage<'a>(form: &'a Submitted, asked: AskedAgain, error: Option<St
                         {inputs.collect_view()}
                         {match asked {
                             AskedAgain::ByProvider => view! {
-                                <a class="button" href="/account/sso?again=true" target="_blank">"Sign in again, in a new tab"</a>
+                                <a class="button" href=links::href("/account/sso?again=true") target="_blank">"Sign in again, in a new tab"</a>
                             }.into_any(),
                             _ => view! {
                                 <Input field=ProofForm::password() kind=InputKind::CurrentPassword required=true autofocus=true/>
@@ -64,7 +65,7 @@ pub fn UnsentPage<'a>(form: &'a Submitted) -> AnyView {
                 <Heading title="Your sign-in has ended">
                     "Nothing was done, and this page keeps what you typed. Sign in again in another tab, then come back and send it."
                 </Heading>
-                <a class="button" href="/account/login" target="_blank">"Sign in in a new tab"</a>
+                <a class="button" href=links::href("/account/login") target="_blank">"Sign in in a new tab"</a>
                 // It has its first page's value among its fields.
                 <Form action=&form.action repeatable=true>
                     {inputs.collect_view()}

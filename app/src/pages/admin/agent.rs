@@ -38,7 +38,7 @@ pub fn AgentPage<'a>(
     view! {
         <Page title=id>
             <Heading title=id>
-                <a href="/admin/agents">"Agents"</a>
+                <a href=links::href("/admin/agents")>"Agents"</a>
                 <Aside slot><LinkButton href=links::endpoint(id)>"Subscriptions and retries"</LinkButton></Aside>
             </Heading>
             {new_key.map(|key| view! {

@@ -77,7 +77,7 @@ fn AgentRow<'a>(health: &'a EndpointHealth, keys: &'a [Credential]) -> AnyView {
     let own_keys = &Vec::from_iter(keys.iter().filter(|key| key.endpoint_id.as_ref() == Some(id)));
     view! {
         <Row id=format!("a-{id}")>
-            <Cell column="Agent"><a href=links::agent(id)>{id.clone()}</a></Cell>
+            <Cell column="Agent"><a href=links::href(links::agent(id))>{id.clone()}</a></Cell>
             <Cell column="State"><EndpointBadges health/></Cell>
             <Cell column="Subscriptions" right=true wide_only=true>{health.subscriptions.len()}</Cell>
             <Cell column="Keys" right=true>{own_keys.len()}</Cell>

@@ -31,7 +31,7 @@ pub fn ChannelPage<'a>(channel: &'a AlertChannel, new_secret: Option<&'a str>) -
     view! {
         <Page title>
             <Heading title>
-                <a href="/admin/alerts">"Rules and channels"</a>" · "{destination(channel)}
+                <a href=links::href("/admin/alerts")>"Rules and channels"</a>" · "{destination(channel)}
                 <Aside slot>
                     <PostButton action=format!("{here}/test") emphasis=Emphasis::Primary>"Send a test"</PostButton>
                     <ConfirmedButton action=format!("{here}/delete") label="Delete">"What it has still to be told is dropped."</ConfirmedButton>

@@ -39,7 +39,7 @@ pub fn RulePage<'a>(rule: &'a AlertRule) -> AnyView {
     view! {
         <Page title>
             <Heading title>
-                <a href="/admin/alerts">"Rules and channels"</a>
+                <a href=links::href("/admin/alerts")>"Rules and channels"</a>
                 <Aside slot><ConfirmedButton action=format!("{here}/delete") label="Delete">"Its open alerts are resolved."</ConfirmedButton></Aside>
             </Heading>
             <Panel>

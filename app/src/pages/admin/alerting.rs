@@ -17,7 +17,7 @@ pub fn AlertingPage<'a>(rules: &'a [AlertRule], channels: &'a [AlertChannel], ca
     };
     view! {
         <Page title="Rules and channels">
-            <Heading title="Rules and channels">"A rule opens "<a href="/alerts">"alerts"</a>", and a channel tells somebody."</Heading>
+            <Heading title="Rules and channels">"A rule opens "<a href=links::href("/alerts")>"alerts"</a>", and a channel tells somebody."</Heading>
             <Panel title="Channels">
                 <Live id="channels">
                     <Table rows=channels flowing=true let:channel>
@@ -81,7 +81,7 @@ fn ChannelRow<'a>(channel: &'a AlertChannel) -> AnyView {
     view! {
         <Row id=format!("c-{}", channel.id)>
             <Cell column="Channel">
-                <Stacked><a href=here.clone()>{channel.id.clone()}</a><Beneath slot>{destination(channel)}</Beneath></Stacked>
+                <Stacked><a href=links::href(here)>{channel.id.clone()}</a><Beneath slot>{destination(channel)}</Beneath></Stacked>
             </Cell>
             <Cell column="Last delivery">{state}</Cell>
             <Cell column="Actions" right=true><PostButton action=format!("{here}/test") small=true>"Send a test"</PostButton></Cell>
@@ -104,7 +104,7 @@ fn RuleRow<'a>(rule: &'a AlertRule) -> AnyView {
     };
     view! {
         <Row id=format!("r-{}", rule.id)>
-            <Cell column="Rule"><a href=links::alert_rule(&rule.id)>{rule.id.clone()}</a></Cell>
+            <Cell column="Rule"><a href=links::href(links::alert_rule(&rule.id))>{rule.id.clone()}</a></Cell>
             <Cell column="When">{condition(rule)}</Cell>
             <Cell column="At">{endpoints}</Cell>
             <Cell column="Tells">{channels}</Cell>

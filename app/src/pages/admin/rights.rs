@@ -15,7 +15,7 @@ form! {
 #[component]
 pub fn RightsPage<'a>(rights: &'a UserRights) -> AnyView {
     let UserRights { user, teams, endpoints } = rights;
-    let team_link = |id: &String| view! { <a href=links::team(id)>{id.clone()}</a> };
+    let team_link = |id: &String| view! { <a href=links::href(links::team(id))>{id.clone()}</a> };
     view! {
         <Page title=&user.email>
             <Live id="rights">
@@ -35,7 +35,7 @@ pub fn RightsPage<'a>(rights: &'a UserRights) -> AnyView {
                                 {team.claim.as_ref().map_or("It lists their email".into(), |value| format!("Their provider says “{value}”"))}
                             </Cell>
                         </Row>
-                        <Empty slot title="In no team"><a href="/admin/teams">"A team"</a>" gives a role at some endpoints."</Empty>
+                        <Empty slot title="In no team"><a href=links::href("/admin/teams")>"A team"</a>" gives a role at some endpoints."</Empty>
                     </Table>
                 </Panel>
                 {(!endpoints.is_empty()).then(|| view! {

@@ -94,7 +94,7 @@ fn TeamRow<'a>(team: &'a Team, accounts: &'a HashSet<&'a String>, endpoints: &'a
         (!team.claims.is_empty()).then(|| format!(", and {}", format::count(team.claims.len() as i64, "claim")));
     view! {
         <Row id=format!("t-{}", team.id)>
-            <Cell column="Team"><a href=links::team(&team.id)>{team.id.clone()}</a></Cell>
+            <Cell column="Team"><a href=links::href(links::team(&team.id))>{team.id.clone()}</a></Cell>
             <Cell column="Endpoints">
                 <Stacked>
                     <code>{format::shorten(&team.endpoints.join(", "), 200)}</code>

@@ -26,6 +26,13 @@ form! {
     }
 }
 
+form! {
+    pub struct TokenRateForm {
+        #[field(name = "requestsPerMinute", label = "Requests a minute")]
+        pub requests_per_minute: Option<i64>,
+    }
+}
+
 #[component]
 pub fn UsersPage<'a>(
     users: &'a [User],
@@ -61,7 +68,7 @@ pub fn UsersPage<'a>(
                     <Table rows=tokens flowing=true let:token>
                         <Row id=format!("t{}", token.id)>
                             <Cell column="User">{holder(token).map(|user| user.email.clone())}</Cell>
-                            <TokenCells token revoke_action=format!("/admin/tokens/{}/revoke", token.id)/>
+                            <TokenCells token revoke_action=format!("/admin/tokens/{}/revoke", token.id)><TokenRate token/></TokenCells>
                         </Row>
                         <Empty slot title="No tokens">"People create them on their own profile page."</Empty>
                     </Table>
@@ -82,7 +89,7 @@ fn UserRow<'a>(user: &'a User) -> AnyView {
     };
     view! {
         <Row id=format!("u{}", user.id)>
-            <Cell column="User"><Stacked><a href=links::user(&user.id)>{user.email.clone()}</a><Beneath slot>{proof}{user.may_reveal.then_some(" · may reveal")}</Beneath></Stacked></Cell>
+            <Cell column="User"><Stacked><a href=links::href(links::user(&user.id))>{user.email.clone()}</a><Beneath slot>{proof}{user.may_reveal.then_some(" · may reveal")}</Beneath></Stacked></Cell>
             <Cell column="Role"><RoleChoice user/></Cell>
             <Cell column="State"><UserBadge user/></Cell>
             <Cell column="Last sign-in" wide_only=true><Ago at=user.last_sign_in_at/></Cell>
@@ -118,6 +125,18 @@ fn RoleChoice<'a>(user: &'a User) -> AnyView {
                 Role::Owner => view! { <Confirm label="Save" small=true><p>{OWNER_WARNING}</p></Confirm> }.into_any(),
                 _ => view! { <Button small=true>"Save"</Button> }.into_any(),
             }}
+        </Form>
+    }
+    .into_any()
+}
+
+#[component]
+fn TokenRate<'a>(token: &'a Credential) -> AnyView {
+    let value = token.requests_per_minute.map(|limit| limit.to_string()).unwrap_or_default();
+    view! {
+        <Form action=format!("/admin/tokens/{}/rate", token.id) layout=Layout::InCell>
+            <Input field=TokenRateForm::requests_per_minute() kind=InputKind::Number value placeholder="No limit"/>
+            <Button small=true>"Save"</Button>
         </Form>
     }
     .into_any()

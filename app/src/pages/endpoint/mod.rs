@@ -193,7 +193,7 @@ pub fn RetiredEndpointPage<'a>(id: &'a str, at: Timestamp) -> AnyView {
         <Page title=id>
             <Heading title=id><Badge tone=Tone::Plain>"Retired"</Badge></Heading>
             <Notice tone=Tone::Info>
-                "It was retired "<Ago at/>", and its keys with it. "<a href=Scope::Endpoint(id).list(&[])>"Its messages"</a>
+                "It was retired "<Ago at/>", and its keys with it. "<a href=links::href(Scope::Endpoint(id).list(&[]))>"Its messages"</a>
                 " can still be read. Connecting an agent under this id brings it back."
             </Notice>
         </Page>

@@ -73,7 +73,7 @@ fn EndpointRow<'a>(endpoint: &'a FlowEndpoint, is_focus: bool) -> AnyView {
     view! {
         <Row id=format!("e-{}", endpoint.id)>
             <Cell column="Endpoint">
-                <a href=FlowQuery::address(&endpoint.id) aria-current=is_focus.then_some("true")>{endpoint.id.clone()}</a>
+                <a href=links::href(FlowQuery::address(&endpoint.id)) aria-current=is_focus.then_some("true")>{endpoint.id.clone()}</a>
                 {endpoint.conditions.first().map(|kind| view! { <div><ConditionBadge kind=*kind/></div> })}
             </Cell>
             <Cell column="Done" right=true>{format::number(endpoint.completed_per_minute)}</Cell>

@@ -109,7 +109,7 @@ fn Node<'a>(
     is_focus: bool,
 ) -> AnyView {
     view! {
-        <a class=tone.class() href=href aria-current=is_focus.then_some("true")>
+        <a class=tone.class() href=href.map(links::href) aria-current=is_focus.then_some("true")>
             <rect x=x y=y width=NODE_WIDTH height=NODE_HEIGHT rx="6"/>
             <text x=x + 10 y=y + 17>{format::shorten(name, NAME_CHARS)}</text>
             <text class="figures" x=x + 10 y=y + 33>{figures}</text>

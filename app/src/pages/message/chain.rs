@@ -37,7 +37,7 @@ fn Link<'a>(link: &'a ChainLink, is_own: bool) -> AnyView {
         <li aria-current=is_own.then_some("true")>
             {indent}
             <div>
-                <a href=links::message(message)>{message.event_type_id.clone()}</a>
+                <a href=links::href(links::message(message))>{message.event_type_id.clone()}</a>
                 <Muted>{place}</Muted>
                 <StatusBadge status=message.status/>
             </div>

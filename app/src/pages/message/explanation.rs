@@ -74,7 +74,7 @@ fn WaitingBehind<'a>(leader: Option<&'a Message>) -> AnyView {
         None => format!(", which is {status}."),
     };
     view! {
-        <Notice tone=Tone::Warn>"Waiting behind "<a href=links::message(leader)>{leader.event_type_id.clone()}</a>{ending}</Notice>
+        <Notice tone=Tone::Warn>"Waiting behind "<a href=links::href(links::message(leader))>{leader.event_type_id.clone()}</a>{ending}</Notice>
     }
     .into_any()
 }

@@ -11,7 +11,7 @@ pub fn History<'a>(detail: &'a MessageDetail) -> AnyView {
             <Happening tone=Tone::Plain at=detail.origin.published_at what=format!("Published by {}", detail.origin.publisher)/>
             {detail.message.replay_job_id.as_ref().map(|id| view! {
                 <Happening tone=Tone::Info at=detail.message.enqueued_time_utc what="Replayed">
-                    <p><a href=links::job(id)>"Show the job"</a></p>
+                    <p><a href=links::href(links::job(id))>"Show the job"</a></p>
                 </Happening>
             })}
             {detail.history.iter().map(|entry| view! { <Entry entry event_id=&detail.message.event_id/> }).collect_view()}
@@ -47,7 +47,7 @@ fn Entry<'a>(entry: &'a HistoryEntry, event_id: &'a str) -> AnyView {
     };
     let difference = (*kind == HistoryKind::Edited).then(|| {
         let replaced = MessageRef { event_id: event_id.to_owned(), message_id: entry.message_id.clone() };
-        view! { <p><a href=format!("{}/difference", links::message_at(&replaced))>"Show what this edit changed"</a></p> }
+        view! { <p><a href=links::href(format!("{}/difference", links::message_at(&replaced)))>"Show what this edit changed"</a></p> }
     });
     view! { <Happening tone at=entry.at what>{detail}{difference}</Happening> }.into_any()
 }

@@ -1,6 +1,7 @@
 """The agent API on asyncio, with retries."""
 
 import asyncio
+import contextlib
 import http.client
 import io
 from collections.abc import Iterable
@@ -20,6 +21,7 @@ class AsyncClient:
 
     def __init__(self, url: str, key: str) -> None:
         self._server = exchange.Server(url, key)
+        self._permits: _Permits | None = None
 
     async def define(
         self,
@@ -85,9 +87,18 @@ class AsyncClient:
         while True:
             attempt += 1
             try:
-                return await self._send_once(call)
+                async with self._permit_for(call):
+                    return await self._send_once(call)
             except WeirError as error:
                 await asyncio.sleep(self._server.pause_after(error, call, attempt))
+
+    def _permit_for(self, call: Call[Any]) -> contextlib.AbstractAsyncContextManager[None]:
+        # A long-poll takes none, since it would hold it for the whole of its wait.
+        if call.route.startswith("receive"):
+            return contextlib.nullcontext()
+        if self._permits is None or self._permits.loop is not asyncio.get_running_loop():
+            self._permits = _Permits()
+        return self._permits.publishes if call.route.startswith("publish") else self._permits.other_calls
 
     async def _send_once(self, call: Call[Answer]) -> Answer:
         wire = _Wire()
@@ -110,6 +121,19 @@ class AsyncClient:
             return await reader.read()
         finally:
             writer.transport.abort()
+
+
+class _Permits:
+    """Makes calls wait, so that a burst never reaches the limit on what one agent may have in progress."""
+
+    CALLS_AT_ONCE = 64
+
+    def __init__(self) -> None:
+        # A semaphore works in one event loop only, and a client may outlive its loop.
+        self.loop = asyncio.get_running_loop()
+        # Publishes have permits of their own, so that a settle or a renewal never waits behind them.
+        self.publishes = asyncio.Semaphore(self.CALLS_AT_ONCE)
+        self.other_calls = asyncio.Semaphore(self.CALLS_AT_ONCE)
 
 
 class _Wire:

@@ -1,12 +1,15 @@
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
+use tower::ServiceExt;
 use weir_edge::{
-    Client, Clock, ConnectionLimits, Gate, GateLimits, Overload, Partition, ProxyTrust, Rate, Work, protect,
+    Client, Clock, ConnectionLimits, Gate, GateLayer, GateLimits, Overload, Partition, ProxyTrust, Rate, Work, protect,
 };
 
 use crate::serve::{GET, ask, start};
@@ -142,6 +145,28 @@ async fn the_middleware_refuses_an_address_past_its_window() {
     for said in ["page", "Too many requests (ui-window). Try again in 60 s."] {
         assert!(ask(address, &GET.replace("/ ", "/page ")).await.ends_with(said));
     }
+}
+
+#[tokio::test]
+async fn the_layer_limits_each_address_under_axums_own_server() {
+    let limits = GateLimits { rate: Rate::fixed(1, 60), ..GateLimits::default() };
+    let app = Router::new().route("/", get(|| async { "page" })).layer(GateLayer::new(limits));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).into_future());
+    for status in ["200", "429"] {
+        assert!(ask(address, GET).await.starts_with(&format!("HTTP/1.1 {status}")));
+    }
+}
+
+#[tokio::test]
+async fn the_layer_warns_when_it_has_no_address() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let _logging =
+        tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish());
+    let app = Router::new().route("/", get(|| async { "page" })).layer(GateLayer::new(GateLimits::default()));
+    app.oneshot(Request::new(Body::empty())).await.unwrap();
+    assert!(std::fs::read_to_string(log.path()).unwrap().contains("into_make_service_with_connect_info"));
 }
 
 /// A process with half a CPU.

@@ -19,16 +19,19 @@ impl Credentials {
         presented.starts_with(PREFIX)
     }
 
+    /// The part of it that is no secret, cut to a length that is safe to log.
+    pub fn id_in(presented: &str) -> String {
+        cut(split(presented).0, 24)
+    }
+
     pub fn authenticate(&self, presented: &str, client: Client) -> Result<Caller> {
-        let (id, presented_secret) =
-            presented.strip_prefix(PREFIX).and_then(|rest| rest.split_once('_')).unwrap_or_default();
+        let (id, presented_secret) = split(presented);
         let directory = self.store.directory();
         let caller = directory
             .live_credential(id, self.store.now())
             .filter(|stored| secret::equal(&stored.secret_hash, &secret::hash(presented_secret)))
             .and_then(|stored| holder(&stored.credential, &directory, client));
         let Some(caller) = caller else {
-            tracing::warn!(key_id = cut(id, 24), %client, "bad key or token");
             let detail = "The key or token is unknown, expired or revoked. Create a new one.";
             return Err(Error::new(Kind::Unauthenticated, "invalid_credential", detail));
         };
@@ -45,6 +48,11 @@ impl Credentials {
     }
 }
 
+/// Returns the id and the secret.
+fn split(presented: &str) -> (&str, &str) {
+    presented.strip_prefix(PREFIX).and_then(|rest| rest.split_once('_')).unwrap_or_default()
+}
+
 fn holder(credential: &Credential, directory: &Directory, client: Client) -> Option<Caller> {
     if let Some(endpoint) = &credential.endpoint_id {
         return Some(Caller::Agent(Agent {
@@ -57,7 +65,8 @@ fn holder(credential: &Credential, directory: &Directory, client: Client) -> Opt
     let application = credential.client.clone()?;
     let via = match credential.mcp {
         true => Via::Mcp { tenant: OWN_TENANT.into(), application, write: credential.write, is_scoped: false },
-        false => Via::Token { id: credential.id.clone(), application, write: credential.write },
+        false => Via::Token { application, write: credential.write },
     };
-    Some(Caller::Operator(Operator::new(user, directory, via, client)))
+    let token_id = Some(credential.id.clone());
+    Some(Caller::Operator(Operator { token_id, ..Operator::new(user, directory, via, client) }))
 }

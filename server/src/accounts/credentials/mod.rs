@@ -7,7 +7,7 @@ mod tokens;
 use std::sync::Arc;
 
 pub use keys::{Expiry, KeyChange, KeyLimits, KeyTerms};
-pub use tokens::TokenTerms;
+pub use tokens::{TokenRate, TokenTerms};
 use weir_model::{Action, Credential, Issued, Names, Timestamp};
 
 use crate::error::{Error, Result};
@@ -82,6 +82,7 @@ impl Credentials {
             client: None,
             write: false,
             mcp: false,
+            requests_per_minute: None,
             created_at: self.store.now(),
             expires_at: None,
             last_used_at: None,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_model::{Credential, Issued};
 
-use super::{Credentials, audit_for};
+use super::{Credentials, audit_for, find, no_such_credential};
 use crate::accounts::edits;
 use crate::error::{Error, Result};
 use crate::rights::{Authorized, Right, Via, to};
@@ -22,6 +22,18 @@ pub struct TokenTerms {
     pub mcp: bool,
     #[schemars(range(min = 1, max = 3650))]
     pub expires_in_days: Option<i64>,
+    /// Without one, the token has no rate limit of its own.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub requests_per_minute: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TokenRate {
+    /// Null takes the token's rate limit off.
+    #[serde(deserialize_with = "Option::deserialize")]
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub requests_per_minute: Option<i64>,
 }
 
 impl Credentials {
@@ -42,6 +54,28 @@ impl Credentials {
         self.issue_token(by, user_id, terms).await
     }
 
+    pub async fn set_token_rate(
+        &self,
+        by: &Authorized<to::ManageCredentials>,
+        id: &str,
+        rate: TokenRate,
+    ) -> Result<Credential> {
+        let requests_per_minute = check_rate(rate.requests_per_minute)?;
+        let token = Credential { requests_per_minute, ..find(&self.store, id).await? };
+        let audit = by.audit().saying(match requests_per_minute {
+            Some(limit) => format!("Limited token {} to {limit} requests a minute", token.id),
+            None => format!("Took the rate limit off token {}", token.id),
+        });
+        self.store
+            .write(move |tx| async move {
+                if !tx.set_token_rate(&token.id, requests_per_minute).await? {
+                    return Err(no_such_credential());
+                }
+                tx.audit(audit).await.map(|()| token)
+            })
+            .await
+    }
+
     pub(in crate::accounts) async fn issue_token(
         &self,
         by: &Authorized<impl Right>,
@@ -59,7 +93,12 @@ impl Credentials {
         token.expires_at = self.expiry(terms.expires_in_days)?;
         token.write = terms.write;
         token.mcp = terms.mcp;
+        token.requests_per_minute = check_rate(terms.requests_per_minute)?;
         let audit = audit_for(by, Some(user_id));
         self.store.write(move |tx| async move { new.insert(&tx, audit).await }).await
     }
+}
+
+fn check_rate(requests_per_minute: Option<i64>) -> Result<Option<i64>> {
+    requests_per_minute.map(|limit| text::check_range("requestsPerMinute", limit, 1..=1_000_000)).transpose()
 }

@@ -75,7 +75,9 @@ impl Provider {
                 *last_fetch = Some(self.clock.elapsed());
                 match self.fetch().await {
                     Ok(metadata) => *self.cache.lock() = Some(Cached { fetched_at: now, metadata: Arc::new(metadata) }),
-                    Err(why) => tracing::error!(%why, "could not fetch the single sign-on provider's metadata"),
+                    Err(why) => {
+                        tracing::error!(why = why.to_string(), "could not fetch the single sign-on provider's metadata")
+                    }
                 }
                 *last_fetch = Some(self.clock.elapsed());
             }

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use weir_model::{Credential, Issued, Names};
 
-use crate::accounts::{Credentials, KeyTerms, TokenTerms};
+use crate::accounts::{Credentials, KeyTerms, TokenRate, TokenTerms};
 use crate::api::Done;
 use crate::error::Result;
 use crate::http::extract::{Json, Path};
@@ -32,6 +32,15 @@ pub async fn create_token(
     Json(terms): Json<TokenTerms>,
 ) -> Result<Json<Issued>> {
     credentials.create_token(&by, &user_id, terms).await.map(Json)
+}
+
+pub async fn set_token_rate(
+    State(credentials): State<Arc<Credentials>>,
+    by: Authorized<to::ManageCredentials>,
+    Path(id): Path<String>,
+    Json(rate): Json<TokenRate>,
+) -> Result<Json<Credential>> {
+    credentials.set_token_rate(&by, &id, rate).await.map(Json)
 }
 
 #[derive(Serialize, JsonSchema)]

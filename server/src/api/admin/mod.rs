@@ -1,5 +1,6 @@
 //! The Owner's routes.
 
+pub mod address_rules;
 pub mod alerts;
 pub mod bridges;
 pub mod configuration;

@@ -3,11 +3,11 @@ use std::sync::Arc;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use weir_model::{LimitsReport, McpAccess, SecurityReport};
+use weir_model::{LimiterReport, LimitsReport, McpAccess, SecurityReport};
 
 use crate::accounts::Security;
 use crate::error::Result;
-use crate::http::extract::Json;
+use crate::http::extract::{Json, Path};
 use crate::limits::{Limits, McpAccessChange};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
@@ -17,6 +17,31 @@ pub async fn limits(
     by: Authorized<to::ViewAdministration>,
 ) -> Result<Json<LimitsReport>> {
     Ok(Json(limits.report(&by)))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct LoweredLimit {
+    /// From 1 to the limit in the settings.
+    #[schemars(range(min = 1))]
+    permit_limit: u32,
+}
+
+pub async fn lower_limit(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ManageSettings>,
+    Path(policy): Path<String>,
+    Json(body): Json<LoweredLimit>,
+) -> Result<Json<LimiterReport>> {
+    limits.set_window_limit(&by, &policy, Some(body.permit_limit)).await.map(Json)
+}
+
+pub async fn restore_limit(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ManageSettings>,
+    Path(policy): Path<String>,
+) -> Result<Json<LimiterReport>> {
+    limits.set_window_limit(&by, &policy, None).await.map(Json)
 }
 
 pub async fn report(

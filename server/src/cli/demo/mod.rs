@@ -1,6 +1,7 @@
 //! `weir demo`: a shop, an ERP system and a shipper, with a day behind them and an incident to solve.
 
 mod agents;
+mod attack;
 mod history;
 mod shop;
 
@@ -23,12 +24,19 @@ use crate::settings::{ServerSettings, Settings};
 
 const EMAIL: &str = "demo@example.com";
 const MEMBER: &str = "logistics@example.com";
+/// The account that the demo's attack locks.
+const VICTIM: &str = "finance@example.com";
 const ASSISTANT: &str = "demo assistant";
 
 const GUIDE: &str = "\
 The ledger went down a quarter of an hour ago, and is back. Open the largest group under Failures, read its notes, and
 start the job that the assistant has proposed. The smaller groups are bad data, to edit or skip. Your profile page makes
 tokens for the API.
+";
+
+const ATTACK: &str = "\
+For a few seconds, the demo also attacks itself from two loopback addresses, which explains the warnings below. Settings →
+Security shows the locked account and the throttled address, and lets you block it.
 ";
 
 /// What the visitor and the agents need to go on from the day before.
@@ -71,6 +79,17 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         running.spawn(agents::agent(system, client(system.id)?).run_until(app.shutdown.clone().cancelled_owned()));
     }
     running.spawn(agents::take_orders(client(shop::PUBLISHER)?, next_order));
+    if let Some(target) = attack::target(app.settings.server.listen) {
+        say(ATTACK);
+        tokio::spawn(async move {
+            if let Err(error) = attack::run(target, VICTIM).await {
+                tracing::warn!(
+                    error = error.to_string(),
+                    "the demo's attack needs more loopback addresses than this machine has"
+                );
+            }
+        });
+    }
     server.run().await
 }
 
@@ -83,10 +102,11 @@ async fn install(settings: Settings) -> anyhow::Result<Installation> {
     let user = app.users.add(&Authorized::command_line(), EMAIL, Role::Owner, Some(&password)).await?;
     let revealing = UserChange { may_reveal: Some(true), ..UserChange::default() };
     app.users.change(&Authorized::command_line(), &user.id, revealing, Seen::Anything).await?;
-    let terms = TokenTerms { client: ASSISTANT.into(), write: true, mcp: true, expires_in_days: None };
+    let terms = TokenTerms { client: ASSISTANT.into(), write: true, mcp: true, ..TokenTerms::default() };
     let token = app.credentials.create_token(&Authorized::command_line(), &user.id, terms).await?.secret;
     let keys = connect_agents(&app).await?;
     add_team(&app, &password).await?;
+    app.users.add(&Authorized::command_line(), VICTIM, Role::Reader, Some(&password)).await?;
 
     let acting = |via| Operator::new(&user, &app.store.directory(), via, Default::default());
     let history = History {

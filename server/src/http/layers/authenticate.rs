@@ -7,6 +7,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Method, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
+use tracing::Span;
 use weir_app::links;
 use weir_edge::{Client, Tls};
 
@@ -37,13 +38,14 @@ pub async fn authenticate(
 ) -> Result<Response, Response> {
     let (mut parts, body) = request.into_parts();
     let caller = this.identify(&arrival, &parts).await?;
+    Span::current().record("caller", caller.partition());
     parts.extensions.insert(caller);
     Ok(next.run(Request::from_parts(parts, body)).await)
 }
 
 impl Authenticator {
     /// The error says what the caller must do first.
-    pub(super) async fn identify(&self, arrival: &Arrival, request: &Parts) -> Result<Caller, Response> {
+    async fn identify(&self, arrival: &Arrival, request: &Parts) -> Result<Caller, Response> {
         let caller = self.caller(arrival.client, request).await.map_err(|error| match error.kind {
             Kind::Unauthenticated => self.ask_to_authenticate(request, error),
             _ => error.into_response(),
@@ -82,14 +84,17 @@ impl Authenticator {
     }
 
     async fn holder_of(&self, presented: &str, client: Client) -> Result<Caller> {
+        let bad_keys = &self.limits.bad_keys;
         match &self.single_sign_on {
             Some(provider) if self.rule.access == Access::Assistant && !Credentials::looks_like_one(presented) => {
                 let operator = Box::pin(provider.authenticate_mcp(presented, client)).await;
-                operator
-                    .map(Caller::Operator)
-                    .inspect_err(|error| tracing::warn!(%client, why = error.detail, "bad access token"))
+                let note = |error: &Error| bad_keys.note_provider_token("access token", &error.detail, client);
+                operator.map(Caller::Operator).inspect_err(note)
             }
-            _ => self.credentials.authenticate(presented, client),
+            _ => {
+                let caller = self.credentials.authenticate(presented, client);
+                caller.inspect_err(|_| bad_keys.note(&Credentials::id_in(presented), client))
+            }
         }
     }
 

@@ -5,24 +5,19 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
-use weir_edge::Refusal;
 
-use crate::http::Arrival;
+use crate::error::Result;
+use crate::http::{Arrival, Policy};
 use crate::limits::{Budget, Limits};
 use crate::rights::Caller;
 
-#[derive(Clone)]
-pub struct Spending {
-    pub budget: Budget,
-    pub limits: Arc<Limits>,
-}
-
 pub async fn spend(
-    State(Spending { budget, limits }): State<Spending>,
+    State(limits): State<Arc<Limits>>,
     arrival: Arrival,
     request: Request,
     next: Next,
-) -> Result<Response, Refusal> {
+) -> Result<Response> {
+    let Some(Policy::Window(budget)) = arrival.rule.policy else { return Ok(next.run(request).await) };
     let partition = match request.extensions().get::<Caller>() {
         Some(Caller::Operator(operator)) if budget == Budget::Mcp => operator.mcp_partition(),
         Some(caller) => caller.partition(),

@@ -10,20 +10,25 @@ use weir_app::pages::account::entrance::{CodeForm, CodePage, Destination, LoginF
 use super::browser::{Browser, local_path};
 use crate::accounts::{Links, Lockout, SecondFactor, SingleSignOn, Stage, Visitor};
 use crate::error::Result;
-use crate::http::Page;
 use crate::pages::forms::{Done, Form, Outcome};
+use crate::pages::{Page, Renderer};
 
 pub async fn login_page(
     State(links): State<Arc<Links>>,
     State(single_sign_on): State<Option<Arc<SingleSignOn>>>,
     Form(Destination { return_to }): Form<Destination>,
     Form(sent): Form<LoginForm>,
-) -> Page {
+    renderer: Renderer,
+) -> Result<Page> {
     let has_single_sign_on = single_sign_on.is_some();
     let has_users = links.has_users();
     // Only our own form sends a destination. Without one, every refusal is the same to the byte.
     let keeps_email = !return_to.is_empty() && !sent.email.is_empty();
-    Page::new(move || view! { <LoginPage return_to=local_path(&return_to) has_single_sign_on has_users keeps_email/> })
+    renderer
+        .render(
+            move || view! { <LoginPage return_to=local_path(&return_to) has_single_sign_on has_users keeps_email/> },
+        )
+        .await
 }
 
 pub async fn login(
@@ -42,12 +47,13 @@ pub async fn login(
 }
 
 pub async fn code_page(
+    renderer: Renderer,
     visitor: Option<Extension<Visitor>>,
     Form(Destination { return_to }): Form<Destination>,
 ) -> Response {
     match visitor {
         Some(Extension(Visitor::OwesCode { .. })) => {
-            Page::new(move || view! { <CodePage return_to=&return_to/> }).into_response()
+            renderer.render(move || view! { <CodePage return_to=&return_to/> }).await.into_response()
         }
         Some(Extension(Visitor::SignedIn(_))) => Redirect::to(local_path(&return_to)).into_response(),
         None => Redirect::to(&Done::CodeTooLate.told_at(&login_for(&return_to))).into_response(),

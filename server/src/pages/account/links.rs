@@ -6,12 +6,17 @@ use weir_app::pages::account::entrance::{LinkToken, LoginForm, NewPasswordForm, 
 
 use crate::accounts::{Links, Stage};
 use crate::error::Result;
-use crate::http::{Arrival, Page};
+use crate::http::Arrival;
 use crate::pages::forms::{Done, Form, Outcome};
+use crate::pages::{Page, Renderer};
 
-pub async fn setup_page(State(links): State<Arc<Links>>, Form(LinkToken { token }): Form<LinkToken>) -> Result<Page> {
+pub async fn setup_page(
+    State(links): State<Arc<Links>>,
+    Form(LinkToken { token }): Form<LinkToken>,
+    renderer: Renderer,
+) -> Result<Page> {
     links.check_setup(&token).await?;
-    Ok(Page::new(move || view! { <SetupPage token=&token/> }))
+    renderer.render(move || view! { <SetupPage token=&token/> }).await
 }
 
 pub async fn setup(
@@ -24,9 +29,13 @@ pub async fn setup(
     Ok(Outcome::at("/").signing_in(owner.id, Stage::Complete))
 }
 
-pub async fn reset_page(State(links): State<Arc<Links>>, Form(LinkToken { token }): Form<LinkToken>) -> Result<Page> {
+pub async fn reset_page(
+    State(links): State<Arc<Links>>,
+    Form(LinkToken { token }): Form<LinkToken>,
+    renderer: Renderer,
+) -> Result<Page> {
     let user = links.holder(&token).await?;
-    Ok(Page::new(move || view! { <SetPasswordPage token=&token email=&user.email/> }))
+    renderer.render(move || view! { <SetPasswordPage token=&token email=&user.email/> }).await
 }
 
 pub async fn reset(

@@ -8,9 +8,9 @@ use weir_app::pages::account::second_factor::RecoveryCodesPage;
 
 use crate::accounts::{Credentials, KnownBrowsers, Profiles, TokenTerms};
 use crate::error::Result;
-use crate::http::Page;
 use crate::http::extract::Path;
 use crate::pages::forms::{Done, Form, Outcome, Shown};
+use crate::pages::{Page, Renderer};
 use crate::rights::{Authorized, to};
 
 pub(super) const PROFILE: &str = "/account/profile";
@@ -19,14 +19,17 @@ pub async fn page(
     State(profiles): State<Arc<Profiles>>,
     by: Authorized<to::ManageOwnAccount>,
     shown: Option<Shown>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let new_token = match shown {
-        Some(Shown::RecoveryCodes(codes)) => return Ok(Page::new(move || view! { <RecoveryCodesPage codes=&codes/> })),
+        Some(Shown::RecoveryCodes(codes)) => {
+            return renderer.render(move || view! { <RecoveryCodesPage codes=&codes/> }).await;
+        }
         Some(Shown::Credential(token)) => Some(token),
         _ => None,
     };
     let profile = profiles.read(&by).await?;
-    Ok(Page::new(move || view! { <ProfilePage profile=&profile new_token=new_token.as_ref()/> }))
+    renderer.render(move || view! { <ProfilePage profile=&profile new_token=new_token.as_ref()/> }).await
 }
 
 pub async fn change_password(
@@ -45,8 +48,13 @@ pub async fn create_token(
     Form(current): Form<Confirmation>,
     Form(form): Form<TokenForm>,
 ) -> Result<Outcome> {
-    let terms =
-        TokenTerms { client: form.client, write: form.write, mcp: form.mcp, expires_in_days: form.expires_in_days };
+    let terms = TokenTerms {
+        client: form.client,
+        write: form.write,
+        mcp: form.mcp,
+        expires_in_days: form.expires_in_days,
+        requests_per_minute: form.requests_per_minute,
+    };
     let token = profiles.create_token(&by, &current.password, terms).await?;
     Ok(Outcome::at(PROFILE).showing(Shown::Credential(token)))
 }

@@ -9,19 +9,20 @@ use weir_app::pages::account::second_factor::{EnrolForm, EnrolPage};
 use super::profile::PROFILE;
 use crate::accounts::SecondFactor;
 use crate::error::{Error, Result};
-use crate::http::Page;
 use crate::pages::forms::{Done, Form, Outcome, Shown};
+use crate::pages::{Page, Renderer};
 use crate::rights::{Authorized, to};
 
 pub async fn page(
     State(second_factor): State<Arc<SecondFactor>>,
     by: Authorized<to::ManageOwnAccount>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let offer = second_factor.offer(&by).await?;
     let code = QrCode::encode_text(&offer.uri, QrCodeEcc::Medium).map_err(Error::internal)?;
     let row = |y| Vec::from_iter((0..code.size()).map(|x| code.get_module(x, y)));
     let rows = Vec::from_iter((0..code.size()).map(row));
-    Ok(Page::new(move || view! { <EnrolPage secret=&offer.key qr_code=&rows is_required=offer.is_required/> }))
+    renderer.render(move || view! { <EnrolPage secret=&offer.key qr_code=&rows is_required=offer.is_required/> }).await
 }
 
 pub async fn enrol(

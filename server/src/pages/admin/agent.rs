@@ -8,9 +8,9 @@ use weir_model::{Credential, Issued, Names};
 
 use crate::accounts::{Credentials, Expiry, KeyChange, KeyLimits, KeyTerms};
 use crate::error::{Error, Result};
-use crate::http::Page;
 use crate::http::extract::Path;
 use crate::pages::forms::{Done, Form, Outcome, Shown};
+use crate::pages::{Page, Renderer};
 use crate::recovery::{Endpoints, Health};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
@@ -23,13 +23,16 @@ pub async fn page(
     by: Authorized<to::ViewAdministration>,
     Path(id): Path<String>,
     shown: Option<Shown>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let health = health.endpoint(&by.viewing(), &id).await?;
     let mut keys = credentials.keys(&by).await?;
     keys.retain(|key| key.endpoint_id.as_ref() == Some(&id));
     let new_key = if let Some(Shown::Credential(key)) = shown { Some(key) } else { None };
     let base_url = settings.server.base_url();
-    Ok(Page::new(move || view! { <AgentPage health=&health keys=&keys new_key=new_key.as_ref() base_url=&base_url/> }))
+    renderer
+        .render(move || view! { <AgentPage health=&health keys=&keys new_key=new_key.as_ref() base_url=&base_url/> })
+        .await
 }
 
 pub async fn send_test_event(

@@ -9,8 +9,8 @@ use weir_model::Timestamp;
 
 use crate::accounts::Credentials;
 use crate::error::Result;
-use crate::http::Page;
 use crate::pages::forms::{Done, Form, Outcome, Shown};
+use crate::pages::{Page, Renderer};
 use crate::recovery::{Endpoints, Health, Purge, Retention};
 use crate::rights::{Authorized, to};
 
@@ -21,11 +21,12 @@ pub async fn page(
     State(credentials): State<Arc<Credentials>>,
     by: Authorized<to::ViewAdministration>,
     shown: Option<Shown>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let endpoints = health.overview(&by.viewing()).await?.endpoints;
     let keys = credentials.keys(&by).await?;
     let to_purge = if let Some(Shown::PurgePreview(preview)) = shown { Some(preview) } else { None };
-    Ok(Page::new(move || view! { <AgentsPage endpoints=&endpoints keys=&keys to_purge=to_purge.as_ref()/> }))
+    renderer.render(move || view! { <AgentsPage endpoints=&endpoints keys=&keys to_purge=to_purge.as_ref()/> }).await
 }
 
 pub async fn connect(

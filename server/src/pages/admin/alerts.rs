@@ -10,9 +10,9 @@ use weir_model::{AlertRule, SavedChannel};
 
 use crate::alerts::{ChannelTerms, Channels, Rules};
 use crate::error::Result;
-use crate::http::Page;
 use crate::http::extract::Path;
 use crate::pages::forms::{Done, Form, Outcome, Shown};
+use crate::pages::{Page, Renderer};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
 
@@ -22,20 +22,22 @@ pub async fn page(
     State(rules): State<Arc<Rules>>,
     State(channels): State<Arc<Channels>>,
     by: Authorized<to::ViewAdministration>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let can_email = channels.can_email();
     let rules = rules.list(&by).await?;
     let channels = channels.list(&by).await?;
-    Ok(Page::new(move || view! { <AlertingPage rules=&rules channels=&channels can_email/> }))
+    renderer.render(move || view! { <AlertingPage rules=&rules channels=&channels can_email/> }).await
 }
 
 pub async fn rule(
     State(rules): State<Arc<Rules>>,
     by: Authorized<to::ViewAdministration>,
     Path(id): Path<String>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let rule = rules.find(&by, &id).await?;
-    Ok(Page::new(move || view! { <RulePage rule=&rule/> }))
+    renderer.render(move || view! { <RulePage rule=&rule/> }).await
 }
 
 pub async fn create_rule(
@@ -72,10 +74,11 @@ pub async fn channel(
     by: Authorized<to::ViewAdministration>,
     Path(id): Path<String>,
     shown: Option<Shown>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let channel = channels.find(&by, &id).await?;
     let secret = if let Some(Shown::SigningSecret(secret)) = shown { Some(secret) } else { None };
-    Ok(Page::new(move || view! { <ChannelPage channel=&channel new_secret=secret.as_deref()/> }))
+    renderer.render(move || view! { <ChannelPage channel=&channel new_secret=secret.as_deref()/> }).await
 }
 
 pub async fn create_channel(

@@ -5,11 +5,15 @@ use leptos::view;
 use weir_app::pages::admin::bridges::BridgesPage;
 
 use crate::error::Result;
-use crate::http::Page;
+use crate::pages::{Page, Renderer};
 use crate::recovery::Bridges;
 use crate::rights::{Authorized, to};
 
-pub async fn page(State(bridges): State<Arc<Bridges>>, by: Authorized<to::ViewAdministration>) -> Result<Page> {
+pub async fn page(
+    State(bridges): State<Arc<Bridges>>,
+    by: Authorized<to::ViewAdministration>,
+    renderer: Renderer,
+) -> Result<Page> {
     let bridges = bridges.list(&by).await?;
-    Ok(Page::new(move || view! { <BridgesPage bridges=&bridges/> }))
+    renderer.render(move || view! { <BridgesPage bridges=&bridges/> }).await
 }

@@ -6,17 +6,18 @@ use weir_app::links;
 use weir_app::pages::admin::configuration::{ApplyForm, ConfigurationPage, Rehearsal};
 
 use crate::error::Result;
-use crate::http::{Download, Page};
+use crate::http::Download;
 use crate::pages::forms::{Done, Form, Outcome, Shown};
+use crate::pages::{Page, Renderer};
 use crate::recovery::{ApplyTerms, Configuration, Configurator};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
 
 const HERE: &str = "/admin/configuration";
 
-pub async fn page(_: Authorized<to::ViewAdministration>, shown: Option<Shown>) -> Page {
+pub async fn page(_: Authorized<to::ViewAdministration>, shown: Option<Shown>, renderer: Renderer) -> Result<Page> {
     let rehearsal = if let Some(Shown::Rehearsal(rehearsal)) = shown { Some(rehearsal) } else { None };
-    Page::new(move || view! { <ConfigurationPage rehearsal=rehearsal.as_ref()/> })
+    renderer.render(move || view! { <ConfigurationPage rehearsal=rehearsal.as_ref()/> }).await
 }
 
 pub async fn export(

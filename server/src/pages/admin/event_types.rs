@@ -10,9 +10,9 @@ use weir_app::pages::event_type::ManualPublishForm;
 use weir_model::VersionRef;
 
 use crate::error::{Kind, Result};
-use crate::http::Page;
 use crate::http::extract::Path;
 use crate::pages::forms::{Done, Form, Outcome, as_typed};
+use crate::pages::{Page, Renderer};
 use crate::queue::{Definition, JsonText};
 use crate::recovery::{Backlog, EventTypes, Sensitivity};
 use crate::rights::{Authorized, to};
@@ -22,12 +22,13 @@ pub async fn page(
     State(event_types): State<Arc<EventTypes>>,
     by: Authorized<to::ViewAdministration>,
     Form(DefineQuery { id }): Form<DefineQuery>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let existing = match event_types.find(&by.viewing(), id.trim()).await {
         Err(error) if error.kind == Kind::NotFound => None,
         found => Some(found?.event_type),
     };
-    Ok(Page::new(move || view! { <DefinePage id=&id existing=existing.as_ref()/> }))
+    renderer.render(move || view! { <DefinePage id=&id existing=existing.as_ref()/> }).await
 }
 
 pub async fn define(
@@ -80,9 +81,10 @@ pub async fn sensitive_page(
     State(sensitivity): State<Arc<Sensitivity>>,
     by: Authorized<to::ViewAdministration>,
     Path(id): Path<String>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let fields = sensitivity.fields(&by, &id).await?;
-    Ok(Page::new(move || view! { <SensitivePage id=&id fields=&fields/> }))
+    renderer.render(move || view! { <SensitivePage id=&id fields=&fields/> }).await
 }
 
 pub async fn set_sensitive_paths(

@@ -6,9 +6,9 @@ use weir_app::pages::admin::mcp::{McpAccessForm, McpPage};
 use weir_model::{AuditFilter, McpAccess};
 
 use crate::error::Result;
-use crate::http::Page;
 use crate::limits::{Limits, McpAccessChange};
 use crate::pages::forms::{Done, Form, Outcome};
+use crate::pages::{Page, Renderer};
 use crate::recovery::{Audits, Paging};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
@@ -19,13 +19,14 @@ pub async fn page(
     State(audits): State<Arc<Audits>>,
     State(settings): State<Arc<Settings>>,
     by: Authorized<to::ViewAdministration>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let via_mcp = AuditFilter { via_mcp: Some(true), ..AuditFilter::default() };
     let activity = audits.search(&by.viewing(), via_mcp, &Paging::first(20)).await?.audits;
     let access = limits.mcp_access(&by);
     let ceiling = limits.mcp_ceiling(&by);
     let url = format!("{}/mcp", settings.server.base_url());
-    Ok(Page::new(move || view! { <McpPage access ceiling activity=&activity url=&url/> }))
+    renderer.render(move || view! { <McpPage access ceiling activity=&activity url=&url/> }).await
 }
 
 pub async fn save(

@@ -2,17 +2,25 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use leptos::view;
-use weir_app::pages::admin::security::{ErrorMaskingForm, RequireFactorForm, SecurityPage};
+use weir_app::pages::admin::security::{AddressRuleForm, ErrorMaskingForm, LimitForm, RequireFactorForm, SecurityPage};
+use weir_edge::Clock;
+use weir_model::Timestamp;
 
 use crate::accounts::Security;
 use crate::error::Result;
-use crate::http::Page;
+use crate::http::extract::Path;
+use crate::limits::{AddressRuleTerms, Limits};
 use crate::pages::forms::{Done, Form, Outcome};
+use crate::pages::{Page, Renderer};
 use crate::rights::{Authorized, to};
 
-pub async fn page(State(security): State<Arc<Security>>, by: Authorized<to::ViewAdministration>) -> Result<Page> {
+pub async fn page(
+    State(security): State<Arc<Security>>,
+    by: Authorized<to::ViewAdministration>,
+    renderer: Renderer,
+) -> Result<Page> {
     let report = security.report(&by).await?;
-    Ok(Page::new(move || view! { <SecurityPage report=&report/> }))
+    renderer.render(move || view! { <SecurityPage report=&report/> }).await
 }
 
 pub async fn require_factor(
@@ -35,5 +43,43 @@ pub async fn mask_all_errors(
     Form(form): Form<ErrorMaskingForm>,
 ) -> Result<Outcome> {
     security.mask_all_errors(&by, form.is_on).await?;
+    Ok(Outcome::at("/admin/security").saying(Done::Saved))
+}
+
+pub async fn add_address_rule(
+    State(limits): State<Arc<Limits>>,
+    State(clock): State<Clock>,
+    by: Authorized<to::ManageSettings>,
+    Form(AddressRuleForm { network, action, reason, hours }): Form<AddressRuleForm>,
+) -> Result<Outcome> {
+    let expires_at = hours.map(|hours| Timestamp(clock.unix_ms()).plus_seconds(i64::from(hours) * Timestamp::HOUR));
+    limits.put_address_rule(&by, None, AddressRuleTerms { network, action, reason, expires_at }).await?;
+    Ok(Outcome::at("/admin/security").saying(Done::Saved))
+}
+
+pub async fn delete_address_rule(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ManageSettings>,
+    Path(id): Path<String>,
+) -> Result<Outcome> {
+    limits.delete_address_rule(&by, &id).await?;
+    Ok(Outcome::at("/admin/security").saying(Done::Removed))
+}
+
+pub async fn lower_limit(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ManageSettings>,
+    Form(form): Form<LimitForm>,
+) -> Result<Outcome> {
+    limits.set_window_limit(&by, &form.policy, Some(form.permit_limit)).await?;
+    Ok(Outcome::at("/admin/security").saying(Done::Saved))
+}
+
+pub async fn restore_limit(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ManageSettings>,
+    Path(policy): Path<String>,
+) -> Result<Outcome> {
+    limits.set_window_limit(&by, &policy, None).await?;
     Ok(Outcome::at("/admin/security").saying(Done::Saved))
 }

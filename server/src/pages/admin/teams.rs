@@ -7,9 +7,9 @@ use weir_model::Team;
 
 use crate::accounts::{SingleSignOn, Teams, Users};
 use crate::error::Result;
-use crate::http::Page;
 use crate::http::extract::Path;
 use crate::pages::forms::{Done, Form, Outcome};
+use crate::pages::{Page, Renderer};
 use crate::recovery::Health;
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
@@ -22,12 +22,13 @@ pub async fn list(
     State(health): State<Arc<Health>>,
     State(provider): State<Option<Arc<SingleSignOn>>>,
     by: Authorized<to::ViewAdministration>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let teams = teams.list(&by).await?;
     let users = users.list(&by).await?;
     let endpoints = health.endpoint_ids(&by.viewing());
     let has_provider = provider.is_some();
-    Ok(Page::new(move || view! { <TeamsPage teams=&teams users=&users endpoints=&endpoints has_provider/> }))
+    renderer.render(move || view! { <TeamsPage teams=&teams users=&users endpoints=&endpoints has_provider/> }).await
 }
 
 pub async fn page(
@@ -35,10 +36,11 @@ pub async fn page(
     State(provider): State<Option<Arc<SingleSignOn>>>,
     by: Authorized<to::ViewAdministration>,
     Path(id): Path<String>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let team = teams.find(&by, &id).await?;
     let has_provider = provider.is_some();
-    Ok(Page::new(move || view! { <TeamPage team=&team has_provider/> }))
+    renderer.render(move || view! { <TeamPage team=&team has_provider/> }).await
 }
 
 pub async fn create(

@@ -3,14 +3,14 @@ use std::sync::Arc;
 use axum::extract::State;
 use leptos::view;
 use weir_app::pages::admin::rights::{RevealRightForm, RightsPage};
-use weir_app::pages::admin::users::{InviteForm, RoleForm, UsersPage};
+use weir_app::pages::admin::users::{InviteForm, RoleForm, TokenRateForm, UsersPage};
 use weir_model::Role;
 
-use crate::accounts::{Credentials, Links, Teams, UserChange, Users};
+use crate::accounts::{Credentials, Links, Teams, TokenRate, UserChange, Users};
 use crate::error::Result;
-use crate::http::Page;
 use crate::http::extract::Path;
 use crate::pages::forms::{Done, Form, Outcome, Shown};
+use crate::pages::{Page, Renderer};
 use crate::rights::{Authorized, to};
 use crate::seen::Seen;
 
@@ -22,21 +22,25 @@ pub async fn page(
     State(links): State<Arc<Links>>,
     by: Authorized<to::ViewAdministration>,
     shown: Option<Shown>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let users = users.list(&by).await?;
     let tokens = credentials.tokens(&by).await?;
     let new_link = if let Some(Shown::PasswordLink(link)) = shown { Some(link) } else { None };
     let can_email = links.can_email();
-    Ok(Page::new(move || view! { <UsersPage users=&users tokens=&tokens new_link=new_link.as_deref() can_email/> }))
+    renderer
+        .render(move || view! { <UsersPage users=&users tokens=&tokens new_link=new_link.as_deref() can_email/> })
+        .await
 }
 
 pub async fn rights(
     State(teams): State<Arc<Teams>>,
     by: Authorized<to::ViewAdministration>,
     Path(id): Path<String>,
+    renderer: Renderer,
 ) -> Result<Page> {
     let rights = teams.rights_of(&by, &id).await?;
-    Ok(Page::new(move || view! { <RightsPage rights=&rights/> }))
+    renderer.render(move || view! { <RightsPage rights=&rights/> }).await
 }
 
 pub async fn grant_reveal(
@@ -137,4 +141,14 @@ pub async fn revoke_token(
 ) -> Result<Outcome> {
     credentials.revoke(&by, &id).await?;
     Ok(Outcome::at(HERE).saying(Done::Revoked))
+}
+
+pub async fn set_token_rate(
+    State(credentials): State<Arc<Credentials>>,
+    by: Authorized<to::ManageCredentials>,
+    Path(id): Path<String>,
+    Form(TokenRateForm { requests_per_minute }): Form<TokenRateForm>,
+) -> Result<Outcome> {
+    credentials.set_token_rate(&by, &id, TokenRate { requests_per_minute }).await?;
+    Ok(Outcome::at("/admin/users").saying(Done::Saved))
 }

@@ -14,14 +14,16 @@ use weir_app::pages::account::unsent::{AskAgainPage, ProofForm};
 use super::extract::{action, parse};
 use crate::accounts::SecondFactor;
 use crate::error::{Error, Result};
-use crate::http::{Arrival, Page};
+use crate::http::Arrival;
 use crate::limits::Limits;
+use crate::pages::Renderer;
 use crate::rights::{CONFIRMATION_REQUIRED, Caller, Operator, Via};
 
 pub async fn ask_again(
     State(second_factor): State<Arc<SecondFactor>>,
     State(limits): State<Arc<Limits>>,
     arrival: Arrival,
+    renderer: Renderer,
     request: Request,
     next: Next,
 ) -> Result<Response> {
@@ -47,7 +49,7 @@ pub async fn ask_again(
             *is_confirmed = true;
             match second_factor.confirm_sign_in(&operator, &proof.password, &proof.code).await {
                 Err(error) if error.is_correctable() => {
-                    return Ok(ask(&second_factor, &operator, form, Some(error.detail)));
+                    return ask(renderer, &second_factor, &operator, form, Some(error.detail)).await;
                 }
                 outcome => outcome?,
             }
@@ -59,11 +61,17 @@ pub async fn ask_again(
     drop(reservation);
     let response = next.run(Request::from_parts(head, body)).await;
     let must_ask = response.extensions().get::<Error>().is_some_and(|error| error.code == CONFIRMATION_REQUIRED);
-    Ok(if must_ask { ask(&second_factor, &operator, form, None) } else { response })
+    if must_ask { ask(renderer, &second_factor, &operator, form, None).await } else { Ok(response) }
 }
 
-fn ask(second_factor: &SecondFactor, operator: &Operator, form: Submitted, error: Option<String>) -> Response {
+async fn ask(
+    renderer: Renderer,
+    second_factor: &SecondFactor,
+    operator: &Operator,
+    form: Submitted,
+    error: Option<String>,
+) -> Result<Response> {
     let asked = second_factor.asked_again(operator);
-    let page = Page::new(move || view! { <AskAgainPage form=&form asked error=error.clone()/> });
-    (StatusCode::UNAUTHORIZED, page).into_response()
+    let page = renderer.render(move || view! { <AskAgainPage form=&form asked error=error.clone()/> }).await?;
+    Ok((StatusCode::UNAUTHORIZED, page).into_response())
 }

@@ -1,11 +1,12 @@
 use axum::body::Body;
 use axum::extract::FromRequestParts;
-use axum::http::Extensions;
 use axum::http::request::Parts;
+use axum::http::{Extensions, Request};
 use weir_app::forms::{FieldError, Fields, FormData, Problem};
 
 use crate::accounts::Visitor;
 use crate::error::{Error, Result};
+use crate::http::Arrival;
 use crate::http::extract::{media_type, wrong_media_type};
 use crate::rights::Caller;
 use crate::seen::Seen;
@@ -76,15 +77,17 @@ pub(super) async fn posted_fields(request: &Parts, body: Body) -> Result<Fields>
 }
 
 /// What the form's page needs of its request. Not the rest, since the page has a path and a right of its own.
-pub(super) fn for_page(request: &Extensions) -> Extensions {
+pub(super) fn for_page(request: &Parts) -> Request<()> {
     fn copy<T: Clone + Send + Sync + 'static>(from: &Extensions, to: &mut Extensions) {
         if let Some(value) = from.get::<T>() {
             to.insert(value.clone());
         }
     }
-    let mut page = Extensions::new();
-    copy::<Caller>(request, &mut page);
-    copy::<Visitor>(request, &mut page);
-    copy::<Fields>(request, &mut page);
+    let mut page = Request::new(());
+    *page.headers_mut() = request.headers.clone();
+    copy::<Arrival>(&request.extensions, page.extensions_mut());
+    copy::<Caller>(&request.extensions, page.extensions_mut());
+    copy::<Visitor>(&request.extensions, page.extensions_mut());
+    copy::<Fields>(&request.extensions, page.extensions_mut());
     page
 }

@@ -11,17 +11,18 @@ use std::sync::Arc;
 
 pub use ask_again::ask_again;
 use axum::extract::{RawPathParams, Request};
-use axum::http::Extensions;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, RequestPartsExt};
 pub use extract::{Form, as_typed};
 pub use outcome::{Done, Outcome, Shown};
-pub use unsent::{Unsent, keep_unsent};
+pub use unsent::keep_unsent;
 use weir_app::forms::{Fault, Fields, Submitted};
 use weir_app::links;
 
 use super::account::Browser;
+use super::errors::with_page;
+use super::render::AfterForm;
 use crate::error::{Error, Result};
 use crate::http::PageLoader;
 use crate::repeats::Repeats;
@@ -34,19 +35,11 @@ pub struct FormRoute {
     pub repeats: Arc<Repeats>,
 }
 
-/// Marks a page that answers a form, and so is not at the request's own address.
-#[derive(Clone)]
-pub struct ShownAgain {
-    pub address: String,
-    pub done: Option<Done>,
-    pub submitted: Option<Submitted>,
-}
-
 /// One form that was sent.
 struct Submission {
     submitted: Submitted,
-    /// Who sent it, and its fields.
-    extensions: Extensions,
+    /// The request for a page that follows it, which says who sent it and has its fields.
+    request: Request<()>,
     loader: PageLoader,
 }
 
@@ -62,7 +55,7 @@ pub async fn submit(
     head.extensions.insert(fields.clone());
     let submission = Submission {
         submitted: Submitted { action: extract::action(&head), fields, fault: None },
-        extensions: extract::for_page(&head.extensions),
+        request: extract::for_page(&head),
         loader: route.loader,
     };
 
@@ -72,7 +65,10 @@ pub async fn submit(
         return submission.follow(outcome, &browser).await;
     }
     if let Some(Error { field, detail, .. }) = response.extensions().get::<Error>().cloned() {
-        submission.show_again(own_page, field.map(|field| Fault { field, detail }), &mut response).await;
+        // If the page cannot be loaded either, the error stands alone.
+        if let Ok(page) = submission.show_again(&own_page, field, detail).await {
+            return Ok(with_page(response, page));
+        }
     }
     Ok(response)
 }
@@ -97,18 +93,16 @@ impl Submission {
             );
         };
         let submitted = shown.is_preview().then_some(self.submitted);
-        self.extensions.insert(shown);
-        let page = self.loader.load(&address, self.extensions).await?;
-        Ok((Extension(ShownAgain { address, done, submitted }), page).into_response())
+        self.request.extensions_mut().insert(shown);
+        self.request.extensions_mut().insert(AfterForm { done, submitted, error: None });
+        self.loader.document(&address, self.request).await
     }
 
-    /// If the page cannot be loaded either, the error stands alone.
-    async fn show_again(self, address: String, fault: Option<Fault>, refusal: &mut Response) {
-        if let Ok(page) = self.loader.load(&address, self.extensions).await {
-            let submitted = Some(Submitted { fault, ..self.submitted });
-            refusal.extensions_mut().insert(page);
-            refusal.extensions_mut().insert(ShownAgain { address, done: None, submitted });
-        }
+    async fn show_again(mut self, address: &str, field: Option<&'static str>, detail: String) -> Result<Response> {
+        let fault = field.map(|field| Fault { field, detail: detail.clone() });
+        let submitted = Some(Submitted { fault, ..self.submitted });
+        self.request.extensions_mut().insert(AfterForm { done: None, error: Some(detail), submitted });
+        self.loader.document(address, self.request).await
     }
 }
 

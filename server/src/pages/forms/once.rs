@@ -5,11 +5,11 @@ use std::sync::Arc;
 use axum::extract::Request;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use tracing::Instrument;
 use weir_app::forms::{ONCE, Submitted};
 
 use super::Outcome;
 use crate::error::{Error, Kind, Result};
-use crate::logging;
 use crate::repeats::{Repeats, Sender, Sending, Turn};
 use crate::rights::Caller;
 
@@ -32,7 +32,7 @@ pub(super) async fn run(repeats: &Arc<Repeats>, form: &Submitted, request: Reque
         })
     };
     // A task of its own, since a second click makes the browser hang up on the first.
-    tokio::spawn(logging::within_this_request(carrying_out)).await.map_err(Error::internal)?
+    tokio::spawn(carrying_out.in_current_span()).await.map_err(Error::internal)?
 }
 
 async fn record(turn: Turn, response: Response) -> Response {

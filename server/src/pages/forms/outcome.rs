@@ -45,6 +45,7 @@ pub enum Done {
     Retired,
     Applied,
     Revoked,
+    Removed,
     SignedOut,
     #[serde(rename = "sent")]
     TestSent,
@@ -134,6 +135,7 @@ impl Done {
             Self::Retired => News::Good("Retired."),
             Self::Applied => News::Good("Applied."),
             Self::Revoked => News::Good("Revoked."),
+            Self::Removed => News::Good("Removed."),
             Self::SignedOut => News::Good("Everyone else has been signed out."),
             Self::TestSent => News::Good("A test event has been sent."),
             Self::Emailed => News::Good("The invitation has been emailed."),

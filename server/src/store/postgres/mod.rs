@@ -19,7 +19,7 @@ use weir_edge::Clock;
 use super::db::{Db, Source};
 use super::memory::Memory;
 use super::write::Write;
-use super::{Parts, Tx, failure};
+use super::{Parts, SearchPool, Tx, failure};
 use crate::error::Result;
 use crate::signals::Changes;
 use lanes::Lanes;
@@ -64,7 +64,9 @@ pub(super) async fn open(url: &str, max_connections: u32, clock: Clock) -> Resul
         notifications: Notifications::start(replica.clone(), options, link).await?,
         replica,
     };
-    Ok(Parts { readers: readers(), memory, writer: super::Writer::Postgres(writer) })
+    // Searches share the pool, and never take over half of it.
+    let searches = SearchPool::new(readers(), ((max_connections - lane_connections) / 2).max(1));
+    Ok(Parts { readers: readers(), searches, memory, writer: super::Writer::Postgres(writer) })
 }
 
 impl Writer {

@@ -26,6 +26,8 @@ const SESSION_SETTINGS: &str = "
     -- A rare word and a common one need different plans, and so do a large group and a small one.
     SET plan_cache_mode = force_custom_plan;
     SET statement_timeout = '7500ms';
+    -- A statement whose caller has gone, as a search's may have, is stopped. A server on Windows refuses this setting.
+    DO $$ BEGIN SET client_connection_check_interval = '1s'; EXCEPTION WHEN invalid_parameter_value THEN END $$;
     -- A replica that freezes loses its locks after 2.5 s, whether it was about to send or to read.
     -- It cannot be waiting for another lock for longer than 1.5 s before that.
     SET idle_in_transaction_session_timeout = '2500ms';

@@ -212,7 +212,7 @@ impl<'a> Consequences<'a> {
             }
         }
         for (id, change) in &self.groups {
-            self.changes.announcements |= change.save(tx, id, self.now).await?;
+            change.save(tx, id, self.now, &mut self.changes).await?;
         }
         for (id, change) in &self.jobs {
             change.save(tx, id, self.now).await?;

@@ -5,6 +5,7 @@ use weir_model::Timestamp;
 use super::{Failure, QueueTx};
 use crate::error::Result;
 use crate::ids::new_id;
+use crate::signals::{Changes, Event};
 use crate::store::GroupDescription;
 use crate::store::announcements::QUEUE_ANNOUNCEMENT;
 use crate::store::regrouping::{HANDLING, handling_of};
@@ -29,13 +30,17 @@ pub(super) struct LatestFailure<'a> {
 }
 
 impl GroupChange<'_> {
-    /// True if it queued an announcement.
-    pub async fn save(&self, tx: &mut impl QueueTx, id: &String, now: Timestamp) -> Result<bool> {
-        let mut is_announced = false;
+    pub async fn save(&self, tx: &mut impl QueueTx, id: &String, now: Timestamp, changes: &mut Changes) -> Result<()> {
         if let Some(latest) = &self.latest_failure {
             let is_news = open(tx, id, latest, now).await?;
+            if is_news {
+                changes
+                    .events
+                    .push(Event::NewFailureGroup { group: id.clone(), endpoint: latest.endpoint_id.clone() }.into());
+            }
             if is_news && latest.failure.announces {
-                is_announced = tx.execute(QUEUE_ANNOUNCEMENT, &[&format!("msg_{}", new_id()), id, &now]).await? > 0;
+                let is_announced = tx.execute(QUEUE_ANNOUNCEMENT, &[&format!("msg_{}", new_id()), id, &now]).await? > 0;
+                changes.announcements |= is_announced;
                 if !is_announced {
                     tracing::warn!(
                         group = id,
@@ -87,8 +92,8 @@ impl GroupChange<'_> {
                 &now,
             ],
         )
-        .await?;
-        Ok(is_announced)
+        .await
+        .map(drop)
     }
 }
 

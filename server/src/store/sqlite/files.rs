@@ -26,6 +26,7 @@ pub(in crate::store) struct Files {
     log: PathBuf,
     writer: Db,
     readers: Readers,
+    searchers: Readers,
     turn: Turn,
     has_log_to_empty: AtomicBool,
 }
@@ -39,11 +40,17 @@ struct Space {
 record!(Space { bytes, free_bytes, can_shrink });
 
 impl Files {
-    pub(super) fn new(file: &Path, writer: Arc<Mutex<SqliteConnection>>, turn: Turn, readers: Readers) -> Self {
+    pub(super) fn new(
+        file: &Path,
+        writer: Arc<Mutex<SqliteConnection>>,
+        turn: Turn,
+        readers: Readers,
+        searchers: Readers,
+    ) -> Self {
         let mut log = file.as_os_str().to_owned();
         log.push("-wal");
         let writer = Db(Source::SqliteTransaction(writer));
-        Self { log: log.into(), writer, readers, turn, has_log_to_empty: AtomicBool::new(false) }
+        Self { log: log.into(), writer, readers, searchers, turn, has_log_to_empty: AtomicBool::new(false) }
     }
 
     pub async fn tidy(&self) -> Result<()> {
@@ -60,7 +67,9 @@ impl Files {
             // Writers go on while the queries that are running finish, but new queries wait. So one slow search is
             // waited out only once the log has grown well past its bound.
             let times_too_long = (bytes / MAX_LOG_BYTES).clamp(1, 6) as u32;
-            if let Ok(_shut) = timeout(READERS_WAITED_FOR * times_too_long.pow(2), self.readers.gate.write()).await {
+            // Searches are shut out first, so that other queries go on while a slow one is waited for.
+            let shutting = async { (self.searchers.gate.write().await, self.readers.gate.write().await) };
+            if let Ok(_shut) = timeout(READERS_WAITED_FOR * times_too_long.pow(2), shutting).await {
                 self.empty_log().await?;
             }
         }

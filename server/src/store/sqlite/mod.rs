@@ -12,20 +12,24 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sqlx::pool::PoolConnection;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection, SqliteConnection, SqlitePool};
+use sqlx::{ConnectOptions, Connection, Sqlite, SqliteConnection, SqlitePool};
 use tokio::sync::{Mutex, RwLock, RwLockReadGuard, mpsc};
+use tokio_util::sync::{CancellationToken, DropGuard};
 use weir_edge::Clock;
 
 use super::db::{Db, Source};
 use super::memory::Memory;
 use super::queue::Request;
 use super::write::Write;
-use super::{Parts, failure};
+use super::{Parts, SearchPool, failure};
 use crate::error::{Error, Result};
 use files::Files;
 
 const READERS: u32 = 4;
+/// How many of its instructions SQLite runs between two checks of whether a search is still wanted.
+const INTERRUPT_CHECK_EVERY: i32 = 500;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// For both of the connections that write.
@@ -43,7 +47,7 @@ pub(super) struct Writer {
     pub commands: mpsc::Sender<Request>,
     pub files: Files,
     writes: mpsc::Sender<Box<dyn Write>>,
-    pools: [SqlitePool; 2],
+    pools: [SqlitePool; 3],
 }
 
 #[derive(Clone)]
@@ -59,7 +63,7 @@ pub(super) async fn open(url: &str, clock: Clock) -> Result<Parts> {
     if !file.exists() {
         // The default is relative, so a command that is run in the wrong folder would otherwise go unnoticed.
         let file = std::path::absolute(&file).unwrap_or_else(|_| file.clone());
-        tracing::info!(file = %file.display(), "creating a new database");
+        tracing::info!(?file, "creating a new database");
     }
     create_privately(&file)?;
     mounts::warn_if_networked(&file);
@@ -73,16 +77,19 @@ pub(super) async fn open(url: &str, clock: Clock) -> Result<Parts> {
     let connection = Arc::new(Mutex::new(connection));
     let options = options.pragma("temp_store", "MEMORY").row_buffer_size(1_024);
     let readers = Readers::new(&options, READERS);
+    let search_connections = 2 * (weir_edge::cpu_quota().ceil() as u32).clamp(1, 4);
+    let searchers = Readers::new(&options, search_connections);
     let refresher = Readers::new(&options, 1);
     let memory = Memory::new(Db(Source::SqlitePool(refresher.clone())), clock);
     let turn = Turn::default();
     let writer = Writer {
         commands: commands::start(&file, turn.clone(), memory.clone())?,
         writes: writes::start(connection.clone(), turn.clone(), memory.clone()),
-        pools: [readers.pool.clone(), refresher.pool],
-        files: Files::new(&file, connection, turn, readers.clone()),
+        pools: [readers.pool.clone(), searchers.pool.clone(), refresher.pool],
+        files: Files::new(&file, connection, turn, readers.clone(), searchers.clone()),
     };
-    Ok(Parts { readers: Db(Source::SqlitePool(readers)), memory, writer: super::Writer::Sqlite(writer) })
+    let searches = SearchPool::new(Db(Source::SqliteSearchPool(searchers)), search_connections);
+    Ok(Parts { readers: Db(Source::SqlitePool(readers)), searches, memory, writer: super::Writer::Sqlite(writer) })
 }
 
 /// It takes the write lock only if there is something to do.
@@ -128,6 +135,15 @@ impl Readers {
     /// Hold it for as long as a query runs.
     pub async fn enter(&self) -> RwLockReadGuard<'_, ()> {
         self.gate.read().await
+    }
+
+    /// Dropping the guard interrupts the connection's query, which SQLite would otherwise run to its end.
+    pub async fn acquire_interruptible(&self) -> Result<(PoolConnection<Sqlite>, DropGuard)> {
+        let mut connection = self.pool.acquire().await?;
+        let abandoned = CancellationToken::new();
+        let guard = abandoned.clone().drop_guard();
+        connection.lock_handle().await?.set_progress_handler(INTERRUPT_CHECK_EVERY, move || !abandoned.is_cancelled());
+        Ok((connection, guard))
     }
 }
 

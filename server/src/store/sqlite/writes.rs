@@ -44,7 +44,9 @@ async fn commit(tx: &Tx, group: &mut [Box<dyn Write>]) -> Result<Changes> {
     tx.execute("BEGIN IMMEDIATE", &[]).await?;
     for write in group {
         tx.execute("SAVEPOINT write", &[]).await?;
+        let earlier_events = tx.changes().events.len();
         if let Err(error) = write.run(tx.clone()).await {
+            tx.changes().events.truncate(earlier_events);
             // After some errors, such as a full disk, SQLite has rolled back the whole transaction.
             tx.execute("ROLLBACK TO write", &[]).await.map_err(|_| error)?;
         }

@@ -1,6 +1,8 @@
-//! The headers that tell a browser what it may do with an answer.
+//! The headers that tell a browser what it may do with a response.
 
+use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderValue, header};
+use axum::middleware::Next;
 use axum::response::Response;
 
 use crate::http::Arrival;
@@ -8,7 +10,8 @@ use crate::http::Arrival;
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-pub(super) fn secure(response: &mut Response, arrival: &Arrival) {
+pub async fn security_headers(arrival: Arrival, request: Request, next: Next) -> Response {
+    let mut response = next.run(request).await;
     let headers = response.headers_mut();
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
@@ -18,9 +21,10 @@ pub(super) fn secure(response: &mut Response, arrival: &Arrival) {
     if headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html")) {
         secure_page(headers);
     }
+    response
 }
 
-pub(super) fn secure_page(headers: &mut HeaderMap) {
+pub fn secure_page(headers: &mut HeaderMap) {
     headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(CONTENT_POLICY));
     headers.insert(header::X_FRAME_OPTIONS, HeaderValue::from_static("DENY"));
     // Not no-referrer, under which browsers send our own forms with `Origin: null`.

@@ -1,0 +1,114 @@
+//! Each limiter in plain words, and the form that lowers one.
+
+use leptos::prelude::*;
+use weir_model::LimiterReport;
+
+use crate::components::*;
+use crate::forms::form;
+use crate::{format, limiters};
+
+/// This row has the limit of `ui-window`, and is lowered with it.
+const SIGNED_IN_WINDOW: &str = "ui-window (signed in)";
+
+form! {
+    pub struct LimitForm {
+        #[field(name = "policy", label = "Lower the limit on")]
+        pub policy: String,
+        #[field(name = "permitLimit", label = "New limit")]
+        pub permit_limit: u32,
+    }
+}
+
+#[component]
+pub(super) fn Limiters<'a>(policies: &'a [LimiterReport]) -> AnyView {
+    view! {
+        <Table rows=policies flowing=true let:policy>
+            <Row id=format!("l-{}", policy.name.replace(' ', "-"))>
+                <Cell column="Limit">
+                    <b>{limiters::describe(&policy.name).title}</b>" "<Muted><code>{policy.name.clone()}</code></Muted>
+                    <div><Muted>{limiters::describe(&policy.name).protects}</Muted></div>
+                </Cell>
+                <Cell column="Allows"><Setting policy/></Cell>
+                <Cell column="In use" wide_only=true><Muted>{in_use(policy)}</Muted></Cell>
+                <Cell column="Admitted" right=true wide_only=true>{format::number(policy.admitted as i64)}</Cell>
+                <Cell column="Refused" right=true>{format::number(policy.refused as i64)}</Cell>
+                <Cell column="Last hour" wide_only=true>
+                    <Sparkline values=policy.refused_by_minute.iter().map(|count| *count as i64).collect() span="the last hour"/>
+                </Cell>
+            </Row>
+        </Table>
+    }
+    .into_any()
+}
+
+#[component]
+fn Setting<'a>(policy: &'a LimiterReport) -> AnyView {
+    if !policy.enabled {
+        return view! { <Badge tone=Tone::Warn>"Off"</Badge> }.into_any();
+    }
+    let configured = policy.configured_permit_limit.filter(|limit| Some(*limit) != policy.permit_limit);
+    let restoring = configured.filter(|_| policy.name != SIGNED_IN_WINDOW).map(|limit| {
+        view! {
+            <Actions>
+                <Badge tone=Tone::Warn>"Lowered"</Badge>
+                <PostButton action=format!("/admin/security/limits/{}/restore", policy.name) small=true>
+                    {format!("Restore {}", format::number(limit as i64))}
+                </PostButton>
+            </Actions>
+        }
+    });
+    view! { {allowance(policy)}{restoring} }.into_any()
+}
+
+fn allowance(policy: &LimiterReport) -> String {
+    let Some(limit) = policy.permit_limit.map(|limit| format::number(limit as i64)) else {
+        return match &*policy.name {
+            "address-rule" => "Only probes",
+            "token-rate" => "What each token was given",
+            "tls-handshakes" => "A share of the CPU",
+            _ => "A few, while the CPU is short",
+        }
+        .into();
+    };
+    // Those who are signed in have a row of their own here.
+    let counted =
+        if policy.name == "ui-window" { "for each address" } else { limiters::describe(&policy.name).counted };
+    let smooth = if policy.algorithm.as_deref() == Some("Smooth") { ", smoothly," } else { "" };
+    match (policy.window_seconds, policy.queue_limit) {
+        (Some(seconds), _) => format!("{limit} in {}{smooth} {counted}", format::exact_duration(seconds as i64)),
+        (None, Some(queue @ 1..)) => format!("{limit} at once and {queue} queued, {counted}"),
+        (None, _) => format!("{limit} at once {counted}"),
+    }
+}
+
+fn in_use(policy: &LimiterReport) -> Option<String> {
+    let Some(running) = policy.running else {
+        return policy.partitions.map(|callers| format::count(callers as i64, "caller"));
+    };
+    Some(match policy.queued {
+        Some(queued @ 1..) => format!("{running}, and {queued} queued"),
+        _ => running.to_string(),
+    })
+}
+
+#[component]
+pub(super) fn LowerLimit<'a>(policies: &'a [LimiterReport]) -> AnyView {
+    let choice = |policy: &LimiterReport| {
+        let most = policy.configured_permit_limit.filter(|_| policy.enabled && policy.name != SIGNED_IN_WINDOW)?;
+        let label = format!("{} (up to {})", limiters::describe(&policy.name).title, format::number(most as i64));
+        Some(Choice::new(&policy.name, label))
+    };
+    let choices = Vec::from_iter(policies.iter().filter_map(choice));
+    if choices.is_empty() {
+        return view! { <Muted>"Every window is off in the settings."</Muted> }.into_any();
+    }
+    view! {
+        <Form action="/admin/security/limits" layout=Layout::Inline>
+            <Select field=LimitForm::policy() choices/>
+            <Input field=LimitForm::permit_limit() kind=InputKind::Number required=true/>
+            <Button>"Set limit"</Button>
+        </Form>
+        <p><Muted>"It applies at once on every replica, and lasts until you restore it. Only the settings can raise a limit."</Muted></p>
+    }
+    .into_any()
+}

@@ -1,0 +1,45 @@
+//! A runtime serves its ready tasks in order, so with 3,000 connections ready, each step of any other request waits for
+//! all 3,000. A [`FairQueue`] keeps those tasks asleep instead, and wakes them one by one.
+
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::{KeyedSemaphore, Scheduler};
+
+/// How long requests are let through before everything else gets to run. It is less for a fraction of a CPU.
+const TIME_SLICE: Duration = Duration::from_millis(1);
+/// While high-priority work keeps the CPU short, the queue gets one time slice in this long.
+const SLICE_EVERY: Duration = Duration::from_millis(20);
+
+/// Where brief requests that nobody has authenticated wait, with their keys taking turns. It refuses nothing.
+///
+/// A turn is not given back, so a client that stalls after its turn holds up nobody.
+pub struct FairQueue {
+    scheduler: Arc<Scheduler>,
+    keys: KeyedSemaphore,
+    time_slice: Duration,
+    slice_began: Mutex<Instant>,
+}
+
+impl FairQueue {
+    /// A queue that gives way to the scheduler's high-priority work.
+    pub fn new(scheduler: Arc<Scheduler>) -> Self {
+        let time_slice = TIME_SLICE.mul_f64(scheduler.cpus().min(1.0));
+        Self { scheduler, keys: KeyedSemaphore::new(1), time_slice, slice_began: Mutex::new(Instant::now()) }
+    }
+
+    /// Waits behind at most one request of each other key, and behind the earlier ones of its own.
+    pub async fn wait_turn(&self, key: impl Hash) {
+        let _first_of_key = self.keys.acquire(key).await;
+        let mut slice_began = self.slice_began.lock().await;
+        if slice_began.elapsed() > self.time_slice {
+            tokio::task::yield_now().await;
+            self.scheduler.give_way_until(*slice_began + SLICE_EVERY).await;
+            *slice_began = Instant::now();
+        }
+    }
+}

@@ -1,0 +1,50 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use schemars::JsonSchema;
+use serde::Serialize;
+use weir_model::AddressRule;
+
+use crate::api::Done;
+use crate::error::Result;
+use crate::http::extract::{Json, Path};
+use crate::limits::{AddressRuleTerms, Limits};
+use crate::rights::{Authorized, to};
+
+#[derive(Serialize, JsonSchema)]
+pub struct AddressRules {
+    /// Those that are in force, newest first.
+    rules: Vec<AddressRule>,
+}
+
+pub async fn list(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ViewAdministration>,
+) -> Result<Json<AddressRules>> {
+    Ok(Json(AddressRules { rules: limits.address_rules(&by).await? }))
+}
+
+pub async fn find(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ViewAdministration>,
+    Path(id): Path<String>,
+) -> Result<Json<AddressRule>> {
+    limits.address_rule(&by, &id).await.map(Json)
+}
+
+pub async fn put(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ManageSettings>,
+    Path(id): Path<String>,
+    Json(terms): Json<AddressRuleTerms>,
+) -> Result<Json<AddressRule>> {
+    limits.put_address_rule(&by, Some(&id), terms).await.map(Json)
+}
+
+pub async fn delete(
+    State(limits): State<Arc<Limits>>,
+    by: Authorized<to::ManageSettings>,
+    Path(id): Path<String>,
+) -> Result<Json<Done>> {
+    limits.delete_address_rule(&by, &id).await.map(|()| Json(Done {}))
+}

@@ -1,0 +1,34 @@
+//! `weir address-rule`, for an Owner whom a rule has shut out of the console.
+
+use clap::Subcommand;
+use weir_model::AddressRule;
+
+use super::say;
+use crate::app::App;
+use crate::rights::Authorized;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the rules that are in force
+    List,
+    /// Remove a rule by its id
+    #[command(alias = "delete")]
+    Remove { id: String },
+}
+
+pub async fn run(app: &App, command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::List => {
+            for rule in app.limits.address_rules(&Authorized::command_line()).await? {
+                let AddressRule { id, action, network, reason, expires_at, .. } = rule;
+                let expiry = expires_at.map(|at| format!("\tuntil {at}")).unwrap_or_default();
+                say(format_args!("{id}\t{action}\t{network}\t{reason:?}{expiry}"));
+            }
+        }
+        Command::Remove { id } => {
+            app.limits.delete_address_rule(&Authorized::command_line(), id.trim()).await?;
+            say(format_args!("Removed the rule {}.", id.trim()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Holds an authenticated caller to their token's rate, to their share of the requests in progress, and to their share of
+//! the memory for large responses.
+
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes, HttpBody, to_bytes};
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use weir_edge::KeyedPermit;
+
+use super::sign_in::signed_in;
+use crate::error::{Error, Result};
+use crate::http::{Arrival, CIRCUIT, Policy};
+use crate::limits::Limits;
+use crate::rights::Caller;
+
+/// A smaller response fits in the socket's buffer, and is sent at once.
+const SENT_AT_ONCE: u64 = 64 * 1024;
+
+/// A response's body, whose permit is freed when the last of its bytes has been written.
+struct BodyWithPermit {
+    bytes: Bytes,
+    _permit: KeyedPermit,
+}
+
+pub async fn limit_caller(
+    State(limits): State<Arc<Limits>>,
+    Arrival { rule, .. }: Arrival,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    let by_cookie = || signed_in(&request).cloned().map(Caller::Operator);
+    let Some(caller) = request.extensions().get().cloned().or_else(by_cookie) else {
+        return Ok(next.run(request).await);
+    };
+    match &caller {
+        Caller::Operator(operator) => limits.spend_token_rate(operator)?,
+        // Long-polls have a limiter of their own.
+        Caller::Agent(_) if rule.policy == Some(Policy::Receive) => return Ok(next.run(request).await),
+        Caller::Agent(_) => {}
+    }
+    // A stream or a circuit counts only while it is being opened, and then in a queue of its own.
+    let kind = (rule.class, rule.policy, rule.path == CIRCUIT);
+    let (response, permit) = limits.callers.run(&caller, kind, Box::pin(next.run(request))).await?;
+    hold_until_sent(response, permit).await
+}
+
+pub async fn reserve_response(State(limits): State<Arc<Limits>>, request: Request, next: Next) -> Result<Response> {
+    let Some(Caller::Operator(operator)) = request.extensions().get().cloned() else {
+        return Ok(next.run(request).await);
+    };
+    let (permit, _memory) = limits.callers.reserve_large_response(&operator).await;
+    hold_until_sent(next.run(request).await, permit).await
+}
+
+/// Otherwise a caller who does not read could leave any number of responses in memory.
+async fn hold_until_sent(response: Response, permit: KeyedPermit) -> Result<Response> {
+    if response.body().size_hint().exact().is_none_or(|length| length <= SENT_AT_ONCE) {
+        return Ok(response);
+    }
+    let (head, body) = response.into_parts();
+    let bytes = to_bytes(body, usize::MAX).await.map_err(Error::internal)?;
+    Ok(Response::from_parts(head, Body::from(Bytes::from_owner(BodyWithPermit { bytes, _permit: permit }))))
+}
+
+impl AsRef<[u8]> for BodyWithPermit {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}

@@ -1,0 +1,36 @@
+//! The `X-Request-Id` that ties a response to its lines in the log.
+
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Request};
+use tower_http::request_id::{MakeRequestId, RequestId};
+use weir_edge::Client;
+
+use crate::http::extract::header_text;
+
+pub const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const MAX_LENGTH: usize = 128;
+
+/// Makes sixteen hex digits. An id is no secret, so they need not come from the system's generator.
+#[derive(Clone, Copy)]
+pub struct RandomId;
+
+impl MakeRequestId for RandomId {
+    fn make_request_id<B>(&mut self, _: &Request<B>) -> Option<RequestId> {
+        let mut digits = [0; 16];
+        hex::encode_to_slice(fastrand::u64(..).to_be_bytes(), &mut digits).ok()?;
+        HeaderValue::from_bytes(&digits).ok().map(RequestId::new)
+    }
+}
+
+pub fn of(request: &HeaderMap) -> &str {
+    header_text(request, X_REQUEST_ID).unwrap_or_default()
+}
+
+/// A request keeps its own id only if a trusted proxy sent it, and it is safe to log and to send back.
+pub(super) fn remove_unless_trusted(client: &Client, request: &mut HeaderMap) {
+    let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:=+/|".contains(byte);
+    let is_well_formed =
+        |id: &HeaderValue| (1..=MAX_LENGTH).contains(&id.len()) && id.as_bytes().iter().all(is_allowed);
+    if !(client.via_trusted_proxy && request.get_all(X_REQUEST_ID).iter().all(is_well_formed)) {
+        request.remove(X_REQUEST_ID);
+    }
+}

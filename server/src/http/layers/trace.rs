@@ -1,0 +1,86 @@
+//! The span of each admitted request, and what is logged when it ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::Request;
+use axum::http::Response;
+use tower_http::classify::{ServerErrorsAsFailures, SharedClassifier};
+use tower_http::trace::{MakeSpan, OnResponse, TraceLayer};
+use tracing::{Span, field};
+use weir_edge::{Clock, LogLimiter};
+
+use super::request_id;
+use crate::error::{Error, Kind};
+use crate::http::Arrival;
+use crate::http::extract::header_text;
+use crate::pacer::Pacer;
+
+pub type Layer = TraceLayer<SharedClassifier<ServerErrorsAsFailures>, RequestSpan, (), LogResponse, (), (), ()>;
+
+#[derive(Clone, Copy)]
+pub struct RequestSpan;
+
+#[derive(Clone)]
+pub struct LogResponse(Arc<Failures>);
+
+struct Failures {
+    /// An outage fails every request in the same way, which is logged once a second.
+    outages: Pacer,
+    bugs: LogLimiter,
+}
+
+pub fn layer(clock: &Clock) -> Layer {
+    let bugs = LogLimiter::new(clock.clone(), |code, count| tracing::error!(code, count, "request failed"));
+    TraceLayer::new_for_http()
+        .make_span_with(RequestSpan)
+        .on_request(())
+        .on_response(LogResponse(Arc::new(Failures { outages: Pacer::new(clock.clone()), bugs })))
+        .on_body_chunk(())
+        .on_eos(())
+        .on_failure(())
+}
+
+/// It names the route's template and not the address, whose query may hold a search or a link's secret. It is at the
+/// highest level so that every `Log:Level` keeps it. `authenticate` fills in the caller.
+pub fn span(request: &Request) -> Span {
+    let arrival = request.extensions().get::<Arrival>();
+    tracing::error_span!(
+        "request",
+        request_id = request_id::of(request.headers()),
+        method = method(request),
+        route = arrival.map(|arrival| arrival.rule.path),
+        client = arrival.map(|arrival| arrival.client.to_string()),
+        trace_id = header_text(request.headers(), "traceparent").and_then(trace_id),
+        caller = field::Empty,
+    )
+}
+
+/// A client can make up a method of any length, so only a standard one is named.
+fn method(request: &Request) -> &str {
+    Some(request.method().as_str()).filter(|name| name.len() <= "OPTIONS".len()).unwrap_or("other")
+}
+
+/// The second field of a W3C `traceparent`.
+fn trace_id(traceparent: &str) -> Option<&str> {
+    traceparent.split('-').nth(1).filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+impl MakeSpan<axum::body::Body> for RequestSpan {
+    fn make_span(&mut self, request: &Request) -> Span {
+        span(request)
+    }
+}
+
+impl<B> OnResponse<B> for LogResponse {
+    fn on_response(self, response: &Response<B>, elapsed: Duration, _: &Span) {
+        tracing::debug!(status = response.status().as_u16(), ?elapsed, "answered");
+        if let Some(Error { kind, code, cause: Some(cause), .. }) = response.extensions().get() {
+            let Failures { outages, bugs } = &*self.0;
+            let is_due = if *kind == Kind::Unavailable { outages.is_due(code, 1) } else { bugs.admit(code) };
+            if is_due {
+                tracing::error!(code, cause, "request failed");
+            }
+        }
+    }
+}

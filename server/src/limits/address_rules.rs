@@ -1,0 +1,151 @@
+//! An Owner blocks or trusts a network. Rules reach the other replicas as accounts do, and cost a request no query.
+
+use std::net::IpAddr;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use weir_edge::{Client, Refusal};
+use weir_model::{AddressAction, AddressRule, Timestamp};
+
+use super::Limits;
+use crate::error::{Error, Result};
+use crate::rights::{Authorized, to};
+use crate::store::{AddressRules, Tx};
+use crate::text;
+
+const MAX_RULES: usize = 1_000;
+const MAX_REASON: usize = 500;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AddressRuleTerms {
+    /// An address, or a network such as `203.0.113.0/24`.
+    pub network: String,
+    pub action: AddressAction,
+    pub reason: String,
+    /// Without one, the rule lasts until it is deleted.
+    pub expires_at: Option<Timestamp>,
+}
+
+impl Limits {
+    pub fn check_not_blocked(&self, client: &Client) -> Result<(), Refusal> {
+        match self.store.address_action(client) {
+            Some(AddressAction::Block) => Err(self.blocked.refuse(client, None)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn is_trusted(&self, client: &Client) -> bool {
+        self.store.address_action(client) == Some(AddressAction::Trust)
+    }
+
+    /// Those that are in force, newest first.
+    pub async fn address_rules(&self, _: &Authorized<to::ViewAdministration>) -> Result<Vec<AddressRule>> {
+        self.store.address_rules(self.store.now()).await
+    }
+
+    pub async fn address_rule(&self, by: &Authorized<to::ViewAdministration>, id: &str) -> Result<AddressRule> {
+        find(self.address_rules(by).await?, id)
+    }
+
+    /// Creates or replaces a rule. Without an `id`, it is named after its network.
+    pub async fn put_address_rule(
+        &self,
+        by: &Authorized<to::ManageSettings>,
+        id: Option<&str>,
+        terms: AddressRuleTerms,
+    ) -> Result<AddressRule> {
+        let rule = self.checked(by, id, terms)?;
+        let own_address = by.operator().client.address;
+        let verb = if rule.action == AddressAction::Block { "Blocked" } else { "Trusted" };
+        let until = rule.expires_at.map(|at| format!(" until {at}")).unwrap_or_default();
+        let audit = by.audit().saying(format!("{verb} {}{until}, as rule {}: {}", rule.network, rule.id, rule.reason));
+        self.store
+            .write(move |tx| async move {
+                tx.lock_accounts().await?;
+                tx.delete_expired_address_rules().await?;
+                if tx.address_rules(tx.now()).await?.iter().filter(|other| other.id != rule.id).count() >= MAX_RULES {
+                    let detail = format!("There are {MAX_RULES} rules already. Remove one, or use a wider network.");
+                    return Err(Error::conflict("too_many_address_rules", detail));
+                }
+                tx.save_address_rule(&rule).await?;
+                check_still_admitted(&tx, own_address).await?;
+                tx.audit(audit).await.map(|()| rule)
+            })
+            .await
+    }
+
+    pub async fn delete_address_rule(&self, by: &Authorized<to::ManageSettings>, id: &str) -> Result<()> {
+        let audit = by.audit();
+        let id = id.to_owned();
+        let own_address = by.operator().client.address;
+        self.store
+            .write(move |tx| async move {
+                tx.lock_accounts().await?;
+                let AddressRule { network, action, .. } = find(tx.address_rules(tx.now()).await?, &id)?;
+                tx.delete_address_rule(&id).await?;
+                check_still_admitted(&tx, own_address).await?;
+                tx.audit(audit.saying(format!("Removed the rule {id}, to {action} {network}"))).await
+            })
+            .await
+    }
+
+    fn checked(
+        &self,
+        by: &Authorized<to::ManageSettings>,
+        id: Option<&str>,
+        terms: AddressRuleTerms,
+    ) -> Result<AddressRule> {
+        let AddressRuleTerms { network, action, reason, expires_at } = terms;
+        let network = text::parse_network(&network).ok_or_else(|| {
+            let detail =
+                "network must be an address such as 203.0.113.7, or a range such as 203.0.113.0/24 or 2001:db8::/48.";
+            Error::invalid("invalid_network", detail).about("network")
+        })?;
+        let own_address = by.operator().client.address.filter(|own| network.contains(own));
+        if let Some(own) = own_address.filter(|_| action == AddressAction::Block) {
+            let detail = format!(
+                "{network} includes your own address, {own}, so you would be shut out. Choose a narrower network. If that \
+                 address is your proxy's, set RateLimiting:TrustForwardedForHeader."
+            );
+            return Err(Error::invalid("own_address", detail).about("network"));
+        }
+        let now = self.store.now();
+        if expires_at.is_some_and(|expiry| expiry <= now) {
+            let detail = "expiresAt has passed. Choose a later time, or leave it out.";
+            return Err(Error::invalid("out_of_range", detail).about("expiresAt"));
+        }
+        let id = id.map_or_else(|| network.to_string().replace(['/', ':'], "-"), str::to_owned);
+        text::check_name("id", &id)?;
+        Ok(AddressRule {
+            id,
+            network: network.to_string(),
+            action,
+            reason: text::required("reason", &reason, MAX_REASON)?,
+            expires_at,
+            created_by: by.operator().email.clone(),
+            created_at: now,
+        })
+    }
+}
+
+/// An Owner may be inside a blocked network, and let in only by the rule that they are changing.
+async fn check_still_admitted(tx: &Tx, own_address: Option<IpAddr>) -> Result<()> {
+    let rules = AddressRules::new(tx.address_rules(tx.now()).await?);
+    match own_address.filter(|own| rules.action_for(*own, || tx.now()) == Some(AddressAction::Block)) {
+        Some(own) => {
+            let detail = format!("Another rule would then block your own address, {own}. Remove that one first.");
+            Err(Error::invalid("own_address", detail))
+        }
+        None => Ok(()),
+    }
+}
+
+fn find(rules: Vec<AddressRule>, id: &str) -> Result<AddressRule> {
+    rules.into_iter().find(|rule| rule.id == id).ok_or_else(|| {
+        Error::not_found(
+            "address_rule_not_found",
+            "There is no such rule, or it has expired. List the rules to find its id.",
+        )
+    })
+}

@@ -1,0 +1,44 @@
+//! Bad keys and tokens are not throttled, but they are logged as refusals are, and their senders are listed.
+
+use weir_edge::{Client, Clock, LogLimiter, Meter};
+use weir_model::{BadKeyAddress, Timestamp};
+
+use crate::rights::{Authorized, to};
+
+pub struct BadKeys {
+    by_address: Meter,
+    log: LogLimiter,
+}
+
+impl BadKeys {
+    pub(super) fn new(clock: &Clock) -> Self {
+        let log = LogLimiter::new(clock.clone(), |key_id, count| tracing::warn!(key_id, count, "bad key or token"));
+        Self { by_address: Meter::new("bad-keys", clock.clone()), log }
+    }
+
+    pub fn note(&self, key_id: &str, client: Client) {
+        self.by_address.count_refusal(client.to_string());
+        if self.log.admit(key_id) {
+            tracing::warn!(key_id, "bad key or token");
+        }
+    }
+
+    /// A single sign-on provider's token has no id, so a summary counts it under its `kind`.
+    pub fn note_provider_token(&self, kind: &'static str, why: &str, client: Client) {
+        self.by_address.count_refusal(client.to_string());
+        if self.log.admit(kind) {
+            tracing::warn!(why, "bad {kind}");
+        }
+    }
+
+    pub fn addresses(&self, _: &Authorized<to::ViewAdministration>) -> Vec<BadKeyAddress> {
+        let senders = self.by_address.usage().throttled.into_iter();
+        senders
+            .map(|it| BadKeyAddress {
+                address: it.partition,
+                attempts: it.refused,
+                last_at: Timestamp(it.last_unix_ms),
+            })
+            .collect()
+    }
+}

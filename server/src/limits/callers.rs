@@ -1,0 +1,94 @@
+//! Bounds what one user, token or agent has in progress, and puts a busy caller's requests behind everyone else's.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+use weir_edge::{Clock, KeyedPermit, KeyedSemaphore, Meter, Refusal, Scheduler};
+
+use crate::rights::{Caller, Operator};
+
+/// A browser's page and its circuit often arrive together. A request that finds more in progress has low priority.
+const HIGH_PRIORITY_AT_ONCE: usize = 2;
+const LARGE_RESPONSE_MEMORY: usize = 64 << 20;
+/// A message with a payload of 1 MiB, its four earlier versions and its history of errors comes to about this much.
+const LARGE_RESPONSE_BYTES: u32 = 8 << 20;
+/// It is fewer than the memory has room for, so that one caller cannot keep the others waiting.
+const LARGE_RESPONSES_PER_CALLER: usize = 3;
+
+pub struct Callers {
+    pub(super) operators: CallerLimit,
+    pub(super) agents: CallerLimit,
+    scheduler: Arc<Scheduler>,
+    /// Only its tickets are used, to count each user's requests over all of their tokens.
+    in_progress: KeyedSemaphore,
+    large_responses: KeyedSemaphore,
+    large_response_memory: Semaphore,
+}
+
+/// So many running and so many queued, for each caller.
+pub(super) struct CallerLimit {
+    pub permit_limit: usize,
+    pub queue_limit: usize,
+    pub permits: KeyedSemaphore,
+    pub meter: Meter,
+}
+
+impl Callers {
+    pub(super) fn new(scheduler: Arc<Scheduler>, clock: &Clock) -> Self {
+        Self {
+            operators: CallerLimit::new("user-concurrency", 16, 256, clock),
+            // Many, since requests that wait for the disk together share one commit.
+            agents: CallerLimit::new("agent-concurrency", 128, 896, clock),
+            scheduler,
+            in_progress: KeyedSemaphore::new(0),
+            large_responses: KeyedSemaphore::new(LARGE_RESPONSES_PER_CALLER),
+            large_response_memory: Semaphore::new(LARGE_RESPONSE_MEMORY),
+        }
+    }
+
+    /// Runs a request in its caller's turn. Each `kind` of request has a queue of its own, so that a settle never waits
+    /// behind publishes, nor a page behind searches. Keep the permit until the response has been sent.
+    pub async fn run<F: Future>(
+        &self,
+        caller: &Caller,
+        kind: impl Hash + Copy,
+        request: F,
+    ) -> Result<(F::Output, KeyedPermit), Refusal> {
+        let Caller::Operator(operator) = caller else {
+            let permit = self.agents.acquire(&caller.partition(), kind).await?;
+            return Ok((self.scheduler.high_priority(request).await, permit));
+        };
+        let of_user = self.in_progress.ticket((operator.fairness_key(), kind));
+        let name = operator.token_id.as_ref().map_or_else(|| operator.mcp_partition(), |id| format!("token:{id}"));
+        let permit = self.operators.acquire(&name, kind).await?;
+        let output = match of_user.ahead() < HIGH_PRIORITY_AT_ONCE {
+            true => self.scheduler.high_priority(request).await,
+            false => self.scheduler.low_priority((name, kind), request).await,
+        };
+        Ok((output, permit))
+    }
+
+    /// Waits for the memory to build a large response. Keep the first permit until the response has been sent, so that
+    /// a caller who reads slowly holds up only themselves, and the second until it has been built.
+    pub async fn reserve_large_response(&self, operator: &Operator) -> (KeyedPermit, Option<SemaphorePermit<'_>>) {
+        let of_caller = self.large_responses.acquire(operator.fairness_key()).await;
+        (of_caller, self.large_response_memory.acquire_many(LARGE_RESPONSE_BYTES).await.ok())
+    }
+}
+
+impl CallerLimit {
+    fn new(policy: &'static str, permit_limit: usize, queue_limit: usize, clock: &Clock) -> Self {
+        let meter = Meter::new(policy, clock.clone());
+        Self { permit_limit, queue_limit, permits: KeyedSemaphore::new(permit_limit), meter }
+    }
+
+    async fn acquire(&self, caller: &str, kind: impl Hash) -> Result<KeyedPermit, Refusal> {
+        let ticket = self.permits.ticket((caller, kind));
+        if ticket.ahead() >= self.permit_limit + self.queue_limit {
+            return Err(self.meter.refuse(caller, None));
+        }
+        self.meter.admit();
+        Ok(ticket.wait().await)
+    }
+}

@@ -1,0 +1,112 @@
+//! An Owner lowers a window's limit while Weir runs. The configured limit is the ceiling.
+//!
+//! A lowered limit is stored as an option under the policy's name, so it holds on every replica and after a restart.
+
+use weir_model::LimiterReport;
+
+use super::{Budget, EDGE_WINDOW, Limits};
+use crate::error::{Error, Result};
+use crate::rights::{Authorized, to};
+use crate::store::{Options, Tx};
+use crate::text::{check_range, cut};
+
+/// A window's name, and the limit that the settings give it.
+#[derive(Clone, Copy)]
+pub(super) struct Ceiling {
+    pub policy: &'static str,
+    pub limit: u32,
+}
+
+impl Limits {
+    /// Without a `limit`, it goes back to the configured one.
+    pub async fn set_window_limit(
+        &self,
+        by: &Authorized<to::ManageSettings>,
+        policy: &str,
+        limit: Option<u32>,
+    ) -> Result<LimiterReport> {
+        let ceiling = self.ceiling_named(policy.trim())?;
+        let Ceiling { policy, .. } = ceiling;
+        let limit = limit.unwrap_or(ceiling.limit);
+        let audit =
+            by.audit().saying(format!("Set the limit of {policy} to {limit}, of the configured {}", ceiling.limit));
+        self.store
+            .write(move |tx| async move {
+                tx.lock_accounts().await?;
+                ceiling.lower_to(&tx, "permitLimit", limit).await?;
+                tx.audit(audit).await
+            })
+            .await?;
+        let report = self.policies().into_iter().find(|report| report.name == policy);
+        report.ok_or_else(|| Error::internal("a window has no report"))
+    }
+
+    /// Brings the windows up to date with the stored limits. It costs one comparison unless an account or option has changed.
+    pub(super) fn apply_lowered_limits(&self) {
+        let mut applied = self.applied_revision.lock();
+        let directory = self.store.directory();
+        if std::mem::replace(&mut *applied, directory.revision) != directory.revision {
+            for budget in Budget::ALL {
+                self.window(budget).set_limit(self.ceiling(budget).in_force(&directory.options));
+            }
+            for window in [&self.gate.addresses, &self.gate.users] {
+                window.set_limit(self.edge_ceiling().in_force(&directory.options));
+            }
+        }
+    }
+
+    /// A number that changes with the budget's limit. It is part of the key of a window that replicas share.
+    pub(super) fn generation(&self, budget: Budget) -> i64 {
+        self.store.directory().options.get(&self.ceiling(budget).generation_option()).unwrap_or(0)
+    }
+
+    pub(super) fn ceiling(&self, budget: Budget) -> Ceiling {
+        Ceiling { policy: budget.name(), limit: budget.configured_rate(&self.settings).limit }
+    }
+
+    pub(super) fn edge_ceiling(&self) -> Ceiling {
+        Ceiling { policy: EDGE_WINDOW, limit: self.settings.gate.rate.limit }
+    }
+
+    fn ceiling_named(&self, policy: &str) -> Result<Ceiling> {
+        let named = Budget::ALL.map(|budget| (self.ceiling(budget), self.settings.enabled && self.is_set(budget)));
+        let windows = [&named[..], &[(self.edge_ceiling(), self.settings.gate.enabled)]].concat();
+        match windows.iter().find(|(ceiling, _)| ceiling.policy.eq_ignore_ascii_case(policy)) {
+            Some((ceiling, true)) => Ok(*ceiling),
+            Some((Ceiling { policy, .. }, false)) => {
+                let detail = format!(
+                    "{policy} is off in the settings, so it has no limit to lower. Turn it on there, and restart."
+                );
+                Err(Error::conflict("limit_is_off", detail))
+            }
+            None => {
+                let names = Vec::from_iter(windows.iter().map(|(ceiling, _)| ceiling.policy)).join(", ");
+                let detail = format!("{} is not a window that can be lowered. Use one of: {names}.", cut(policy, 100));
+                Err(Error::not_found("policy_not_found", detail))
+            }
+        }
+    }
+}
+
+impl Ceiling {
+    pub fn in_force(self, options: &Options) -> u32 {
+        options.get(self.policy).unwrap_or(self.limit).min(self.limit)
+    }
+
+    /// A changed limit starts a new window. `field` names the limit in an error.
+    pub async fn lower_to(self, tx: &Tx, field: &'static str, limit: u32) -> Result<()> {
+        check_range(field, limit, 1..=self.limit)?;
+        if limit != self.in_force(&tx.options().await?) {
+            tx.set_option(&self.generation_option(), &fastrand::i64(..).to_string()).await?;
+        }
+        // The ceiling itself is not stored, so that a higher limit in the settings takes effect at the next start.
+        match limit == self.limit {
+            true => tx.delete_option(self.policy).await,
+            false => tx.set_option(self.policy, &limit.to_string()).await,
+        }
+    }
+
+    fn generation_option(self) -> String {
+        format!("{}.generation", self.policy)
+    }
+}

@@ -1,0 +1,102 @@
+//! What an administrator will want to find in the log afterwards. Each event is logged once its commit is on disk.
+//!
+//! They carry ids and counts, and never an error, a reason or a note, which may quote a payload.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use tracing::Span;
+use weir_edge::{Clock, LogLimiter};
+use weir_model::{Action, JobAction, JobState, StopReason, Trigger};
+
+#[derive(Debug, PartialEq)]
+pub enum Event {
+    /// A cause has appeared for the first time, or after a quiet day.
+    NewFailureGroup {
+        group: String,
+        endpoint: String,
+    },
+    Job {
+        job: String,
+        action: JobAction,
+        state: JobState,
+        stop_reason: Option<StopReason>,
+        done: i64,
+        total: i64,
+    },
+    Alert {
+        alert: String,
+        rule: String,
+        kind: Trigger,
+        endpoint: Option<String>,
+        is_resolved: bool,
+    },
+    /// `change` is Weir's own description of it.
+    Configuration {
+        action: Action,
+        actor: String,
+        endpoint: Option<String>,
+        change: Option<String>,
+    },
+}
+
+/// An event, and the span of the request that caused it.
+#[derive(Debug, PartialEq)]
+pub struct TracedEvent(Event, Span);
+
+/// It is off until the server starts, so that a command does not print its own changes twice.
+pub struct EventLog {
+    is_on: AtomicBool,
+    // Each kind has a limiter of its own, so that a storm of new failure groups cannot hide a change of settings.
+    groups: LogLimiter,
+    jobs: LogLimiter,
+    alerts: LogLimiter,
+    configuration: LogLimiter,
+}
+
+impl From<Event> for TracedEvent {
+    fn from(event: Event) -> Self {
+        Self(event, Span::current())
+    }
+}
+
+impl Default for EventLog {
+    fn default() -> Self {
+        let limiter = |summarize: fn(&str, u64)| LogLimiter::new(Clock::system(), summarize);
+        Self {
+            is_on: AtomicBool::new(false),
+            groups: limiter(|endpoint, count| tracing::info!(endpoint, count, "new failure group")),
+            jobs: limiter(|state, count| tracing::info!(state, count, "job changed state")),
+            alerts: limiter(|rule, count| tracing::info!(rule, count, "alert opened or resolved")),
+            configuration: limiter(|actor, count| tracing::info!(actor, count, "configuration changed")),
+        }
+    }
+}
+
+impl EventLog {
+    pub fn switch_on(&self) {
+        self.is_on.store(true, Relaxed);
+    }
+
+    pub(super) fn write(&self, TracedEvent(event, span): &TracedEvent) {
+        if !self.is_on.load(Relaxed) {
+            return;
+        }
+        let _entered = span.enter();
+        match event {
+            Event::NewFailureGroup { group, endpoint } if self.groups.admit(endpoint) => {
+                tracing::info!(group, endpoint, "new failure group");
+            }
+            Event::Job { job, action, state, stop_reason, done, total } if self.jobs.admit(state.as_str()) => {
+                let stop_reason = stop_reason.map(StopReason::as_str);
+                tracing::info!(job, %action, %state, stop_reason, done, total, "job changed state");
+            }
+            Event::Alert { alert, rule, kind, endpoint, is_resolved } if self.alerts.admit(rule) => {
+                tracing::info!(alert, rule, %kind, endpoint, "alert {}", if *is_resolved { "resolved" } else { "opened" });
+            }
+            Event::Configuration { action, actor, endpoint, change } if self.configuration.admit(actor) => {
+                tracing::info!(%action, actor, endpoint, change, "configuration changed");
+            }
+            _ => {}
+        }
+    }
+}
