@@ -48,7 +48,8 @@ impl Server {
             tokio::spawn(redirect(plain, app.clone()));
         }
         let limits = ConnectionLimits { max_connections: settings.max_connections, ..ConnectionLimits::default() };
-        let mut listener = Listener::new(listener, limits).keep_alive(settings.keep_alive);
+        let mut listener =
+            Listener::new(listener, limits).keep_alive(settings.keep_alive).slow_lane(weir_edge::cpu_quota());
         if let Some(certificates) = &app.certificates {
             listener = listener.tls(certificates.tls.clone());
         }

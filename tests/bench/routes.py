@@ -23,7 +23,7 @@ from siege import FORM, TEAM, quarter_cpu
 from tools import SERVER_CORE, Connection, mebibytes, percentile
 
 SECONDS = int(os.environ.get("ROUTE_SECONDS", "10"))
-CONNECTIONS = 3_000
+CONNECTIONS = int(os.environ.get("ROUTE_CONNECTIONS", "3000"))
 READER = "reader@example.com"
 TARGETS = {"p99 ms": 250, "worst ms": 1_000, "MiB": 256, "log KB in 10 s": 1_000}
 PAGES = ["/", "/failures", "/messages", "/endpoints/billing"]

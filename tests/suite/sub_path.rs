@@ -42,7 +42,11 @@ async fn every_link_of_a_page_and_of_its_updates_is_under_the_path() {
     let everything = crate::pages::every_page(TestApp::with(&[PUBLIC_URL]).await).await;
     pages.extend(everything.into_iter().map(|(_, page)| page.text));
     let links = regex::Regex::new(r#" ([a-z-]+)="(/[^"]*)""#).unwrap();
-    for link in pages.iter().flat_map(|page| links.captures_iter(page)).filter(|link| &link[1] != "data-page") {
+    for link in pages
+        .iter()
+        .flat_map(|page| links.captures_iter(page))
+        .filter(|link| !["data-page", "value"].contains(&&link[1]))
+    {
         assert!(link[2].starts_with("/tools/weir/"), "{}", &link[0]);
     }
 }

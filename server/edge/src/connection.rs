@@ -1,6 +1,7 @@
 //! One connection's socket, with its bounds on large heads, slow readers and unwelcome clients.
 
 use std::io::{self, ErrorKind, IoSlice};
+use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,6 +36,7 @@ pub(crate) struct Bounds {
 /// The permit lives here, not in the task, so that an upgraded connection still counts.
 pub(crate) struct Io {
     stream: Stream,
+    peer: IpAddr,
     activity: Arc<Activity>,
     bounds: Arc<Bounds>,
     large_head: Option<Reservation>,
@@ -53,9 +55,16 @@ struct Stall {
 }
 
 impl Io {
-    pub fn new(stream: Stream, permit: OwnedSemaphorePermit, activity: Arc<Activity>, bounds: Arc<Bounds>) -> Self {
+    pub fn new(
+        stream: Stream,
+        peer: IpAddr,
+        permit: OwnedSemaphorePermit,
+        activity: Arc<Activity>,
+        bounds: Arc<Bounds>,
+    ) -> Self {
         Self {
             stream,
+            peer,
             activity,
             bounds,
             large_head: None,
@@ -67,15 +76,15 @@ impl Io {
         }
     }
 
-    /// An unwelcome connection joins the slow lane only once it has sent more, or its turn would be long past by then.
+    /// A connection joins the slow lane only once it has sent something, or its turn would be long past by then.
     fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let Some(lane) = &self.bounds.slow_lane else { return Poll::Ready(Ok(())) };
         if self.activity.is_unwelcome.load(Relaxed) {
             ready!(self.stream.poll_readable(cx))?;
             self.activity.is_unwelcome.store(false, Relaxed);
             self.activity.note_arrival();
-            let lane = lane.clone();
-            self.turn = Some(Box::pin(async move { lane.wait_turn(()).await }));
+            let (lane, peer) = (lane.clone(), self.peer);
+            self.turn = Some(Box::pin(async move { lane.wait_turn(peer).await }));
         }
         if let Some(turn) = &mut self.turn {
             ready!(turn.as_mut().poll(cx));

@@ -32,8 +32,12 @@ impl FairQueue {
         Self { scheduler, keys: KeyedSemaphore::new(1), time_slice, slice_began: Mutex::new(Instant::now()) }
     }
 
-    /// Waits behind at most one request of each other key, and behind the earlier ones of its own.
+    /// Waits behind at most one request of each other key.
     pub async fn wait_turn(&self, key: impl Hash) {
+        // The lock is free only if no other key is waiting, so this overtakes none but requests of one busy key.
+        if self.slice_began.try_lock().is_ok_and(|began| began.elapsed() <= self.time_slice) {
+            return;
+        }
         let _first_of_key = self.keys.acquire(key).await;
         let mut slice_began = self.slice_began.lock().await;
         if slice_began.elapsed() > self.time_slice {

@@ -30,7 +30,7 @@ pub(crate) struct Activity {
     list: Arc<IdleList>,
     number: u64,
     pub task: OnceLock<AbortHandle>,
-    /// Its last answer said so.
+    /// Its next read goes through the slow lane, since it is new or its last answer said so.
     pub is_unwelcome: AtomicBool,
     state: Mutex<State>,
 }
@@ -67,7 +67,7 @@ impl IdleList {
         });
         let number = self.opened.fetch_add(1, Relaxed);
         let activity =
-            Arc::new(Activity { list: self.clone(), number, task: OnceLock::new(), is_unwelcome: false.into(), state });
+            Arc::new(Activity { list: self.clone(), number, task: OnceLock::new(), is_unwelcome: true.into(), state });
         activity.enlist(&mut activity.state.lock());
         activity
     }

@@ -73,7 +73,8 @@ impl Meter {
         Self { log: self.log.clone(), ..Self::new(self.policy, self.clock.clone()) }
     }
 
-    pub(crate) fn is_summarizing(&self) -> bool {
+    /// Whether this second's refusals are past those that get a line of their own in the log.
+    pub fn is_summarizing(&self) -> bool {
         self.log.is_summarizing()
     }
 

@@ -122,8 +122,9 @@ impl Listener {
         Self { tls: Some(tls), ..self }
     }
 
-    /// With `cpus` under one, as [`crate::cpu_quota`] may give, connections whose last answer was [unwelcome](Answer) are
-    /// read in turn, and all other work goes between them. An app that has its own [`FairQueue`] does not need this.
+    /// With `cpus` under one, as [`crate::cpu_quota`] may give, new connections and those whose last answer was
+    /// [unwelcome](Answer) are read in turn by address, and all other work goes between them. A process that has used up its
+    /// fraction of a CPU is frozen, and would otherwise wake to thousands of first requests at once.
     pub fn slow_lane(self, cpus: f64) -> Self {
         let queue = || Arc::new(FairQueue::new(Arc::new(Scheduler::with_quota(Clock::system(), cpus))));
         Self { slow_lane: (cpus < 1.0).then(queue), ..self }
@@ -215,7 +216,7 @@ impl Shared {
             None => Ok(Stream::Plain(socket)),
         };
         let Ok(stream) = stream else { return };
-        let io = Io::new(stream, permit, activity.clone(), self.bounds.clone());
+        let io = Io::new(stream, peer.ip(), permit, activity.clone(), self.bounds.clone());
         let service = service_fn(move |request| exchange(request, Peer(peer), &activity, &answer));
         let mut connection = pin!(self.http.serve_connection(TokioIo::new(io), service).with_upgrades());
         tokio::select! {

@@ -1,22 +1,28 @@
 //! What is known of every request.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequestParts, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, header};
+use axum::http::{HeaderMap, HeaderValue, header};
 use tokio::time::Instant;
-use weir_edge::Client;
+use weir_edge::{Client, Peer};
+use weir_model::AddressAction;
 
 use super::Rule;
 use super::extract::header_text;
+use super::layers::request_id;
 use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::settings::Settings;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Arrival {
     pub at: Instant,
     /// Resolved once, so that limiters, logs and audits agree.
     pub client: Client,
+    /// What an Owner's rules say of the client's address.
+    pub address_action: Option<AddressAction>,
     /// The socket's other end, which may be a proxy.
     pub peer: IpAddr,
     pub is_https: bool,
@@ -24,6 +30,29 @@ pub struct Arrival {
 }
 
 impl Arrival {
+    /// It also corrects the request's headers by what a trusted proxy has said.
+    pub fn of(rule: &'static Rule, settings: &Settings, limits: &Limits, request: &mut Request) -> Self {
+        let peer = request.extensions().get::<Peer>().map(|peer| peer.0.ip());
+        let headers = request.headers_mut();
+        let client = settings.limits.trust.resolve(peer, headers);
+        if !client.via_trusted_proxy && headers.keys().any(|name| name.as_str().starts_with("x-forwarded-")) {
+            limits.note_untrusted_forwarding();
+        }
+        // The checks of `Origin` compare it with `Host`, which a proxy may have replaced with its own.
+        if let Some(Ok(host)) = client.forwarded(headers, "x-forwarded-host").map(HeaderValue::from_str) {
+            headers.insert(header::HOST, host);
+        }
+        request_id::remove_unless_trusted(&client, headers);
+        let is_https = settings.server.is_https()
+            || client.forwarded(headers, "x-forwarded-proto").is_some_and(|it| it.eq_ignore_ascii_case("https"));
+        let peer = peer.unwrap_or(IpAddr::V4(Ipv4Addr::UNSPECIFIED));
+        Self { at: Instant::now(), client, address_action: limits.address_action(&client), peer, is_https, rule }
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        self.address_action == Some(AddressAction::Trust)
+    }
+
     /// For WebSockets, whose handshake is a GET and so passes the cross-site layer.
     pub fn is_same_origin(&self, public_origin: Option<&str>, headers: &HeaderMap) -> bool {
         let Some(origin) = header_text(headers, header::ORIGIN) else { return false };

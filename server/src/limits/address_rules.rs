@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_edge::{Client, Refusal};
+use weir_edge::Client;
 use weir_model::{AddressAction, AddressRule, Timestamp};
 
 use super::Limits;
@@ -28,15 +28,13 @@ pub struct AddressRuleTerms {
 }
 
 impl Limits {
-    pub fn check_not_blocked(&self, client: &Client) -> Result<(), Refusal> {
-        match self.store.address_action(client) {
-            Some(AddressAction::Block) => Err(self.blocked.refuse(client, None)),
-            _ => Ok(()),
-        }
+    pub fn address_action(&self, client: &Client) -> Option<AddressAction> {
+        self.store.address_action(client)
     }
 
-    pub fn is_trusted(&self, client: &Client) -> bool {
-        self.store.address_action(client) == Some(AddressAction::Trust)
+    /// Counts and logs a request that a rule has blocked.
+    pub fn note_blocked(&self, client: &Client) {
+        self.blocked.refuse(client, None);
     }
 
     /// Those that are in force, newest first.

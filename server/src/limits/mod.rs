@@ -24,6 +24,7 @@ use weir_edge::{
     Algorithm, Allowance, BufferBudget, Circuits, Client, Concurrency, Gate, Meter, Partition, Pass, ProofOfWork, Rate,
     Refusal, Scheduler, Share, Shares, Tls, Window, Work,
 };
+use weir_model::AddressAction;
 
 use crate::error::Result;
 use crate::pacer::Pacer;
@@ -181,22 +182,20 @@ impl Limits {
         solution.is_some_and(|solution| self.proof_of_work.spend(solution, work))
     }
 
-    /// Puts a browser's request through the edge. `user` is the partition of someone who is signed in. A request
-    /// `is_vouched` for if it comes from a known browser, or with a proof of work.
-    pub fn admit_page(&self, client: &Client, user: Option<&str>, is_vouched: bool) -> Result<Pass, Refusal> {
+    /// Puts a browser's request through the edge. `user` is the partition of someone who is signed in.
+    pub fn admit_page(&self, client: &Client, user: Option<&str>, is_trusted: bool) -> Result<Pass, Refusal> {
         self.apply_lowered_limits();
-        if self.is_trusted(client) {
-            self.gate.admit_trusted(client, user.is_some())
-        } else if is_vouched {
-            self.gate.admit_vouched(client)
-        } else {
-            self.gate.admit(client, user)
-        }
+        if is_trusted { self.gate.admit_trusted(client, user.is_some()) } else { self.gate.admit(client, user) }
+    }
+
+    /// Whether the address rules, or else the edge, are refusing so many requests that the log only counts them.
+    pub fn is_flooded(&self, is_blocked: bool) -> bool {
+        if is_blocked { self.blocked.is_summarizing() } else { self.gate.is_flooded() }
     }
 
     /// Admits an anonymous caller's password check, unless overload sheds it.
     pub fn admit_hash(&self, client: &Client) -> Result<(), Refusal> {
-        if self.is_trusted(client) { Ok(()) } else { self.gate.admit_hash(client) }
+        if self.address_action(client) == Some(AddressAction::Trust) { Ok(()) } else { self.gate.admit_hash(client) }
     }
 
     /// Spends one of a personal token's own requests, if it has a rate.

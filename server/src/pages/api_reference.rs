@@ -1,13 +1,13 @@
 //! The OpenAPI document, for people.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::extract::State;
 use leptos::view;
 use serde_json::Value;
 use weir_app::pages::api_reference::{ApiReferencePage, Operation, Section, Shape};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::http::ApiDocument;
 use crate::pages::{Page, Renderer};
 
@@ -16,9 +16,12 @@ const TAGS: [&str; 3] = ["Agents", "Operators", "Administration"];
 struct Document(Value);
 
 pub async fn page(State(document): State<Arc<ApiDocument>>, renderer: Renderer) -> Result<Page> {
-    let document = Document(serde_json::from_slice(document.json()).map_err(Error::internal)?);
-    let sections = TAGS.map(|title| Section { title, operations: document.operations(title) });
-    renderer.render(move || view! { <ApiReferencePage sections=&sections/> }).await
+    static SECTIONS: OnceLock<[Section; TAGS.len()]> = OnceLock::new();
+    let sections = SECTIONS.get_or_init(|| {
+        let document = Document(serde_json::from_slice(document.json()).unwrap_or_default());
+        TAGS.map(|title| Section { title, operations: document.operations(title) })
+    });
+    renderer.render(move || view! { <ApiReferencePage sections/> }).await
 }
 
 impl Document {

@@ -7,31 +7,28 @@ use std::sync::Arc;
 use axum::Extension;
 use axum::extract::Request;
 use axum::middleware::{from_fn, from_fn_with_state, map_response};
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use axum::routing::MethodRouter;
 use tower::ServiceBuilder;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::request_id::{PropagateRequestIdLayer, SetRequestIdLayer};
-use tower_http::validate_request::{ValidateRequest, ValidateRequestHeaderLayer};
 
 use super::{Route, RouterState};
 use crate::error::{Error, Result};
-use crate::http::layers::address_rules::refuse_blocked;
+use crate::http::layers::admission::AdmissionLayer;
 use crate::http::layers::admit_agent::admit_agent;
-use crate::http::layers::arrival::note_arrival;
 use crate::http::layers::authenticate::{Authenticator, authenticate};
 use crate::http::layers::authorize::{Authorizer, authorize};
 use crate::http::layers::budget::spend;
 use crate::http::layers::buffer_body::{buffer_anonymous_body, buffer_body};
 use crate::http::layers::cross_site::{self, CrossSiteLayer};
-use crate::http::layers::edge::{edge, edge_without_cookie};
-use crate::http::layers::fair_queue::queue_anonymous;
+use crate::http::layers::edge::edge;
 use crate::http::layers::limit_caller::{limit_caller, reserve_response};
 use crate::http::layers::request_id::RandomId;
 use crate::http::layers::security_headers::security_headers;
 use crate::http::layers::sign_in::{self, SessionLayer, read_sign_in, set_late_cookie};
 use crate::http::layers::trace;
-use crate::http::{Access, CIRCUIT, Class, PageLoader, Policy, Rule, sub_path};
+use crate::http::{Access, CIRCUIT, Class, PageLoader, Policy, Rule};
 use crate::pages::errors::show_errors_as_pages;
 use crate::pages::forms::{FormRoute, ask_again, keep_unsent, submit};
 
@@ -78,27 +75,13 @@ impl<'a> Stacks<'a> {
     }
 
     fn every_route(&self, rule: &'static Rule, handler: Handlers) -> Handlers {
-        let state = || self.state.clone();
+        let app = &self.state.app;
+        let counts = self.state.request_counts.clone();
         handler.layer(
             ServiceBuilder::new()
-                .map_request({
-                    let state = state();
-                    move |request| note_arrival(rule, &state.app.settings, &state.app.limits, request)
-                })
-                .map_response({
-                    let state = state();
-                    move |mut response: Response| {
-                        state.request_counts.count(rule, response.status().as_u16());
-                        sub_path::put_on_redirect(state.app.settings.server.base_path(), response.headers_mut());
-                        response
-                    }
-                })
+                .layer(AdmissionLayer { rule, settings: app.settings.clone(), limits: app.limits.clone(), counts })
                 .layer(SetRequestIdLayer::x_request_id(RandomId))
                 .layer(PropagateRequestIdLayer::x_request_id())
-                .layer(from_fn_with_state(state(), queue_anonymous))
-                .layer(ValidateRequestHeaderLayer::custom(RefuseEarly { rule, state: state() }))
-                // From here on, the request has been admitted.
-                .map_response(IntoResponse::into_response)
                 .layer(self.trace.clone())
                 .layer(from_fn(security_headers))
                 .layer(CatchPanicLayer::custom(|_| Error::internal("a handler panicked").into_response())),
@@ -183,26 +166,6 @@ impl<'a> Stacks<'a> {
             limits: app.limits.clone(),
             tls: app.certificates.as_ref().map(|certificates| certificates.tls.clone()),
         })
-    }
-}
-
-/// The two refusals that need nothing but the client's address.
-#[derive(Clone)]
-struct RefuseEarly {
-    rule: &'static Rule,
-    state: RouterState,
-}
-
-impl ValidateRequest<axum::body::Body> for RefuseEarly {
-    type ResponseBody = axum::body::Body;
-
-    fn validate(&mut self, request: &mut Request) -> Result<(), Response> {
-        let app = &self.state.app;
-        let mut refusal = refuse_blocked(&app.limits, request);
-        if refusal.is_none() && self.rule.class == Class::Browser {
-            refusal = edge_without_cookie(&app.limits, app.settings.server.base_path(), request);
-        }
-        refusal.map_or(Ok(()), Err)
     }
 }
 

@@ -1,15 +1,13 @@
 //! One middleware to a file. `router/layers.rs` puts them in order.
 
-pub mod address_rules;
+pub mod admission;
 pub mod admit_agent;
-pub mod arrival;
 pub mod authenticate;
 pub mod authorize;
 pub mod budget;
 pub mod buffer_body;
 pub mod cross_site;
 pub mod edge;
-pub mod fair_queue;
 pub mod limit_caller;
 pub mod request_id;
 pub mod security_headers;

@@ -15,10 +15,19 @@ pub struct RandomId;
 
 impl MakeRequestId for RandomId {
     fn make_request_id<B>(&mut self, _: &Request<B>) -> Option<RequestId> {
-        let mut digits = [0; 16];
-        hex::encode_to_slice(fastrand::u64(..).to_be_bytes(), &mut digits).ok()?;
-        HeaderValue::from_bytes(&digits).ok().map(RequestId::new)
+        Some(RequestId::new(random()))
     }
+}
+
+fn random() -> HeaderValue {
+    let mut digits = [b'0'; 16];
+    hex::encode_to_slice(fastrand::u64(..).to_be_bytes(), &mut digits).ok();
+    HeaderValue::from_bytes(&digits).unwrap_or(HeaderValue::from_static("0"))
+}
+
+/// For a request that is refused before it reaches the layer which gives it an id.
+pub(super) fn kept_or_new(request: &HeaderMap) -> HeaderValue {
+    request.get(X_REQUEST_ID).cloned().unwrap_or_else(random)
 }
 
 pub fn of(request: &HeaderMap) -> &str {
@@ -26,7 +35,7 @@ pub fn of(request: &HeaderMap) -> &str {
 }
 
 /// A request keeps its own id only if a trusted proxy sent it, and it is safe to log and to send back.
-pub(super) fn remove_unless_trusted(client: &Client, request: &mut HeaderMap) {
+pub fn remove_unless_trusted(client: &Client, request: &mut HeaderMap) {
     let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:=+/|".contains(byte);
     let is_well_formed =
         |id: &HeaderValue| (1..=MAX_LENGTH).contains(&id.len()) && id.as_bytes().iter().all(is_allowed);

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::Request;
-use axum::http::Response;
+use axum::http::{HeaderValue, Response};
 use tower_http::classify::{ServerErrorsAsFailures, SharedClassifier};
 use tower_http::trace::{MakeSpan, OnResponse, TraceLayer};
 use tracing::{Span, field};
 use weir_edge::{Clock, LogLimiter};
 
-use super::request_id;
+use super::request_id::X_REQUEST_ID;
 use crate::error::{Error, Kind};
 use crate::http::Arrival;
 use crate::http::extract::header_text;
@@ -43,14 +43,13 @@ pub fn layer(clock: &Clock) -> Layer {
 
 /// It names the route's template and not the address, whose query may hold a search or a link's secret. It is at the
 /// highest level so that every `Log:Level` keeps it. `authenticate` fills in the caller.
-pub fn span(request: &Request) -> Span {
-    let arrival = request.extensions().get::<Arrival>();
+pub(super) fn span(arrival: &Arrival, id: &HeaderValue, request: &Request) -> Span {
     tracing::error_span!(
         "request",
-        request_id = request_id::of(request.headers()),
+        request_id = id.to_str().unwrap_or_default(),
         method = method(request),
-        route = arrival.map(|arrival| arrival.rule.path),
-        client = arrival.map(|arrival| arrival.client.to_string()),
+        route = arrival.rule.path,
+        client = arrival.client.to_string(),
         trace_id = header_text(request.headers(), "traceparent").and_then(trace_id),
         caller = field::Empty,
     )
@@ -68,7 +67,8 @@ fn trace_id(traceparent: &str) -> Option<&str> {
 
 impl MakeSpan<axum::body::Body> for RequestSpan {
     fn make_span(&mut self, request: &Request) -> Span {
-        span(request)
+        let known = request.extensions().get().zip(request.headers().get(X_REQUEST_ID));
+        known.map_or_else(Span::none, |(arrival, id)| span(arrival, id, request))
     }
 }
 

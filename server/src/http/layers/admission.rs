@@ -1,0 +1,140 @@
+//! The outermost layer of every route. It makes anonymous and refused requests wait their turn, and refuses what it can
+//! by the client's address alone: a blocked network, and a page request without cookies that the edge does not admit.
+//!
+//! It is a service of its own, and not a `from_fn`, which would clone all the layers within it even for a refusal.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use axum::extract::Request;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::future::BoxFuture;
+use tower::{Layer, Service, ServiceExt};
+use tracing::Span;
+use weir_edge::FairQueue;
+use weir_model::AddressAction;
+
+use super::edge::EarlyPass;
+use super::request_id::{self, X_REQUEST_ID};
+use super::trace;
+use crate::http::{Access, Arrival, Class, RequestCounts, Rule, refusal_page, sub_path};
+use crate::limits::Limits;
+use crate::settings::Settings;
+
+const REFUSALS: [StatusCode; 3] = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN, StatusCode::TOO_MANY_REQUESTS];
+const BLOCKED: &str = "An Owner of this Weir has blocked your network (address-rule).";
+
+#[derive(Clone)]
+pub struct AdmissionLayer {
+    pub rule: &'static Rule,
+    pub settings: Arc<Settings>,
+    pub limits: Arc<Limits>,
+    pub counts: Arc<RequestCounts>,
+}
+
+pub struct Admission<S>(Arc<(AdmissionLayer, S)>);
+
+impl<S> Layer<S> for AdmissionLayer {
+    type Service = Admission<S>;
+
+    fn layer(&self, inner: S) -> Admission<S> {
+        Admission(Arc::new((self.clone(), inner)))
+    }
+}
+
+impl<S> Clone for Admission<S> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<S> Service<Request> for Admission<S>
+where
+    S: Service<Request, Response: IntoResponse, Error = Infallible, Future: Send> + Clone + Send + Sync + 'static,
+{
+    type Response = Response;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: Request) -> Self::Future {
+        let shared = self.0.clone();
+        Box::pin(async move {
+            let (this, inner) = &*shared;
+            let arrival = Arrival::of(this.rule, &this.settings, &this.limits, &mut request);
+            let address = this.limits.address_key(&arrival.client);
+            let is_anonymous = this.is_anonymous(&request);
+            if is_anonymous {
+                this.queue().wait_turn(address).await;
+            }
+            let mut response = match this.refuse(&arrival, &mut request) {
+                Some(refusal) => refusal,
+                None => {
+                    request.extensions_mut().insert(arrival);
+                    Box::pin(inner.clone().oneshot(request)).await.into_response()
+                }
+            };
+            // A flooding client sends its next request as soon as it has an answer, so holding back a refusal paces it too.
+            if !is_anonymous && REFUSALS.contains(&response.status()) {
+                this.queue().wait_turn(address).await;
+            }
+            this.counts.count(this.rule, response.status().as_u16());
+            sub_path::put_on_redirect(this.settings.server.base_path(), response.headers_mut());
+            Ok(response)
+        })
+    }
+}
+
+impl AdmissionLayer {
+    /// Whether it is plain already that nobody will be authenticated.
+    fn is_anonymous(&self, request: &Request) -> bool {
+        match self.rule.class {
+            Class::Browser => !request.headers().contains_key(header::COOKIE),
+            _ => self.rule.access == Access::Public,
+        }
+    }
+
+    fn queue(&self) -> &FairQueue {
+        let queues = &self.limits.anonymous;
+        match self.rule.class {
+            Class::Exempt if self.rule.is_probe() => &queues.probes,
+            Class::Exempt => &queues.static_files,
+            Class::Api | Class::Hub => &queues.api,
+            Class::Browser => &queues.pages,
+        }
+    }
+
+    fn refuse(&self, arrival: &Arrival, request: &mut Request) -> Option<Response> {
+        let Self { rule, limits, settings, .. } = self;
+        let is_blocked = arrival.address_action == Some(AddressAction::Block) && !rule.is_probe();
+        let meets_edge = rule.class == Class::Browser && self.is_anonymous(request);
+        if !is_blocked && !meets_edge {
+            return None;
+        }
+        // The span is only for the refusal's own line in the log, and in a flood most refusals get none.
+        let id = request_id::kept_or_new(request.headers());
+        let span = if limits.is_flooded(is_blocked) { Span::none() } else { trace::span(arrival, &id, request) };
+        let _entered = span.enter();
+        let mut refusal = if is_blocked {
+            // It is a 403 even without a proxy: only a request's path tells a probe apart, and a client whose connection
+            // is closed opens another, which costs more.
+            limits.note_blocked(&arrival.client);
+            (StatusCode::FORBIDDEN, BLOCKED).into_response()
+        } else {
+            match limits.admit_page(&arrival.client, None, arrival.is_trusted()) {
+                Ok(pass) => {
+                    request.extensions_mut().insert(EarlyPass(Arc::new(pass)));
+                    return None;
+                }
+                Err(refusal) => refusal_page::respond(refusal, request.headers(), settings.server.base_path(), limits),
+            }
+        };
+        refusal.headers_mut().insert(X_REQUEST_ID, id);
+        Some(refusal)
+    }
+}
