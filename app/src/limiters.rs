@@ -22,7 +22,9 @@ pub fn describe(name: &str) -> Description {
             ("Long-polls", "for all agents together", "Keeps waiting agents from filling the memory.")
         }
         "nimbus-agent-publish" => ("Publishing", EACH_AGENT, "Keeps one publisher from filling the backlog."),
-        "nimbus-admin" => ("Administration", EACH_USER, "Slows a runaway script, or a stolen Owner's token."),
+        "nimbus-admin" => {
+            ("Administration", EACH_USER, "Slows a runaway script. An Owner's tokens and browsers share it.")
+        }
         "nimbus-search" => ("Searches and exports", EACH_USER, "Keeps the database free for everyone else."),
         "nimbus-login" => ("Sign-in attempts", EACH_ADDRESS, "Slows the guessing of passwords and codes."),
         "nimbus-intelligence" => {

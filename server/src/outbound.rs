@@ -133,9 +133,11 @@ fn secrets_in(request: &Request) -> Vec<String> {
     let basic = BASE64_STANDARD.decode(token).ok().and_then(|pair| String::from_utf8(pair).ok()).unwrap_or_default();
     let password = basic.split_once(':').unwrap_or_default().1;
     let decoded_password = percent_encoding::percent_decode_str(password).decode_utf8_lossy();
-    // A chat's webhook has its secret in its path, or in its query.
-    let segments = request.url().path().split('/').filter(|it| it.contains(|c: char| c.is_ascii_digit()));
-    let in_query = request.url().query_pairs().map(|(_, value)| value.into_owned());
-    let sent = [token, password, &decoded_password].into_iter().chain(segments).map(str::to_owned);
+    // A webhook may have its secret anywhere in its path or query. The wholes come first, since a part may be too short to look for.
+    let url = request.url();
+    let target = &url[url::Position::BeforePath..url::Position::AfterQuery];
+    let in_url = [target, url.path(), url.query().unwrap_or_default()].into_iter().chain(url.path().split('/'));
+    let in_query = url.query_pairs().map(|(_, value)| value.into_owned());
+    let sent = [token, password, &decoded_password].into_iter().chain(in_url).map(str::to_owned);
     sent.chain(in_query).filter(|secret| secret.len() >= SHORTEST_SECRET).collect()
 }

@@ -40,6 +40,7 @@ BENCHMARKS = {
     "upgrade": shapes.upgrade,
     "dead-letters": bridges.dead_letters,
     "routes": routes.routes,
+    "slow-searches": routes.slow_searches,
     "siege": siege.siege,
     "siege-tls": siege.siege_over_tls,
 }

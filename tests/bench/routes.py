@@ -63,12 +63,17 @@ def provider():
         server.shutdown()
 
 
+def publish_orders(weir, count, event_type=TYPE):
+    dice = random.Random(1)
+    for start in range(0, count, 1_000):
+        events = [{"eventTypeId": event_type, "payload": order(n, dice)} for n in range(start, start + 1_000)]
+        assert weir.agent("publish-batch", {"events": events}).status == 200
+
+
 def fill(weir):
     """Stores 20,000 orders, 250 failure groups and one failed message of 0.9 MiB. Returns the ids for paths."""
     dice = random.Random(1)
-    for start in range(0, 20_000, 1_000):
-        events = [{"eventTypeId": TYPE, "payload": order(n, dice)} for n in range(start, start + 1_000)]
-        assert weir.agent("publish-batch", {"events": events}).status == 200
+    publish_orders(weir, 20_000)
     causes = (" ".join(dice.choices(WORDS, k=60)) for _ in range(250))
     while batch := weir.agent("receive-batch?waitSeconds=0&maxMessages=100").json:
         settlements = [{"coordinates": it["coordinates"], "outcome": "complete"} for it in batch["messages"]]
@@ -89,6 +94,7 @@ class Floods:
         self.by_name, self.ids = fill(weir)
         weir.command("user", "add", READER, "--role", "reader", "--password-stdin")
         self.token = weir.command("token", "create", "--user", READER, "--client", "flood")
+        self.tokens = [weir.command("token", "create", "--user", READER, "--client", "flood") for _ in range(50)]
         self.mcp_token = weir.command("token", "create", "--user", READER, "--client", "flood", "--mcp")
         self.operator = weir.cookie(EMAIL)
         self.reader = weir.cookie(READER)
@@ -99,6 +105,7 @@ class Floods:
             yield from [(*row, "anonymous"), (*row, "reader")]
         yield "GET", "/api/overview", "api", "member", "bad-key"
         yield "GET", "/", "browser", "member", "forged-cookie"
+        yield "GET", "/api/event/{eventId}/{messageId}", "api", "member", "fifty-tokens"
 
     def address(self, path):
         path = re.sub(r"([\w-]+)/\{id\}", lambda found: f"{found[1]}/{self.ids.get(found[1], 'x')}", path)
@@ -139,6 +146,8 @@ class Floods:
             headers.append(f"Content-Type: {media_type}")
             arguments.append(self.weir.folder / "body")
             arguments[-1].write_text(text)
+        if who == "fifty-tokens":
+            arguments += ["", *self.tokens]
         options = [part for header in headers for part in ["-H", header]]
         script = Path(__file__).with_name("route.lua")
         return ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", *options, "-s", script, self.address(path), "--", *arguments]  # fmt: skip
@@ -181,24 +190,35 @@ class Team:
 
         await self.timed("probe", on_a_new_connection())
 
-    async def work_during(self, command):
-        """Returns how many of the flood's requests were answered."""
+    async def work_during(self, begin_attack):
+        """Returns what the attack does."""
         self.browser = await Connection.open(self.weir, {"Cookie": self.cookie}, TEAM)
         self.agent = await Connection.open(self.weir, None, TEAM)
         for step in [self.work, *[self.browse] * len(PAGES)]:
             await step()
         await asyncio.sleep(0.2)
         self.waits.clear()
-        wrk = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+        attack = asyncio.create_task(begin_attack())
 
         async def repeat(step):
-            while wrk.returncode is None:
+            while not attack.done():
                 await asyncio.gather(step(), asyncio.sleep(random.uniform(0.1, 0.3)))
 
-        (report, _), *_ = await asyncio.gather(wrk.communicate(), *map(repeat, [self.browse, self.work, self.probe]))
+        await asyncio.gather(*map(repeat, [self.browse, self.work, self.probe]))
         self.browser.transport.close()
         self.agent.transport.close()
-        return int(re.search(rb"(\d+) requests in", report)[1])
+        return attack.result()
+
+
+async def count_answers(command):
+    wrk = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+    return int(re.search(rb"(\d+) requests in", (await wrk.communicate())[0])[1])
+
+
+def describe(waits):
+    for who, own in waits.items():
+        figures = f"median {percentile(own, 0.5):.0f} ms, p99 {percentile(own, 0.99):.0f} ms, worst {max(own):.0f} ms"
+        print(f"{who}: {len(own)} requests, {figures}")
 
 
 def routes(make):
@@ -216,8 +236,7 @@ def routes(make):
                 name = f"{case[0]} {case[1]} {case[4]}"
                 if re.search(os.environ.get("ROUTES", ""), name):
                     results[name] = flood(floods, case, name, prefix, waits)
-    for who, own in waits.items():
-        print(f"{who}: {len(own)} requests, median {percentile(own, 0.5):.0f} ms, p99 {percentile(own, 0.99):.0f} ms")
+    describe(waits)
     for figure, target in {**TARGETS, "errors": 1}.items():
         worst = max(results, key=lambda name, figure=figure: results[name][figure])
         missed = sum(result[figure] >= target for result in results.values())
@@ -232,7 +251,7 @@ def flood(floods, case, name, prefix, all_waits):
     command = floods.command(*case)
     logged = weir.log.stat().st_size
     team = Team(weir, floods.operator)
-    answered = asyncio.run(team.work_during(command))
+    answered = asyncio.run(team.work_during(lambda: count_answers(command)))
     assert weir.process.poll() is None, f"Weir did not survive {name}"
     slowest = max(team.waits, key=lambda who: percentile(team.waits[who], 0.99))
     result = {
@@ -247,3 +266,32 @@ def flood(floods, case, name, prefix, all_waits):
     figures = ", ".join(f"{value:.0f} {figure}" for figure, value in result.items())
     print(f"{name}: {answered / SECONDS:.0f}/s; {figures}; slowest: {slowest}", *set(team.errors))
     return result
+
+
+def slow_searches(make):
+    """Eight searches at once for a prefix that every order has, among a million orders, from two users."""
+    weir = make().set_up(SERVER_CORE)
+    weir.agent("event-types", {"eventTypeId": "order.archived", "jsonSchema": {}})
+    weir.new_key("archive", ["order.archived"])
+    publish_orders(weir, 1_000_000, "order.archived")
+    weir.command("user", "add", READER, "--role", "reader", "--password-stdin")
+    tokens = [weir.token, weir.command("token", "create", "--user", READER, "--client", "flood")]
+    cookie = weir.cookie()
+    time.sleep(3)
+
+    async def search(token):
+        connection = await Connection.open(weir, {"Authorization": f"Bearer {token}"})
+        began = time.perf_counter()
+        status, _ = await connection.send("/api/messages/search", json.dumps({"filter": {"text": "10*"}}))
+        connection.transport.close()
+        return f"{status} in {time.perf_counter() - began:.1f} s"
+
+    async def search_eight_times():
+        return await asyncio.gather(*map(search, tokens * 4))
+
+    weir.kill()
+    with quarter_cpu(weir) as prefix:
+        team = Team(weir.serve(prefix), cookie)
+        print("the searches:", ", ".join(asyncio.run(team.work_during(search_eight_times))))
+        describe(team.waits)
+        print(f"errors: {team.errors}; peak {mebibytes(weir, 'VmHWM'):.0f} MiB")

@@ -9,7 +9,7 @@ import { WEIR, follow, freePort, openBrowser, press, sees, signIn } from "./harn
 
 async function startDemo(t) {
   const listen = `127.0.0.1:${await freePort()}`;
-  const env = { Server__Listen: listen, UiRateLimiting__Enabled: "false" };
+  const env = { Server__Listen: listen };
   const server = spawn(WEIR, ["demo"], { env, stdio: ["ignore", "pipe", "ignore"] });
   const exited = once(server, "exit");
   t.signal.addEventListener("abort", () => server.kill());
@@ -59,6 +59,14 @@ test("the demo", async (t) => {
     await reach(page, link("Review"));
     await reach(page, button(/^Resubmit \d+ messages/));
     await sees(page, "Every message has been dealt with");
+  });
+
+  await t.test("has attacked itself, and the throttled address can be blocked", async () => {
+    await page.goto(`${url}/admin/security`);
+    await page.locator("tr", { hasText: "finance@example.com" }).getByRole("button", { name: "Unlock" }).waitFor();
+    await page.locator("tr", { hasText: "127.0.0.66" }).getByRole("button", { name: "Block" }).click();
+    await sees(page, "127.0.0.66/32");
+    assert.deepEqual(await findingsOn(page, url, ["/admin/security"]), []);
   });
 
   await t.test("has a masked field, which its Owner may reveal", async () => {

@@ -184,3 +184,21 @@ async fn an_address_that_sends_bad_keys_is_on_the_security_page() {
     assert_eq!((column(&listed, "address"), column(&listed, "attempts")), (json!([FLOODER]), json!([3])));
     app.signed_in(Owner).await.get("/admin/security").await.after("Addresses that send bad keys").says(FLOODER);
 }
+
+#[tokio::test]
+async fn the_form_does_not_replace_a_networks_rule() {
+    let Team { app, owner, .. } = behind_proxy(&[]).await;
+    put_rule(&owner, "flood", "block", FLOODER).await.ok();
+    let browser = app.signed_in(Owner).await;
+    let form = browser.get("/admin/security").await.after("/flood/delete").form("/admin/security/address-rules");
+    let sent = form.with("network", FLOODER).with("action", "trust").with("reason", "ours").send(&browser).await;
+    assert!(sent.error_at("network").contains("already a rule to block 203.0.113.7/32"));
+}
+
+#[tokio::test]
+async fn an_expiry_past_the_year_9999_is_the_end_of_that_year() {
+    let Team { owner, app: _app, .. } = behind_proxy(&[]).await;
+    let rule =
+        json!({"network": FLOODER, "action": "block", "reason": "a test", "expiresAt": "9999-12-31T23:59:59-10:00"});
+    assert_eq!(owner.put("/api/admin/address-rules/long", rule).await.ok()["expiresAt"], "9999-12-31T23:59:59.999Z");
+}

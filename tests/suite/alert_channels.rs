@@ -239,3 +239,16 @@ async fn the_settings_webhook_is_left_alone_after_a_410() {
     team.app.advance(3600).await;
     assert_eq!(hook.calls().len(), 1);
 }
+
+#[tokio::test]
+async fn a_receiver_that_quotes_its_url_reveals_no_part_of_it() {
+    let watched = Watched::with_rule(when_paused()).await;
+    watched.hook.behave("/in/hush/hush", |call| (StatusCode::NOT_FOUND, format!("Cannot POST {}", call.uri)));
+    watched
+        .owner
+        .put(HOOK, json!({"kind": "webhook", "url": format!("{}/in/hush/hush?t=hush", watched.hook.url)}))
+        .await
+        .ok();
+    let delivery = watched.owner.post(&format!("{HOOK}/test"), json!({})).await.ok();
+    assert_eq!(delivery["error"], "it answered 404 Not Found: Cannot POST [redacted]");
+}

@@ -135,3 +135,12 @@ async fn the_token_form_suggests_600_requests_a_minute() {
     form.with("client", "script").with("current", PASSWORD).send(&browser).await.is(200);
     assert_eq!(column(&browser.get("/api/admin/tokens").await.ok()["tokens"], "requestsPerMinute"), json!([600]));
 }
+
+#[tokio::test]
+async fn the_security_page_says_whose_token_is_throttled() {
+    let app = TestApp::start().await;
+    let terms = TokenTerms { client: "nightly-export".into(), requests_per_minute: Some(1), ..Default::default() };
+    let limited = app.token_with(Reader, terms).await;
+    assert_eq!(count(&race(2, |_| limited.get("/api/overview")).await, 429), 1);
+    app.signed_in(Owner).await.get("/admin/security").await.says("via nightly-export");
+}

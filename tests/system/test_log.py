@@ -106,7 +106,7 @@ def log_after_stopping(weir):
 )
 def test_the_log_accounts_for_a_flood_in_a_bounded_number_of_lines(start, field, head):
     settings = {"UiRateLimiting__PermitLimit": "1", "RateLimiting__TrustForwardedForHeader": "true"}
-    weir = start(Log__Format="json", **settings).serve()
+    weir = start(Log__Format="json", **settings).set_up()
     for _ in range(6):
         send_many(weir, [head.format(n % 5) for n in range(500)])
     lines = lines_with(field, log_after_stopping(weir))
@@ -118,7 +118,7 @@ def test_the_log_accounts_for_a_flood_in_a_bounded_number_of_lines(start, field,
 
 
 def test_a_flood_of_pages_does_not_hide_refused_sign_ins(start):
-    weir = start(Log__Format="json", RateLimiting__Login__PermitLimit="1").serve()
+    weir = start(Log__Format="json", RateLimiting__Login__PermitLimit="1").set_up()
     sign_in(weir.port, source="127.0.0.2")
     send_many(weir, ["GET / HTTP/1.1"] * 1_000)
     sign_in(weir.port, source="127.0.0.2")

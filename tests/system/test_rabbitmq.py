@@ -283,7 +283,8 @@ def test_a_kill_of_the_broker_in_mid_import_loses_nothing_and_doubles_nothing(br
     for queues in both:
         queues.connect()
         until(lambda queues=queues: queues.ready(queues.dead) == 0, pause=0.2)
-        queues.fail(b"last")
+        # It does not go through the work queue, since an unused quorum queue sometimes does not answer after the kill.
+        queues.fill([b"last"], headers={"rbs2-source-queue": queues.work})
         until(lambda queues=queues: weir.search(endpointId=queues.work), pause=0.1)
     assert weir.counts()["failed"] == 8002
 

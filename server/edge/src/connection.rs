@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::OwnedSemaphorePermit;
@@ -44,6 +45,7 @@ pub(crate) struct Io {
     unsent: usize,
     stall: Option<Stall>,
     turn: Option<BoxFuture<'static, ()>>,
+    has_hung_up: bool,
     linger_deadline: Option<Pin<Box<Sleep>>>,
     _permit: OwnedSemaphorePermit,
 }
@@ -71,6 +73,7 @@ impl Io {
             unsent: 0,
             stall: None,
             turn: None,
+            has_hung_up: false,
             linger_deadline: None,
             _permit: permit,
         }
@@ -78,19 +81,24 @@ impl Io {
 
     /// A connection joins the slow lane only once it has sent something, or its turn would be long past by then.
     fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Some(lane) = &self.bounds.slow_lane else { return Poll::Ready(Ok(())) };
-        if self.activity.is_unwelcome.load(Relaxed) {
+        if self.bounds.slow_lane.is_some() && self.activity.is_unwelcome.load(Relaxed) {
             ready!(self.stream.poll_readable(cx))?;
             self.activity.is_unwelcome.store(false, Relaxed);
             self.activity.note_arrival();
-            let (lane, peer) = (lane.clone(), self.peer);
-            self.turn = Some(Box::pin(async move { lane.wait_turn(peer).await }));
+            self.join_slow_lane();
         }
         if let Some(turn) = &mut self.turn {
             ready!(turn.as_mut().poll(cx));
             self.turn = None;
         }
         Poll::Ready(Ok(()))
+    }
+
+    /// False if there is none.
+    fn join_slow_lane(&mut self) -> bool {
+        let peer = self.peer;
+        self.turn = self.bounds.slow_lane.clone().map(|lane| async move { lane.wait_turn(peer).await }.boxed());
+        self.turn.is_some()
     }
 
     /// Fails a write to a client that has stopped reading, or whose answer there is no memory to hold.
@@ -125,7 +133,16 @@ impl AsyncRead for Io {
             self.large_head = Some(self.bounds.large_heads.reserve(MAX_HEAD).ok_or(ErrorKind::OutOfMemory)?);
         }
         let before = buf.filled().len();
-        ready!(self.stream.pinned().poll_read(cx, buf))?;
+        let read = ready!(self.stream.pinned().poll_read(cx, buf));
+        let has_hung_up = match &read {
+            Ok(()) => buf.filled().len() == before,
+            Err(error) => error.kind() == ErrorKind::ConnectionReset,
+        };
+        // Closing a connection costs as much as a request, and a flood's all end together, so that takes a turn too.
+        if has_hung_up && !std::mem::replace(&mut self.has_hung_up, true) && self.join_slow_lane() {
+            return self.poll_read(cx, buf);
+        }
+        read?;
         self.activity.note_read(buf.filled().len() - before);
         Poll::Ready(Ok(()))
     }

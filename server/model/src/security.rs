@@ -45,6 +45,8 @@ pub struct LimiterReport {
 #[serde(rename_all = "camelCase")]
 pub struct ThrottledCaller {
     pub partition: String,
+    /// If the caller is a personal token, its user and application.
+    pub token_holder: Option<String>,
     pub refused: u64,
     pub last_at: Timestamp,
 }

@@ -14,6 +14,8 @@ impl Timestamp {
     pub const MINUTE: i64 = 60;
     pub const HOUR: i64 = 3_600;
     pub const DAY: i64 = 86_400;
+    /// The end of the year 9999, past which RFC 3339 cannot write a time.
+    const LAST: Self = Self(253_402_300_799_999);
 
     pub fn plus_seconds(self, seconds: i64) -> Self {
         Self(self.0.saturating_add(seconds.saturating_mul(1000)))
@@ -71,7 +73,7 @@ impl FromStr for Timestamp {
             .or_else(|_| OffsetDateTime::parse(text, &Iso8601::DEFAULT))
             .or_else(|_| PrimitiveDateTime::parse(text, &Iso8601::DEFAULT).map(PrimitiveDateTime::assume_utc))
             .or_else(|_| Date::parse(text, &Iso8601::DEFAULT).map(|date| date.midnight().assume_utc()))
-            .map(|at| Self((at.unix_timestamp_nanos() / 1_000_000) as i64))
+            .map(|at| Self((at.unix_timestamp_nanos() / 1_000_000) as i64).min(Self::LAST))
             .map_err(|_| "expected a time such as 2026-01-31T23:59:00Z".to_owned())
     }
 }

@@ -124,7 +124,8 @@ impl Channels {
         let mut delivery = AlertDelivery { attempts: 1, ..new_delivery(&bulletin, self.store.now()) };
         delivery.error = self.sender.send(&channel, &delivery.id, &bulletin).await.err().map(|why| why.to_string());
         delivery.state = if delivery.error.is_some() { DeliveryState::Failed } else { DeliveryState::Delivered };
-        let audit = by.audit().saying(format!("Sent a test to the alert channel {id}, which was {}", delivery.state));
+        let outcome = if delivery.error.is_some() { "failed" } else { "was delivered" };
+        let audit = by.audit().saying(format!("Sent a test to the alert channel {id}, which {outcome}"));
         self.store
             .write(move |tx| async move {
                 tx.lock_alerts().await?;

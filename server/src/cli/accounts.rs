@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
+use weir_app::format;
 use weir_model::{Credential, Names, Role};
 
 use super::say;
@@ -212,6 +213,7 @@ fn standing(credential: &Credential) -> String {
     let last_use = credential.last_used_at.map_or("never used".into(), |at| format!("last used {at}"));
     let expiry = credential.expires_at.map(|at| format!("\tvalid until {at}")).unwrap_or_default();
     let successor = credential.replaced_by.as_ref().map(|id| format!("\treplaced by {id}")).unwrap_or_default();
-    let rate = credential.requests_per_minute.map(|limit| format!("\t{limit} requests a minute")).unwrap_or_default();
+    let rate = credential.requests_per_minute.map(|limit| format!("\t{} a minute", format::count(limit, "request")));
+    let rate = rate.unwrap_or_default();
     format!("{last_use}{expiry}{successor}{rate}")
 }

@@ -14,8 +14,8 @@ use crate::limits::Limits;
 const HEAD: &str = "<!DOCTYPE html><html lang=\"en\"><meta charset=\"utf-8\"><title>Too many requests · Weir</title>\
     <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\"><link rel=\"stylesheet\" href=\"";
 const HEADING: &str = "\"><body class=\"alone\"><main><div class=\"panel padded\"><h1>Wait a moment</h1><p>";
-const ADVICE: &str = "Nothing was done, and no account is locked by this. After the wait, reload this page, which also \
-    sends again what you typed.</p>";
+const ADVICE: &str = "Nothing was done, and no account is locked by this. After the wait, reload this page. If you \
+    had filled in a form, that sends it again.</p>";
 const END: &str = "</div></main></body></html>";
 
 pub fn asks_for_html(request: &HeaderMap) -> bool {
@@ -31,7 +31,13 @@ pub fn respond(refusal: Refusal, request: &HeaderMap, base: &str, limits: &Limit
     let version: &str = &assets::VERSION;
     let limiter = limiters::describe(refusal.policy);
     let mut html = [HEAD, base, "/static/weir.css?v=", version, HEADING].concat();
-    html.extend(["Weir limits <b>", &limiter.title.to_lowercase(), "</b>, counted ", limiter.counted, ".</p>"]);
+    html.extend([
+        "This is the limit on <b>",
+        &limiter.title.to_lowercase(),
+        "</b>, counted ",
+        limiter.counted,
+        ".</p>",
+    ]);
     html.extend(["<p>", &refusal.to_string(), "</p>"]);
     // No work shortens the wait for a window.
     match limits.challenge().filter(|_| refusal.retry_after.is_none()) {

@@ -46,7 +46,7 @@ impl Limits {
         find(self.address_rules(by).await?, id)
     }
 
-    /// Creates or replaces a rule. Without an `id`, it is named after its network.
+    /// Creates or replaces a rule. Without an `id`, it is named after its network, which must have no rule yet.
     pub async fn put_address_rule(
         &self,
         by: &Authorized<to::ManageSettings>,
@@ -54,6 +54,7 @@ impl Limits {
         terms: AddressRuleTerms,
     ) -> Result<AddressRule> {
         let rule = self.checked(by, id, terms)?;
+        let may_replace = id.is_some();
         let own_address = by.operator().client.address;
         let verb = if rule.action == AddressAction::Block { "Blocked" } else { "Trusted" };
         let until = rule.expires_at.map(|at| format!(" until {at}")).unwrap_or_default();
@@ -62,7 +63,13 @@ impl Limits {
             .write(move |tx| async move {
                 tx.lock_accounts().await?;
                 tx.delete_expired_address_rules().await?;
-                if tx.address_rules(tx.now()).await?.iter().filter(|other| other.id != rule.id).count() >= MAX_RULES {
+                let rules = tx.address_rules(tx.now()).await?;
+                let earlier = rules.iter().find(|other| other.network == rule.network || other.id == rule.id);
+                if let Some(AddressRule { action, network, .. }) = earlier.filter(|_| !may_replace) {
+                    let detail = format!("There is already a rule to {action} {network}. Remove it first.");
+                    return Err(Error::conflict("address_rule_exists", detail).about("network"));
+                }
+                if rules.iter().filter(|other| other.id != rule.id).count() >= MAX_RULES {
                     let detail = format!("There are {MAX_RULES} rules already. Remove one, or use a wider network.");
                     return Err(Error::conflict("too_many_address_rules", detail));
                 }

@@ -28,8 +28,10 @@ impl Limits {
         let ceiling = self.ceiling_named(policy.trim())?;
         let Ceiling { policy, .. } = ceiling;
         let limit = limit.unwrap_or(ceiling.limit);
-        let audit =
-            by.audit().saying(format!("Set the limit of {policy} to {limit}, of the configured {}", ceiling.limit));
+        let audit = by.audit().saying(match limit == ceiling.limit {
+            true => format!("Restored the configured limit of {policy}, {limit}"),
+            false => format!("Set the limit of {policy} to {limit}, of the configured {}", ceiling.limit),
+        });
         self.store
             .write(move |tx| async move {
                 tx.lock_accounts().await?;
@@ -80,7 +82,8 @@ impl Limits {
                 Err(Error::conflict("limit_is_off", detail))
             }
             None => {
-                let names = Vec::from_iter(windows.iter().map(|(ceiling, _)| ceiling.policy)).join(", ");
+                let usable = windows.iter().filter(|(_, is_on)| *is_on);
+                let names = Vec::from_iter(usable.map(|(ceiling, _)| ceiling.policy)).join(", ");
                 let detail = format!("{} is not a window that can be lowered. Use one of: {names}.", cut(policy, 100));
                 Err(Error::not_found("policy_not_found", detail))
             }

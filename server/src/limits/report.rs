@@ -21,7 +21,17 @@ pub(super) const COUNTING_LOCALLY: &str =
 
 impl Limits {
     pub fn report(&self, by: &Authorized<to::ViewAdministration>) -> LimitsReport {
-        LimitsReport { policies: self.policies(), warnings: self.warnings(), ..self.usage(&by.viewing()) }
+        let mut policies = self.policies();
+        for caller in policies.iter_mut().flat_map(|policy| &mut policy.throttled) {
+            caller.token_holder = self.token_holder(&caller.partition);
+        }
+        LimitsReport { policies, warnings: self.warnings(), ..self.usage(&by.viewing()) }
+    }
+
+    fn token_holder(&self, partition: &str) -> Option<String> {
+        let directory = self.store.directory();
+        let token = &directory.live_credential(partition.strip_prefix("token:")?, self.store.now())?.credential;
+        Some(format!("{} via {}", directory.users.get(token.user_id.as_ref()?)?.email, token.client.as_ref()?))
     }
 
     /// The report's counts, without who was refused or what is weak.
@@ -102,6 +112,7 @@ fn meter(meter: &Meter, enabled: bool) -> LimiterReport {
         throttled: throttled
             .map(|it| ThrottledCaller {
                 partition: it.partition,
+                token_holder: None,
                 refused: it.refused,
                 last_at: Timestamp(it.last_unix_ms),
             })

@@ -226,3 +226,25 @@ async fn every_connection_in_the_slow_lane_is_answered() {
     };
     assert_eq!(futures_util::future::join_all((0..70).map(ask_twice)).await, [2; 70]);
 }
+
+#[tokio::test]
+async fn a_hang_up_in_the_slow_lane_still_ends_its_request() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let (began, mut requests) = mpsc::unbounded_channel();
+    let never_answer = move |_, _| {
+        let (held, ended) = tokio::sync::oneshot::channel::<()>();
+        began.send(ended).unwrap();
+        async move {
+            let _held = held;
+            std::future::pending::<axum::response::Response>().await
+        }
+    };
+    let listener = weir_edge::Listener::new(listener, ConnectionLimits::default()).slow_lane(0.25);
+    tokio::spawn(listener.serve(never_answer, CancellationToken::new()));
+
+    let stream = send(address, GET).await;
+    let ended = requests.recv().await.unwrap();
+    drop(stream);
+    ended.await.unwrap_err();
+}

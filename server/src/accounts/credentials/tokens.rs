@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use weir_app::format;
 use weir_model::{Credential, Issued};
 
 use super::{Credentials, audit_for, find, no_such_credential};
@@ -29,6 +30,7 @@ pub struct TokenTerms {
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("required" = ["requestsPerMinute"]))]
 pub struct TokenRate {
     /// Null takes the token's rate limit off.
     #[serde(deserialize_with = "Option::deserialize")]
@@ -63,7 +65,7 @@ impl Credentials {
         let requests_per_minute = check_rate(rate.requests_per_minute)?;
         let token = Credential { requests_per_minute, ..find(&self.store, id).await? };
         let audit = by.audit().saying(match requests_per_minute {
-            Some(limit) => format!("Limited token {} to {limit} requests a minute", token.id),
+            Some(limit) => format!("Limited token {} to {} a minute", token.id, format::count(limit, "request")),
             None => format!("Took the rate limit off token {}", token.id),
         });
         self.store

@@ -11,7 +11,7 @@ use crate::outbound;
 const FLOODER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 66);
 const GUESSER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 77);
 /// Each is a little over its default limit.
-const PAGES: u32 = 340;
+const PAGES: u32 = 306;
 const GUESSES: u32 = 6;
 const BAD_KEYS: u32 = 3;
 /// It keeps the flood under the rate at which a small machine would begin to shed the visitor's pages.

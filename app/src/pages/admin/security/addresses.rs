@@ -41,9 +41,12 @@ pub(super) fn Throttled<'a>(policies: &'a [LimiterReport], rules: &'a [AddressRu
     view! {
         <Table rows=&latest flowing=true let:refused>
             <Row id=format!("c-{}-{}", refused.limiter, refused.caller.partition).replace(' ', "-")>
-                <Cell column="Caller">{refused.caller.partition.clone()}</Cell>
+                <Cell column="Caller">
+                    {refused.caller.partition.clone()}
+                    {refused.caller.token_holder.clone().map(|holder| view! { <div><Muted>{holder}</Muted></div> })}
+                </Cell>
                 <Cell column="Limit">
-                    {limiters::describe(refused.limiter).title}" "<Muted><code>{refused.limiter}</code></Muted>
+                    {limiters::describe(refused.limiter).title}" "<small><code>{refused.limiter}</code></small>
                 </Cell>
                 <Cell column="Refused" right=true>{format::number(refused.caller.refused as i64)}</Cell>
                 <Cell column="Last" right=true wide_only=true><Ago at=refused.caller.last_at/></Cell>
@@ -127,7 +130,7 @@ pub(super) fn AddressRules<'a>(rules: &'a [AddressRule]) -> AnyView {
                 <Cell column="Reason">
                     <Stacked>{rule.reason.clone()}<Beneath slot>{rule.created_by.clone()}", "<Ago at=rule.created_at/></Beneath></Stacked>
                 </Cell>
-                <Cell column="Expires"><Ago at=rule.expires_at/></Cell>
+                <Cell column="Ends"><Ago at=rule.expires_at otherwise="when removed"/></Cell>
                 <Cell column="Actions" right=true>
                     <PostButton action=format!("/admin/security/address-rules/{}/delete", links::escape(&rule.id)) small=true>
                         "Remove"
@@ -158,7 +161,8 @@ pub(super) fn NewAddressRule() -> impl IntoView {
         </Form>
         <p><Muted>
             "A blocked network is refused everything but the health probes, and that includes its agents. A trusted one skips the "
-            "limit on page loads and is never shed under overload, but its sign-in attempts are still limited."
+            "limit on page loads and is never shed under overload, but its sign-in attempts are still limited. The Block buttons "
+            "above add a rule that lasts until it is removed."
         </Muted></p>
     }
 }

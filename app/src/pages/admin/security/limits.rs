@@ -25,13 +25,13 @@ pub(super) fn Limiters<'a>(policies: &'a [LimiterReport]) -> AnyView {
         <Table rows=policies flowing=true let:policy>
             <Row id=format!("l-{}", policy.name.replace(' ', "-"))>
                 <Cell column="Limit">
-                    <b>{limiters::describe(&policy.name).title}</b>" "<Muted><code>{policy.name.clone()}</code></Muted>
+                    <b>{limiters::describe(&policy.name).title}</b>" "<small><code>{policy.name.clone()}</code></small>
                     <div><Muted>{limiters::describe(&policy.name).protects}</Muted></div>
                 </Cell>
                 <Cell column="Allows"><Setting policy/></Cell>
                 <Cell column="In use" wide_only=true><Muted>{in_use(policy)}</Muted></Cell>
                 <Cell column="Admitted" right=true wide_only=true>{format::number(policy.admitted as i64)}</Cell>
-                <Cell column="Refused" right=true>{format::number(policy.refused as i64)}</Cell>
+                <Cell column="Refused" right=true wide_only=true>{format::number(policy.refused as i64)}</Cell>
                 <Cell column="Last hour" wide_only=true>
                     <Sparkline values=policy.refused_by_minute.iter().map(|count| *count as i64).collect() span="the last hour"/>
                 </Cell>
@@ -104,11 +104,14 @@ pub(super) fn LowerLimit<'a>(policies: &'a [LimiterReport]) -> AnyView {
     }
     view! {
         <Form action="/admin/security/limits" layout=Layout::Inline>
-            <Select field=LimitForm::policy() choices/>
+            <Select field=LimitForm::policy() choices value="nimbus-login"/>
             <Input field=LimitForm::permit_limit() kind=InputKind::Number required=true/>
             <Button>"Set limit"</Button>
         </Form>
-        <p><Muted>"It applies at once on every replica, and lasts until you restore it. Only the settings can raise a limit."</Muted></p>
+        <p><Muted>
+            "It reaches every replica within two seconds, and lasts until you restore it. It counts your own requests too, so leave "
+            "room for this page under Administration and Page loads. Only the settings can raise a limit."
+        </Muted></p>
     }
     .into_any()
 }

@@ -39,7 +39,7 @@ pub fn SecurityPage<'a>(report: &'a SecurityReport) -> AnyView {
                     <Stat label="Refused in the last hour" value=refused as i64 tone=Tone::Warn/>
                     <Stat label="Locked accounts" value=report.locked_accounts.len() as i64 tone=Tone::Bad/>
                     <Stat label="Live pages" value=limits.circuits.active as i64/>
-                    <Stat label="Live pages waiting to reconnect" value=limits.circuits.retained as i64/>
+                    <Stat label="Waiting to reconnect" value=limits.circuits.retained as i64/>
                     <Stat label="Event streams" value=limits.circuits.hub_streams as i64/>
                 </Stats>
             </Live>
