@@ -16,7 +16,7 @@ use crate::limits::Limits;
 use crate::queue::{Queue, QueueSettings};
 use crate::recovery::{
     Audits, Bridges, Configurator, Endpoints, EventTypes, Exports, Flows, Groups, Health, Incidents, JobReports,
-    JobRunner, Jobs, Messages, Proposals, Recovery, Regrouping, Retention, Selector, Sensitivity,
+    JobRunner, Jobs, Messages, Proposals, Recovery, Regrouping, Retention, Selector, Sensitivity, Storage,
 };
 use crate::repeats::Repeats;
 use crate::rights::Rights;
@@ -71,6 +71,7 @@ pub struct App {
     pub regrouping: Arc<Regrouping>,
     pub retention: Arc<Retention>,
     pub sensitivity: Arc<Sensitivity>,
+    pub storage: Arc<Storage>,
 
     pub alerts: Arc<Alerts>,
     pub alert_channels: Arc<Channels>,
@@ -84,7 +85,13 @@ pub struct App {
 
 impl App {
     pub async fn open(settings: Settings, clock: Clock) -> anyhow::Result<Arc<Self>> {
-        let store = Store::open(&settings.database_url, settings.database_connections, clock.clone()).await?;
+        let store = Store::open(
+            &settings.database_url,
+            settings.database_connections,
+            settings.database_max_bytes,
+            clock.clone(),
+        )
+        .await?;
         let key = signing_key(&store).await?;
         let shutdown = CancellationToken::new();
         let base_url = settings.server.base_url();
@@ -115,12 +122,14 @@ impl App {
         let jobs = Arc::new(Jobs::new(store.clone(), selector.clone(), rights.clone(), limits.clone()));
         let sender = Arc::new(Sender { smtp: settings.smtp.clone(), base_url: base_url.clone(), clock: clock.clone() });
         let bridges = Arc::new(Bridges::new(store.clone(), settings.bridges.clone()));
+        let storage = Arc::new(Storage::new(store.clone()));
         let lookout = Lookout {
             store: store.clone(),
             health: health.clone(),
             limits: limits.clone(),
             bridges: bridges.clone(),
             certificates: certificates.clone(),
+            storage: storage.clone(),
         };
         let single_sign_on = |oidc| Arc::new(SingleSignOn::new(oidc, store.clone(), key.clone(), base_url.clone()));
 
@@ -184,6 +193,7 @@ impl App {
             users,
             health,
             jobs,
+            storage,
         }))
     }
 }

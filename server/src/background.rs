@@ -79,6 +79,7 @@ impl Background {
         });
         work.every(30 * SECOND, "tidying packs", |app| async move { app.store.tidy_packs().await });
         work.every(TEN_MINUTES, "retention", |app| async move { app.retention.expire().await });
+        work.every(TEN_MINUTES, "sampling the size", |app| async move { app.storage.sample().await });
         work.every(TEN_MINUTES, "ending sign-ins", |app| async move { app.sign_ins.delete_expired().await });
         work.every(TEN_MINUTES, "ending windows", |app| async move { app.limits.delete_ended_windows().await });
         work.every(30 * SECOND, "sweeping limiters", |app| async move {

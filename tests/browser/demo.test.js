@@ -38,7 +38,15 @@ test("the demo", async (t) => {
   await sees(page, "need attention");
 
   await t.test("has no serious axe finding and no overflow on the pages of an incident or a team", async () => {
-    const paths = ["/alerts", "/flow", "/flow?endpoint=erp", "/failures/resolved", "/endpoints", "/admin/bridges"];
+    const paths = [
+      "/alerts",
+      "/flow",
+      "/flow?endpoint=erp",
+      "/failures/resolved",
+      "/endpoints",
+      "/admin/bridges",
+      "/admin/storage",
+    ];
     paths.push("/admin/teams", "/admin/teams/logistics", "/admin/event-types/order.placed/sensitive");
     await page.goto(`${url}/failures`);
     for (const start of ["/proposals/", "/failures/", "/jobs/"]) {

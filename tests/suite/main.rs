@@ -65,6 +65,7 @@ mod sign_in;
 mod single_sign_on;
 mod sqlite_files;
 mod stale_forms;
+mod storage;
 mod sub_path;
 mod subscriptions;
 mod teams;

@@ -63,6 +63,7 @@ pub async fn every_page(app: TestApp) -> Vec<(String, Answer)> {
         "/admin/agents",
         "/admin/agents/%3Cscript%3E",
         "/admin/bridges",
+        "/admin/storage",
         "/admin/alerts",
         "/admin/alerts/rules/%3Cscript%3E",
         "/admin/alerts/channels/%3Cscript%3E",

@@ -127,7 +127,7 @@ async fn an_error_stands_beside_its_field_under_its_label_and_keeps_what_was_typ
         ("/admin/mcp", "/admin/mcp", "permitLimit", "99999", "Requests in each window must be from 1 to"),
         ("/admin/agents/billing", "/terms", "days", "0", "Expires in days must be from 1 to"),
         ("/admin/agents", "/admin/agents", "id", "billing", "billing exists already"),
-        ("/admin/agents", "/admin/purge", "olderThanDays", "-1", "Resolved at least this many days ago must be"),
+        ("/admin/storage", "/admin/purge", "olderThanDays", "-1", "Resolved at least this many days ago must be"),
     ];
     for (page, action, field, typed, error) in cases {
         let refused = console.form(page, action).await.with(field, typed).send(&console.owner).await;
@@ -166,13 +166,14 @@ async fn a_purge_deletes_only_what_it_previewed() {
     let console = Console::open().await;
     console.worker.publish("a", "1").await;
     console.worker.drain().await;
-    let preview = console.form("/admin/agents", "/admin/purge").await.with("olderThanDays", "0");
+    let preview = console.form("/admin/storage", "/admin/purge").await.with("olderThanDays", "0");
     let previewed = preview.send(&console.owner).await;
     console.app.advance(1).await;
     console.worker.publish("b", "2").await;
     console.worker.drain().await;
     let confirmation = previewed.says("This deletes 1 message").after("This deletes").form("/admin/purge");
     confirmation.with("confirmed", "true").send(&console.owner).await.is(303);
+    console.app.advance(0).await;
     assert_eq!(column(&console.owner.search(json!({})).await, "sessionId"), json!(["b"]));
 }
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import random
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import pytest
 from mixed_traffic import MixedTraffic
-from processes import ROOT, Postgres, until
+from processes import ROOT, TYPE, Postgres, until
 
 KILLS = int(os.environ.get("WEIR_KILLS", "5"))
 FORMAT_1 = ROOT / "tests/data/format-1"
@@ -108,12 +109,13 @@ def url_on_small_disk(request, small_disk):
 def test_a_full_disk_gives_503s_stays_readable_and_recovers(start, small_disk, url_on_small_disk):
     weir = start(Database__Url=url_on_small_disk).set_up()
     cookie = {"Cookie": weir.cookie()}
+    # Random, or PostgreSQL would compress it.
+    payloads = [f'["findable", "{random.Random(n).randbytes(25_000).hex()}"]' for n in range(60)]
+    answers = [weir.publish("s", payloads[0])]
     ballast = small_disk / "ballast"
     ballast.write_bytes(bytes(shutil.disk_usage(small_disk).free - (1 << 20)))
 
-    # Random, or PostgreSQL would compress it.
-    payloads = [f'["findable", "{random.Random(n).randbytes(25_000).hex()}"]' for n in range(60)]
-    answers = [weir.publish("s", payload) for payload in payloads]
+    answers += [weir.publish("s", payload) for payload in payloads[1:]]
     assert {(answer.status, answer.json.get("code")) for answer in answers} == {(200, None), (503, "storage_full")}
     kept = [payload for payload, answer in zip(payloads, answers, strict=True) if answer.status == 200]
     for page in ["/", "/failures", "/messages", "/audit"]:
@@ -127,6 +129,51 @@ def test_a_full_disk_gives_503s_stays_readable_and_recovers(start, small_disk, u
         received.append(delivery["payload"])
         assert weir.settle(delivery).status == 200
     assert received == [*kept, '"after"']
+
+
+def fill_until_refused(weir):
+    """Returns how many were published."""
+
+    def publish_until_refused(seed):
+        dice = random.Random(seed)
+        for batches in range(1_000):
+            payloads = (json.dumps([dice.randbytes(6).hex() for _ in range(60)]) for _ in range(100))
+            answer = weir.agent("publish-batch", {"events": [{"eventTypeId": TYPE, "payload": it} for it in payloads]})
+            if answer.status != 200:
+                assert "nearly out of space" in answer.json["detail"]
+                return batches * 100
+
+    with ThreadPoolExecutor() as pool:
+        return sum(pool.map(publish_until_refused, range(4)))
+
+
+def test_a_backlog_that_fills_a_small_disk_and_then_fails_leaves_room_to_sign_in_and_purge(start, small_disk):
+    weir = start(Database__Url=f"sqlite://{small_disk}/weir.db").set_up()
+    fill_until_refused(weir)
+    trace = "".join(
+        f'  File "/srv/orders/step_{n}.py", line {n}, in book\n    return step_{n}(order)\n' for n in range(40)
+    )
+    endings = itertools.chain([{"outcome": "complete"}] * 20, itertools.repeat({"outcome": "fail", "errorText": trace}))
+    while (poll := weir.agent("receive-batch?waitSeconds=0&maxMessages=100")).status == 200:
+        ending = next(endings)
+        settlements = [{"coordinates": it["coordinates"], **ending} for it in poll.json["messages"]]
+        assert weir.agent("settle-batch", {"settlements": settlements}).status == 200
+    assert "nearly out of space" in poll.json["detail"]
+    assert "agents are given no messages" in weir.call("/admin/storage", headers={"Cookie": weir.cookie()}).text
+    assert weir.call("/api/admin/purges", {"olderThanDays": 0}, key=weir.token).json["count"] == 2_000
+
+
+def test_publishers_that_fill_a_small_disk_leave_room_to_work_it_off_and_purge(start, small_disk):
+    weir = start(Database__Url=f"sqlite://{small_disk}/weir.db").set_up()
+    published = fill_until_refused(weir)
+    until(lambda: "storage_low" in weir.call("/api/alerts", key=weir.token).text, pause=0.2)
+    assert weir.call("/admin/storage", headers={"Cookie": weir.cookie()}).status == 200
+    while batch := weir.agent("receive-batch?waitSeconds=0&maxMessages=100").json:
+        settlements = [{"coordinates": it["coordinates"], "outcome": "complete"} for it in batch["messages"]]
+        assert weir.agent("settle-batch", {"settlements": settlements}).status == 200
+    assert weir.call("/api/admin/purges", {"olderThanDays": 0}, key=weir.token).json["count"] == published
+    assert weir.publish("s", "1").status == 200
+    assert "background work failed" not in weir.log.read_text()
 
 
 @pytest.mark.parametrize(("descriptors", "is_lowered"), [("200:200", True), ("200:1000", False)])

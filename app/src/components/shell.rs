@@ -120,6 +120,8 @@ fn Sidebar<'a>(shell: &'a Shell, viewer: &'a Viewer) -> impl IntoView + use<> {
             <Section here path="/admin/users" also="/admin/teams" label="Users"
                 icon="M8 8a2.5 2.5 0 1 0 0-5 2.5 2.5 0 0 0 0 5M3 13.5c1-4 9-4 10 0"/>
             <Section here path="/admin/security" label="Security" icon="M8 2 3 4v4c0 3 2 5 5 6 3-1 5-3 5-6V4z"/>
+            <Section here path="/admin/storage" label="Storage"
+                icon="M3 4c0-2.5 10-2.5 10 0S3 6.5 3 4v8c0 2.5 10 2.5 10 0V4M3 8c0 2.5 10 2.5 10 0"/>
             <Section here path="/admin/mcp" label="MCP access" icon="M8 2l1.5 4.5L14 8l-4.5 1.5L8 14l-1.5-4.5L2 8l4.5-1.5z"/>
         }
     });

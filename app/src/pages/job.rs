@@ -49,6 +49,7 @@ fn Subject<'a>(job: &'a Job) -> AnyView {
         ChosenBy::Ticks => "Chosen one by one",
         ChosenBy::Search => "Chosen by a search",
         ChosenBy::Withdrawal => "The backlog that was left",
+        ChosenBy::Age => "Old resolved messages",
     };
     let preposition = if job.action == JobAction::Replay { ", for " } else { " at " };
     view! {
@@ -171,6 +172,7 @@ fn past_tense(action: JobAction) -> &'static str {
         JobAction::Skip => "Skipped",
         JobAction::Replay => "Replayed",
         JobAction::Erase => "Erased",
+        JobAction::Purge => "Purged",
     }
 }
 

@@ -8,7 +8,7 @@ use crate::forms::PageQuery;
 pub fn JobsPage<'a>(found: &'a JobPage, at: &'a PageQuery, count: i64) -> AnyView {
     view! {
         <Page title="Jobs">
-            <Heading title="Jobs">"Resubmits and skips of many messages. Those that are running come first."</Heading>
+            <Heading title="Jobs">"Work on many messages at once. Those that are running come first."</Heading>
             <Live id="jobs">
                 <Panel>
                     <JobTable jobs=&found.jobs/>

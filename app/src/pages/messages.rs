@@ -167,7 +167,7 @@ fn MessageFilters<'a>(query: &'a MessageQuery, period: &'a Period, endpoints: &'
 #[component]
 fn ForAllFound<'a>(filters: &'a [(&'static str, String)]) -> AnyView {
     let with = |path: &str, own: &[(&str, &str)]| links::with_query(&links::with_query(path, own), filters);
-    let actions = JobAction::ALL.iter().filter(|action| !filters.is_empty() && may(Action::from(**action)));
+    let actions = JobAction::ON_A_SELECTION.iter().filter(|action| !filters.is_empty() && may(Action::from(**action)));
     let jobs = actions.map(|action| {
         let href =
             with("/jobs/new", &[(JobChoice::action().name, action.as_str()), (JobChoice::is_search().name, "true")]);

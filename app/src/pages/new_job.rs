@@ -79,6 +79,7 @@ pub fn NewJobPage<'a>(
             "Their payloads, edits, errors and session keys are removed at every endpoint. Unresolved ones are skipped, even if an \
              agent is working on them. This cannot be undone."
         }
+        JobAction::Purge => "They are deleted. This cannot be undone.",
     };
     let has_work = preview.total > 0;
     let total = format::number(preview.total);

@@ -29,6 +29,7 @@ text_enum! {
         Lockouts = "lockouts",
         SustainedRefusals = "sustained_refusals",
         ExpiringCertificate = "expiring_certificate",
+        StorageLow = "storage_low",
     }
 }
 
@@ -59,12 +60,20 @@ impl Trigger {
                 | Self::Lockouts
                 | Self::SustainedRefusals
                 | Self::ExpiringCertificate
+                | Self::StorageLow
         )
     }
 
     /// Whether a rule's `seconds` is part of what it looks for. Otherwise it is how long that must hold.
     pub fn measures_seconds(self) -> bool {
-        matches!(self, Self::BacklogAge | Self::PasswordSpray | Self::SustainedRefusals | Self::ExpiringCertificate)
+        matches!(
+            self,
+            Self::BacklogAge
+                | Self::PasswordSpray
+                | Self::SustainedRefusals
+                | Self::ExpiringCertificate
+                | Self::StorageLow
+        )
     }
 
     pub fn default_seconds(self) -> i64 {
@@ -73,6 +82,7 @@ impl Trigger {
             Self::PasswordSpray => Timestamp::HOUR,
             Self::SustainedRefusals => 5 * Timestamp::MINUTE,
             Self::ExpiringCertificate => 14 * Timestamp::DAY,
+            Self::StorageLow => 7 * Timestamp::DAY,
             _ => 0,
         }
     }
@@ -98,6 +108,7 @@ impl Trigger {
             Self::Lockouts => "Accounts locked",
             Self::SustainedRefusals => "Sustained refusals",
             Self::ExpiringCertificate => "Certificate expiring",
+            Self::StorageLow => "Storage low",
         }
     }
 
@@ -117,8 +128,8 @@ pub struct AlertRule {
     pub id: String,
     #[serde(deserialize_with = "Trigger::deserialize_either_spelling")]
     pub when: Trigger,
-    /// The backlog's age, the span of a spray or of refusals, or what is left of a certificate. For the others, how long
-    /// they must hold first.
+    /// The backlog's age, the span of a spray or of refusals, or the time that a certificate or the disk has left. For the
+    /// others, how long they must hold first.
     #[schemars(range(min = 0, max = 31_536_000))]
     pub seconds: Option<i64>,
     /// Ids, and prefixes such as `billing-*`. Empty means all.

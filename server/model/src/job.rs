@@ -12,6 +12,8 @@ text_enum! {
         Replay = "replay",
         /// Removes events' content everywhere.
         Erase = "erase",
+        /// Deletes resolved messages by their age. It starts only from the Storage page.
+        Purge = "purge",
     }
 }
 
@@ -23,6 +25,8 @@ text_enum! {
         Search = "search",
         /// They are the backlog of what was unsubscribed or retired.
         Withdrawal = "withdrawal",
+        /// They were resolved before some time.
+        Age = "age",
     }
 }
 
@@ -69,11 +73,15 @@ impl From<JobAction> for Action {
             JobAction::Skip => Self::Skip,
             JobAction::Replay => Self::Replay,
             JobAction::Erase => Self::Erase,
+            JobAction::Purge => Self::Purge,
         }
     }
 }
 
 impl JobAction {
+    /// Those that act on a group, a search or ticked messages.
+    pub const ON_A_SELECTION: [Self; 4] = [Self::Resubmit, Self::Skip, Self::Replay, Self::Erase];
+
     /// Whether it gives messages to an agent, and so has outcomes to wait for.
     pub fn delivers(self) -> bool {
         matches!(self, Self::Resubmit | Self::Replay)
@@ -91,6 +99,7 @@ impl JobAction {
             // It would arrive before its time.
             Self::Replay => status != Status::Scheduled,
             Self::Erase => true,
+            Self::Purge => Status::RESOLVED.contains(&status),
         }
     }
 }

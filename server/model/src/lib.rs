@@ -19,6 +19,7 @@ mod message;
 mod one_or_many;
 mod security;
 mod sensitive;
+mod storage;
 mod team;
 mod timestamp;
 
@@ -37,5 +38,6 @@ pub use job::*;
 pub use message::*;
 pub use security::*;
 pub use sensitive::*;
+pub use storage::*;
 pub use team::*;
 pub use timestamp::Timestamp;

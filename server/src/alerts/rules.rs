@@ -13,7 +13,7 @@ const MAX_RULES: usize = 100;
 const HAS_DEFAULTS: &str = "alerts.has_default_rules";
 
 /// Each with its `seconds`. Agents get two minutes to come back, as after a deployment.
-const DEFAULTS: [(Trigger, i64); 18] = [
+const DEFAULTS: [(Trigger, i64); 19] = [
     (Trigger::BacklogAge, 15 * Timestamp::MINUTE),
     (Trigger::FailingAttempts, 5 * Timestamp::MINUTE),
     (Trigger::BacklogFull, Timestamp::MINUTE),
@@ -32,6 +32,7 @@ const DEFAULTS: [(Trigger, i64); 18] = [
     (Trigger::Lockouts, 0),
     (Trigger::SustainedRefusals, 5 * Timestamp::MINUTE),
     (Trigger::ExpiringCertificate, 14 * Timestamp::DAY),
+    (Trigger::StorageLow, 7 * Timestamp::DAY),
 ];
 
 pub struct Rules {

@@ -11,7 +11,7 @@ use weir_model::{
 use crate::certificates::Certificates;
 use crate::error::Result;
 use crate::limits::Limits;
-use crate::recovery::{Bridges, Health};
+use crate::recovery::{Bridges, Health, Storage};
 use crate::rights::Authorized;
 use crate::store::{Store, StoredRule, Trouble};
 
@@ -30,6 +30,7 @@ pub struct Lookout {
     pub limits: Arc<Limits>,
     pub bridges: Arc<Bridges>,
     pub certificates: Option<Arc<Certificates>>,
+    pub storage: Arc<Storage>,
 }
 
 /// What all rules share of one look.
@@ -77,6 +78,10 @@ impl Lookout {
             Trigger::Lockouts => of_security(self.lockouts().await?),
             Trigger::SustainedRefusals => of_security(self.refusals(rule.seconds())),
             Trigger::ExpiringCertificate => of_security(self.expiring_certificate(rule.seconds())),
+            Trigger::StorageLow => {
+                let shortage = self.storage.shortage(rule.seconds()).await?;
+                Vec::from_iter(shortage.map(|detail| trouble(rule, detail, "/admin/storage".into())))
+            }
             _ => watched.filter_map(|health| condition(rule, health, scene)).collect(),
         })
     }

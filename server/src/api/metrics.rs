@@ -13,14 +13,14 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use weir_edge::Clock;
-use weir_model::{Action, EndpointHealth, LimitsReport, Timestamp};
+use weir_model::{Action, EndpointHealth, LimitsReport, StorageReport, Timestamp};
 
 use crate::certificates::Certificates;
 use crate::error::{Error, Result};
 use crate::http::{RequestCounts, Responses, describe_response};
 use crate::limits::Limits;
 use crate::logging;
-use crate::recovery::Health;
+use crate::recovery::{Health, Storage};
 use crate::rights::{Authorized, to};
 
 /// Prometheus's text format.
@@ -33,6 +33,7 @@ pub async fn scrape(
     State(counts): State<Arc<RequestCounts>>,
     State(limits): State<Arc<Limits>>,
     State(health): State<Arc<Health>>,
+    State(storage): State<Arc<Storage>>,
     State(certificates): State<Option<Arc<Certificates>>>,
     State(clock): State<Clock>,
     by: Authorized<to::View>,
@@ -52,6 +53,12 @@ pub async fn scrape(
         ConstGauge::new(is_up),
     );
     register_endpoints(&mut registry, &endpoints.unwrap_or_default(), Timestamp(clock.unix_ms()));
+    if is_up == 1
+        && by.reach().may_everywhere(Action::View)
+        && let Ok(report) = storage.report(&by).await
+    {
+        register_storage(&mut registry, report);
+    }
     if let Some(certificates) = certificates {
         let expiry = ConstGauge::new(certificates.report(&by).expires_at.0 / 1000);
         registry.register("tls_certificate_expiry_timestamp_seconds", "When the served certificate expires", expiry);
@@ -90,6 +97,29 @@ fn register_limits(registry: &mut Registry, limits: &LimitsReport) {
     let circuits = gauges(registry, "circuits", "Live pages");
     circuits.get_or_create(&vec![label("state", "active")]).set(limits.circuits.active as i64);
     circuits.get_or_create(&vec![label("state", "retained")]).set(limits.circuits.retained as i64);
+}
+
+fn register_storage(registry: &mut Registry, report: StorageReport) {
+    let figures = [
+        ("database_size_bytes", "What the database's files take", Some(report.database_bytes)),
+        (
+            "database_daily_growth_bytes",
+            "How much the data has grown in the last day",
+            Some(report.growth_bytes_per_day),
+        ),
+        ("storage_free_bytes", "How much more data fits, including the reserve", report.free_bytes),
+        ("storage_reserve_bytes", "The free space at which publishes are refused", Some(report.reserve_bytes)),
+        (
+            "storage_left_seconds",
+            "How long until only the reserve is left, at that growth",
+            report.days_left.map(|days| (days * Timestamp::DAY as f64) as i64),
+        ),
+    ];
+    for (name, help, value) in figures {
+        if let Some(value) = value {
+            registry.register(name, help, ConstGauge::new(value));
+        }
+    }
 }
 
 fn register_endpoints(registry: &mut Registry, endpoints: &[EndpointHealth], now: Timestamp) {

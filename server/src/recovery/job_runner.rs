@@ -5,11 +5,12 @@ use weir_app::format;
 use weir_model::life_cycle::Command;
 use weir_model::{Action, ChosenBy, Job, JobAction, JobState, Status, StopReason, Timestamp};
 
+use super::Retention;
 use super::descriptions::describe_again;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::masks::Masks;
 use crate::store::queue::{Actor, BACKLOG_FULL, Change, JobStep, ListPart, Replay};
-use crate::store::{ActiveJob, JOB_MOVED_ON, Listed, NewAudit, Store, StoredJob, Withdrawal};
+use crate::store::{ActiveJob, JOB_MOVED_ON, Listed, NewAudit, STORAGE_FULL, Store, StoredJob, Withdrawal};
 
 const BATCH: i64 = 100;
 /// Each event may have a mebibyte, and a message at every endpoint.
@@ -47,6 +48,7 @@ impl JobRunner {
                 ChosenBy::Withdrawal => self.skip_withdrawn(stored).await?,
                 _ if !self.starter_has_right(stored) => Step::Stop(StopReason::StarterLostRight),
                 _ if self.has_lost_its_target(&stored.job) => Step::Stop(StopReason::EndpointRetired),
+                ChosenBy::Age => self.purge_some(stored).await?,
                 _ => next_step(&active, self.store.now()),
             };
             next_calls.extend(self.take(&active, step).await?);
@@ -81,6 +83,8 @@ impl JobRunner {
                     Err(error) if error.code == BACKLOG_FULL => return Ok(Some(self.store.now().plus_seconds(1))),
                     outcome => outcome?,
                 },
+                // The other jobs must go on, since one of them may be a purge.
+                Err(error) if error.code == STORAGE_FULL => return Ok(Some(self.store.now().plus_seconds(1))),
                 outcome => outcome?,
             },
             Step::PassTrial => self.change_state(job, JobState::Running, None).await?,
@@ -114,6 +118,7 @@ impl JobRunner {
             JobAction::Skip => Command::Skip,
             JobAction::Replay => return self.replay(&active.stored, step, event_ids(listed)).await,
             JobAction::Erase => return self.erase(&active.stored, step, event_ids(listed)).await,
+            JobAction::Purge => return Err(Error::internal("a purge has no list")),
         };
         let change = |item: Listed| {
             Some(Change::new(item.event_id?, item.message_id?, command.clone(), starter(&active.stored)))
@@ -145,6 +150,35 @@ impl JobRunner {
         match erasing.await {
             Err(error) if error.code != JOB_MOVED_ON => Err(error),
             _ => describe_again(&self.store).await,
+        }
+    }
+
+    /// Deletes one batch. When none is left, it takes the deleted words out of the index, a step at a time too.
+    async fn purge_some(&self, StoredJob { job, purges_before, .. }: &StoredJob) -> Result<Step> {
+        let before = purges_before.unwrap_or_default();
+        let seqs = self.store.some_older(Status::RESOLVED, &job.endpoint_id, before).await?;
+        if seqs.is_empty() {
+            self.store.tidy_packs().await?;
+            if self.store.write(|tx| async move { tx.compact_words().await }).await? {
+                return Ok(Step::WaitUntil(self.store.now()));
+            }
+            return describe_again(&self.store).await.map(|()| Step::Complete);
+        }
+        let left = match job.total - job.done {
+            0 => self.store.count_older(Status::RESOLVED, &job.endpoint_id, before, Retention::MAX_COUNTED).await?,
+            left => left,
+        };
+        let (job_id, total) = (job.job_id.clone(), job.done + left);
+        let hidden = Masks::of(&self.store).hidden_ids(&seqs).await?;
+        let deleting = self.store.write(move |tx| async move {
+            let deleted = tx.delete_older(&seqs, Status::RESOLVED, before, hidden).await?;
+            tx.count_purged(&job_id, deleted, total).await.map(|()| deleted)
+        });
+        match deleting.await {
+            // Another transaction has the rows locked, or has just deleted them.
+            Ok(0) => Ok(Step::WaitUntil(self.store.now().plus_seconds(1))),
+            Err(error) if error.code != JOB_MOVED_ON => Err(error),
+            _ => Ok(Step::WaitUntil(self.store.now())),
         }
     }
 

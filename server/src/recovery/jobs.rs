@@ -143,7 +143,7 @@ impl Jobs {
             return Err(Error::conflict("changed_meanwhile", detail));
         }
         match order.action {
-            JobAction::Resubmit | JobAction::Skip => {
+            JobAction::Resubmit | JobAction::Skip | JobAction::Purge => {
                 self.name_subject(&mut new.job, &order.selection, gathering).await?
             }
             JobAction::Replay => {
@@ -206,6 +206,10 @@ impl Jobs {
     }
 
     async fn check_right(&self, by: &Authorized<to::StartJob>, action: JobAction) -> Result<()> {
+        if !JobAction::ON_A_SELECTION.contains(&action) {
+            let detail = "A purge goes by age. Start one under Settings, Storage, or with POST /api/admin/purges.";
+            return Err(Error::invalid("invalid_request", detail).about("action"));
+        }
         if action == JobAction::Erase {
             self.rights.authorize::<to::Erase>(by.operator(), Target::default()).await?;
         }
@@ -367,7 +371,7 @@ pub(super) fn new_job(
         started_by: audit.actor.clone(),
         created_at: now,
     };
-    StoredJob { job, user_id: None, client: audit.client.clone() }
+    StoredJob { job, user_id: None, client: audit.client.clone(), purges_before: None }
 }
 
 pub(super) async fn insert(tx: &Tx, new: StoredJob, audit: NewAudit) -> Result<Job> {

@@ -58,7 +58,9 @@ impl Proposals {
     /// Nothing changes until somebody starts it. Its proposer must have the right to start it too.
     pub async fn propose(&self, by: &Authorized<to::ProposeJob>, new: NewProposal) -> Result<Proposal> {
         let reasoning = text::required("reasoning", &new.reasoning, MAX_REASONING)?;
-        if new.action.is_about_events() || new.failure_group_id.is_some() != new.message_ids.is_empty() {
+        if !matches!(new.action, JobAction::Resubmit | JobAction::Skip)
+            || new.failure_group_id.is_some() != new.message_ids.is_empty()
+        {
             let detail = "A proposal is to resubmit or to skip, and names either failureGroupId or messageIds.";
             return Err(Error::invalid("invalid_request", detail));
         }

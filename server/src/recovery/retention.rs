@@ -2,10 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use weir_model::{Status, Timestamp};
+use weir_app::format;
+use weir_model::{ChosenBy, Job, JobAction, Status, Timestamp};
 
 use super::describe_again;
 use super::endpoints::find_endpoint;
+use super::jobs::{self, JobTerms};
 use crate::error::Result;
 use crate::masks::Masks;
 use crate::rights::{Authorized, to};
@@ -14,7 +16,7 @@ use crate::store::{NewAudit, Store};
 use crate::text::check_range;
 
 const EXPIRING: &[Status] = &[Status::Completed, Status::SentBack, Status::Skipped, Status::Unrouted];
-/// One purge's share, so that its preview and its answer both come soon.
+/// The share of one purge through the API, so that its answer comes soon.
 const MAX_PURGE: i64 = 100_000;
 
 pub struct Retention {
@@ -44,32 +46,52 @@ pub struct Purged {
 }
 
 impl Retention {
+    pub const MAX_COUNTED: i64 = 1_000_000;
+
     pub fn new(store: Store, settings: &Settings) -> Self {
         Self { store, message_days: settings.retention_days, audit_days: settings.audit_retention_days }
     }
 
-    /// `previewed_at` keeps what has grown old enough since then out of it.
-    pub async fn purge(
-        &self,
-        by: &Authorized<to::Purge>,
-        purge: Purge,
-        previewed_at: Option<Timestamp>,
-    ) -> Result<Purged> {
-        let days = check_range("olderThanDays", purge.older_than_days, 0..=36_500)?;
-        if let Some(id) = &purge.endpoint_id {
-            find_endpoint(&self.store, by, id).await?;
-        }
-        let now = self.store.now();
-        let before = previewed_at.unwrap_or(now).min(now).plus_seconds(-days * Timestamp::DAY);
+    /// It answers once the messages are gone.
+    pub async fn purge(&self, by: &Authorized<to::Purge>, purge: Purge) -> Result<Purged> {
+        let before = self.cutoff(by, &purge, self.store.now()).await?;
         let count = self.store.count_older(Status::RESOLVED, &purge.endpoint_id, before, MAX_PURGE).await?;
         if purge.preview {
             return Ok(Purged { count, deleted: false });
         }
         // Audited first, since the deletion spans many commits and may be cut short.
-        let audit = by.audit().saying(format!("Purged {count} messages resolved over {days} days ago"));
+        let audit =
+            by.audit().saying(format!("Purged {count} messages resolved over {} days ago", purge.older_than_days));
         let audit = NewAudit { endpoint_id: purge.endpoint_id.clone(), ..audit };
         self.store.write(move |tx| async move { tx.audit(audit).await }).await?;
         Ok(Purged { count: self.delete(Status::RESOLVED, purge.endpoint_id, before, MAX_PURGE).await?, deleted: true })
+    }
+
+    /// How many messages a job would delete. It stops counting at [`Self::MAX_COUNTED`].
+    pub async fn preview_job(&self, by: &Authorized<to::Purge>, purge: &Purge, as_of: Timestamp) -> Result<i64> {
+        let before = self.cutoff(by, purge, as_of).await?;
+        self.store.count_older(Status::RESOLVED, &purge.endpoint_id, before, Self::MAX_COUNTED).await
+    }
+
+    /// What has grown old enough since `as_of` is left alone.
+    pub async fn start_job(&self, by: &Authorized<to::Purge>, purge: &Purge, as_of: Timestamp) -> Result<Job> {
+        let audit = by.audit();
+        let reason = format!("Resolved at least {} ago", format::count(purge.older_than_days, "day"));
+        let terms = JobTerms { reason, ..JobTerms::default() };
+        let mut new = jobs::new_job(&audit, JobAction::Purge, ChosenBy::Age, terms, self.store.now());
+        new.purges_before = Some(self.cutoff(by, purge, as_of).await?);
+        new.user_id = Some(by.operator().user_id.clone());
+        new.job.endpoint_id = purge.endpoint_id.clone();
+        new.job.total = self.preview_job(by, purge, as_of).await?;
+        self.store.write(move |tx| async move { jobs::insert(&tx, new, audit).await }).await
+    }
+
+    async fn cutoff(&self, by: &Authorized<to::Purge>, purge: &Purge, as_of: Timestamp) -> Result<Timestamp> {
+        let days = check_range("olderThanDays", purge.older_than_days, 0..=36_500)?;
+        if let Some(id) = &purge.endpoint_id {
+            find_endpoint(&self.store, by, id).await?;
+        }
+        Ok(as_of.min(self.store.now()).plus_seconds(-days * Timestamp::DAY))
     }
 
     pub async fn expire(&self) -> Result<()> {

@@ -22,7 +22,7 @@ use crate::mcp::{Mcp, Tools};
 use crate::queue::Queue;
 use crate::recovery::{
     Audits, Bridges, Configurator, Endpoints, EventTypes, Exports, Flows, Groups, Health, Incidents, JobReports, Jobs,
-    Messages, Proposals, Recovery, Regrouping, Retention, Sensitivity,
+    Messages, Proposals, Recovery, Regrouping, Retention, Sensitivity, Storage,
 };
 use crate::settings::Settings;
 
@@ -86,6 +86,7 @@ handlers_may_take! {
     Arc<Security> = app.security,
     Arc<Sensitivity> = app.sensitivity,
     Arc<Settings> = app.settings,
+    Arc<Storage> = app.storage,
     Arc<Teams> = app.teams,
     Arc<Users> = app.users,
     Clock = app.clock,

@@ -152,7 +152,7 @@ fn operator_api() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn admin_api() -> Vec<Route> {
-    use crate::api::admin::{address_rules, alerts, bridges, configuration, credentials, endpoints, event_types, security, teams, users};
+    use crate::api::admin::{address_rules, alerts, bridges, configuration, credentials, endpoints, event_types, security, storage, teams, users};
     vec![
         api(GET,    "/api/admin/limits",                              ADMIN, Operator(ViewAdministration), security::limits,                  "Read the limiters"),
         api(PUT,    "/api/admin/limits/{policy}",                     ADMIN, Operator(ManageSettings),     security::lower_limit,             "Lower a window's limit"),
@@ -212,6 +212,7 @@ fn admin_api() -> Vec<Route> {
         api(PUT,    "/api/admin/event-types/{id}/sensitive",          ADMIN, Operator(ManageSettings),     event_types::set_sensitive_paths,  "Set the sensitive fields"),
         api(GET,    "/api/admin/export",                              ADMIN, Operator(ViewAdministration), configuration::export,             "Read the configuration").large_response(),
         api(POST,   "/api/admin/apply",                               ADMIN, Operator(ManageEndpoints),    configuration::apply,              "Apply a configuration, whole or not at all").carrying_a_payload(),
+        api(GET,    "/api/admin/storage",                             ADMIN, Operator(ViewAdministration), storage::report,                   "Read the database's size, growth and free space"),
         api(POST,   "/api/admin/purges",                              ADMIN, Operator(Purge),              endpoints::purge,                  "Purge resolved messages, or preview that"),
     ]
 }
@@ -308,7 +309,7 @@ fn console_pages() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn admin_pages() -> Vec<Route> {
-    use crate::pages::admin::{agent, agents, alerts, bridges, configuration, event_types, mcp, security, teams, users};
+    use crate::pages::admin::{agent, agents, alerts, bridges, configuration, event_types, mcp, security, storage, teams, users};
     use crate::pages::endpoints;
     vec![
         page(USERS,                         ADMIN, Operator(ViewAdministration), users::page).watched(OnCommit),
@@ -322,6 +323,7 @@ fn admin_pages() -> Vec<Route> {
         page(RULE,                          ADMIN, Operator(ViewAdministration), alerts::rule),
         page(CHANNEL,                       ADMIN, Operator(ViewAdministration), alerts::channel).watched(OnCommit),
         page("/admin/bridges",              ADMIN, Operator(ViewAdministration), bridges::page).watched(OnCommit),
+        page("/admin/storage",              ADMIN, Operator(ViewAdministration), storage::page).watched(EverySecond),
         page("/admin/security",             ADMIN, Operator(ViewAdministration), security::page).watched(EverySecond),
         page("/admin/mcp",                  ADMIN, Operator(ViewAdministration), mcp::page).watched(OnCommit),
         page("/admin/event-types",          ADMIN, Operator(ViewAdministration), event_types::page),
@@ -350,7 +352,7 @@ fn admin_pages() -> Vec<Route> {
         form("/admin/security/error-masking",                     ADMIN, Operator(ManageSettings),    security::mask_all_errors,         "/admin/security"),
         form("/admin/tokens/{id}/revoke",                         ADMIN, Operator(ManageCredentials), users::revoke_token,               USERS),
         form("/admin/agents",                                     ADMIN, Operator(ManageCredentials), agents::connect,                   AGENTS),
-        form("/admin/purge",                                      ADMIN, Operator(Purge),             agents::purge,                     AGENTS),
+        form("/admin/purge",                                      ADMIN, Operator(Purge),             storage::purge,                    "/admin/storage"),
         form("/admin/agents/{endpointId}/keys",                   ADMIN, Operator(ManageCredentials), agent::add_key,                    AGENT),
         form("/admin/agents/{endpointId}/test",                   ADMIN, Operator(ManageEndpoints),   agent::send_test_event,            AGENT),
         form("/admin/agents/{endpointId}/retries",                ADMIN, Operator(ManageEndpoints),   endpoints::set_retries,            ENDPOINT),

@@ -24,6 +24,7 @@ pub struct Settings {
     pub server: ServerSettings,
     pub database_url: String,
     pub database_connections: u32,
+    pub database_max_bytes: Option<i64>,
     pub rewrites_after_erase: bool,
     /// In the syntax of `RUST_LOG`, and known to be valid.
     pub log_filter: String,
@@ -101,6 +102,12 @@ impl Settings {
                 10,
                 2..=500,
                 "Each replica's PostgreSQL pool. One more connection listens for changes.",
+            ),
+            database_max_bytes: reader.optional(
+                "Database:MaxSizeMiB",
+                "16 to 1000000000",
+                "The room that the database has, where Weir cannot measure that: on PostgreSQL, or under a quota.",
+                |text| text.parse::<i64>().ok().filter(|size| (16..=1_000_000_000).contains(size)).map(|size| size << 20),
             ),
             rewrites_after_erase: reader.flag(
                 "Database:RewriteAfterErase",

@@ -2,6 +2,7 @@
 
 use sqlx::migrate::MigrateError;
 
+use super::STORAGE_FULL;
 use crate::error::Error;
 
 /// The code of a transaction that lost a race, and can simply run again.
@@ -38,7 +39,14 @@ pub(super) fn indexed_elsewhere() -> Error {
 }
 
 fn full() -> Error {
-    Error::unavailable("storage_full", "The database cannot write to its disk. Free some space.")
+    Error::unavailable(STORAGE_FULL, "The database cannot write to its disk. Free some space.")
+}
+
+pub(super) fn io_error() -> Error {
+    Error::unavailable(
+        "storage_failed",
+        "The database's disk gave an I/O error. Check the disk, its mount and any quota. Weir's log has the details.",
+    )
 }
 
 /// Whether PostgreSQL's connection is of no more use after this error.
@@ -51,9 +59,14 @@ pub(super) fn ends_connection(error: &sqlx::Error) -> bool {
 }
 
 fn of_sqlite(extended_code: i32) -> Option<Error> {
-    use rusqlite::ffi::{SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_CORRUPT, SQLITE_FULL, SQLITE_IOERR, SQLITE_NOTADB};
+    use rusqlite::ffi::{
+        SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_CORRUPT, SQLITE_FULL, SQLITE_IOERR, SQLITE_IOERR_SHMSIZE, SQLITE_NOTADB,
+    };
     match extended_code & 0xff {
-        SQLITE_FULL | SQLITE_IOERR => Some(full()),
+        SQLITE_FULL => Some(full()),
+        // SQLite's manual gives a lack of space as the cause when the log's index cannot grow.
+        SQLITE_IOERR if extended_code == SQLITE_IOERR_SHMSIZE => Some(full()),
+        SQLITE_IOERR => Some(io_error()),
         SQLITE_BUSY | SQLITE_CANTOPEN => Some(unreachable()),
         SQLITE_CORRUPT | SQLITE_NOTADB => Some(Error::unavailable(
             "database_damaged",
@@ -66,6 +79,7 @@ fn of_sqlite(extended_code: i32) -> Option<Error> {
 fn of_postgres(code: &str, constraint: Option<&str>) -> Option<Error> {
     match code {
         "53100" => Some(full()),
+        "58030" => Some(io_error()),
         "3D000" => {
             Some(Error::unavailable(UNREACHABLE, "PostgreSQL has no such database. Create it, or correct the URL."))
         }
@@ -76,7 +90,7 @@ fn of_postgres(code: &str, constraint: Option<&str>) -> Option<Error> {
         "40001" | "40P01" | "55P03" | "25P03" => Some(contended()),
         // Another replica has just used the idempotency key, so the next run will find its answer.
         "23505" if constraint == Some("events_once") => Some(contended()),
-        // Connection, resources, shutdown, I/O, and a primary that has become a standby.
+        // Connection, resources, shutdown, the system, and a primary that has become a standby.
         _ if ["08", "53", "57", "58", "25006"].iter().any(|class| code.starts_with(class)) => Some(unreachable()),
         _ => None,
     }
@@ -122,4 +136,12 @@ impl From<MigrateError> for Error {
             other => Error::unavailable("migration_failed", "The database could not be migrated.").because(other),
         }
     }
+}
+
+#[test]
+fn an_io_error_is_not_reported_as_a_full_disk() {
+    use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_FSYNC, SQLITE_IOERR_READ};
+    let codes =
+        [SQLITE_FULL, SQLITE_IOERR_READ, SQLITE_IOERR_FSYNC].map(|code| of_sqlite(code).map(|error| error.code));
+    assert_eq!(codes, [Some("storage_full"), Some("storage_failed"), Some("storage_failed")]);
 }

@@ -3,7 +3,7 @@ use weir_model::{ChosenBy, Job, JobFailure, Timestamp, Within};
 use super::dialect::json;
 use super::record::record;
 use super::value::Binder;
-use super::{Db, Tx};
+use super::{Db, Tx, failure};
 use crate::error::Result;
 use crate::signals::Event;
 
@@ -15,9 +15,11 @@ pub struct StoredJob {
     pub user_id: Option<String>,
     /// The application that started it, if a token did.
     pub client: Option<String>,
+    /// A purge deletes the messages that were resolved before this.
+    pub purges_before: Option<Timestamp>,
 }
 
-record!(StoredJob { job: nested, user_id, client });
+record!(StoredJob { job: nested, user_id, client, purges_before });
 
 pub struct ActiveJob {
     pub stored: StoredJob,
@@ -166,11 +168,11 @@ impl Db {
 
 impl Tx {
     /// The job takes over the list that was gathered under its id.
-    pub async fn insert_job(&self, StoredJob { job, user_id, client }: &StoredJob) -> Result<()> {
+    pub async fn insert_job(&self, StoredJob { job, user_id, client, purges_before }: &StoredJob) -> Result<()> {
         let sql =
             "INSERT INTO jobs (id, action, state, total, reason, rate_per_second, trial_size, group_id, actor, user_id,
-            client, created_at, next_at, max_in_flight, cause, endpoint_id, chosen_by, touches)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, $13, $14, $15, $16, $17)";
+            client, created_at, next_at, max_in_flight, cause, endpoint_id, chosen_by, touches, purges_before)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, $13, $14, $15, $16, $17, $18)";
         self.execute(
             sql,
             &[
@@ -191,11 +193,25 @@ impl Tx {
                 &job.endpoint_id,
                 &job.chosen_by,
                 &job.touches.as_ref().map(json).transpose()?,
+                purges_before,
             ],
         )
         .await?;
         self.forget_loose_list(&job.job_id).await?;
         self.log_job(job);
+        self.note_job_change();
+        Ok(())
+    }
+
+    /// `total` is the latest count of all that the purge has to delete. It is an error if the job has ended.
+    pub async fn count_purged(&self, job_id: &str, deleted: i64, total: i64) -> Result<()> {
+        let greatest = self.pick("max", "greatest");
+        let sql = format!(
+            "UPDATE jobs SET done = done + $2, total = {greatest}(total, done + $2, $3) WHERE id = $1 AND state = 'running'"
+        );
+        if self.execute(&sql, &[&job_id, &deleted, &total]).await? == 0 {
+            return Err(failure::job_moved_on());
+        }
         self.note_job_change();
         Ok(())
     }

@@ -17,6 +17,7 @@ mod credentials;
 mod db;
 mod dialect;
 mod directory;
+mod disk;
 mod endpoints;
 mod erasure;
 mod event_types;
@@ -80,6 +81,7 @@ pub use classifications::Classified;
 pub use credentials::StoredCredential;
 pub use db::Db;
 pub use directory::{Directory, Options};
+pub use disk::{DiskUsage, Purpose, STORAGE_FULL};
 pub use endpoints::{EndpointTimes, Pause};
 pub use event_types::TypeDescription;
 pub use failure::{INDEXED_ELSEWHERE, JOB_MOVED_ON};
@@ -107,6 +109,7 @@ pub use words::{Clause, Span, WordList};
 
 use crate::error::Result;
 use crate::signals::Signals;
+use disk::FreeSpace;
 use memory::Memory;
 
 pub const MISSING_NOTIFICATIONS: &str = "PostgreSQL's notifications are not arriving, so this replica hears of the others' \
@@ -121,6 +124,17 @@ struct Parts {
     searches: SearchPool,
     memory: Arc<Memory>,
     writer: Writer,
+    free_space: FreeSpace,
+    /// `Database:MaxSizeMiB`.
+    max_bytes: Option<i64>,
+}
+
+/// What each database's module opens.
+struct Connections {
+    readers: Db,
+    searches: SearchPool,
+    memory: Arc<Memory>,
+    writer: Writer,
 }
 
 enum Writer {
@@ -130,14 +144,14 @@ enum Writer {
 
 impl Store {
     /// Connects, creating and migrating the database as needed.
-    pub async fn open(url: &str, max_connections: u32, clock: Clock) -> Result<Self> {
-        let parts = if url.starts_with("sqlite:") {
+    pub async fn open(url: &str, max_connections: u32, max_bytes: Option<i64>, clock: Clock) -> Result<Self> {
+        let Connections { readers, searches, memory, writer } = if url.starts_with("sqlite:") {
             sqlite::open(url, clock).await?
         } else {
             postgres::open(url, max_connections, clock).await?
         };
-        parts.memory.refresh().await?;
-        Ok(Self(Arc::new(parts)))
+        memory.refresh().await?;
+        Ok(Self(Arc::new(Parts { readers, searches, memory, writer, free_space: FreeSpace::default(), max_bytes })))
     }
 
     /// Runs `write` in a transaction, and returns once that is on disk. An error undoes all of it.
@@ -185,10 +199,13 @@ impl Store {
         Ok(())
     }
 
-    /// Keeps SQLite's log short, and gives free space back to the disk. PostgreSQL sees to both itself.
+    /// Measures SQLite's disk, keeps its log short, and gives free space back. PostgreSQL sees to its own files.
     pub async fn tidy_files(&self) -> Result<()> {
         match &self.0.writer {
-            Writer::Sqlite(writer) => writer.files.tidy().await,
+            Writer::Sqlite(writer) => {
+                self.disk_usage().await?;
+                writer.files.tidy().await
+            }
             Writer::Postgres(_) => Ok(()),
         }
     }

@@ -140,6 +140,7 @@ impl Tx {
             ("audits", "at < $1", audits_before),
             ("activity", "step = 60 AND at < $1", days_ago(1)),
             ("activity", "step = 3600 AND at < $1", days_ago(8)),
+            ("storage_samples", "at < $1", days_ago(30)),
             ("group_trend", "at < $1", days_ago(1)),
             ("jobs", "created_at < $1 AND state NOT IN ('trial', 'running')", before),
             ("job_failures", "at < $1", before),

@@ -64,7 +64,7 @@ async fn a_search_past_its_deadline_frees_its_sqlite_connection() -> anyhow::Res
     const ENDLESS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n";
     let folder = tempfile::tempdir()?;
     let url = format!("sqlite://{}/weir.db", folder.path().display());
-    let store = super::Store::open(&url, 2, weir_edge::Clock::manual()).await?;
+    let store = super::Store::open(&url, 2, None, weir_edge::Clock::manual()).await?;
     let searches = store.searches();
     // There are more of these than of connections.
     for _ in 0..12 {

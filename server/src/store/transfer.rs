@@ -78,8 +78,9 @@ pub async fn copy(from: &str, to: &str, progress: impl Fn(&str, i64, i64)) -> Re
     sqlx::migrate!("migrations/postgres").run_direct(None, &mut target, false).await?;
     migrate(&mut source).await?;
 
+    // The old database's sizes would give the new one a false growth.
     let list = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'
-        AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_*'";
+        AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_*' AND name <> 'storage_samples'";
     let tables: Vec<String> = sqlx::query_scalar(list).fetch_all(&mut source).await?;
     let mut target = target.begin().await?;
     for table in &tables {

@@ -146,7 +146,7 @@ async fn on_server(server: &str, sql: String) -> sqlx::Result<()> {
 
 async fn migrated_sqlite() -> Vec<u8> {
     let database = Database::sqlite_holding(&[]);
-    Store::open(&database.url, 2, Clock::manual()).await.unwrap().close().await;
+    Store::open(&database.url, 2, None, Clock::manual()).await.unwrap().close().await;
     std::fs::read(database.url.trim_start_matches("sqlite://")).unwrap()
 }
 

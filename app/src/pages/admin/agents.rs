@@ -1,9 +1,9 @@
 use leptos::prelude::*;
-use weir_model::{Credential, EndpointHealth, Names, Timestamp};
+use weir_model::{Credential, EndpointHealth, Names};
 
 use crate::components::*;
 use crate::forms::form;
-use crate::{format, links};
+use crate::links;
 
 form! {
     pub struct ConnectForm {
@@ -14,35 +14,8 @@ form! {
     }
 }
 
-form! {
-    pub struct PurgeForm {
-        #[field(name = "endpoint", label = "Endpoint")]
-        pub endpoint: Option<String>,
-        #[field(name = "olderThanDays", label = "Resolved at least this many days ago")]
-        pub older_than_days: i64,
-        /// Without it, the form only counts.
-        #[field(name = "confirmed")]
-        pub is_confirmed: bool,
-        #[field(name = "previewedAt")]
-        pub previewed_at: Option<Timestamp>,
-    }
-}
-
-/// What a purge would delete.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub struct PurgePreview {
-    pub endpoint: Option<String>,
-    pub older_than_days: i64,
-    pub count: i64,
-    pub at: Timestamp,
-}
-
 #[component]
-pub fn AgentsPage<'a>(
-    endpoints: &'a [EndpointHealth],
-    keys: &'a [Credential],
-    to_purge: Option<&'a PurgePreview>,
-) -> AnyView {
+pub fn AgentsPage<'a>(endpoints: &'a [EndpointHealth], keys: &'a [Credential]) -> AnyView {
     view! {
         <Page title="Agents">
             <Heading title="Agents">
@@ -57,15 +30,7 @@ pub fn AgentsPage<'a>(
                     </Table>
                 </Panel>
             </Live>
-            <Columns>
-                <Panel title="Connect an agent"><Padded><Connect/></Padded></Panel>
-                <Panel title="Purge resolved messages">
-                    <Padded>
-                        <Purge endpoints/>
-                        {to_purge.map(|preview| view! { <ConfirmPurge preview/> })}
-                    </Padded>
-                </Panel>
-            </Columns>
+            <Panel title="Connect an agent"><Padded><Connect/></Padded></Panel>
         </Page>
     }
     .into_any()
@@ -99,37 +64,4 @@ fn Connect() -> impl IntoView {
             <Button emphasis=Emphasis::Primary>"Create agent and key"</Button>
         </Form>
     }
-}
-
-#[component]
-fn Purge<'a>(endpoints: &'a [EndpointHealth]) -> AnyView {
-    let choices = Choice::of_ids(endpoints.iter().map(|health| &health.endpoint.id));
-    view! {
-        <Form action="/admin/purge">
-            <Select field=PurgeForm::endpoint() choices or_any=true/>
-            <NumberInput field=PurgeForm::older_than_days() value=7/>
-            <Button>"Preview"</Button>
-        </Form>
-    }
-    .into_any()
-}
-
-/// A form of its own, so that what is deleted is what was previewed.
-#[component]
-fn ConfirmPurge<'a>(preview: &'a PurgePreview) -> AnyView {
-    let messages = &format::count(preview.count, "message");
-    view! {
-        <Notice tone=Tone::Warn>
-            {format!("This deletes {messages} for good. Audits stay.")}
-            {(preview.count > 0).then(|| view! {
-                <Form action="/admin/purge" layout=Layout::Plain>
-                    <Hidden field=PurgeForm::endpoint() value=preview.endpoint.clone().unwrap_or_default()/>
-                    <Hidden field=PurgeForm::older_than_days() value=preview.older_than_days.to_string()/>
-                    <Hidden field=PurgeForm::previewed_at() value=preview.at.to_string()/>
-                    <Button sets=PurgeForm::is_confirmed() emphasis=Emphasis::Danger>{format!("Delete {messages}")}</Button>
-                </Form>
-            })}
-        </Notice>
-    }
-    .into_any()
 }

@@ -58,7 +58,7 @@ pub(super) fn RuleFields<'a>(rule: &'a AlertRule) -> AnyView {
     view! {
         <Select field=RuleForm::when() choices=triggers value=rule.when.as_str()/>
         <Input field=RuleForm::seconds() kind=InputKind::Number value=rule.seconds.map(|it| it.to_string()).unwrap_or_default()
-            hint="A backlog's age, the span of a spray or of refusals, or what is left of a certificate. For the others, how long they must hold first."/>
+            hint="A backlog's age, the span of a spray or of refusals, or the time that a certificate or the disk has left. For the others, how long they must hold first."/>
         <Input field=RuleForm::endpoints() value=rule.endpoints.join(", ") placeholder="All" hint="Ids, and prefixes such as billing-*"/>
         <Input field=RuleForm::channels() value=rule.channels.join(", ") placeholder="Only the console" hint="Names, or * for all"/>
     }
@@ -72,6 +72,7 @@ pub(super) fn condition(rule: &AlertRule) -> String {
         Trigger::PasswordSpray => format!("Sign-ins to many accounts fail within {span}"),
         Trigger::SustainedRefusals => format!("A limit keeps refusing for {span}"),
         Trigger::ExpiringCertificate => format!("The certificate expires within {span}"),
+        Trigger::StorageLow => format!("The disk is nearly full, or will be within {span}"),
         when if rule.seconds() == 0 => when.title().into(),
         when => format!("{}, for {span}", when.title()),
     }

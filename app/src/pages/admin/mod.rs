@@ -13,5 +13,6 @@ pub mod rights;
 pub mod security;
 pub mod sensitive;
 mod snippets;
+pub mod storage;
 pub mod teams;
 pub mod users;

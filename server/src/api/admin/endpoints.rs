@@ -93,5 +93,5 @@ pub async fn purge(
     by: Authorized<to::Purge>,
     Json(purge): Json<Purge>,
 ) -> Result<Json<Purged>> {
-    retention.purge(&by, purge, None).await.map(Json)
+    retention.purge(&by, purge).await.map(Json)
 }

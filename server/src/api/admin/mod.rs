@@ -8,5 +8,6 @@ pub mod credentials;
 pub mod endpoints;
 pub mod event_types;
 pub mod security;
+pub mod storage;
 pub mod teams;
 pub mod users;

@@ -8,5 +8,6 @@ pub mod configuration;
 pub mod event_types;
 pub mod mcp;
 pub mod security;
+pub mod storage;
 pub mod teams;
 pub mod users;

@@ -5,8 +5,8 @@ use axum::extract::OptionalFromRequestParts;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use weir_app::pages::admin::agents::PurgePreview;
 use weir_app::pages::admin::configuration::Rehearsal;
+use weir_app::pages::admin::storage::PurgePreview;
 use weir_app::{News, links};
 use weir_model::{EditReview, Issued, Timestamp};
 
@@ -49,7 +49,6 @@ pub enum Done {
     SignedOut,
     #[serde(rename = "sent")]
     TestSent,
-    Purged,
     Emailed,
     NotEmailed,
     Delivered,
@@ -142,7 +141,6 @@ impl Done {
             Self::NotEmailed => News::Warning("The invitation could not be emailed. Weir's log says why."),
             Self::Delivered => News::Good("The test was delivered."),
             Self::NotDelivered => News::Warning("The test was not delivered. The deliveries below say why."),
-            Self::Purged => News::Good("Purged."),
             Self::PasswordSet => News::Good("Your password is set, and any other sign-ins have ended."),
             Self::Earlier => News::Warning("That was done earlier, and not again. What it made is no longer shown."),
             Self::CodeTooLate => News::Warning("The ten minutes for entering a code have run out. Sign in again."),

@@ -19,7 +19,7 @@ use weir_edge::Clock;
 use super::db::{Db, Source};
 use super::memory::Memory;
 use super::write::Write;
-use super::{Parts, SearchPool, Tx, failure};
+use super::{Connections, SearchPool, Tx, failure};
 use crate::error::Result;
 use crate::signals::Changes;
 use lanes::Lanes;
@@ -44,7 +44,7 @@ struct Replica {
     outbox: Arc<Outbox>,
 }
 
-pub(super) async fn open(url: &str, max_connections: u32, clock: Clock) -> Result<Parts> {
+pub(super) async fn open(url: &str, max_connections: u32, clock: Clock) -> Result<Connections> {
     let options = options(url)?;
     let connecting = timeout(Duration::from_secs(10), options.connect());
     let mut connection = connecting.await.map_err(|late| failure::unreachable().because(late))??;
@@ -66,7 +66,7 @@ pub(super) async fn open(url: &str, max_connections: u32, clock: Clock) -> Resul
     };
     // Searches share the pool, and never take over half of it.
     let searches = SearchPool::new(readers(), ((max_connections - lane_connections) / 2).max(1));
-    Ok(Parts { readers: readers(), searches, memory, writer: super::Writer::Postgres(writer) })
+    Ok(Connections { readers: readers(), searches, memory, writer: super::Writer::Postgres(writer) })
 }
 
 impl Writer {

@@ -34,15 +34,19 @@ pub(super) use rows::{Operation, RowSet};
 pub(super) use sessions::{Session, SessionKey};
 pub(super) use waiting::{Request, Waiting};
 
+use super::disk::Purpose;
 use super::{Store, Writer, failure};
 use crate::error::{Error, Result};
 
 /// How long a command that keeps losing races is tried for.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A generous estimate of a message's row, with its indexes.
+const BYTES_PER_MESSAGE: usize = 1_024;
 
 impl Store {
     /// Stores all of the events, in order, or none.
     pub async fn publish(&self, publish: Publish) -> Result<Vec<Published>> {
+        let _space = self.reserve_space(self.bytes_to_store(&publish), Purpose::Publish).await?;
         let publish = Arc::new(publish);
         let mut routed = BTreeSet::new();
         loop {
@@ -54,6 +58,13 @@ impl Store {
                 _ => return Err(wrong_answer()),
             }
         }
+    }
+
+    /// A payload counts twice, for its words in the index.
+    fn bytes_to_store(&self, publish: &Publish) -> i64 {
+        let routing = self.routing();
+        let messages = |event: &NewEvent| routing.subscribers(&event.event_type_id).len().max(1);
+        publish.events.iter().map(|event| (2 * event.payload.len() + messages(event) * BYTES_PER_MESSAGE) as i64).sum()
     }
 
     /// Gives heirs what they have still to inherit in these events' sessions, so that they join behind that.
@@ -85,6 +96,7 @@ impl Store {
 
     /// Leases the oldest ready messages.
     pub async fn claim(&self, claim: Claim) -> Result<Claimed> {
+        let _space = self.reserve_space(BYTES_PER_MESSAGE as i64, Purpose::Delivery).await?;
         match self.submit(Command::Claim(claim)).await? {
             Answer::Claimed(claimed) => Ok(claimed),
             _ => Err(wrong_answer()),
@@ -93,6 +105,9 @@ impl Store {
 
     /// Each change stands or falls on its own.
     pub async fn change(&self, changes: Vec<Change>) -> Result<Vec<Result<Stored, Rejection>>> {
+        let bytes = changes.iter().flat_map(|change| &change.follow_ups).map(|it| self.bytes_to_store(it)).sum();
+        let _space = self.reserve_space(bytes, Purpose::FollowUp).await?;
+        let _space = self.reserve_space(changes.iter().map(bytes_of_error).sum(), Purpose::Failure).await?;
         let changes = Arc::new(changes);
         loop {
             let mut routed = BTreeSet::new();
@@ -118,6 +133,7 @@ impl Store {
 
     /// As [`Self::take_job_step`]. Events that have been deleted or erased count as having moved on.
     pub async fn replay(&self, replay: Replay) -> Result<()> {
+        let _space = self.reserve_space((replay.event_ids.len() * BYTES_PER_MESSAGE) as i64, Purpose::Publish).await?;
         self.submit_for_job(Command::Replay(replay)).await
     }
 
@@ -166,6 +182,14 @@ impl Store {
                 outcome => return outcome,
             }
         }
+    }
+}
+
+/// An error is stored on its message, in the history and in the index, and each copy is rounded up to pages.
+fn bytes_of_error(change: &Change) -> i64 {
+    match &change.details {
+        Details::Failure(failure) => (4 * failure.error_text.len() + BYTES_PER_MESSAGE) as i64,
+        _ => 0,
     }
 }
 

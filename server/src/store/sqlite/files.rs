@@ -12,10 +12,12 @@ use tokio::time::timeout;
 use super::{Readers, Turn};
 use crate::error::Result;
 use crate::store::db::{Db, Source};
+use crate::store::failure;
 use crate::store::record::record;
 
 /// Twice the size at which SQLite starts it again by itself, if nobody is reading.
 const MAX_LOG_BYTES: u64 = 32 << 20;
+const SHORT_LOG_BYTES: u64 = 1 << 20;
 const READERS_WAITED_FOR: Duration = Duration::from_millis(250);
 /// Less free space than this, or than a quarter of the file, is kept for new messages.
 const LEAST_FREE_BYTES: i64 = 4 << 20;
@@ -23,12 +25,22 @@ const LEAST_FREE_BYTES: i64 = 4 << 20;
 const MAX_REWRITTEN_BYTES: i64 = 32 << 20;
 
 pub(in crate::store) struct Files {
+    database: PathBuf,
     log: PathBuf,
     writer: Db,
     readers: Readers,
     searchers: Readers,
     turn: Turn,
     has_log_to_empty: AtomicBool,
+}
+
+pub(in crate::store) struct FileSizes {
+    pub database_bytes: i64,
+    pub log_bytes: i64,
+    /// The pages that hold data, in whichever of the two files they are.
+    pub used_bytes: i64,
+    pub disk_bytes: i64,
+    pub available_bytes: i64,
 }
 
 struct Space {
@@ -50,7 +62,15 @@ impl Files {
         let mut log = file.as_os_str().to_owned();
         log.push("-wal");
         let writer = Db(Source::SqliteTransaction(writer));
-        Self { log: log.into(), writer, readers, searchers, turn, has_log_to_empty: AtomicBool::new(false) }
+        Self {
+            database: file.into(),
+            log: log.into(),
+            writer,
+            readers,
+            searchers,
+            turn,
+            has_log_to_empty: AtomicBool::new(false),
+        }
     }
 
     pub async fn tidy(&self) -> Result<()> {
@@ -61,8 +81,25 @@ impl Files {
         Ok(())
     }
 
+    pub async fn measure(&self) -> Result<FileSizes> {
+        let used_bytes = self.space().await?.map_or(0, |space| space.bytes - space.free_bytes);
+        let disk = rustix::fs::statvfs(&self.database).map_err(|error| failure::io_error().because(error))?;
+        // A file system may give the largest number that there is for "no limit", and these are added up.
+        let bytes_of = |blocks: u64| blocks.saturating_mul(disk.f_frsize).min(1 << 60) as i64;
+        // One that does not know its size reports no blocks at all.
+        let [disk_bytes, available_bytes] =
+            if disk.f_blocks == 0 { [u64::MAX; 2] } else { [disk.f_blocks, disk.f_bavail] }.map(bytes_of);
+        let [database_bytes, log_bytes] = [&self.database, &self.log].map(|file| file_size(file) as i64);
+        Ok(FileSizes { database_bytes, log_bytes, used_bytes, disk_bytes, available_bytes })
+    }
+
+    /// Gives the log's space back to the disk at the next [`Self::tidy`].
+    pub fn empty_log_soon(&self) {
+        self.has_log_to_empty.fetch_or(file_size(&self.log) > SHORT_LOG_BYTES, Relaxed);
+    }
+
     async fn bound_log(&self) -> Result<()> {
-        let bytes = std::fs::metadata(&self.log).map_or(0, |log| log.len());
+        let bytes = file_size(&self.log);
         if bytes > MAX_LOG_BYTES || self.has_log_to_empty.load(Relaxed) {
             // Writers go on while the queries that are running finish, but new queries wait. So one slow search is
             // waited out only once the log has grown well past its bound.
@@ -133,4 +170,8 @@ impl Files {
         self.has_log_to_empty.fetch_or(has_shrunk, Relaxed);
         self.bound_log().await
     }
+}
+
+fn file_size(file: &Path) -> u64 {
+    std::fs::metadata(file).map_or(0, |metadata| metadata.len())
 }

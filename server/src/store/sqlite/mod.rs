@@ -23,7 +23,7 @@ use super::db::{Db, Source};
 use super::memory::Memory;
 use super::queue::Request;
 use super::write::Write;
-use super::{Parts, SearchPool, failure};
+use super::{Connections, SearchPool, failure};
 use crate::error::{Error, Result};
 use files::Files;
 
@@ -57,7 +57,7 @@ pub(super) struct Readers {
     gate: Arc<RwLock<()>>,
 }
 
-pub(super) async fn open(url: &str, clock: Clock) -> Result<Parts> {
+pub(super) async fn open(url: &str, clock: Clock) -> Result<Connections> {
     let options = SqliteConnectOptions::from_str(url)?.busy_timeout(BUSY_TIMEOUT).disable_statement_logging();
     let file = options.get_filename().to_owned();
     if !file.exists() {
@@ -89,7 +89,12 @@ pub(super) async fn open(url: &str, clock: Clock) -> Result<Parts> {
         files: Files::new(&file, connection, turn, readers.clone(), searchers.clone()),
     };
     let searches = SearchPool::new(Db(Source::SqliteSearchPool(searchers)), search_connections);
-    Ok(Parts { readers: Db(Source::SqlitePool(readers)), searches, memory, writer: super::Writer::Sqlite(writer) })
+    Ok(Connections {
+        readers: Db(Source::SqlitePool(readers)),
+        searches,
+        memory,
+        writer: super::Writer::Sqlite(writer),
+    })
 }
 
 /// It takes the write lock only if there is something to do.

@@ -1,0 +1,133 @@
+use leptos::prelude::*;
+use weir_model::{StorageReport, Timestamp};
+
+use crate::components::*;
+use crate::format;
+use crate::forms::form;
+
+form! {
+    pub struct PurgeForm {
+        #[field(name = "endpoint", label = "Endpoint")]
+        pub endpoint: Option<String>,
+        #[field(name = "olderThanDays", label = "Resolved at least this many days ago")]
+        pub older_than_days: i64,
+        /// Without it, the form only counts.
+        #[field(name = "confirmed")]
+        pub is_confirmed: bool,
+        #[field(name = "previewedAt")]
+        pub previewed_at: Option<Timestamp>,
+    }
+}
+
+/// What a purge would delete.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct PurgePreview {
+    pub endpoint: Option<String>,
+    pub older_than_days: i64,
+    pub count: i64,
+    /// There may be more than were counted.
+    pub is_cut_short: bool,
+    pub at: Timestamp,
+}
+
+#[component]
+pub fn StoragePage<'a>(
+    report: StorageReport,
+    retention_days: i64,
+    endpoints: &'a [String],
+    to_purge: Option<&'a PurgePreview>,
+) -> AnyView {
+    let retention = format::count(retention_days, "day");
+    let refusal = match report.is_refusing_deliveries {
+        true => "The database is nearly full, so publishes are refused and agents are given no messages.",
+        false => "The database has reached its reserve, so publishes are refused. Agents are still given messages.",
+    };
+    view! {
+        <Page title="Storage">
+            <Heading title="Storage">{format!("Resolved and unrouted messages are deleted after {retention}. The others never expire.")}</Heading>
+            <Live id="usage">
+                {report.is_refusing_publishes.then(|| view! {
+                    <Notice tone=Tone::Bad>
+                        {refusal}" Purge resolved messages or enlarge the disk, and the work resumes by itself."
+                    </Notice>
+                })}
+                <Panel title="The database"><Usage report/></Panel>
+            </Live>
+            <Panel title="Purge resolved messages">
+                <Padded>
+                    <Purge endpoints/>
+                    {to_purge.map(|preview| view! { <ConfirmPurge preview/> })}
+                </Padded>
+            </Panel>
+        </Page>
+    }
+    .into_any()
+}
+
+#[component]
+fn Usage(report: StorageReport) -> AnyView {
+    let growth = match report.growth_bytes_per_day {
+        0 => "None".into(),
+        bytes @ 1.. => format::bytes(bytes),
+        bytes => format!("It has shrunk by {}", format::bytes(-bytes)),
+    };
+    let free = match (report.free_bytes, report.reserve_bytes) {
+        (None, _) => "Weir cannot see PostgreSQL's disk. Set Database:MaxSizeMiB to be warned before it fills.".into(),
+        (Some(free), 0) => format::bytes(free),
+        (Some(free), reserve) => {
+            format!("{}. Publishes are refused when {} is left.", format::bytes(free), format::bytes(reserve))
+        }
+    };
+    let time_left = match report.days_left {
+        _ if report.is_refusing_publishes => "It has run out".into(),
+        _ if report.free_bytes.is_none() => "Not known".into(),
+        Some(365.0..) => "Over a year at this growth".into(),
+        Some(days) => {
+            format!("{} at this growth", format::words(&format::rough_duration((days * Timestamp::DAY as f64) as i64)))
+        }
+        None => "It is not growing".to_owned(),
+    };
+    view! {
+        <Facts>
+            <Fact name="Size">{format::bytes(report.database_bytes)}</Fact>
+            <Fact name="Daily growth">{growth}</Fact>
+            <Fact name="Free space">{free}</Fact>
+            <Fact name="Time left">{time_left}</Fact>
+        </Facts>
+    }
+    .into_any()
+}
+
+#[component]
+fn Purge<'a>(endpoints: &'a [String]) -> AnyView {
+    let choices = Choice::of_ids(endpoints);
+    view! {
+        <Form action="/admin/purge">
+            <Select field=PurgeForm::endpoint() choices or_any=true/>
+            <NumberInput field=PurgeForm::older_than_days() value=7/>
+            <Button>"Preview"</Button>
+        </Form>
+    }
+    .into_any()
+}
+
+/// A form of its own, so that what is deleted is what was previewed.
+#[component]
+fn ConfirmPurge<'a>(preview: &'a PurgePreview) -> AnyView {
+    let at_least = if preview.is_cut_short { "at least " } else { "" };
+    let messages = &format!("{at_least}{}", format::count(preview.count, "message"));
+    view! {
+        <Notice tone=Tone::Warn>
+            {format!("This deletes {messages} for good. Audits stay.")}
+            {(preview.count > 0).then(|| view! {
+                <Form action="/admin/purge" layout=Layout::Plain>
+                    <Hidden field=PurgeForm::endpoint() value=preview.endpoint.clone().unwrap_or_default()/>
+                    <Hidden field=PurgeForm::older_than_days() value=preview.older_than_days.to_string()/>
+                    <Hidden field=PurgeForm::previewed_at() value=preview.at.to_string()/>
+                    <Button sets=PurgeForm::is_confirmed() emphasis=Emphasis::Danger>{format!("Delete {messages}")}</Button>
+                </Form>
+            })}
+        </Notice>
+    }
+    .into_any()
+}

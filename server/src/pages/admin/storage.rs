@@ -1,0 +1,50 @@
+use std::sync::Arc;
+
+use axum::extract::State;
+use leptos::view;
+use weir_app::links;
+use weir_app::pages::admin::storage::{PurgeForm, PurgePreview, StoragePage};
+use weir_edge::Clock;
+use weir_model::Timestamp;
+
+use crate::error::Result;
+use crate::pages::forms::{Form, Outcome, Shown};
+use crate::pages::{Page, Renderer};
+use crate::recovery::{Health, Purge, Retention, Storage};
+use crate::rights::{Authorized, to};
+use crate::settings::Settings;
+
+pub async fn page(
+    State(storage): State<Arc<Storage>>,
+    State(health): State<Arc<Health>>,
+    State(settings): State<Arc<Settings>>,
+    by: Authorized<to::ViewAdministration>,
+    shown: Option<Shown>,
+    renderer: Renderer,
+) -> Result<Page> {
+    let report = storage.report(&by.viewing()).await?;
+    let endpoints =
+        Vec::from_iter(health.overview(&by.viewing()).await?.endpoints.into_iter().map(|it| it.endpoint.id));
+    let retention_days = settings.retention_days;
+    let to_purge = if let Some(Shown::PurgePreview(preview)) = shown { Some(preview) } else { None };
+    renderer
+        .render(move || view! { <StoragePage report retention_days endpoints=&endpoints to_purge=to_purge.as_ref()/> })
+        .await
+}
+
+pub async fn purge(
+    State(retention): State<Arc<Retention>>,
+    State(clock): State<Clock>,
+    by: Authorized<to::Purge>,
+    Form(form): Form<PurgeForm>,
+) -> Result<Outcome> {
+    let PurgeForm { endpoint, older_than_days, is_confirmed, previewed_at } = form;
+    let at = previewed_at.unwrap_or(Timestamp(clock.unix_ms()));
+    let purge = Purge { endpoint_id: endpoint.clone(), older_than_days, preview: !is_confirmed };
+    if is_confirmed {
+        return Ok(Outcome::at(links::job(&retention.start_job(&by, &purge, at).await?.job_id)));
+    }
+    let count = retention.preview_job(&by, &purge, at).await?;
+    let preview = PurgePreview { endpoint, older_than_days, count, is_cut_short: count == Retention::MAX_COUNTED, at };
+    Ok(Outcome::at("/admin/storage").showing(Shown::PurgePreview(preview)))
+}
