@@ -38,6 +38,9 @@ terms! {
         own copy, called a message, with its own status and attempts.";
     Endpoint, "Endpoints and agents": "An endpoint is a named queue in Weir. An agent is your program, which uses the \
         endpoint's key to publish events or to process the endpoint's messages.";
+    State, "An endpoint's state": "Stalled: agents poll, but have settled nothing in five minutes of work waiting. \
+        Behind: a message has waited 15 minutes. Agent silent: an agent holds a message, but has stopped calling. Idle: \
+        there is no work, and no agent. The endpoint's page explains any other warning.";
     Session, "Session": "Messages with the same session, such as an order number, are delivered in order, one at a \
         time. It has nothing to do with signing in.";
     Backlog, "Backlog": "All the messages that agents have still to finish: pending, retrying, deferred and \
@@ -45,6 +48,7 @@ terms! {
     Pending, "Pending": "The message is next in its session, and is ready for an agent to take.";
     Deferred, "Deferred": "The message is behind an earlier one in its session. It is delivered once that one has \
         completed or been skipped.";
+    Scheduled, "Scheduled": "The event was published with a delay. Its message joins its session when that time comes.";
     Retrying, "Retrying": "An attempt has failed, and Weir will deliver the message again by itself after a delay.";
     Failed, "Failed": "The message has no retry left, and blocks its session until it is resubmitted or skipped. This \
         includes dead-lettered messages, whose lease ran out five times in a row.";

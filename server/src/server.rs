@@ -1,10 +1,10 @@
 //! Binds the ports, serves HTTP, and shuts down gracefully on a signal.
 
 use std::future::ready;
+use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::Context;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Redirect};
 use tokio::net::{TcpListener, TcpSocket};
@@ -94,7 +94,14 @@ fn bind(setting: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
         socket.bind(address)?;
         socket.listen(BACKLOG)
     };
-    listen().with_context(|| format!("Cannot listen on {address}. Set {setting} to a free address"))
+    listen().map_err(|error| {
+        let fix = match error.kind() {
+            ErrorKind::AddrInUse => format!("If Weir is not already running there, set {setting} to a free address"),
+            ErrorKind::PermissionDenied => format!("Allow Weir to use that port, or set {setting} to one above 1023"),
+            _ => format!("Set {setting} to an address of this machine"),
+        };
+        anyhow::anyhow!("Cannot listen on {address}: {error}. {fix}.")
+    })
 }
 
 /// Returns a future that shuts the server down on a signal. SIGTERM drains first. SIGINT, or a second signal, stops the

@@ -6,6 +6,7 @@ WEIR_STORED replaces the number of orders that each benchmark stores.
 import asyncio
 import json
 import os
+import shutil
 import subprocess
 import threading
 import time
@@ -15,7 +16,7 @@ from urllib.parse import quote
 
 from cycle import await_index, sql
 from orders import WORDS
-from processes import BINARY, TYPE, Postgres, until
+from processes import BINARY, TYPE, Postgres, Weir, until
 from queue_speed import milliseconds, pages_about, publish_many, settle_all, store_completed
 from shapes import bystander, on_each_database
 from siege import quarter_cpu
@@ -129,6 +130,18 @@ def time_operations(weir):
         finish(weir, weir.call(f"/api/failure-groups/{group}/skip", {"reason": "benchmark"}, key=weir.token).json)
 
 
+def time_backup(weir):
+    backup = weir.folder / "backup.db"
+    with bystander(weir, "a backup"):
+        weir.command("backup", backup)
+    restored = Weir(weir.folder / "restored")
+    began = time.perf_counter()
+    restored.command("restore", backup)
+    print(f"  restoring its {backup.stat().st_size / 1e9:.1f} GB: {time.perf_counter() - began:.1f} s")
+    backup.unlink()
+    shutil.rmtree(restored.folder)
+
+
 def age(weir, count, days):
     """Makes the oldest resolved messages so many days old. It goes in pieces, so that Weir's writes can go on."""
     first = int(sql(weir, "SELECT min(seq) FROM messages WHERE status = 'completed'"))
@@ -168,6 +181,8 @@ def run_through(weir):
     until(lambda: int(sql(weir, "SELECT count(*) FROM message_documents WHERE segment = 0")) < 5_000, 600, pause=1)
     time_pages(weir)
     time_operations(weir)
+    if weir.env["Database__Url"].startswith("sqlite:"):
+        time_backup(weir)
     with bystander(weir, "erasing one customer"):
         erase(weir, order_in(weir, "order-18432")["customer"]["id"])
     delete(weir, count)

@@ -1,6 +1,8 @@
+import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
 import Provider from "oidc-provider";
+import { findingsHere } from "./accessibility.js";
 import { PASSWORD, follow, freePort, openBrowser, press, sees, signIn, startWeir, totp } from "./harness.js";
 
 test("enrolment, then signing in with a code and with a recovery code", async (t) => {
@@ -19,6 +21,7 @@ test("enrolment, then signing in with a code and with a recovery code", async (t
     await press(page, "Sign out");
     await signIn(page, weir.url);
     await page.getByLabel("Code").fill(code);
+    assert.deepEqual(await findingsHere(page), []);
     await press(page, "Verify");
     await sees(page, "Nothing has failed");
   }

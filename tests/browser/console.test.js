@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { findingsOn } from "./accessibility.js";
-import { TYPE, follow, indicates, openBrowser, press, sees, signIn, startWeir } from "./harness.js";
+import { TYPE, follow, freePort, indicates, openBrowser, pathOf, press, sees, signIn, startWeir } from "./harness.js";
 
 const MARKUP = `</textarea><img src=x onerror="document.title='broken'">`;
 
@@ -71,7 +71,7 @@ test("connecting an agent ticks its checklist off live", async (t) => {
   await page.locator(".checklist .good").nth(3).waitFor();
 });
 
-test("no page has a serious axe finding or overflows, in either theme or on a phone", async (t) => {
+test("no everyday page has an axe finding or overflows, in either theme or on a phone", async (t) => {
   const [page, weir] = [await openBrowser(t), await startWeir(t, { UiRateLimiting__Enabled: "false" })];
   const { eventId, messageId, sessionId } = (await weir.fail("order-1", "Timed out\n  at Ledger.post")).coordinates;
   await weir.publish("order-1");
@@ -110,5 +110,29 @@ test("no page has a serious axe finding or overflows, in either theme or on a ph
     "/admin/configuration",
     "/account/profile",
   );
+  assert.deepEqual(await findingsOn(page, weir.url, paths), []);
+});
+
+test("no page of an edit, a channel, a bridge, a hold or an invitation has an axe finding or overflows", async (t) => {
+  const bridge = { Bridges__shop__Kind: "rabbitmq", Bridges__shop__Url: `amqp://127.0.0.1:${await freePort()}` };
+  const [page, weir] = [await openBrowser(t), await startWeir(t, bridge)];
+  const message = `/messages/${pathOf(await weir.fail("order-1", "Timed out"))}`;
+  await weir.api("PUT", "admin/alert-channels/on-call", { kind: "webhook", url: `${weir.url}/nowhere` });
+  await signIn(page, `${weir.url}${message}/edit`);
+  await page.getByLabel("Payload").fill('{"order": 1}');
+  await press(page, "Resubmit with changes");
+  await sees(page, "Resubmitted");
+  weir.run("hold");
+  const invitation = new URL(weir.run("user", "add", "new@example.com", "--role", "reader"));
+  const paths = [
+    `${message}/difference`,
+    "/admin/alerts/channels/on-call",
+    "/admin/bridges",
+    "/admin/bridges/shop/queues/orders_error",
+    "/admin/hold",
+    "/api-reference",
+    "/account/second-factor",
+    invitation.pathname + invitation.search,
+  ];
   assert.deepEqual(await findingsOn(page, weir.url, paths), []);
 });

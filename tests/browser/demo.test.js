@@ -44,7 +44,7 @@ test("the demo", async (t) => {
     assert.deepEqual(hours, [3, 6, 9, 12, 15, 18, 21, 23, 24]);
   });
 
-  await t.test("has no serious axe finding and no overflow on the pages of an incident or a team", async () => {
+  await t.test("has no axe finding and no overflow on the pages of an incident or a team", async () => {
     const paths = [
       "/alerts",
       "/flow",
@@ -53,7 +53,6 @@ test("the demo", async (t) => {
       "/failures/automatic",
       "/endpoints/shipping",
       "/endpoints",
-      "/admin/bridges",
       "/admin/storage",
     ];
     paths.push("/admin/teams", "/admin/teams/logistics", "/admin/event-types/order.placed/sensitive");
@@ -61,6 +60,14 @@ test("the demo", async (t) => {
     for (const start of ["/proposals/", "/failures/", "/jobs/"]) {
       const first = page.locator(`main a[href^="${start}"]:not([href$=resolved], [href$=automatic])`).first();
       paths.push(await first.getAttribute("href"));
+    }
+    for (const [list, link] of [
+      [paths.at(-2), 'a[href*="/notes/"]'],
+      [paths.at(-2), 'a[href*="/failures/"][href*="/messages"]'],
+      ["/admin/users", 'a[href^="/admin/users/"]'],
+    ]) {
+      await page.goto(url + list);
+      paths.push(await page.locator(link).first().getAttribute("href"));
     }
     await page.goto(`${url}/admin/alerts`);
     paths.push("/admin/alerts", await page.locator('a[href^="/admin/alerts/rules/"]').first().getAttribute("href"));
@@ -83,7 +90,7 @@ test("the demo", async (t) => {
     await page.locator("tr", { hasText: "finance@example.com" }).getByRole("button", { name: "Unlock" }).waitFor();
     await page.locator("tr", { hasText: "127.0.0.66" }).getByRole("button", { name: "Block" }).click();
     await sees(page, "127.0.0.66/32");
-    assert.deepEqual(await findingsOn(page, url, ["/admin/security"]), []);
+    assert.deepEqual(await findingsOn(page, url, ["/admin/security", "/audit"]), []);
   });
 
   await t.test("has a masked field, which its Owner may reveal", async () => {

@@ -1,5 +1,7 @@
 //! The database's size and growth, the reserve, and purges as jobs.
 
+use weir_store::disk::WritePurpose;
+
 use crate::harness::*;
 
 const DAY: u64 = 86_400;
@@ -83,6 +85,17 @@ async fn failures_cannot_use_up_the_reserve() {
     refusal.problem(503, "storage_full");
     let report = owner.get(STORAGE).await.ok();
     assert!(report["isRefusingDeliveries"] == true && report["freeBytes"].as_i64() > Some(2 * MEBIBYTE), "{report}");
+}
+
+#[tokio::test]
+async fn storage_says_that_polls_are_refused_while_a_write_in_progress_takes_the_space() {
+    let Team { app, owner, worker } = with_12_mebibytes().await;
+    worker.publish_with(json!({})).await.ok();
+    let reservation = app.app.store.reserve_space(16 * MEBIBYTE, WritePurpose::FollowUp).await.unwrap();
+    worker.get("/api/agent/receive?waitSeconds=0").await.problem(503, "storage_full");
+    assert_eq!(owner.get(STORAGE).await.ok()["isRefusingDeliveries"], true);
+    drop(reservation);
+    assert_eq!(owner.get(STORAGE).await.ok()["isRefusingDeliveries"], false);
 }
 
 #[tokio::test]

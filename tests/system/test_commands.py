@@ -73,7 +73,13 @@ def test_a_command_that_creates_a_database_says_so(weir_on_each_database):
     weir = weir_on_each_database
     command = [weir.binary, "key", "create", "--agent", "billing"]
     errors = [subprocess.run(command, env=weir.env, capture_output=True, text=True, check=True).stderr for _ in "12"]
-    assert ["Creating a new, empty database" in error for error in errors] == [True, False]
+    assert [error.lower().count("creating a new") for error in errors] == [1, 0]
+
+
+def test_a_server_that_creates_a_database_says_so(weir_on_each_database):
+    weir = weir_on_each_database.serve()
+    weir.kill()
+    assert weir.serve().log.read_text().count("creating a new database") == 1
 
 
 def test_only_migrate_upgrades_an_older_database(weir, tmp_path):
@@ -113,3 +119,13 @@ def test_a_command_removes_the_rule_that_shuts_an_owner_out(weir_on_each_databas
     assert weir.command("address-rule", "list") == 'slip\tblock\t127.0.0.2/32\t"a slip"'
     weir.command("address-rule", "remove", "slip")
     until(lambda: weir.call("/account/login", source="127.0.0.2").status == 200)
+
+
+def test_a_second_server_asks_whether_weir_is_already_running(weir):
+    assert "If Weir is not already running there" in weir.serve().command("serve", check=False)
+
+
+def test_a_mistyped_email_is_repeated_with_the_command_that_lists_users(weir):
+    weir.command("user", "add", EMAIL, "--role", "owner")
+    error = weir.command("token", "create", "--user", "ownr@example.com", "--client", "test", check=False)
+    assert '"ownr@example.com". `weir user list`' in error

@@ -394,6 +394,7 @@ def test_a_wrong_password_is_reported_and_never_shown(broker, queues, bridged):
     weir = bridged(queues, Url=f"amqp://{USER}:wrong-{PASSWORD}@127.0.0.1:{broker.port}")
     until(lambda: bridge(weir)["state"] == "failing", pause=0.1)
     assert "ACCESS_REFUSED" in bridge(weir)["lastError"]
+    assert "Check the user and the password" in bridge(weir)["lastError"]
     page = weir.call("/admin/bridges", headers={"Cookie": weir.cookie()}).text
     assert PASSWORD not in page + weir.log.read_text() + weir.command("config")
 

@@ -50,7 +50,8 @@ fn Blocked<'a>(leader: &'a Message) -> AnyView {
         <Notice tone=Tone::Warn>
             {format!("Blocked at {} by a failed ", leader.endpoint_id)}
             <a href=with_base_path(links::message(leader))>{leader.event_type_id.to_string()}</a>
-            {format!(", with {} deferred behind it.", format::count(leader.behind.unwrap_or(0), "message"))}
+            {leader.behind.filter(|count| *count > 0).map(|count| format!(", with {} deferred behind it", format::count(count, "message")))}
+            "."
         </Notice>
     }
     .into_any()

@@ -95,7 +95,8 @@ async fn restore_from(settings: &Settings, file: &Path) -> anyhow::Result<()> {
         ensure!(!input.is_terminal(), "Redirect a backup to standard input, and leave -t out of `docker run`.");
         BackupSource::Stream(&mut input)
     } else {
-        ensure!(file.exists() && !file.is_dir(), "There is no file {}. Name one backup.", file.display());
+        ensure!(!file.is_dir(), "{} is a folder. Name one of the backups in it.", file.display());
+        ensure!(file.exists(), "There is no file {}. Name one backup.", file.display());
         BackupSource::File(file)
     };
     let actor = Authorized::<to::ManageSettings>::system().audit().actor;
@@ -127,7 +128,7 @@ async fn hold(settings: Settings, end: bool) -> anyhow::Result<()> {
             print_line(if held.is_empty() {
                 "Nothing is on hold.".into()
             } else {
-                format!("Resumed {}.", HeldWork::list(&held))
+                format!("Resumed {}. A running server notices within two seconds.", HeldWork::list(&held))
             });
         } else {
             describe(&app.settings, &app.holds.put_on_hold(&Authorized::system()).await?);
@@ -139,10 +140,13 @@ async fn hold(settings: Settings, end: bool) -> anyhow::Result<()> {
 
 fn describe(settings: &Settings, hold: &RestoreHold) {
     if let Some(at) = hold.data_as_of {
-        print_line(format_args!("Its newest record is from {}. Whatever happened later is missing.", format::utc(at)));
+        print_line(format_args!(
+            "The newest restored record is from {}. Whatever happened later is missing.",
+            format::utc(at)
+        ));
     }
     print_line(format_args!(
-        "Everyone has been signed out. Agents can work, but {} are on hold.\nStart Weir, and have an Owner review and resume them at {}{}.",
+        "Everyone has been signed out. Agents can work, but {} are on hold.\nOnce Weir is running, an Owner can review and resume them at {}{}.",
         HeldWork::list(&hold.on_hold),
         settings.server.base_url(),
         links::RESTORE_HOLD

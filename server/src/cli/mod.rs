@@ -134,6 +134,10 @@ fn runtime() -> std::io::Result<Runtime> {
 async fn execute(command: Command, settings: Settings) -> anyhow::Result<()> {
     match command {
         Command::Serve => {
+            // The default path is relative, so the full path reveals a server that was started in the wrong folder.
+            if let SchemaStatus::Missing(place) = schema_status(&settings.database_url).await? {
+                tracing::info!(place, "creating a new database");
+            }
             let server = Server::open(settings, Clock::system()).await?;
             if let Some(link) = server.app.links.setup_link().await? {
                 print_line(format_args!(

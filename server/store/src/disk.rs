@@ -20,7 +20,7 @@ pub struct DiskUsage {
     pub file_bytes: i64,
     /// On SQLite, this leaves out the log and the free pages.
     pub used_bytes: i64,
-    /// How much more data fits, if that is known.
+    /// How much more data fits once the writes in progress have ended, if that is known.
     pub free_bytes: Option<i64>,
     pub reserve_bytes: i64,
     /// Rewriting SQLite's file needs space for one copy of the data beside it, and for another in the log.
@@ -137,7 +137,7 @@ impl Store {
         Ok(DiskUsage {
             file_bytes: sizes.database_bytes + sizes.log_bytes,
             used_bytes: sizes.used_bytes,
-            free_bytes: Some(free_bytes),
+            free_bytes: Some((free_bytes - estimate.uncommitted_bytes).max(0)),
             reserve_bytes,
             has_space_to_rewrite: free_bytes.min(for_the_log) > 2 * sizes.used_bytes + reserve_bytes,
         })

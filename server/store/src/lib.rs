@@ -137,6 +137,7 @@ impl Store {
         if self.has_changes_to_fold().await? {
             while self.write(|tx| async move { tx.fold_some_changes().await }).await? {}
         }
+        // These only feed a rate. If the write fails they are dropped, since saving them later would show a false peak.
         let published = self.0.cache.published.take();
         if !published.is_empty() {
             self.write(move |tx| async move { tx.count_published(&published).await }).await?;

@@ -24,7 +24,7 @@ pub fn AuditTable<'a>(audits: &'a [Audit], empty: Empty) -> AnyView {
                 <Cell column="Session" hint=Term::Session>{audit.session_id.as_ref().map(|id| view! { <SessionLink id/> })}</Cell>
                 <Cell column="Comment">
                     {audit.access_denied.then(|| view! { <Badge tone=Tone::Bad>"Denied"</Badge>" " })}
-                    {audit.comment.clone()}
+                    <span>{audit.comment.clone()}</span>
                 </Cell>
                 <Cell column="Endpoint" wide_only=true><Muted>{audit.endpoint_id.as_ref().map(EndpointId::to_string)}</Muted></Cell>
             </Row>

@@ -43,7 +43,7 @@ pub fn CountStats<'a>(counts: Counts, scope: Scope<'a>) -> AnyView {
     view! {
         <Stats>
             <Stat label="Failed" hint=Term::Failed value=counts.failures() tone=Tone::Bad href=failures/>
-            {(counts.scheduled > 0).then(|| view! { <Stat label="Scheduled" value=counts.scheduled href=scope.list(&[Status::Scheduled])/> })}
+            {(counts.scheduled > 0).then(|| view! { <Stat label="Scheduled" hint=Term::Scheduled value=counts.scheduled href=scope.list(&[Status::Scheduled])/> })}
             <Stat label="Retrying" hint=Term::Retrying value=counts.retrying tone=Tone::Warn href=scope.retrying()/>
             <Stat label="Deferred" hint=Term::Deferred value=counts.deferred href=scope.list(&[Status::Deferred])/>
             <Stat label="Pending" hint=Term::Pending value=counts.pending - counts.retrying href=scope.list(&[Status::Pending])/>

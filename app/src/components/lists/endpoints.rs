@@ -30,7 +30,7 @@ fn EndpointRow<'a>(health: &'a EndpointHealth) -> AnyView {
     view! {
         <Row id=format!("e-{id}")>
             <Cell column="Endpoint" hint=Term::Endpoint><EndpointLink id/></Cell>
-            <Cell column="State"><EndpointBadges health/></Cell>
+            <Cell column="State" hint=Term::State><EndpointBadges health/></Cell>
             <Cell column="Failed" right=true>
                 <CountLink value=health.counts.failures() tone=Tone::Bad href=scope.list(Status::FAILURES)/>
             </Cell>

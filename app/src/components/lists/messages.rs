@@ -49,7 +49,7 @@ fn MessageRow<'a>(message: &'a Message, has_ticks: bool, by_failure: bool) -> An
     view! {
         <Row id=format!("m{}", message.seq)>
             {has_ticks.then(|| view! { <Cell column="Tick"><Tick message/></Cell> })}
-            <Cell column="Status"><StatusBadge message/></Cell>
+            <Cell column="Status" wide_only=true><StatusBadge message/></Cell>
             <Cell column="Message" hint=Term::Message>
                 <Stacked>
                     <a href=with_base_path(links::message(message))>{message.event_type_id.to_string()}{message.replay_job_id.as_ref().map(|_| " (replay)")}</a>
@@ -59,6 +59,7 @@ fn MessageRow<'a>(message: &'a Message, has_ticks: bool, by_failure: bool) -> An
             </Cell>
             <Cell column="Session" hint=Term::Session>
                 <SessionLink id=&message.session_id/>
+                <span class="narrow-only"><StatusBadge message/></span>
                 <small class="narrow-only">{message.endpoint_id.to_string()}</small>
                 <small class="narrow-only"><Ago at/></small>
             </Cell>

@@ -44,7 +44,7 @@ fn AgentRow<'a>(health: &'a EndpointHealth, keys: &'a [Credential]) -> AnyView {
     view! {
         <Row id=format!("a-{id}")>
             <Cell column="Agent"><a href=with_base_path(links::agent(id))>{id.to_string()}</a></Cell>
-            <Cell column="State"><EndpointBadges health/></Cell>
+            <Cell column="State" hint=Term::State><EndpointBadges health/></Cell>
             <Cell column="Subscriptions" right=true wide_only=true>{health.subscriptions.len()}</Cell>
             <Cell column="Keys" right=true>{own_keys.len()}</Cell>
             <Cell column="Key last used" right=true wide_only=true>

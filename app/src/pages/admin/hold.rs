@@ -28,7 +28,9 @@ pub fn HoldPage<'a>(hold: &'a RestoreHold, review: &'a CredentialsToReview) -> A
     let Some(restored_at) = hold.restored_at else {
         return view! {
             <Page title="After a restore">
-                <Heading title="After a restore">"Nothing is on hold. An installation starts on hold after weir restore, or weir hold."</Heading>
+                <Heading title="After a restore">
+                    "Nothing is on hold. An installation starts on hold after "<code>"weir restore"</code>" or "<code>"weir hold"</code>"."
+                </Heading>
             </Page>
         }
         .into_any();

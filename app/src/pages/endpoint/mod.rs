@@ -61,7 +61,7 @@ pub fn EndpointPage<'a>(
         <Page title=id.as_str()>
             <Live id="summary">
                 <Heading title=id.as_str()>
-                    <EndpointBadges health/>
+                    <EndpointBadges health/><Hint term=Term::State/>
                     {match &endpoint.bridge {
                         Some(bridge) => format!(" It holds a queue's dead-lettered messages, imported by the bridge {bridge}.").into_any(),
                         None => view! { " Last poll: "<Ago at=health.last_poll_at/> }.into_any(),

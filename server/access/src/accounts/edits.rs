@@ -36,7 +36,11 @@ pub(super) async fn insert(tx: &Tx, new: &NewUser) -> Result<Account> {
         return Err(Error::conflict(Code::TooManyUsers, format!("Weir holds at most {MAX_USERS} users.")));
     }
     if !tx.insert_user(new).await? {
-        let detail = format!("{} has an account already. Reset its password instead.", new.email);
+        let detail = format!(
+            "{} has an account already. For a new link that sets its password, press Password link under Users, or run \
+             `weir user reset-password`.",
+            new.email
+        );
         return Err(Error::conflict(Code::UserExists, detail).about("email"));
     }
     find(tx, &new.id).await

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_common::error::Result;
+use weir_common::error::{Code, Error, Result};
 use weir_common::precondition::Precondition;
 use weir_model::{Role, User, UserId};
 use weir_store::Store;
@@ -48,7 +48,8 @@ impl Users {
     pub async fn find_by_email(&self, _: &Authorized<to::ViewAdministration>, email: &str) -> Result<User> {
         let email = validation::email_as_stored(&self.store.directory(), email);
         let account = self.store.local_account(&email).await?;
-        Ok(account.ok_or_else(edits::no_such_user)?.user)
+        let detail = format!("No user has the email {email:?}. `weir user list` shows them all.");
+        Ok(account.ok_or_else(|| Error::not_found(Code::UserNotFound, detail))?.user)
     }
 
     /// Adds a user. Without a password, the user needs a password link before they can sign in.

@@ -113,7 +113,13 @@ impl Connection {
             locale: "en_US".into(),
         };
         own.buffer_connection_method(connection::AMQPMethod::StartOk(start))?;
-        let AMQPClass::Connection(connection::AMQPMethod::Tune(offer)) = own.reply().await? else {
+        let reply = own.reply().await.map_err(|error| match error.downcast_ref::<ConnectionClosed>() {
+            Some(closed) if closed.is_access_refused() => {
+                anyhow!("{closed} Check the user and the password in the bridge's Url")
+            }
+            _ => error,
+        });
+        let AMQPClass::Connection(connection::AMQPMethod::Tune(offer)) = reply? else {
             bail!("it does not speak AMQP 0-9-1")
         };
         let frame_max = if offer.frame_max == 0 { FRAME_BYTES } else { offer.frame_max.min(FRAME_BYTES) };

@@ -26,6 +26,10 @@ impl ChannelClosed {
 }
 
 impl ConnectionClosed {
+    pub fn is_access_refused(&self) -> bool {
+        self.code == 403
+    }
+
     /// Whether the broker could not accept what it was sent, rather than being shut down or failing itself.
     pub fn is_frame_error(&self) -> bool {
         (501..=505).contains(&self.code)

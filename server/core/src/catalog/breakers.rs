@@ -9,9 +9,7 @@ use weir_store::Tx;
 use weir_store::failures::GroupEntry;
 
 use super::Endpoints;
-use super::endpoints::lock_endpoint;
 use super::policies::check_breaker;
-use crate::lookup::find_endpoint;
 
 impl Endpoints {
     /// Sets the breaker, or with `None` turns it off, which resumes delivery at once.
@@ -23,18 +21,14 @@ impl Endpoints {
         seen: Precondition<Option<BreakerPolicy>>,
     ) -> Result<Endpoint> {
         let audit = self.authorize_and_prepare_audit(by, id).await?;
-        let own_id = id.to_owned();
-        self.store
-            .write(move |tx| async move {
-                let endpoint = lock_endpoint(&tx, &own_id).await?;
-                policy.iter().try_for_each(|policy| check_breaker(*policy, endpoint.bridge.as_deref()))?;
-                seen.check(&endpoint.breaker, "changed the breaker")?;
-                tx.set_breaker(&own_id, policy).await?;
-                let set = |policy| format!("Set the breaker: it {}", format::breaker(policy));
-                tx.audit(audit.with_comment(policy.map_or("Turned the breaker off".into(), set))).await
-            })
-            .await?;
-        find_endpoint(&self.store, by, id).await
+        self.update(by, id, move |tx, endpoint| async move {
+            policy.iter().try_for_each(|policy| check_breaker(*policy, endpoint.bridge.as_deref()))?;
+            seen.check(&endpoint.breaker, "changed the breaker")?;
+            tx.set_breaker(&endpoint.id, policy).await?;
+            let set = |policy| format!("Set the breaker: it {}", format::breaker(policy));
+            tx.audit(audit.with_comment(policy.map_or("Turned the breaker off".into(), set))).await
+        })
+        .await
     }
 
     /// Lets the next poll have a probe, without waiting for the back-off.

@@ -43,18 +43,14 @@ impl Endpoints {
         let reason = text::optional("reason", reason, MAX_REASON)?;
         let audit = NewAudit { comment: reason.clone(), ..self.authorize_and_prepare_audit(by, id).await? };
         let pause = Pause { by: audit.actor.clone(), reason };
-        let own_id = id.to_owned();
-        self.store
-            .write(move |tx| async move {
-                let is_paused = lock_endpoint(&tx, &own_id).await?.paused;
-                seen.check(&is_paused, "paused it")?;
-                if !is_paused || pause.reason.is_some() {
-                    tx.set_pause(&own_id, Some(&pause)).await?;
-                }
-                tx.audit(audit).await
-            })
-            .await?;
-        find_endpoint(&self.store, by, id).await
+        self.update(by, id, move |tx, endpoint| async move {
+            seen.check(&endpoint.paused, "paused it")?;
+            if !endpoint.paused || pause.reason.is_some() {
+                tx.set_pause(&endpoint.id, Some(&pause)).await?;
+            }
+            tx.audit(audit).await
+        })
+        .await
     }
 
     /// Resumes delivery. `seen` is the start time of the pause that the caller means to end.
@@ -65,18 +61,14 @@ impl Endpoints {
         seen: Precondition<Option<Timestamp>>,
     ) -> Result<Endpoint> {
         let audit = self.authorize_and_prepare_audit(by, id).await?;
-        let own_id = id.to_owned();
-        self.store
-            .write(move |tx| async move {
-                let endpoint = lock_endpoint(&tx, &own_id).await?;
-                if endpoint.paused {
-                    seen.check(&endpoint.paused_at, "paused it again")?;
-                }
-                tx.set_pause(&own_id, None).await?;
-                tx.audit(audit).await
-            })
-            .await?;
-        find_endpoint(&self.store, by, id).await
+        self.update(by, id, move |tx, endpoint| async move {
+            if endpoint.paused {
+                seen.check(&endpoint.paused_at, "paused it again")?;
+            }
+            tx.set_pause(&endpoint.id, None).await?;
+            tx.audit(audit).await
+        })
+        .await
     }
 
     pub async fn set_retry_policy(
@@ -90,15 +82,12 @@ impl Endpoints {
             .authorize_and_prepare_audit(by, id)
             .await?
             .with_comment(format!("Set retries: {}", check_retries(policy)?));
-        let own_id = id.to_owned();
-        self.store
-            .write(move |tx| async move {
-                seen.check(&lock_endpoint(&tx, &own_id).await?.retry_policy, "changed the retries")?;
-                tx.set_retry_policy(&own_id, policy).await?;
-                tx.audit(audit).await
-            })
-            .await?;
-        find_endpoint(&self.store, by, id).await
+        self.update(by, id, move |tx, endpoint| async move {
+            seen.check(&endpoint.retry_policy, "changed the retries")?;
+            tx.set_retry_policy(&endpoint.id, policy).await?;
+            tx.audit(audit).await
+        })
+        .await
     }
 
     pub async fn set_limits(
@@ -112,12 +101,26 @@ impl Endpoints {
             .authorize_and_prepare_audit(by, id)
             .await?
             .with_comment(format!("Set limits: {}", check_limits(limits)?));
+        self.update(by, id, move |tx, endpoint| async move {
+            seen.check(&endpoint.limits, "changed the limits")?;
+            tx.set_limits(&endpoint.id, limits).await?;
+            tx.audit(audit).await
+        })
+        .await
+    }
+
+    /// Runs `change` in a transaction that has locked the endpoint, and returns the endpoint as it is afterwards.
+    pub(super) async fn update<F: Future<Output = Result<()>> + Send + 'static>(
+        &self,
+        by: &Authorized<impl Right>,
+        id: &EndpointId,
+        change: impl FnOnce(Tx, Endpoint) -> F + Clone + Send + 'static,
+    ) -> Result<Endpoint> {
         let own_id = id.to_owned();
         self.store
             .write(move |tx| async move {
-                seen.check(&lock_endpoint(&tx, &own_id).await?.limits, "changed the limits")?;
-                tx.set_limits(&own_id, limits).await?;
-                tx.audit(audit).await
+                let endpoint = lock_endpoint(&tx, &own_id).await?;
+                change(tx, endpoint).await
             })
             .await?;
         find_endpoint(&self.store, by, id).await

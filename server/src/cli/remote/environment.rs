@@ -9,7 +9,8 @@ pub const URL_VARIABLE: &str = "WEIR_URL";
 pub const TOKEN_VARIABLE: &str = "WEIR_TOKEN";
 
 const URL_ADVICE: &str = "Set it to the console's address, such as https://weir.example.com.";
-const TOKEN_ADVICE: &str = "Create a personal token on your profile page, and set WEIR_TOKEN to it.";
+const TOKEN_ADVICE: &str =
+    "Create a personal token on your profile page or with `weir token create`, and set WEIR_TOKEN to it.";
 
 pub struct Environment {
     /// It has no trailing slash.

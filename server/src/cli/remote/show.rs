@@ -34,7 +34,10 @@ pub async fn run(client: &Client, Show { id, format }: Show) -> Result<()> {
         }
     };
     match found.as_slice() {
-        [] => bail!("Nothing that you may see has the id {id:?}. Old resolved messages and old jobs are deleted."),
+        [] => bail!(
+            "Nothing that you may see has the id {id:?}. Give a whole id from `weir search`, `weir failures` or `weir jobs`. \
+             Old resolved messages and old jobs are deleted."
+        ),
         [only] => message(client, &only.into(), format).await,
         _ => {
             note("There are several messages. Give the id of one to see more.");

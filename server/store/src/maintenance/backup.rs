@@ -44,7 +44,8 @@ pub(super) fn database_file(url: &str) -> Result<PathBuf> {
 pub fn existing_file(url: &str) -> Result<PathBuf> {
     let file = database_file(url)?;
     if !file.exists() {
-        let detail = format!("There is no database at {}. Check Database:Url.", file.display());
+        let file = std::path::absolute(&file).unwrap_or(file);
+        let detail = format!("There is no database at {}. Check the folder and Database:Url.", file.display());
         return Err(Error::not_found(Code::NoDatabase, detail));
     }
     Ok(file)

@@ -64,11 +64,6 @@ pub(super) struct Writer {
 pub(super) async fn open(url: &str, clock: Clock) -> DbResult<Connections> {
     let options = SqliteConnectOptions::from_str(url)?.busy_timeout(BUSY_TIMEOUT).disable_statement_logging();
     let file = options.get_filename().to_owned();
-    if !file.exists() {
-        // The default path is relative, so log the full path to reveal a command that was run in the wrong folder.
-        let file = std::path::absolute(&file).unwrap_or_else(|_| file.clone());
-        tracing::info!(target: "weir::store", ?file, "creating a new database");
-    }
     create_privately(&file)?;
     mounts::warn_if_networked(&file);
     crate::maintenance::scratch::remove_abandoned(&file.with_file_name("."));

@@ -79,7 +79,7 @@ impl Authenticator {
             return self.authenticate_secret(presented, client).await;
         }
         let needed = match self.rule.access {
-            Access::Agent => "Send an agent key in Authorization: Bearer.",
+            Access::Agent => "The request has no key. Send an agent key in Authorization: Bearer.",
             Access::Assistant => "Send a token that was made for MCP in Authorization: Bearer.",
             _ => {
                 if let Some(Visitor::SignedIn(operator)) = request.extensions.get() {
