@@ -24,7 +24,8 @@ export async function findingsHere(page) {
     findings.push(...violations.map(({ id, nodes }) => `${path} ${colorScheme}: ${id} ${nodes[0].html}`));
     if (await page.locator("html, nav, .table").evaluateAll(scrollsSideways))
       findings.push(`${path} overflows ${width}`);
-    if (await page.locator("td").evaluateAll(hasSqueezedText)) findings.push(`${path} squeezes a column at ${width}`);
+    if (await page.locator("td:not(:has(details))").evaluateAll(hasSqueezedText))
+      findings.push(`${path} squeezes a column at ${width}`);
   }
   return findings;
 }
@@ -34,6 +35,7 @@ export async function findingsOn(page, url, paths) {
   for (const path of paths) {
     const answer = await page.goto(url + path);
     if (!answer.ok()) findings.push(`${path} answers ${answer.status()}`);
+    if (answer.request().redirectedFrom()) findings.push(`${path} leads to ${answer.url()}`);
     findings.push(...(await findingsHere(page)));
   }
   return findings;

@@ -118,11 +118,12 @@ test("no page of an edit, a channel, a bridge, a hold or an invitation has an ax
   const [page, weir] = [await openBrowser(t), await startWeir(t, bridge)];
   const message = `/messages/${pathOf(await weir.fail("order-1", "Timed out"))}`;
   await weir.api("PUT", "admin/alert-channels/on-call", { kind: "webhook", url: `${weir.url}/nowhere` });
+  await weir.api("PUT", "admin/bridges/shop/queues/orders_error", {});
+  weir.run("hold");
   await signIn(page, `${weir.url}${message}/edit`);
   await page.getByLabel("Payload").fill('{"order": 1}');
   await press(page, "Resubmit with changes");
   await sees(page, "Resubmitted");
-  weir.run("hold");
   const invitation = new URL(weir.run("user", "add", "new@example.com", "--role", "reader"));
   const paths = [
     `${message}/difference`,

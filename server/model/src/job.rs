@@ -145,7 +145,7 @@ impl CleanUp {
     pub fn description(self) -> &'static str {
         match self {
             Self::Running => {
-                "The events have been erased. Weir is now removing their values from typed text, and their traces from the database."
+                "Any events that matched have been erased. Weir is now removing their values from typed text, and their traces from the database."
             }
             Self::Rewriting => {
                 "Weir is rewriting its SQLite file to remove the last traces. Agents wait until that is done."

@@ -155,6 +155,15 @@ async fn following_a_skip_exits_with_0_once_all_are_skipped() {
 }
 
 #[tokio::test]
+async fn following_an_erasure_that_found_nothing_says_so() {
+    let team = Team::start().await;
+    let request = json!({"action": "erase", "filter": {"text": "nobody"}, "reason": "r"});
+    let job = team.owner.post("/api/jobs", request).await.json();
+    let command = Shell::of(&team.owner).start(&["jobs", text(&job["jobId"]), "--follow"]);
+    working(&team, command, async |_| ()).await.fails("did not succeed: nothing matched.");
+}
+
+#[tokio::test]
 async fn following_a_job_of_which_one_message_fails_again_exits_with_1() {
     let team = Team::start().await;
     let command = follow_resubmit(&team, &failed_group(&team, 3).await);

@@ -62,7 +62,7 @@ pub fn ChannelPage<'a>(channel: &'a AlertChannel, new_secret: Option<&'a str>) -
                 {(channel.refused > 0).then(|| view! {
                     <Notice tone=Tone::Warn>
                         {format!("It has refused {}. Weir sends what is refused again once you save the channel, or a test is delivered.",
-                            format::count(channel.refused, "notice"))}
+                            format::count(channel.refused, "notification"))}
                     </Notice>
                 })}
                 <Panel title="Recent deliveries">

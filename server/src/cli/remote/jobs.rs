@@ -94,7 +94,8 @@ pub fn progress(JobReport { job, skipped, remaining, .. }: &JobReport) -> String
         (*remaining, "not reached"),
     ];
     let parts = counts.into_iter().filter(|(count, _)| *count > 0);
-    Vec::from_iter(parts.map(|(count, what)| format!("{} {what}", format::number(count)))).join(", ")
+    let parts = Vec::from_iter(parts.map(|(count, what)| format!("{} {what}", format::number(count))));
+    if parts.is_empty() { "nothing matched".into() } else { parts.join(", ") }
 }
 
 /// What the job is waiting for, and what is wrong at the endpoints that have its messages.
