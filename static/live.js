@@ -87,6 +87,8 @@ function markUnlisted(row) {
   const state = row.querySelector(".badge");
   if (state) state.replaceWith(badge);
   else row.firstElementChild?.append(badge);
+  // A message's row has its status a second time, for phones.
+  row.querySelector(".narrow-only > .badge")?.replaceWith(badge.cloneNode(true));
   row.classList.add("unlisted");
 }
 

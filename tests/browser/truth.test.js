@@ -62,7 +62,10 @@ for (const [list, badge] of Object.entries({ "/messages": "Skipped", "/messages?
     await visit(list);
     await page.getByLabel("in a at").check();
     await weir.api("POST", `event/skip/${pathOf(ticked)}`);
-    await page.locator("tbody tr").last().getByText(badge).waitFor();
+    for (const width of [1280, 390]) {
+      await page.setViewportSize({ width, height: 800 });
+      await page.locator("tbody tr").last().locator(".badge:visible", { hasText: badge }).waitFor();
+    }
   });
 }
 
