@@ -12,8 +12,7 @@ use crate::harness::*;
 
 /// Requests whose two bytes of body never come. It returns when the limiter counts them all.
 async fn stall(app: &TestApp, caller: &Caller, path: &str, count: usize) -> Vec<TcpStream> {
-    let headers = caller.headers.iter().map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap()));
-    let head = format!("POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n{}\r\n", String::from_iter(headers));
+    let head = format!("POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n{}\r\n", header_lines(caller));
     let before = in_progress(app);
     let streams = race(count, async |_| {
         let mut stream = TcpStream::connect(app.settings.server.listen).await.unwrap();
@@ -23,6 +22,30 @@ async fn stall(app: &TestApp, caller: &Caller, path: &str, count: usize) -> Vec<
     .await;
     until(async || in_progress(app) == before + count as u64).await;
     streams
+}
+
+/// Sends `count` requests that all arrive before the server runs again, and counts those that get a 429.
+async fn refused_of_burst(app: &TestApp, caller: &Caller, path: &str, count: usize) -> usize {
+    let head = format!("GET {path} HTTP/1.1\r\nHost: x\r\n{}\r\n", header_lines(caller));
+    let mut streams =
+        Vec::from_iter((0..count).map(|_| std::net::TcpStream::connect(app.settings.server.listen).unwrap()));
+    // Connections are accepted in order, so this answer means that all of the others are open.
+    let mut last = TcpStream::connect(app.settings.server.listen).await.unwrap();
+    last.write_all(b"GET /alive HTTP/1.1\r\nHost: x\r\n\r\n").await.unwrap();
+    last.read_u8().await.unwrap();
+    streams.iter_mut().for_each(|stream| std::io::Write::write_all(stream, head.as_bytes()).unwrap());
+    let mut refused = 0;
+    for stream in streams {
+        stream.set_nonblocking(true).unwrap();
+        let mut status = [0; 12];
+        TcpStream::from_std(stream).unwrap().read_exact(&mut status).await.unwrap();
+        refused += usize::from(&status == b"HTTP/1.1 429");
+    }
+    refused
+}
+
+fn header_lines(caller: &Caller) -> String {
+    caller.headers.iter().map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap())).collect()
 }
 
 fn in_progress(app: &TestApp) -> u64 {
@@ -44,6 +67,19 @@ async fn a_token_past_its_queue_is_refused_and_nobody_else_is() {
     drop(stalled);
     until(async || in_progress(&app) == 0).await;
     flooder.get("/api/overview").await.ok();
+}
+
+#[tokio::test]
+async fn requests_that_are_answered_from_memory_count_as_in_progress() {
+    let app = TestApp::start().await;
+    let flooder = app.token(Reader).await;
+    assert_eq!(refused_of_burst(&app, &flooder, "/api/retired/endpoints", 300).await, 300 - (16 + 256));
+}
+
+#[tokio::test]
+async fn invalid_long_polls_count_as_in_progress() {
+    let Team { app, worker, .. } = Team::start().await;
+    assert_eq!(refused_of_burst(&app, &worker, "/api/agent/receive?waitSeconds=soon", 40).await, 40 - (20 + 5));
 }
 
 #[tokio::test]

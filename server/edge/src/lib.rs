@@ -43,7 +43,7 @@ pub use meter::{Meter, Throttled, Usage};
 pub use overload::{Overload, Work};
 pub use proof_of_work::ProofOfWork;
 pub use refusal::Refusal;
-pub use scheduler::Scheduler;
+pub use scheduler::{Scheduler, yield_if_ready};
 pub use serve::{ConnectionLimits, Listener, Peer, serve, serve_with};
 pub use socket::{Ending, Heartbeat, Socket, Upgrade};
 pub use tls::Tls;

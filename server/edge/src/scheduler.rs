@@ -6,9 +6,10 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use futures_util::future::poll_immediate;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use crate::cpu::{cpu_quota, process_cpu_time};
 use crate::{Clock, KeyedSemaphore};
@@ -25,6 +26,10 @@ const LONGEST_HOLD: Duration = Duration::from_millis(500);
 /// Low-priority work rests for this many times as long as it has run, which leaves it about a fifth of the CPU.
 const REST_FACTOR: f64 = 4.0;
 const LONGEST_REST: Duration = Duration::from_millis(100);
+/// The share of a quota under one CPU that low-priority work may use, even when there is no other work.
+const LOW_PRIORITY_QUOTA_SHARE: f64 = 0.8;
+/// Tokio rounds a sleep up to this, so a shorter pause is skipped.
+const TIMER_RESOLUTION: Duration = Duration::from_millis(1);
 
 /// Runs high-priority work at once. While the CPU is saturated, low-priority work runs in the gaps, and still gets a
 /// small share if there are none. Nothing is refused.
@@ -36,7 +41,16 @@ pub struct Scheduler {
     high_priority_done: Notify,
     callers: KeyedSemaphore,
     slots: Semaphore,
-    rests_until: Mutex<Instant>,
+    rest: Mutex<Rest>,
+}
+
+/// When the next low-priority work may begin.
+#[derive(Clone, Copy)]
+struct Rest {
+    /// It never begins before this.
+    earliest: Instant,
+    /// It begins at this time even if high-priority work is in progress.
+    latest: Instant,
 }
 
 struct Load {
@@ -65,7 +79,7 @@ impl Scheduler {
             high_priority_done: Notify::new(),
             callers: KeyedSemaphore::new(1),
             slots: Semaphore::new(SLOTS as usize),
-            rests_until: Mutex::new(Instant::now()),
+            rest: Mutex::new(Rest { earliest: Instant::now(), latest: Instant::now() }),
         }
     }
 
@@ -80,18 +94,34 @@ impl Scheduler {
         let first_of_caller = self.callers.acquire(caller).await;
         let slots_each = if self.is_short_of_cpu() { (SLOTS / self.cpus.ceil() as u32).max(1) } else { 1 };
         let slots = self.slots.acquire_many(slots_each).await;
-        let rests_until = *self.rests_until.lock();
-        self.give_way_until(rests_until).await;
+        let Rest { earliest, latest } = *self.rest.lock();
+        if earliest >= Instant::now() + TIMER_RESOLUTION {
+            sleep_until(earliest).await;
+        }
+        self.give_way_until(latest).await;
         drop(first_of_caller);
 
         let began = Instant::now();
+        let (clock_before, cpu_before) = (self.clock.elapsed(), process_cpu_time());
         let resting_afterwards = async {
             let output = work.await;
             let rest = began.elapsed().mul_f64(REST_FACTOR / self.cpus.min(1.0)).min(LONGEST_REST);
-            *self.rests_until.lock() = Instant::now() + rest;
+            // Other threads add to the process's CPU time, so the work is charged at most its own duration.
+            let cost = process_cpu_time().saturating_sub(cpu_before).min(self.clock.elapsed() - clock_before);
+            let now = Instant::now();
+            *self.rest.lock() = Rest { earliest: now + self.pause_after(cost), latest: now + rest };
             output
         };
         hold_during(slots, resting_afterwards).await
+    }
+
+    /// Returns how long low-priority work must pause after it has used `cost` of CPU time. Under a fractional quota,
+    /// work that runs back to back gets the process suspended, and requests that arrive later have to wait for that.
+    fn pause_after(&self, cost: Duration) -> Duration {
+        if self.cpus >= 1.0 {
+            return Duration::ZERO;
+        }
+        cost.mul_f64(1.0 / (self.cpus * LOW_PRIORITY_QUOTA_SHARE) - 1.0).min(LONGEST_REST)
     }
 
     pub(crate) fn cpus(&self) -> f64 {
@@ -129,6 +159,16 @@ impl Scheduler {
         }
         now < load.short_until
     }
+}
+
+/// Runs `work`, and yields once if it finished without waiting for anything. Await this while holding a permit. On one
+/// thread, requests that never wait would otherwise never overlap, and no concurrency limit would apply to a flood of
+/// them.
+pub async fn yield_if_ready<F: Future>(work: F) -> F::Output {
+    let mut work = pin!(work);
+    let Some(output) = poll_immediate(work.as_mut()).await else { return work.await };
+    tokio::task::yield_now().await;
+    output
 }
 
 /// Keeps `guard` until the work is done, or for [`LONGEST_HOLD`].

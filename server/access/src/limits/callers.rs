@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
-use weir_edge::{Clock, KeyedPermit, KeyedSemaphore, Meter, Refusal, Scheduler};
+use weir_edge::{Clock, KeyedPermit, KeyedSemaphore, Meter, Refusal, Scheduler, yield_if_ready};
 
 use crate::rights::{Caller, Operator};
 
@@ -60,6 +60,7 @@ impl CallerLimits {
         kind: impl Hash + Copy,
         request: F,
     ) -> Result<(F::Output, KeyedPermit), Refusal> {
+        let request = yield_if_ready(request);
         let Caller::Operator(operator) = caller else {
             let permit = self.agents.acquire(&caller.partition(), kind).await?;
             return Ok((self.scheduler.high_priority(request).await, permit));

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
+use rustix::time::{ClockId, clock_gettime};
 use tokio::time::{Instant, sleep};
 use weir_edge::{Clock, FairQueue, KeyedSemaphore, Scheduler};
 
@@ -73,6 +74,24 @@ async fn low_priority_work_rests_in_proportion_to_its_cost_while_other_work_is_i
         let scheduler = scheduler(0.25);
         scheduler.low_priority((), sleep(cost_ms * MS)).await;
         assert_eq!(time_beside(&scheduler, 400 * MS, scheduler.low_priority((), async {})).await, rest_ms * MS);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn low_priority_work_leaves_part_of_a_fractional_quota_unused() {
+    let cpu_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
+    for (cpus, pause_ms) in [(0.25, 8), (0.5, 3), (1.0, 0)] {
+        let clock = Clock::manual();
+        let scheduler = Scheduler::with_quota(clock.clone(), cpus);
+        let compute_for_2_ms = async {
+            let before = cpu_time();
+            while cpu_time() < before + 2 * MS {}
+            clock.advance(2 * MS);
+        };
+        scheduler.low_priority((), compute_for_2_ms).await;
+        let began = Instant::now();
+        scheduler.low_priority((), async {}).await;
+        assert_eq!(began.elapsed(), pause_ms * MS);
     }
 }
 

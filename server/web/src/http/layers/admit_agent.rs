@@ -11,6 +11,7 @@ use weir_access::limits::Limits;
 use weir_access::rights::{Agent, Caller};
 use weir_common::error::{Code, Error};
 use weir_core::queue;
+use weir_edge::yield_if_ready;
 use weir_store::signals::PollFilter;
 
 use super::authorize::wrong_credential;
@@ -30,7 +31,9 @@ pub async fn admit_agent(
     if info.rule.policy == Some(Policy::Receive)
         && let Some(permit) = limits.admit_receive(&agent.partition(), poll_filter(agent, &parts)).await?
     {
-        parts.extensions.insert(Arc::new(permit));
+        let permit = Arc::new(permit);
+        parts.extensions.insert(permit.clone());
+        return Ok(yield_if_ready(next.run(Request::from_parts(parts, body))).await);
     }
     Ok(next.run(Request::from_parts(parts, body)).await)
 }
