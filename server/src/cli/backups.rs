@@ -11,7 +11,7 @@ use weir_model::{HeldWork, RestoreHold, format, links};
 use weir_settings::Settings;
 use weir_store::maintenance::backup::{Pace, existing_file, write_backup};
 use weir_store::maintenance::restore::{BackupSource, Restored, restore};
-use weir_store::maintenance::scratch::ScratchFolder;
+use weir_store::scratch::ScratchFolder;
 
 use super::remote::URL_VARIABLE;
 use super::{check_database, print_line, with_app};

@@ -18,6 +18,7 @@ pub mod messages;
 mod postgres;
 pub mod privacy;
 pub mod queue;
+pub mod scratch;
 pub mod search;
 pub mod signals;
 mod sql;

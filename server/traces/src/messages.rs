@@ -10,7 +10,7 @@ use opentelemetry_sdk::trace::SdkTracer;
 use tokio_util::sync::CancellationToken;
 use weir_model::Timestamp;
 use weir_store::Store;
-use weir_store::queue::{Attempt, AttemptEnding, Stage, StageKind};
+use weir_store::signals::{Attempt, AttemptEnding, Stage, StageKind};
 
 use crate::pipeline::Pipeline;
 use crate::traceparent;

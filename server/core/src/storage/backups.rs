@@ -14,7 +14,7 @@ use weir_settings::{BackupSettings, Settings};
 use weir_store::Store;
 use weir_store::audits::NewAudit;
 use weir_store::maintenance::backup::{PARTIAL_EXTENSION, Pace, bytes_lacking, write_backup};
-use weir_store::maintenance::scratch::remove_abandoned;
+use weir_store::scratch::remove_abandoned;
 
 const PREFIX: &str = "weir-";
 const EXTENSION: &str = ".db";

@@ -6,7 +6,6 @@ mod hold;
 mod migrations;
 pub mod restore;
 mod retention;
-pub mod scratch;
 pub mod transfer;
 
 pub use migrations::{SchemaStatus, schema_status};

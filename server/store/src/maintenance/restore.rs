@@ -13,10 +13,10 @@ use weir_edge::Clock;
 use weir_model::{Action, RestoreHold, Timestamp};
 
 use super::backup::{database_file, first_damage, open, sync_folder_of, unwritable};
-use super::scratch::ScratchFolder;
 use super::{SchemaStatus, schema_status};
 use crate::Store;
 use crate::audits::NewAudit;
+use crate::scratch::ScratchFolder;
 
 /// SQLite keeps a database's latest changes in a file whose name has this suffix. A log that belongs to another database
 /// would corrupt it, so the two always move together.

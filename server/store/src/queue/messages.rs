@@ -116,6 +116,11 @@ pub(super) struct ErrorTexts<'a> {
 }
 
 impl StoredMessage {
+    /// When the message began to wait for its first delivery, or `None` if it has had one.
+    pub(super) fn first_wait_began(&self) -> Option<Timestamp> {
+        (self.attempt == 0 && self.postponements == 0).then(|| self.deliver_at.unwrap_or(self.enqueued_at))
+    }
+
     pub(super) fn unrouted(seq: i64, seed: &NewMessage<'_>, now: Timestamp) -> Self {
         Self {
             seq,

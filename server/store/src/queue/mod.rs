@@ -39,7 +39,6 @@ pub use messages::{EditedPayload, StoredMessage};
 pub(super) use queue_tx::*;
 pub(super) use rows::{Operation, RowSet};
 pub(super) use sessions::{Session, SessionKey};
-pub use stages::{Attempt, AttemptEnding, Stage, StageKind};
 
 /// How long a command is retried after lock conflicts or routing changes.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(10);

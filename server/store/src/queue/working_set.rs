@@ -14,8 +14,9 @@ use super::rows::RowWrites;
 use super::sessions::LockedSession;
 use super::side_effects::SideEffects;
 use super::total_changes::TotalChanges;
-use super::{Actor, ChangeDetails, Session, SessionKey, Stage, StoredMessage};
+use super::{Actor, ChangeDetails, Session, SessionKey, StoredMessage};
 use crate::catalog::Routing;
+use crate::signals::Stage;
 use crate::sql::errors;
 use crate::statistics::Throughput;
 
@@ -152,7 +153,15 @@ impl<'a> WorkingSet<'a> {
         }
         // A new message is claimed and failed only when it is imported, and then no agent has had it.
         if entry.before.is_some() {
-            self.throughput.count_step(&entry.current, &life.state, act.command, &step.next.state, self.now);
+            let message = &entry.current;
+            self.throughput.count_step(
+                &message.endpoint_id,
+                message.first_wait_began(),
+                &life.state,
+                act.command,
+                &step.next.state,
+                self.now,
+            );
             if let Some(ended) = &mut self.ended_attempts {
                 ended.extend(Stage::process(&entry.current, act.command, &step.next.state, self.now));
             }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use weir_model::{EndpointId, EventTypeId, Timestamp};
 
+use super::Stage;
 use super::TracedLogEvent;
-use crate::queue::Stage;
 
 /// What one commit changed. On PostgreSQL it also travels to the other replicas.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ mod changes;
 mod events;
 mod ready_hints;
 mod stage_buffer;
+mod stages;
 mod waiters;
 
 use std::sync::atomic::AtomicI64;
@@ -17,6 +18,7 @@ pub use changes::Changes;
 pub use events::{EventLog, LogEvent, TracedLogEvent};
 pub use ready_hints::ReadyHints;
 pub use stage_buffer::{BufferedStages, StageBuffer};
+pub use stages::{Attempt, AttemptEnding, Stage, StageKind};
 pub use waiters::Waiters;
 
 /// The messages that a poll asks for.

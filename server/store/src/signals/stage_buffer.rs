@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 use weir_edge::Clock;
 use weir_model::Timestamp;
 
-use crate::queue::{Stage, StageKind};
+use super::{Stage, StageKind};
 
 /// Past this many stages, new ones are dropped and counted, so that a commit never waits for the exporter.
 const MAX_STAGES: usize = 20_000;

@@ -66,7 +66,7 @@ pub(super) async fn open(url: &str, clock: Clock) -> DbResult<Connections> {
     let file = options.get_filename().to_owned();
     create_privately(&file)?;
     mounts::warn_if_networked(&file);
-    crate::maintenance::scratch::remove_abandoned(&file.with_file_name("."));
+    crate::scratch::remove_abandoned(&file.with_file_name("."));
     // Migrations get their own connection, which sorts new indexes in temporary files to keep memory use bounded.
     let mut connection = options.clone().synchronous(SqliteSynchronous::Full).connect().await?;
     migrate(&mut connection).await?;

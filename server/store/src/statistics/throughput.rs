@@ -6,7 +6,6 @@ use weir_model::life_cycle::{Command, State};
 use weir_model::{EndpointId, Timestamp};
 
 use crate::Store;
-use crate::queue::StoredMessage;
 
 /// What one commit group, or this process since it started, has done to messages.
 #[derive(Clone, Default)]
@@ -68,25 +67,27 @@ impl Throughput {
         self.update(endpoint, |counts| counts.imported += 1);
     }
 
-    /// Counts a step of the life cycle that `command` has caused. `message` is as it was before the step.
+    /// Counts a step of the life cycle that `command` has caused. `first_wait_began` is set until the message
+    /// has been delivered once.
     pub(crate) fn count_step(
         &mut self,
-        message: &StoredMessage,
+        endpoint: &EndpointId,
+        first_wait_began: Option<Timestamp>,
         from: &State,
         command: &Command,
         to: &State,
         now: Timestamp,
     ) {
         match (from, to) {
-            (State::Ready, State::Leased { .. }) => self.update(&message.endpoint_id, |counts| {
+            (State::Ready, State::Leased { .. }) => self.update(endpoint, |counts| {
                 counts.delivered += 1;
                 // A later delivery has also waited for a retry delay or an operator, which says nothing of the queue.
-                if message.attempt == 0 && message.postponements == 0 {
-                    counts.waiting.observe(message.deliver_at.unwrap_or(message.enqueued_at), now);
+                if let Some(began) = first_wait_began {
+                    counts.waiting.observe(began, now);
                 }
             }),
             (State::Leased { .. }, State::Leased { .. }) => {}
-            (State::Leased { since, .. }, _) => self.update(&message.endpoint_id, |counts| {
+            (State::Leased { since, .. }, _) => self.update(endpoint, |counts| {
                 let outcome = DeliveryOutcome::of(command, to);
                 counts.settled[outcome as usize] += 1;
                 counts.returned += u64::from(matches!(command, Command::FailOutside { .. }));
@@ -95,7 +96,7 @@ impl Throughput {
                 }
             }),
             (State::SentBack { .. }, State::Failed { .. }) => {
-                self.update(&message.endpoint_id, |counts| counts.returned += 1);
+                self.update(endpoint, |counts| counts.returned += 1);
             }
             _ => {}
         }

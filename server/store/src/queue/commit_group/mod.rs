@@ -19,10 +19,10 @@ use weir_model::{EndpointId, EventTypeId};
 
 use super::rows::RowWrites;
 use super::working_set::WorkingSet;
-use super::{Command, QueueTx, QueuedCommand, SaveRequest, Stage};
+use super::{Command, QueueTx, QueuedCommand, SaveRequest};
 use crate::cache::StoreCache;
 use crate::catalog::Routing;
-use crate::signals::Changes;
+use crate::signals::{Changes, Stage};
 use crate::sql::errors;
 use crate::statistics::{PublishCounts, Throughput};
 

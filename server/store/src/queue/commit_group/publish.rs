@@ -14,9 +14,10 @@ use crate::queue::rows::RowWrites;
 use crate::queue::working_set::AttributedCommand;
 use crate::queue::{
     Actor, IdempotencyKey, ImportedFailure, MAX_MESSAGES_PER_PUBLISH, NewEvent, Publish, PublishCommand, Published,
-    QueueTx, Stage,
+    QueueTx,
 };
 use crate::search::SeqRange;
+use crate::signals::Stage;
 use crate::sql::errors;
 use crate::sql::value::{Param, Value};
 use crate::statistics::PublishCounts;
