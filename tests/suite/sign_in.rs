@@ -126,6 +126,17 @@ async fn an_owner_can_unlock_an_account() {
 }
 
 #[tokio::test]
+async fn unlocking_on_the_security_page_returns_there() {
+    let app = TestApp::start().await;
+    let id = app.user(Owner).await;
+    let browser = app.signed_in(Owner).await;
+    lock_the_owner_out(&app).await;
+    let form = browser.get("/admin/security").await.form(&format!("/admin/security/locked/{id}/unlock"));
+    assert_eq!(form.send(&browser).await.is(303).header("location"), "/admin/security?done=unlocked");
+    app.anonymous().login(OWNER, PASSWORD).await.is(303);
+}
+
+#[tokio::test]
 async fn a_password_is_stored_as_an_argon2id_hash() {
     let app = TestApp::start().await;
     let id = app.user(Owner).await;

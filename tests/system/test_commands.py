@@ -82,6 +82,15 @@ def test_a_server_that_creates_a_database_says_so(weir_on_each_database):
     assert weir.serve().log.read_text().count("creating a new database") == 1
 
 
+def test_a_settings_file_that_is_not_read_is_pointed_out(weir, tmp_path):
+    (tmp_path / "weir.toml").write_text("")
+    commands = [[weir.binary, *options, "config"] for options in ([], ["--config", "weir.toml"])]
+    runs = [
+        subprocess.run(it, env=weir.env, cwd=tmp_path, capture_output=True, text=True, check=True) for it in commands
+    ]
+    assert ["read only with --config weir.toml" in run.stderr for run in runs] == [True, False]
+
+
 def test_only_migrate_upgrades_an_older_database(weir, tmp_path):
     older = Path(__file__).parent.parent / "data/format-1/sqlite.db"
     shutil.copy(older, weir.folder / "weir.db")

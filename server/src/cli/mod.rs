@@ -31,6 +31,9 @@ use weir_web::router;
 
 use crate::server::Server;
 
+/// The name that the manual gives to a settings file.
+const USUAL_SETTINGS_FILE: &str = "weir.toml";
+
 /// A self-hosted console and work queue.
 #[derive(Parser)]
 #[command(
@@ -115,6 +118,9 @@ fn run_locally(command: Command, config: Option<&Path>) -> anyhow::Result<()> {
     let settings = Settings::load(config, environment).map_err(anyhow::Error::msg)?;
     let _flush = logging::start(settings.log_json, &settings.log_filter);
     settings.near_misses.iter().for_each(|warning| tracing::warn!("{}", warning.replace(char::is_control, " ")));
+    if config.is_none() && Path::new(USUAL_SETTINGS_FILE).exists() {
+        tracing::warn!("{USUAL_SETTINGS_FILE} is in this folder, but is read only with --config {USUAL_SETTINGS_FILE}");
+    }
     let runtime = runtime()?;
     let outcome = runtime.block_on(execute(command, settings));
     // Do not wait for a password hash or a schema check that is still running, since nobody needs its result. The short

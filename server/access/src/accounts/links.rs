@@ -179,6 +179,7 @@ async fn holder(db: &Db, token: &str, now: Timestamp) -> Result<User> {
 fn invalid_link() -> Error {
     Error::forbidden(
         Code::LinkInvalid,
-        "This link has been used or has expired. Ask an Owner for a new one. If there is no user yet, restart Weir: it prints one.",
+        "This link has been used or has expired. Ask an Owner for a new one, or run `weir user reset-password` on the server. \
+         If there is no user yet, restart Weir: it prints one.",
     )
 }

@@ -429,6 +429,7 @@ fn admin_pages() -> Vec<Route> {
         form("/admin/security/block",                             ADMIN, Operator(ManageSettings),    security::add_address_rule,        "/admin/security"),
         form("/admin/security/limits",                            ADMIN, Operator(ManageSettings),    security::lower_limit,             "/admin/security"),
         form("/admin/security/limits/{policy}/restore",           ADMIN, Operator(ManageSettings),    security::restore_limit,           "/admin/security"),
+        form("/admin/security/locked/{id}/unlock",                ADMIN, Operator(ManageUsers),       security::unlock,                  "/admin/security"),
         form("/admin/security/second-factor",                     ADMIN, Operator(ManageSettings),    security::require_factor,          "/admin/security"),
         form("/admin/security/sign-ins/end",                      ADMIN, Operator(ManageUsers),       security::end_sign_ins,            "/admin/security"),
         form("/admin/mcp",                                        ADMIN, Operator(ManageSettings),    mcp::save,                         "/admin/mcp"),

@@ -108,7 +108,7 @@ fn LockedAccounts<'a>(users: &'a [User]) -> AnyView {
                 <Cell column="Account">{user.email.clone()}</Cell>
                 <Cell column="Unlocks"><Ago at=user.locked_until/></Cell>
                 <Cell column="Actions" right=true>
-                    <PostButton action=format!("/admin/users/{}/unlock", user.id) small=true>"Unlock"</PostButton>
+                    <PostButton action=format!("/admin/security/locked/{}/unlock", user.id) small=true>"Unlock"</PostButton>
                 </Cell>
             </Row>
             <Empty slot title="None">"No account is locked."</Empty>

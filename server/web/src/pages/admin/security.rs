@@ -1,16 +1,16 @@
-//! These handlers serve the security page and its forms: address rules, rate limits, error masking, sign-ins and the
-//! second-factor requirement.
+//! These handlers serve the security page and its forms: address rules, rate limits, error masking, sign-ins, locked
+//! accounts and the second-factor requirement.
 
 use std::sync::Arc;
 
 use axum::extract::State;
 use leptos::view;
-use weir_access::accounts::Security;
+use weir_access::accounts::{Security, Users};
 use weir_access::limits::{AddressRuleTerms, Limits};
 use weir_access::rights::to;
 use weir_app::pages::admin::security::{AddressRuleForm, ErrorMaskingForm, LimitForm, RequireFactorForm, SecurityPage};
 use weir_edge::Clock;
-use weir_model::{AddressRuleId, Timestamp};
+use weir_model::{AddressRuleId, Timestamp, UserId};
 
 use crate::http::Result;
 use crate::http::extract::{Path, Require};
@@ -43,6 +43,15 @@ pub async fn end_sign_ins(
     Ok(Outcome::go_to("/admin/security").with_flash(FlashKey::SignedOut))
 }
 
+pub async fn unlock(
+    State(users): State<Arc<Users>>,
+    Require(by): Require<to::ManageUsers>,
+    Path(id): Path<UserId>,
+) -> Result<Outcome> {
+    users.unlock(&by, &id).await?;
+    Ok(Outcome::go_to("/admin/security").with_flash(FlashKey::Unlocked))
+}
+
 pub async fn mask_all_errors(
     State(security): State<Arc<Security>>,
     Require(by): Require<to::ManageSettings>,
@@ -60,7 +69,7 @@ pub async fn add_address_rule(
 ) -> Result<Outcome> {
     let expires_at = hours.map(|hours| Timestamp(clock.unix_ms()).plus_seconds(i64::from(hours) * Timestamp::HOUR));
     limits.put_address_rule(&by, None, AddressRuleTerms { network, action, reason, expires_at }).await?;
-    Ok(Outcome::go_to("/admin/security").with_flash(FlashKey::Saved))
+    Ok(Outcome::go_to("/admin/security").with_flash(FlashKey::RuleAdded))
 }
 
 pub async fn delete_address_rule(
@@ -78,7 +87,7 @@ pub async fn lower_limit(
     Form(form): Form<LimitForm>,
 ) -> Result<Outcome> {
     limits.set_window_limit(&by, &form.policy, Some(form.permit_limit)).await?;
-    Ok(Outcome::go_to("/admin/security").with_flash(FlashKey::Saved))
+    Ok(Outcome::go_to("/admin/security").with_flash(FlashKey::LimitChanged))
 }
 
 pub async fn restore_limit(
@@ -87,5 +96,5 @@ pub async fn restore_limit(
     Path(policy): Path<String>,
 ) -> Result<Outcome> {
     limits.set_window_limit(&by, &policy, None).await?;
-    Ok(Outcome::go_to("/admin/security").with_flash(FlashKey::Saved))
+    Ok(Outcome::go_to("/admin/security").with_flash(FlashKey::LimitChanged))
 }

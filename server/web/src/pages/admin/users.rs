@@ -136,7 +136,7 @@ pub async fn unlock(
     Path(id): Path<UserId>,
 ) -> Result<Outcome> {
     users.unlock(&by, &id).await?;
-    Ok(Outcome::go_to(HERE).with_flash(FlashKey::Saved))
+    Ok(Outcome::go_to(HERE).with_flash(FlashKey::Unlocked))
 }
 
 pub async fn reset_factor(
