@@ -61,6 +61,7 @@ def test_an_alert_opens_and_resolves_once_across_a_kill(weir_on_each_database, h
     put(weir, "alert-rules/old", {"when": "backlog_age", "seconds": 1, "endpoints": ["billing"], "channels": ["hook"]})
     weir.publish("s")
     deliveries = "/api/admin/alert-channels/hook"
+    until(lambda: hook.calls)
     until(
         lambda: [it["state"] for it in weir.call(deliveries, key=weir.token).json["deliveries"]] == ["delivered"],
         pause=0.2,
@@ -82,6 +83,8 @@ def test_a_pagerduty_incident_is_acknowledged_and_resolved_across_a_kill(weir_on
     def wait_for_deliveries(count):
         channel = "/api/admin/alert-channels/pager"
         states = ["delivered"] * count
+        # Polling the channel for the whole wait would use up `nimbus-admin`.
+        until(lambda: len(hook.calls) >= count)
         until(
             lambda: [it["state"] for it in weir.call(channel, key=weir.token).json["deliveries"]] == states, pause=0.2
         )

@@ -41,7 +41,8 @@ fn load(set: &str) -> Vec<Labelled> {
             errors,
         }
     };
-    let path = format!("{}/tests/cases/{set}.jsonl", env!("CARGO_MANIFEST_DIR"));
+    // Cargo runs a test in its package's folder.
+    let path = format!("tests/cases/{set}.jsonl");
     std::fs::read_to_string(path).unwrap().lines().map(labelled).collect()
 }
 
